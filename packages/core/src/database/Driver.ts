@@ -38,6 +38,10 @@ export interface DriverService extends Queries {
   readonly writers: number
   /** Opens a write transaction, and waits its turn for that without blocking the event loop. */
   readonly begin: Effect.Effect<DriverTransaction, StorageError>
+  /** The same for a transaction that runs a user's code, so that slow ones can't starve the runtime of connections. */
+  readonly beginForApplication?: Effect.Effect<DriverTransaction, StorageError> | undefined
+  /** Removes deleted text from the database's files. It is called after a delete has committed. */
+  readonly scrub?: Effect.Effect<void, StorageError> | undefined
   /** A connection for an application's statements outside any transaction, its own until the scope closes. */
   readonly reserve: Connection.Acquirer
   readonly compiler: Compiler

@@ -87,7 +87,7 @@ export const makeOwnTransactions = (driver: DriverService): OwnTransactions => {
   const run: OwnTransactions["run"] = (body) =>
     withLevel((level) =>
       level === undefined
-        ? runLevel(driver.begin, undefined, body, finish)
+        ? runLevel(driver.beginForApplication ?? driver.begin, undefined, body, finish)
         : level.lock.withPermits(1)(Effect.suspend(() => (level.open ? nested(level, body) : run(body))))
     )
 

@@ -102,6 +102,7 @@ export const makeMortalDriver = (
     driver: {
       ...real,
       signals: undefined,
+      beginForApplication: undefined,
       query: (sql, params) => storage(real.query(sql, params)),
       backup: (path) => storage(real.backup(path)),
       reserve: application(Effect.uninterruptible(reserve)),
