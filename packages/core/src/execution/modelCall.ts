@@ -62,7 +62,8 @@ const attempt = (
       if (kind === "text" && execution.streamed.length < events.limits.responseBytes) execution.streamed += text
       execution.emit({ kind, text })
     }
-    return execution.setup.model.call(request, { sessionId: execution.sessionId, purpose, onDelta })
+    const { sessionId, metadata } = execution.context
+    return execution.setup.model.call(request, { sessionId, purpose, onDelta, onThinking: alive, metadata })
   })
   const settled = Effect.matchCauseEffect(call, {
     onSuccess: (response) => checkResponse(response, events.limits),

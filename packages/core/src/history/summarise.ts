@@ -21,7 +21,7 @@ const render = (part: Message["content"][number]): string => {
     case "text":
       return part.text
     case "reasoning":
-      return ""
+      return part.providerTool === undefined ? "" : `(the provider ran ${JSON.stringify(part.providerTool)})`
     case "image":
     case "file":
       return `(${part.type}: ${part.mediaType})`

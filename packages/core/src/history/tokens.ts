@@ -10,8 +10,9 @@ export const estimateText = (text: string): number => Math.ceil(Buffer.byteLengt
 const estimatePart = (part: Content | AssistantPart | ToolResultPart): number => {
   switch (part.type) {
     case "text":
-    case "reasoning":
       return estimateText(part.text)
+    case "reasoning":
+      return estimateText(part.text + (JSON.stringify(part.providerTool) ?? ""))
     case "image":
       return imageTokens
     case "file":

@@ -31,7 +31,22 @@ const FilePart = Schema.Struct({
   name: Schema.optional(Schema.String)
 })
 
-const ReasoningPart = Schema.Struct({ type: Schema.Literal("reasoning"), text: Schema.String, provider })
+/** Work that the model did on its way to an answer. It goes back only to the model that did it. */
+const ReasoningPart = Schema.Struct({
+  type: Schema.Literal("reasoning"),
+  text: Schema.String,
+  /** Set if the work was a tool that the provider ran itself, such as a web search. Rewake never runs it. */
+  providerTool: Schema.optional(
+    Schema.Struct({
+      id: Schema.String,
+      name: Schema.String,
+      input: Schema.Unknown,
+      output: Schema.optional(Schema.Unknown),
+      isError: Schema.optional(Schema.Boolean)
+    })
+  ),
+  provider
+})
 
 const ToolCallPart = Schema.Struct({
   type: Schema.Literal("tool-call"),

@@ -10,6 +10,13 @@ export const ModelSettings = Schema.Struct({
   temperature: Schema.optional(Schema.Number),
   topP: Schema.optional(Schema.Number),
   stopSequences: Schema.optional(Schema.Array(Schema.String)),
+  /**
+   * Whether the model may (`auto`), must (`required`) or must not (`none`) call a tool, or which one it must call. A call
+   * is forced only in the first step after an input, so that the turn can end.
+   */
+  toolChoice: Schema.optional(
+    Schema.Union(Schema.Literal("auto", "required", "none"), Schema.Struct({ tool: Schema.String }))
+  ),
   /** Options of one provider, under its name: `{ anthropic: { thinking: { type: "enabled" } } }`. */
   providerOptions: Schema.optional(Schema.Record({ key: Schema.String, value: JsonObject }))
 })
@@ -21,7 +28,9 @@ export const RequestHeader = Schema.Struct({
   settings: ModelSettings,
   system: Schema.String,
   /** `parameters` is a JSON Schema. */
-  tools: Schema.Array(Schema.Struct({ name: Schema.String, description: Schema.String, parameters: JsonObject }))
+  tools: Schema.Array(Schema.Struct({ name: Schema.String, description: Schema.String, parameters: JsonObject })),
+  /** A JSON Schema that the turn's final text must fit. */
+  output: Schema.optional(JsonObject)
 })
 export type RequestHeader = typeof RequestHeader.Type
 
@@ -52,6 +61,10 @@ export interface ModelCall {
   readonly purpose: "step" | "compaction"
   /** Shows content to live followers. A call that goes without one for the idle timeout has failed. */
   readonly onDelta: (delta: ModelDelta) => void
+  /** Says that the model is thinking and has nothing to show yet. That counts as life for ten times the idle timeout. */
+  readonly onThinking?: (() => void) | undefined
+  /** The session's metadata, and over it that of the turn's inputs. */
+  readonly metadata?: JsonObject | undefined
 }
 
 /** A model's limits and abilities. */
