@@ -12,7 +12,7 @@ const weather = Tool.make({
   execute: ({ city }) => Effect.succeed({ city, sky: "clear" })
 })
 
-const guide = Agent.make({ name: "guide", model: "anthropic:claude-sonnet-4-5", tools: [weather] })
+const guide = Agent.make({ name: "guide", model: "anthropic:claude-sonnet-5-5", tools: [weather] })
 
 const model = ScriptedModel.layer(({ messages }) =>
   messages.at(-1)?.role === "tool"

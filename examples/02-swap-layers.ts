@@ -13,7 +13,7 @@ const remind = Tool.make({
   execute: ({ to }) => Effect.flatMap(Mailer, (mailer) => Effect.as(mailer.send(to), "Sent."))
 })
 
-const assistant = Agent.make({ name: "assistant", model: "openai:gpt-5", tools: [remind] })
+const assistant = Agent.make({ name: "assistant", model: "openai:gpt-6.1-sol", tools: [remind] })
 
 const sent: Array<string> = []
 const Test = TestRuntime.layer({ agents: [assistant] }).pipe(

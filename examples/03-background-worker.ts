@@ -11,7 +11,7 @@ const database = ".rewake/background.db"
 const worker = Effect.flatMap(SessionRecovery, (recovery) => recovery.untilIdle).pipe(
   // A worker that stays is `Layer.launch` of this same layer.
   Effect.provide(
-    Rewake.layer({ database, agents: [Agent.make({ name: "writer", model: "openai:gpt-5" })] }).pipe(
+    Rewake.layer({ database, agents: [Agent.make({ name: "writer", model: "openai:gpt-6.1-sol" })] }).pipe(
       Layer.provide(ScriptedModel.layer(() => ({ text: "The report is ready." })))
     )
   )

@@ -14,7 +14,7 @@ const refund = Tool.make({
 
 const Live = Rewake.layer({
   database: ".rewake/approval.db",
-  agents: [Agent.make({ name: "support", model: "anthropic:claude-sonnet-4-5", tools: [refund] })]
+  agents: [Agent.make({ name: "support", model: "anthropic:claude-sonnet-5-5", tools: [refund] })]
 }).pipe(
   Layer.provide(
     ScriptedModel.layer(({ messages }) =>

@@ -30,10 +30,9 @@ const model = ScriptedModel.layer(({ messages }) =>
 )
 
 // The database comes first, and both the application's service and the runtime are built on it.
-const Live = Rewake.layer({ agents: [Agent.make({ name: "support", model: "openai:gpt-5", tools: [grant] })] }).pipe(
-  Layer.provideMerge(Credits.Default),
-  Layer.provide([model, Rewake.database(".rewake/credits.db")])
-)
+const Live = Rewake.layer({
+  agents: [Agent.make({ name: "support", model: "openai:gpt-6.1-sol", tools: [grant] })]
+}).pipe(Layer.provideMerge(Credits.Default), Layer.provide([model, Rewake.database(".rewake/credits.db")]))
 
 const program = Effect.gen(function* () {
   const sessions = yield* Sessions

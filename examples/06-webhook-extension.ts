@@ -22,7 +22,7 @@ const builds = Extension.make({
 
 const Live = Rewake.layer({
   database: ".rewake/webhook.db",
-  agents: [Agent.make({ name: "medic", model: "openai:gpt-5", system: "You mend builds." })],
+  agents: [Agent.make({ name: "medic", model: "openai:gpt-6.1-sol", system: "You mend builds." })],
   extensions: [builds]
 }).pipe(Layer.provide(ScriptedModel.layer(() => ({ text: "Looking into it." }))))
 

@@ -4,11 +4,11 @@ import { Agent, Sessions } from "rewake"
 import { Rewake } from "rewake/node"
 import { ScriptedModel } from "rewake/testing"
 
-const researcher = Agent.make({ name: "researcher", model: "anthropic:claude-haiku-4-5", system: "Find facts." })
+const researcher = Agent.make({ name: "researcher", model: "anthropic:claude-haiku-5-5", system: "Find facts." })
 
 const editor = Agent.make({
   name: "editor",
-  model: "anthropic:claude-sonnet-4-5",
+  model: "anthropic:claude-sonnet-5-5",
   tools: [Agent.asTool(researcher, { description: "Looks one thing up." })]
 })
 

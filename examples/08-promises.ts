@@ -21,7 +21,7 @@ const model = ScriptedModel.layer(({ messages }) =>
 const runtime = ManagedRuntime.make(
   Rewake.layer({
     database: ".rewake/promises.db",
-    agents: [Agent.make({ name: "clerk", model: "openai:gpt-5", tools: [stock] })]
+    agents: [Agent.make({ name: "clerk", model: "openai:gpt-6.1-sol", tools: [stock] })]
   }).pipe(Layer.provide(model))
 )
 

@@ -1,5 +1,5 @@
 // Tries a live provider with a few short requests: a tool call, its result, and a second turn after a restart.
-// Usage: npm run test:live -- anthropic:claude-sonnet-4-5 ['{"providerOptions":{…}}']
+// Usage: npm run test:live -- anthropic:claude-sonnet-5-5 ['{"providerOptions":{…}}']
 import { randomUUID } from "node:crypto"
 import { mkdtempSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { Agent, Extension, Tool } from "rewake"
 
-export const models = { anthropic: "anthropic:claude-sonnet-4-5", openai: "openai:gpt-5", compat: "compat:local" }
+export const models = { anthropic: "anthropic:claude-sonnet-5-5", openai: "openai:gpt-6.1-sol", compat: "compat:local" }
 
 export const createBookings = Effect.flatMap(SqlClient, (sql) => sql`CREATE TABLE torture_bookings (ticket TEXT)`)
 export const readBookings = Effect.flatMap(SqlClient, (sql) => sql`SELECT ticket FROM torture_bookings`)

@@ -44,6 +44,6 @@ export interface ProviderOptions<R = never> extends Connection {
     | undefined
   /** By whole name, as in `compat:llama3.3:70b`, or for all of a prefix, as in `compat`. */
   readonly models?: Readonly<Record<string, ModelFacts>> | undefined
-  /** AI SDK models by whole name, and AI SDK providers by prefix: `{ google }` serves `google:gemini-2.5-pro`. */
+  /** AI SDK models by whole name, and AI SDK providers by prefix: `{ google }` serves `google:gemini-3.8-flash`. */
   readonly languageModels?: Readonly<Record<string, LanguageModelV3 | ((name: string) => LanguageModelV3)>> | undefined
 }

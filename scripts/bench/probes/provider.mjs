@@ -15,7 +15,7 @@ const batch = 10
 const { name } = tool
 
 const languageModels = {
-  anthropic: (baseURL) => createAnthropic({ baseURL, apiKey }).messages("claude-sonnet-4-5"),
+  anthropic: (baseURL) => createAnthropic({ baseURL, apiKey }).messages("claude-sonnet-5-5"),
   compat: (baseURL) =>
     createOpenAICompatible({ baseURL, apiKey, name: "compat", includeUsage: true }).chatModel("bench")
 }

@@ -107,7 +107,7 @@ export const demo = (flags: { readonly serve: boolean; readonly port: number | u
         heading("See every event"),
         cyan(`  npx rewake log ${sessionId} --db ${quoted(stage.database)}`),
         heading("Now with a real model, and ANTHROPIC_API_KEY set"),
-        cyan('  npx rewake run "Fix the failing test." --model anthropic:claude-sonnet-4-5')
+        cyan('  npx rewake run "Fix the failing test." --model anthropic:claude-sonnet-5-5')
       ])
     )
     if (!flags.serve) return

@@ -7,7 +7,7 @@ import { type Settled, Tool } from "./Tool.js"
 export interface Agent<R = never> {
   /** Stored with each session. A process runs only the sessions whose agent it has. */
   readonly name: string
-  /** `provider:name`, as in `anthropic:claude-sonnet-4-5`. */
+  /** `provider:name`, as in `anthropic:claude-sonnet-5-5`. */
   readonly model: string
   readonly system?: string | undefined
   readonly settings?: ModelSettings | undefined
