@@ -25,6 +25,8 @@ export interface ServerOptions {
   readonly allowedOrigins?: ReadonlyArray<string> | undefined
   /** The agents that callers can start. By default the runtime's, or any name if it has none. */
   readonly agents?: ReadonlyArray<string> | undefined
+  /** Query parameters that your own code reads, such as a token for `Authorization`. The routes let them pass. */
+  readonly ownQueryParameters?: ReadonlyArray<string> | undefined
   /** 48 MiB by default. */
   readonly maxBodyBytes?: number | undefined
   /** The time between comments on an event stream, which keep proxies from closing it. 15 seconds by default. */
@@ -58,7 +60,7 @@ const app = (
   Sessions | Registry | Authorization | Scope.Scope
 > =>
   Effect.gen(function* () {
-    const { maxBodyBytes = 48 * 1024 * 1024 } = options
+    const { maxBodyBytes = 48 * 1024 * 1024, ownQueryParameters = [] } = options
     const keepAliveMillis = Duration.toMillis(options.keepAlive ?? "15 seconds")
     const root = options.root === undefined ? undefined : yield* realDirectory(options.root)
     const refuse = (detail: string): InvalidConfig => new InvalidConfig({ detail })
@@ -68,7 +70,15 @@ const app = (
     if (!(keepAliveMillis >= 1 && keepAliveMillis <= 86_400_000))
       return yield* refuse("keepAlive must be from a millisecond to a day.")
     const agents = options.agents ?? (yield* Registry).agents
-    const site = { sessions: yield* Sessions, traffic: yield* makeTraffic, agents, root, maxBodyBytes, keepAliveMillis }
+    const site = {
+      sessions: yield* Sessions,
+      traffic: yield* makeTraffic,
+      agents,
+      root,
+      maxBodyBytes,
+      ownQueryParameters,
+      keepAliveMillis
+    }
     return yield* makeApp(site, yield* parseOrigins(options.allowedOrigins ?? []))
   })
 

@@ -9,5 +9,6 @@ export interface Site {
   /** A real path. */
   readonly root: string | undefined
   readonly maxBodyBytes: number
+  readonly ownQueryParameters: ReadonlyArray<string>
   readonly keepAliveMillis: number
 }

@@ -1,4 +1,6 @@
 import * as Either from "effect/Either"
+import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
 import { type AssistantPart, type Content, InvalidArgument, type Message } from "rewake"
 
@@ -6,6 +8,9 @@ const { Array: List, Literal, String: Text, Struct, Union } = Schema
 
 /** Clients that are not written in JavaScript send `null` for what they leave out. */
 const maybe = <S extends Schema.Schema.Any>(schema: S) => Schema.optional(Schema.NullOr(schema))
+
+/** A field that clients send unasked, and that means nothing to a session. */
+const Unread = Schema.optional(Schema.Unknown)
 
 const Part = Union(
   Struct({ type: Literal("text"), text: Text }),
@@ -29,17 +34,31 @@ const ChatMessage = Union(
   }),
   Struct({ id: Text, role: Literal("tool"), toolCallId: Text, content: Parts }),
   Struct({ id: Text, role: Literal("system", "developer", "reasoning", "activity"), content: maybe(Schema.Unknown) })
-)
+  // Clients keep data of their own on messages, and must get it back in a snapshot.
+).annotations({ parseOptions: { onExcessProperty: "preserve" } })
 export type ChatMessage = typeof ChatMessage.Type
 
-const Answer = Struct({ interruptId: Text, status: Literal("resolved", "cancelled"), payload: maybe(Schema.Unknown) })
+const Answer = Struct({
+  interruptId: Text,
+  status: Literal("resolved", "cancelled"),
+  payload: maybe(Schema.Unknown),
+  metadata: Unread
+})
 
-/** The part of AG-UI's `RunAgentInput` that is read. */
+/** AG-UI's `RunAgentInput`. */
 export const RunInput = Struct({
   threadId: Text,
   runId: Text,
   messages: List(ChatMessage),
-  resume: maybe(List(Answer))
+  resume: maybe(List(Answer)),
+  protocolVersion: Unread,
+  parentRunId: Unread,
+  state: Unread,
+  tools: Unread,
+  context: Unread,
+  forwardedProps: Unread,
+  /** TanStack AI's client repeats `forwardedProps` under this name. */
+  data: Unread
 })
 export type RunInput = typeof RunInput.Type
 
@@ -47,12 +66,17 @@ export type RunInput = typeof RunInput.Type
 export const Decision = Struct({ approved: Schema.Boolean, reason: Schema.optional(Text) })
 
 export const decisionOf = (answer: typeof Answer.Type): Either.Either<typeof Decision.Type, InvalidArgument> => {
-  if (answer.status === "cancelled") return Either.right({ approved: false })
-  if (typeof answer.payload === "boolean") return Either.right({ approved: answer.payload })
-  const detail = `the payload for ${answer.interruptId} must be { "approved": true } or { "approved": false }.`
-  return Either.mapLeft(
-    Schema.decodeUnknownEither(Decision)(answer.payload),
-    () => new InvalidArgument({ path: "resume", detail })
+  const { interruptId, status, payload } = answer
+  if (status === "cancelled") return Either.right({ approved: false })
+  if (typeof payload === "boolean") return Either.right({ approved: payload })
+  const refuse = (why: string): InvalidArgument =>
+    new InvalidArgument({ path: "resume", detail: `the payload for ${interruptId} ${why}` })
+  const given = Predicate.isRecord(payload) ? Record.filter(payload, Predicate.isNotNull) : {}
+  if ("editedArgs" in given) {
+    return Either.left(refuse("has editedArgs, which this server cannot apply. Approve the call as it is, or deny it."))
+  }
+  return Either.mapLeft(Schema.decodeUnknownEither(Decision)(given, { onExcessProperty: "error" }), () =>
+    refuse('must be { "approved": true } or { "approved": false }, with no other field than a reason.')
   )
 }
 

@@ -79,7 +79,7 @@ export const runAgent = (
   Effect.gen(function* () {
     const { sessions } = site
     const caller = yield* Caller
-    const input = yield* readJson(RunInput, site.maxBodyBytes, "preserve")
+    const input = yield* readJson(RunInput, site.maxBodyBytes)
     const { earlier, fresh } = splitChat(input.messages)
     const prompts = yield* Either.all(
       fresh.map(({ id, content }) => Either.map(contentOf(content), (content) => ({ id, content })))

@@ -23,6 +23,11 @@ export class Authentication extends HttpApiMiddleware.Tag<Authentication>()("rew
   security: { bearer: HttpApiSecurity.bearer }
 }) {}
 
+/** Runs once the caller is known, and refuses a query parameter or a body that the route would not act on. */
+export class NoUnusedInput extends HttpApiMiddleware.Tag<NoUnusedInput>()("rewake/server/NoUnusedInput", {
+  failure: Schema.Union(errors.InvalidArgument, errors.BodyTooLarge)
+}) {}
+
 const id = HttpApiSchema.param("id", S.PathId)
 const inputId = HttpApiSchema.param("inputId", S.PathId)
 const approvalId = HttpApiSchema.param("approvalId", S.PathId)
@@ -178,6 +183,7 @@ const sessions = HttpApiGroup.make("sessions")
       .addSuccess(Verification)
       .annotate(Summary, "Check the log of one session, or of all")
   )
+  .middleware(NoUnusedInput)
   .middleware(Authentication)
 
 const agents = HttpApiGroup.make("agents")
@@ -191,13 +197,16 @@ const agents = HttpApiGroup.make("agents")
       .addError(errors.ApprovalNotFound)
       .annotate(Summary, "Run an agent over the AG-UI protocol")
   )
+  .middleware(NoUnusedInput)
   .middleware(Authentication)
 
-const server = HttpApiGroup.make("server", { topLevel: true }).add(
-  get("health")`/health`
-    .addSuccess(Struct({ status: Schema.Literal("ok") }))
-    .annotate(Summary, "Whether the runtime is open and its database answers")
-)
+const server = HttpApiGroup.make("server", { topLevel: true })
+  .add(
+    get("health")`/health`
+      .addSuccess(Struct({ status: Schema.Literal("ok") }))
+      .annotate(Summary, "Whether the runtime is open and its database answers")
+  )
+  .middleware(NoUnusedInput)
 
 /** The definition of the HTTP API, from which its client and its OpenAPI document are derived. */
 export const Api = HttpApi.make("rewake")

@@ -39,12 +39,15 @@ export const EventsQuery = Struct({ after: optional(Whole), follow: QueryFlag, d
 export const MessagesQuery = Struct({ view: optional(Literal("transcript", "context")) })
 export const ImportQuery = Struct({ resume: QueryFlag, directory: optional(Text) })
 
+/** Messages may be sent back as they were read, with the `seq` and `time` that the log had given them. */
+const Messages = List(Schema.extend(Message, Struct({ seq: optional(Schema.Number), time: optional(Schema.Number) })))
+
 export const CreateBody = Struct({
   id: optional(Text),
   agent: optional(Text),
   directory: optional(Text),
   metadata: optional(Metadata),
-  messages: optional(List(Message))
+  messages: optional(Messages)
 })
 
 export const PromptBody = Struct({
@@ -72,7 +75,7 @@ export const CommandBody = Struct({ input: optional(Schema.Unknown) })
 export const IngestBody = Struct({ type: Text, data: Schema.Unknown, input: optional(PromptBody) })
 export const ForkBody = Struct({ at: optional(Schema.Number), id: optional(Text) })
 export const CompactBody = Struct({ wait: optional(Flag) })
-export const RestoreBody = Struct({ messages: List(Message) })
+export const RestoreBody = Struct({ messages: Messages })
 export const VerifyBody = Struct({ sessionId: optional(Text), rebuild: optional(Flag) })
 
 export const EventStream = HttpApiSchema.Text({ contentType: "text/event-stream" })

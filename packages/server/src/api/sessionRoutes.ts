@@ -13,7 +13,7 @@ import { vetImport } from "../access/vetImport.js"
 import { readJson, readText } from "../http/body.js"
 import { eventFrame, eventStream, failureFrame } from "../http/sse.js"
 import type { Site } from "../Site.js"
-import { Api, type Authentication } from "./Api.js"
+import { Api, type Authentication, type NoUnusedInput } from "./Api.js"
 import type { Forbidden } from "./errors.js"
 import * as S from "./schemas.js"
 
@@ -57,7 +57,9 @@ const download = <E>(lines: Stream.Stream<string, E>): HttpServerResponse.HttpSe
   HttpServerResponse.stream(Stream.encodeText(lines), { contentType: "application/x-ndjson" })
 
 /** Each route authorises first, and only then reads its body. */
-export const sessionRoutes = (site: Site): Layer.Layer<ApiGroup<"rewake", "sessions">, never, Authentication> => {
+export const sessionRoutes = (
+  site: Site
+): Layer.Layer<ApiGroup<"rewake", "sessions">, never, Authentication | NoUnusedInput> => {
   const { sessions, traffic, root, maxBodyBytes } = site
   const body = <A, I>(schema: Schema.Schema<A, I> & { readonly fields: object }) => readJson(schema, maxBodyBytes)
   const allowed = <A, E, R>(action: Action, sessionId: string, effect: Effect.Effect<A, E, R>) =>

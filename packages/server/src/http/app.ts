@@ -23,6 +23,7 @@ import type { Site } from "../Site.js"
 import { invalid } from "./body.js"
 import { addHeaders, checkOrigin } from "./browsers.js"
 import { inspectorPage } from "./page.js"
+import { noUnusedInput } from "./unusedInput.js"
 
 // The router's defaults refuse ids over 100 characters, and cut in the wrong place those whose lower case is longer.
 const routerConfig = { maxParamLength: Number.POSITIVE_INFINITY, caseSensitive: true }
@@ -54,6 +55,7 @@ export const makeApp = (
       bearer: () =>
         Effect.map(Effect.flatMap(HttpServerRequest, authenticate), (permissions) => makeCaller(sessions, permissions))
     })
+    const unusedInput = noUnusedInput(site.maxBodyBytes, site.ownQueryParameters)
     const groups = Layer.mergeAll(
       sessionRoutes(site),
       HttpApiBuilder.group(Api, "agents", (routes) =>
@@ -76,7 +78,7 @@ export const makeApp = (
       HttpApiBuilder.Router.Live
     )
     // Built apart from the application's layers, which may hold a router of their own under the same tag.
-    const built = yield* Layer.build(Layer.fresh(Layer.provide(groups, authentication)))
+    const built = yield* Layer.build(Layer.fresh(Layer.provide(groups, [authentication, unusedInput])))
     // The router's type lists the services of multipart bodies and file responses, which no route here has.
     const routes = (yield* Context.get(built, HttpApiBuilder.Router).router) as HttpRouter.HttpRouter<unknown>
     const router = yield* routes.pipe(

@@ -63,15 +63,23 @@ export const invalid = (
     .map((type) => type.replace(/^ReadonlyArray<.*/, "an array").replace(/^\{.*/, "an object"))
   const detail = expected.length > 0 ? `expected ${[...new Set(expected)].join(" or ")}.` : message.slice(0, 300)
   const place = path.map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`)).join("")
-  return new InvalidArgument({ path: place.replace(/^\./, "") || whole, detail })
+  return new InvalidArgument({ path: place.replace(/^\./, "").slice(0, 200) || whole, detail })
 }
 
-/** A JSON object, whatever the content type says. No body is `{}`. A field that the schema lacks is refused as a typo. */
-export const readJson = <A, I>(
-  schema: Schema.Schema<A, I> & { readonly fields: object },
-  maximum: number,
-  otherFields: "refuse" | "preserve" = "refuse"
-): Read<A> =>
+/** Fails on the first of the `given` names that is not among the `known`. */
+export const refuseUnknown = (
+  kind: "field" | "query parameter",
+  given: ReadonlyArray<string>,
+  known: ReadonlyArray<string>
+): Effect.Effect<void, InvalidArgument> => {
+  const unknown = given.find((name) => !known.includes(name))
+  if (unknown === undefined) return Effect.void
+  const detail = `there is no such ${kind}. This route takes ${known.join(", ") || "none"}.`
+  return new InvalidArgument({ path: unknown.slice(0, 100), detail })
+}
+
+/** A JSON object, whatever the content type says. No body is `{}`. A field that the schema lacks is refused, at any depth. */
+export const readJson = <A, I>(schema: Schema.Schema<A, I> & { readonly fields: object }, maximum: number): Read<A> =>
   Effect.gen(function* () {
     const text = yield* readText(maximum)
     const value = yield* Effect.try({
@@ -79,13 +87,8 @@ export const readJson = <A, I>(
       catch: () => refuse("it is not JSON.")
     })
     if (!Predicate.isRecord(value)) return yield* refuse("it must be a JSON object.")
-    const unknown = Object.keys(value).find((key) => !Object.hasOwn(schema.fields, key))
-    if (unknown !== undefined && otherFields === "refuse") {
-      const detail = `there is no such field. This route takes ${Object.keys(schema.fields).join(", ")}.`
-      return yield* new InvalidArgument({ path: unknown.slice(0, 100), detail })
-    }
-    const onExcessProperty = otherFields === "preserve" ? "preserve" : "ignore"
-    return yield* Effect.mapError(ParseResult.decodeUnknown(schema)(value, { onExcessProperty }), (issue) =>
+    yield* refuseUnknown("field", Object.keys(value), Object.keys(schema.fields))
+    return yield* Effect.mapError(ParseResult.decodeUnknown(schema)(value, { onExcessProperty: "error" }), (issue) =>
       Either.getOrElse(
         Either.try(() => invalid(ParseResult.ArrayFormatter.formatIssueSync(issue), "body")),
         // The formatter prints the value that it refuses, and a deep one overflows its stack.

@@ -1,0 +1,45 @@
+// Refuses what a route would otherwise ignore: a query parameter that it doesn't have, or a body where it takes none.
+// Both are read from the route's definition, so a new route needs nothing added here.
+import * as HttpApi from "@effect/platform/HttpApi"
+import { RouteContext } from "@effect/platform/HttpRouter"
+import { ParsedSearchParams } from "@effect/platform/HttpServerRequest"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import * as SchemaAST from "effect/SchemaAST"
+import { Api, NoUnusedInput } from "../api/Api.js"
+import { readJson, refuseUnknown } from "./body.js"
+
+const NoFields = Schema.Struct({})
+
+interface RouteInput {
+  readonly parameters: ReadonlyArray<string>
+  readonly takesBody: boolean
+}
+
+const inputsByRoute = (): ReadonlyMap<string, RouteInput> => {
+  const inputs = new Map<string, RouteInput>()
+  HttpApi.reflect(Api, {
+    onGroup: () => {},
+    onEndpoint: ({ endpoint: { method, path, urlParamsSchema, payloadSchema } }) => {
+      const { ast } = Option.getOrElse(urlParamsSchema, () => NoFields)
+      const parameters = SchemaAST.getPropertySignatures(ast).map(({ name }) => String(name))
+      inputs.set(`${method} ${path}`, { parameters, takesBody: Option.isSome(payloadSchema) })
+    }
+  })
+  return inputs
+}
+
+/** `ownParameters` are those that the application reads itself, on any route. */
+export const noUnusedInput = (maxBodyBytes: number, ownParameters: ReadonlyArray<string>): Layer.Layer<NoUnusedInput> =>
+  Layer.sync(NoUnusedInput, () => {
+    const inputs = inputsByRoute()
+    return Effect.gen(function* () {
+      const { method, path } = (yield* RouteContext).route
+      const { parameters, takesBody } = yield* Effect.orDie(Option.fromNullable(inputs.get(`${method} ${path}`)))
+      const given = Object.keys(yield* ParsedSearchParams).filter((name) => !ownParameters.includes(name))
+      yield* refuseUnknown("query parameter", given, parameters)
+      if (!takesBody) yield* readJson(NoFields, maxBodyBytes)
+    })
+  })
