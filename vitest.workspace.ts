@@ -6,8 +6,8 @@ const paths: Record<string, [string]> = JSON.parse(readFileSync(path("tsconfig.j
 
 // Tests import the public names and get the source. The processes that they start get the build.
 const alias = Object.entries(paths).map(([name, [source]]) => ({
-  find: new RegExp(`^${name}$`),
-  replacement: path(source)
+  find: new RegExp(`^${name.replace("*", "(.*)")}$`),
+  replacement: path(source).replace("*", "$1")
 }))
 
 const project = (name: string, include: string) => ({

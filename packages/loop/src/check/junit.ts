@@ -2,9 +2,10 @@ import { isAbsolute, posix, relative } from "node:path"
 import { fileURLToPath } from "node:url"
 import * as Either from "effect/Either"
 import { XMLParser, XMLValidator } from "fast-xml-parser"
+import { decodeText } from "#shared/text"
 import { messageOf } from "../errors.js"
 import type { Failure } from "../record/views.js"
-import { clip, decode, plain } from "../text.js"
+import { clip, plain } from "../text.js"
 
 /** What a JUnit report says. */
 export interface Report {
@@ -135,7 +136,7 @@ const summarise = (roots: ReadonlyArray<Element>, directory: string): Report => 
 export const parseReport = (bytes: Buffer, directory: string): Either.Either<Report, string> =>
   Either.try({
     try: () => {
-      const xml = decode(bytes).text.trimStart()
+      const xml = decodeText(bytes).trimStart()
       if (xml === "") throw new Error("it is empty")
       // The parser alone would take half a report for a whole one.
       const validity = XMLValidator.validate(xml)

@@ -1,8 +1,8 @@
 import { execFile } from "node:child_process"
 import * as Effect from "effect/Effect"
 import { RepositoryError } from "../errors.js"
+import { patiently } from "../patience.js"
 import { environment } from "../process/environment.js"
-import { patiently } from "../realTime.js"
 import { plain } from "../text.js"
 
 export type Git<A> = Effect.Effect<A, RepositoryError>

@@ -1,13 +1,7 @@
+// The environment of the commands that the loop runs.
+import { withoutSecrets } from "#shared/secrets"
 import { clip } from "../text.js"
 
-const secrets = [
-  "ANTHROPIC_API_KEY",
-  "OPENAI_API_KEY",
-  "COMPAT_API_KEY",
-  "REWAKE_TOKEN",
-  "REWAKE_BASE_URL",
-  "PGPASSWORD"
-]
 // Set inside a git hook, and they would point every command at that hook's repository.
 const gitPlaces = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"]
 
@@ -17,9 +11,6 @@ const maxCharacters = 32_000
 /** This process's environment without Rewake's secrets, and with `variables`. Checks run code that a model wrote. */
 export const environment = (variables: Readonly<Record<string, string>> = {}): NodeJS.ProcessEnv =>
   Object.fromEntries([
-    ...Object.entries(process.env).filter(
-      ([name, value]) =>
-        !secrets.includes(name) && !gitPlaces.includes(name) && !(name === "REWAKE_DB" && value?.includes("://"))
-    ),
+    ...Object.entries(withoutSecrets(process.env)).filter(([name]) => !gitPlaces.includes(name)),
     ...Object.entries(variables).map(([name, value]) => [name, clip(value.replaceAll("\0", ""), maxCharacters)])
   ])

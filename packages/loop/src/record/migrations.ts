@@ -1,6 +1,8 @@
+// The formats of the loop's own tables.
 import type { SqlClient } from "@effect/sql/SqlClient"
 import * as Effect from "effect/Effect"
 import { StorageError } from "rewake"
+import { migrate as runMigrations } from "#shared/migrator"
 import { lockAll, stored, transact } from "./storage.js"
 
 /** Entry n takes the tables from format n to format n + 1. An entry that was released never changes. */
@@ -19,32 +21,16 @@ const migrations: ReadonlyArray<ReadonlyArray<string>> = [
   ]
 ]
 
-const formatOf = (sql: SqlClient): Effect.Effect<number, StorageError> =>
-  Effect.gen(function* () {
-    const table = sql.onDialectOrElse({
-      pg: () => sql`SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'rewake_loop_format'`,
-      orElse: () => sql`SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = 'rewake_loop_format'`
-    })
-    if ((yield* stored(table)).length === 0) return 0
-    const [row] = yield* stored(sql<{ version: number }>`SELECT version FROM rewake_loop_format`)
-    if (row !== undefined && row.version <= migrations.length) return row.version
-    return yield* new StorageError({
-      reason: "incompatible",
-      detail: `The record of plan runs has format ${row?.version ?? "unknown"}, and this Rewake reads up to format ${migrations.length}. Upgrade Rewake.`
-    })
+export const migrate = (sql: SqlClient): Effect.Effect<void, StorageError> => {
+  const database = { query: <Row>(statement: string) => stored(sql.unsafe<Row & object>(statement)) }
+  return runMigrations({
+    subject: "The record of plan runs",
+    formatTable: "rewake_loop_format",
+    migrations,
+    dialect: sql.onDialectOrElse({ pg: () => "postgres" as const, orElse: () => "sqlite" as const }),
+    database,
+    exclusively: (body: (tx: typeof database) => Effect.Effect<void, StorageError>) =>
+      transact(sql, Effect.zipRight(lockAll(sql), body(database))),
+    incompatible: (detail) => new StorageError({ reason: "incompatible", detail })
   })
-
-/** Brings the tables to the current format. Those that are there already are only read. */
-export const migrate = (sql: SqlClient): Effect.Effect<void, StorageError> =>
-  Effect.gen(function* () {
-    if ((yield* formatOf(sql)) === migrations.length) return
-    yield* transact(
-      sql,
-      Effect.gen(function* () {
-        yield* lockAll(sql)
-        // Another process may have migrated while this one waited for the lock.
-        for (const statement of migrations.slice(yield* formatOf(sql)).flat()) yield* stored(sql.unsafe(statement))
-        yield* stored(sql`UPDATE rewake_loop_format SET version = ${migrations.length}`)
-      })
-    )
-  })
+}

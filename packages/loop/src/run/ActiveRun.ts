@@ -7,11 +7,12 @@ import {
   type StateConflict,
   StorageError
 } from "rewake"
+import { realSleep } from "#shared/realTime"
 import { Halt, type InvalidPlan, type RepositoryError, type RunDamaged } from "../errors.js"
 import type { Checkout } from "../git/Checkout.js"
 import type { Place } from "../git/place.js"
 import type { LoopEvent, StartOptions } from "../options.js"
-import { patiently, pollMillis, realSleep } from "../realTime.js"
+import { patiently, pollMillis } from "../patience.js"
 import type { Parts } from "../record/controls.js"
 import type { Cursor } from "../record/cursor.js"
 import { isOpen, readRow } from "../record/row.js"

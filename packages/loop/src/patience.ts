@@ -1,14 +1,9 @@
+// How the loop waits for other processes: git, an editor, or another run.
 import * as Effect from "effect/Effect"
+import { realSleep } from "#shared/realTime"
 
 /** How soon a run notices what another process did. */
 export const pollMillis = 200
-
-/** Other processes don't follow a test's clock, so waiting for them takes real time. */
-export const realSleep = (millis: number): Effect.Effect<void> =>
-  Effect.async((resume) => {
-    const timer = setTimeout(() => resume(Effect.void), millis)
-    return Effect.sync(() => clearTimeout(timer))
-  })
 
 /** Tries again, up to `times` more, while the error is one that passes. */
 export const patiently = <A, E, R>(
