@@ -51,6 +51,13 @@ export const query = async (url, text, values) => {
   }
 }
 
+/** The URL of a new, empty database on the same server. */
+export const freshDatabase = async (server) => {
+  const name = `test_${randomBytes(12).toString("hex")}`
+  await query(server, `CREATE DATABASE ${name}`)
+  return Object.assign(new URL(server), { pathname: name }).href
+}
+
 /** The URL of a new, empty schema on the same server. */
 export const freshSchema = async (server) => {
   const schema = `test_${randomBytes(12).toString("hex")}`
@@ -60,8 +67,8 @@ export const freshSchema = async (server) => {
   return url.href
 }
 
-// Postgres refuses to run as root.
-const unprivileged = () => {
+/** Options for `spawn`. Postgres and PgBouncer refuse to run as root. */
+export const unprivileged = () => {
   if (process.getuid?.() !== 0) return {}
   const id = (flag) => Number(execFileSync("id", [flag, "nobody"], { encoding: "utf8" }))
   return { uid: id("-u"), gid: id("-g") }

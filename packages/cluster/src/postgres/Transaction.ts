@@ -1,14 +1,15 @@
+// One transaction on Postgres, whose outcome is known even if its connection breaks during the COMMIT.
 import { setTimeout as sleep } from "node:timers/promises"
-import type { Connection } from "@effect/sql/SqlConnection"
 import type { SqlError } from "@effect/sql/SqlError"
 import * as Effect from "effect/Effect"
-import * as Stream from "effect/Stream"
 import type pg from "pg"
 import { type DriverTransaction, StorageError } from "rewake"
+import { connectionOver, type Query, runCancellably } from "./application.js"
 import { type Answer, type Run, runBatch, type Statement } from "./batch.js"
 import { hasCommitted, type Receipt, writeReceipt } from "./commitsTable.js"
-import { codeOf, endsConnection, messageOf, reasonOf, toSqlError, toStorageError } from "./errors.js"
-import type { Server } from "./server.js"
+import { codeOf, endsConnection, messageOf, reasonOf, toStorageError } from "./errors.js"
+import { isReadOnlyError } from "./pool.js"
+import { type Server, setTimeouts } from "./server.js"
 
 /** What a transaction needs of its driver. */
 export interface Surroundings {
@@ -44,6 +45,7 @@ class Transaction {
     private readonly around: Surroundings
   ) {
     client.on("error", this.lose)
+    if (around.server.poolMode === "transaction") this.held.push(...setTimeouts(around.server, "LOCAL"))
   }
 
   query<Row>(sql: string, params: Statement["params"] = []): Effect.Effect<ReadonlyArray<Row>, StorageError> {
@@ -87,52 +89,17 @@ class Transaction {
     })
   }
 
-  connection(): Connection {
-    const rows = (result: pg.QueryResult | ReadonlyArray<pg.QueryResult>): pg.QueryResult["rows"] =>
-      "rows" in result ? result.rows : result.map(rows)
-    const execute: Connection["execute"] = (text, params, transform) =>
-      Effect.map(this.runTheirs({ text, values: [...params] }), (result) => transform?.(rows(result)) ?? rows(result))
-    return {
-      execute,
-      executeUnprepared: execute,
-      executeRaw: (text, params) => this.runTheirs({ text, values: [...params] }),
-      executeValues: (text, params) =>
-        Effect.map(this.runTheirs({ text, values: [...params], rowMode: "array" }), rows),
-      executeStream: (text, params, transform) => Stream.fromIterableEffect(execute(text, params, transform))
-    }
-  }
-
-  /** An application's statement, with pg's own parameters and types. Interrupting it cancels it on the server. */
-  private runTheirs(query: pg.QueryConfig | pg.QueryArrayConfig): Effect.Effect<pg.QueryResult, SqlError> {
-    return Effect.async((resume, signal) => {
+  runForApplication(query: Query): Effect.Effect<pg.QueryResult, SqlError> {
+    return runCancellably(this.client, query, (work) => {
       // Postgres lets a transaction choose its isolation only before its first read or write.
       if (!/^\s*SET\s+TRANSACTION\b/i.test(query.text)) this.holdReceipt()
       else if (/\bREAD\s+ONLY\b/i.test(query.text)) this.needsReceipt = false
       const before = this.takeHeld()
-      let running = false
-      const result = this.inTurn(async () => {
-        if (before.length > 0) await runBatch(this.client, before, this.around.server.silenceMillis)
-        signal.throwIfAborted()
-        running = true
-        return this.client.query(query).finally(() => {
-          running = false
-        })
-      })
-      result.then(
-        (answer) => resume(Effect.succeed(answer)),
-        (error) => resume(Effect.fail(toSqlError(error)))
-      )
-      return Effect.promise(async () => {
-        if (running) await this.cancel()
+      return this.inTurn(async () => {
+        if (before.length > 0) await runBatch(this.client, before, this.around.server)
+        return work()
       })
     })
-  }
-
-  private async cancel(): Promise<void> {
-    const pid = "processID" in this.client ? Number(this.client.processID) : null
-    await this.around
-      .run({ sql: "SELECT pg_cancel_backend(?)", params: [pid] })
-      .catch(() => this.client.connection.stream.destroy())
   }
 
   private holdReceipt(): void {
@@ -152,7 +119,7 @@ class Transaction {
     this.holdReceipt()
     this.held.push(statement)
     const statements = this.takeHeld()
-    return this.inTurn(() => runBatch<Row>(this.client, statements, this.around.server.silenceMillis))
+    return this.inTurn(() => runBatch<Row>(this.client, statements, this.around.server))
   }
 
   private inTurn<A>(work: () => Promise<A>): Promise<A> {
@@ -179,7 +146,7 @@ class Transaction {
   }
 
   private release(): void {
-    this.client.off("error", this.lose).release()
+    this.client.off("error", this.lose).release(isReadOnlyError(this.lastError))
     this.around.reuse(this.receipt.writer)
   }
 
@@ -187,7 +154,7 @@ class Transaction {
   private async abandon(): Promise<boolean> {
     try {
       await this.last
-      if (this.held[0] !== begin) await runBatch(this.client, [plain("ROLLBACK")], this.around.server.silenceMillis)
+      if (this.held[0] !== begin) await runBatch(this.client, [plain("ROLLBACK")], this.around.server)
       this.release()
       return true
     } catch {
@@ -218,7 +185,7 @@ export const openTransaction = (client: pg.PoolClient, receipt: Receipt, around:
   return {
     query: (sql, params) => tx.query(sql, params),
     write: (sql, params) => tx.write(sql, params),
-    connection: tx.connection(),
+    connection: connectionOver((query) => tx.runForApplication(query)),
     commit: tx.commit,
     rollback: tx.rollback,
     fault: () => tx.fault

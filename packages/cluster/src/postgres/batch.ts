@@ -1,3 +1,5 @@
+// Sends several of the runtime's statements in one round trip.
+import { randomBytes } from "node:crypto"
 import type pg from "pg"
 
 /** One of the runtime's own statements, with `?` for each parameter. */
@@ -21,6 +23,8 @@ interface Column {
 const numeric = new Set([20, 21, 23, 700, 701, 1700])
 const maxPrepared = 500
 const namesByClient = new WeakMap<pg.ClientBase, Map<string, string>>()
+// A pooler may hand us a connection on which another process has prepared statements.
+const namePrefix = `rewake_${randomBytes(6).toString("hex")}_`
 let lastName = 0
 
 const numbered = (sql: string): string => {
@@ -42,6 +46,7 @@ class Batch<Row> implements pg.Submittable {
 
   constructor(
     private readonly names: Map<string, string>,
+    private readonly maxNames: number,
     private readonly statements: ReadonlyArray<Statement>,
     /** pg calls this by its name, and wraps it where the URL sets a `query_timeout`. */
     public callback: (error: Error | undefined, answer?: Answer<Row>) => void
@@ -53,7 +58,7 @@ class Batch<Row> implements pg.Submittable {
     for (const [index, { sql, params }] of statements.entries()) {
       let name = names.get(sql) ?? fresh.get(sql)
       if (name === undefined) {
-        name = names.size + fresh.size < maxPrepared ? `rewake_${++lastName}` : ""
+        name = names.size + fresh.size < this.maxNames ? `${namePrefix}${++lastName}` : ""
         if (name !== "") fresh.set(sql, name)
         connection.parse({ name, text: numbered(sql), types: [] }, true)
       }
@@ -100,14 +105,14 @@ class Batch<Row> implements pg.Submittable {
 export const runBatch = <Row>(
   client: pg.Client,
   statements: ReadonlyArray<Statement>,
-  silenceMillis: number
+  { silenceMillis, poolMode }: { readonly silenceMillis: number; readonly poolMode: "session" | "transaction" }
 ): Promise<Answer<Row>> =>
   new Promise((resolve, reject) => {
     const names = namesByClient.get(client) ?? new Map<string, string>()
     namesByClient.set(client, names)
     const watchdog = setTimeout(() => client.connection.stream.destroy(new Error("it does not answer")), silenceMillis)
     client.query(
-      new Batch<Row>(names, statements, (error, answer) => {
+      new Batch<Row>(names, poolMode === "session" ? maxPrepared : 0, statements, (error, answer) => {
         clearTimeout(watchdog)
         if (answer === undefined) reject(error)
         else resolve(answer)
@@ -117,17 +122,3 @@ export const runBatch = <Row>(
 
 /** Runs statements on whichever connection is free. */
 export type Run = <Row>(...statements: ReadonlyArray<Statement>) => Promise<ReadonlyArray<Row>>
-
-export const runOn =
-  (pool: pg.Pool, silenceMillis: number): Run =>
-  async <Row>(...statements: ReadonlyArray<Statement>) => {
-    const client = await pool.connect()
-    try {
-      const { rows } = await runBatch<Row>(client, statements, silenceMillis)
-      client.release()
-      return rows
-    } catch (error) {
-      client.release(true)
-      throw error
-    }
-  }

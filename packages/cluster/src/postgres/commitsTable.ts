@@ -1,3 +1,4 @@
+// The table in which each transaction leaves a receipt.
 import type { Run, Statement } from "./batch.js"
 
 /**
@@ -26,10 +27,12 @@ export const prepareCommits = async (run: Run): Promise<void> => {
   await run(statement("DELETE FROM rewake_commits WHERE used_at < now() - interval '30 days'"))
 }
 
+/** The advisory lock, on this table and the process's own id, marks the transaction as Rewake's for `endStalled`. */
 export const writeReceipt = ({ writer, number }: Receipt): Statement =>
   statement(
     `INSERT INTO rewake_commits (writer, committed) VALUES (?, ?)
-      ON CONFLICT (writer) DO UPDATE SET committed = excluded.committed, used_at = now()`,
+      ON CONFLICT (writer) DO UPDATE SET committed = excluded.committed, used_at = now()
+      RETURNING pg_advisory_xact_lock_shared(CAST(tableoid AS INT), pg_backend_pid())`,
     writer,
     number
   )
@@ -46,6 +49,22 @@ export const hasCommitted = async (run: Run, { writer, number }: Receipt): Promi
   )
   return row?.committed === number
 }
+
+/**
+ * Ends those of Rewake's transactions that have waited for their client for too long. The server's idle timeout does not
+ * run while it reads a batch or writes an answer, so a node that froze in the middle of either would keep its locks.
+ */
+export const endStalled = (run: Run, afterMillis: number): Promise<unknown> =>
+  run(
+    statement(
+      `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+        WHERE state = 'active' AND wait_event_type = 'Client' AND usename = current_user
+          AND datname = current_database() AND query_start < now() - ? * interval '1 millisecond'
+          AND pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 2
+            AND classid = to_regclass('rewake_commits') AND objid = CAST(pid AS OID))`,
+      afterMillis
+    )
+  )
 
 export const forgetWriters = (run: Run, writers: ReadonlyArray<string>): Promise<unknown> =>
   run(

@@ -1,13 +1,17 @@
+// The `Driver` for Postgres. The runtime's writes, its reads, and an application's transactions and statements each have
+// a pool, so that none can keep another waiting for a connection.
 import { createHash, randomUUID } from "node:crypto"
 import * as PgClient from "@effect/sql-pg/PgClient"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { type DriverService, StorageError } from "rewake"
-import { type Run, runOn } from "./batch.js"
-import { makeClient, reserveFrom } from "./client.js"
-import { forgetWriters, prepareCommits } from "./commitsTable.js"
+import { reserveFrom } from "./application.js"
+import type { Run } from "./batch.js"
+import { endStalled, forgetWriters, prepareCommits } from "./commitsTable.js"
 import { reasonOf, toStorageError } from "./errors.js"
-import { makePool, type PostgresOptions, type Server, serverAt } from "./server.js"
+import { makePool, type Pool, runOn } from "./pool.js"
+import { detectPoolMode } from "./poolMode.js"
+import { type PostgresOptions, type Server, serverAt } from "./server.js"
 import { makeSignals } from "./signals.js"
 import { openTransaction, type Surroundings } from "./Transaction.js"
 
@@ -28,36 +32,42 @@ const inspect = async (server: Server, run: Run): Promise<string> => {
   return found.schema
 }
 
-/**
- * The server's idle timeout does not run while it reads a batch or writes an answer, so a node that froze in the middle
- * of either would keep its locks for good.
- */
-const endStalled = (server: Server, run: Run): Promise<unknown> =>
-  run({
-    sql: `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-      WHERE state = 'active' AND wait_event_type = 'Client' AND usename = current_user
-        AND query_start < now() - ? * interval '1 millisecond'
-        AND pid IN (SELECT pid FROM pg_locks WHERE relation = to_regclass('rewake_commits')
-          AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))`,
-    params: [server.idleTransactionMillis]
-  })
+const locate = (url: string, options: PostgresOptions): Effect.Effect<Server, StorageError> =>
+  Effect.flatMap(serverAt(url, options), (server) =>
+    Effect.tryPromise({
+      try: async () => ({ ...server, poolMode: options.poolMode ?? (await detectPoolMode(server)) }),
+      catch: (error) => toStorageError(server.name, error)
+    })
+  )
+
+const locateSignals = (url: string, options: PostgresOptions): Effect.Effect<Server, StorageError> =>
+  Effect.filterOrFail(
+    locate(url, { ...options, poolMode: undefined }),
+    ({ poolMode }) => poolMode === "session",
+    ({ name }) =>
+      new StorageError({
+        reason: "incompatible",
+        detail: `Cannot listen for signals at ${name}, a pooler in transaction mode. Give signalsUrl the server's own address.`
+      })
+  )
 
 export const makePostgresDriver = (
   url: string,
   options: PostgresOptions
 ): Effect.Effect<DriverService, StorageError, Scope.Scope> =>
   Effect.gen(function* () {
-    const server = yield* serverAt(url, options)
+    const server = yield* locate(url, options)
+    const signalsServer = options.signalsUrl === undefined ? server : yield* locateSignals(options.signalsUrl, options)
     const maxTransactions = Math.max(2, options.maxTransactions ?? 10)
-    const transactions = yield* makePool(server.config, maxTransactions)
-    const run = runOn(yield* makePool(server.config, readConnections), server.silenceMillis)
+    const writers = Math.min(maxWriters, Math.floor(maxTransactions / 2))
+    const run = runOn(yield* makePool(server, readConnections), server)
 
     const attempt = <A>(work: () => Promise<A>): Effect.Effect<A, StorageError> =>
       Effect.async((resume) => {
         work().then(
           (value) => resume(Effect.succeed(value)),
           async (error: unknown) => {
-            if (reasonOf(error) === "busy") await endStalled(server, run).catch(() => undefined)
+            if (reasonOf(error) === "busy") await endStalled(run, server.idleTransactionMillis).catch(() => undefined)
             resume(Effect.fail(toStorageError(server.name, error)))
           }
         )
@@ -72,24 +82,29 @@ export const makePostgresDriver = (
       freeWriters.length === 0 ? Effect.void : Effect.ignore(attempt(() => forgetWriters(run, freeWriters)))
     )
 
-    const begin = attempt(async () => {
-      // Not before the first write, so that a database that is only read, or is refused, stays untouched.
-      if (!prepared) await prepareCommits(run)
-      prepared = true
-      const client = await transactions.connect()
-      return openTransaction(client, { writer: freeWriters.pop() ?? randomUUID(), number: ++receipts }, around)
-    })
+    const beginOn = (pool: Pool): DriverService["begin"] =>
+      attempt(async () => {
+        // Not before the first write, so that a database that is only read, or is refused, stays untouched.
+        if (!prepared) await prepareCommits(run)
+        prepared = true
+        const client = await pool.connect()
+        return openTransaction(client, { writer: freeWriters.pop() ?? randomUUID(), number: ++receipts }, around)
+      }).pipe(Effect.uninterruptible)
 
     const driver: DriverService = {
       dialect: "postgres",
-      writers: Math.min(maxWriters, Math.floor(maxTransactions / 2)),
+      writers,
       compiler: PgClient.makeCompiler(),
       query: <Row>(sql: string, params: ReadonlyArray<string | number | null> = []) =>
         attempt(() => run<Row>({ sql, params })),
-      begin: Effect.uninterruptible(begin),
-      reserve: reserveFrom(yield* makeClient(server.config, applicationConnections)),
+      begin: beginOn(yield* makePool(server, writers)),
+      beginForApplication: beginOn(yield* makePool(server, maxTransactions - writers)),
+      reserve: reserveFrom(yield* makePool(server, applicationConnections)),
       // Channels belong to the database, and several runtimes may have a schema each in one.
-      signals: yield* makeSignals(server, `rewake_${createHash("sha256").update(schema).digest("hex").slice(0, 16)}`),
+      signals: yield* makeSignals(
+        signalsServer,
+        `rewake_${createHash("sha256").update(schema).digest("hex").slice(0, 16)}`
+      ),
       backup: () =>
         new StorageError({
           reason: "failed",

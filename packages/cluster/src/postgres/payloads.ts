@@ -1,3 +1,5 @@
+// Packs signals into the payloads of NOTIFY, and unpacks them.
+import { randomUUID } from "node:crypto"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type { LiveDelta, Signal } from "rewake"
@@ -53,6 +55,12 @@ export class Outbox {
   private readonly changed = new Map<string, boolean>()
   private readonly deltas = new Map<string, Array<LiveDelta>>()
   private waitingText = 0
+  /** Names the sender. The process id that comes with a notification won't do: behind a pooler we don't know our own. */
+  private readonly opening = `{"from":"${randomUUID()}",`
+
+  isOwn(payload: string): boolean {
+    return payload.startsWith(this.opening)
+  }
 
   get isEmpty(): boolean {
     return this.changed.size === 0 && this.deltas.size === 0
@@ -95,6 +103,6 @@ export class Outbox {
       room -= bytes
     }
     // Numbered, because Postgres delivers a transaction's equal payloads only once.
-    return groups.map((group, part) => `{"part":${part},"signals":[${group.join(",")}]}`)
+    return groups.map((group, part) => `${this.opening}"part":${part},"signals":[${group.join(",")}]}`)
   }
 }

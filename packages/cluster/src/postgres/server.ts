@@ -1,8 +1,12 @@
+// Which Postgres to connect to, and with what limits.
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import type * as Scope from "effect/Scope"
-import pg from "pg"
+import type pg from "pg"
 import { StorageError } from "rewake"
+import type { Statement } from "./batch.js"
+
+/** For how long a server connection is ours. A direct connection counts as `session`. */
+export type PoolMode = "session" | "transaction"
 
 /** How a Postgres database is used. */
 export interface PostgresOptions {
@@ -12,6 +16,10 @@ export interface PostgresOptions {
   readonly lockTimeout?: Duration.DurationInput | undefined
   /** How long a transaction may send nothing before the server ends it and frees its locks. 10 s by default. */
   readonly idleTransactionTimeout?: Duration.DurationInput | undefined
+  /** The mode of a pooler, such as PgBouncer, that the URL leads to. By default it is detected. */
+  readonly poolMode?: "session" | "transaction" | undefined
+  /** A direct URL of the same database, to listen for signals on where the pooler is in transaction mode. */
+  readonly signalsUrl?: string | undefined
 }
 
 /** A database to connect to. */
@@ -19,10 +27,14 @@ export interface Server {
   /** Its address, with no password, for messages. */
   readonly name: string
   readonly config: pg.ClientConfig
+  readonly poolMode: PoolMode
+  readonly lockMillis: number
   readonly idleTransactionMillis: number
   /** A connection that owes the runtime an answer for this long is taken as lost. */
   readonly silenceMillis: number
 }
+
+export const connectMillis = 15_000
 
 const malformed = new StorageError({
   reason: "unavailable",
@@ -30,7 +42,10 @@ const malformed = new StorageError({
     "The database must be a URL like postgres://user:password@host:5432/name. Percent-encode any / ? # or @ in the password."
 })
 
-export const serverAt = (url: string, options: PostgresOptions): Effect.Effect<Server, StorageError> => {
+export const serverAt = (
+  url: string,
+  options: PostgresOptions
+): Effect.Effect<Omit<Server, "poolMode">, StorageError> => {
   // A socket's URL may have a user and no host, which the standard does not allow.
   const parsed = URL.parse(url.replace(/^([^/]*\/\/[^/]*@)\//, "$1localhost/"))
   if (parsed === null || !/^postgres(ql)?:\/\//i.test(url)) return malformed
@@ -43,42 +58,27 @@ export const serverAt = (url: string, options: PostgresOptions): Effect.Effect<S
   const idleTransactionMillis = millis(options.idleTransactionTimeout ?? "10 seconds")
   return Effect.succeed({
     name: `postgres://${parsed.searchParams.get("host") ?? parsed.host}${parsed.pathname}`,
+    lockMillis,
     idleTransactionMillis,
     silenceMillis: 4 * lockMillis,
     config: {
       connectionString: url,
       fallback_application_name: "rewake",
-      lock_timeout: lockMillis,
-      idle_in_transaction_session_timeout: idleTransactionMillis,
-      connectionTimeoutMillis: 15_000,
+      connectionTimeoutMillis: connectMillis,
       keepAlive: true,
       keepAliveInitialDelayMillis: 10_000
     }
   })
 }
 
-const ignore = (): void => {}
+/** Not start-up parameters, which a pooler refuses or drops. `LOCAL` lasts until the transaction ends. */
+export const setTimeouts = (server: Server, extent: "SESSION" | "LOCAL"): ReadonlyArray<Statement> =>
+  [`lock_timeout = ${server.lockMillis}`, `idle_in_transaction_session_timeout = ${server.idleTransactionMillis}`].map(
+    (setting) => ({ sql: `SET ${extent} ${setting}`, params: [] })
+  )
 
 /** Ends a connection without waiting for a server that may never answer. */
 export const hangUp = (client: pg.Client): void => {
-  client.end(ignore)
+  client.end(() => {})
   client.connection.stream.destroy()
 }
-
-/** Connections are opened when they are needed, and one that breaks is dropped. */
-export const makePool = (config: pg.ClientConfig, max: number): Effect.Effect<pg.Pool, never, Scope.Scope> =>
-  Effect.gen(function* () {
-    const pool = new pg.Pool({ ...config, max, idleTimeoutMillis: 60_000 })
-    const clients = new Set<pg.PoolClient>()
-    // Whoever uses a broken connection is told so. Unheard, these events would end the process.
-    pool.on("error", ignore)
-    pool.on("connect", (client) => clients.add(client.on("error", ignore)))
-    pool.on("remove", (client) => clients.delete(client))
-    yield* Effect.addFinalizer(() =>
-      Effect.sync(() => {
-        pool.end(ignore)
-        for (const client of clients) hangUp(client)
-      })
-    )
-    return pool
-  })

@@ -1,9 +1,12 @@
+// Hints between processes, by LISTEN and NOTIFY on a connection of their own. Polls make up for any that are lost.
 import { setTimeout as sleep } from "node:timers/promises"
 import * as Effect from "effect/Effect"
+import * as Runtime from "effect/Runtime"
 import type * as Scope from "effect/Scope"
 import pg from "pg"
 import type { DriverService, Signal } from "rewake"
 import { runBatch } from "./batch.js"
+import { messageOf } from "./errors.js"
 import { Outbox, signalsIn } from "./payloads.js"
 import { hangUp, type Server } from "./server.js"
 
@@ -12,38 +15,60 @@ const gapMillis = 20
 const reconnectMillis = 500
 const lastWordMillis = 250
 
-/** LISTEN and NOTIFY on a connection of their own. Whatever is signalled while that is down is left to the polls. */
+/** Behind a pooler in transaction mode a connection can send, but it can't listen. */
 export const makeSignals = (
   server: Server,
   channel: string
 ): Effect.Effect<DriverService["signals"], never, Scope.Scope> =>
   Effect.gen(function* () {
+    const log = Runtime.runFork(yield* Effect.runtime())
     const listeners = new Set<(signal: Signal) => void>()
     const outbox = new Outbox()
     let client: pg.Client | undefined
-    let listening = false
+    let state: "connecting" | "ready" | "closed" = "connecting"
+    let hasWarned = false
     let sending: Promise<void> | undefined
     let retry: NodeJS.Timeout | undefined
 
-    const connect = async (): Promise<void> => {
-      const own = new pg.Client(server.config)
-      const drop = (): void => {
-        if (client !== own) return
-        client = undefined
-        listening = false
-        hangUp(own)
-        retry = setTimeout(connect, reconnectMillis)
-      }
-      client = own.on("error", drop).on("notification", ({ processId, payload = "" }) => {
-        if ("processID" in own && processId === own.processID) return
-        for (const signal of signalsIn(payload)) for (const listener of listeners) listener(signal)
-      })
+    const disconnect = (): void => {
+      if (client) hangUp(client)
+      client = undefined
+      clearTimeout(retry)
+    }
+
+    /** Starts over, unless the connection that failed has been replaced already. It warns once in an outage. */
+    const reconnect = (failed: pg.Client | undefined, error: unknown): void => {
+      if (client !== failed || state === "closed") return
+      disconnect()
+      state = "connecting"
+      retry = setTimeout(connect, reconnectMillis)
+      if (hasWarned) return
+      hasWarned = true
+      log(Effect.logWarning(`Signals through ${server.name} are down, so this process polls: ${messageOf(error)}.`))
+    }
+
+    const receive = ({ payload = "" }: pg.Notification): void => {
+      if (outbox.isOwn(payload)) return
       try {
+        for (const signal of signalsIn(payload)) for (const listener of listeners) listener(signal)
+      } catch (defect) {
+        log(Effect.logError("A signal could not be delivered.", defect))
+      }
+    }
+
+    const connect = async (): Promise<void> => {
+      let own: pg.Client | undefined
+      try {
+        own = new pg.Client(server.config)
+        client = own.on("error", (error) => reconnect(own, error)).on("notification", receive)
         await own.connect()
-        await runBatch(own, [{ sql: `LISTEN ${pg.escapeIdentifier(channel)}`, params: [] }], server.silenceMillis)
-        listening = true
-      } catch {
-        drop()
+        const listen = { sql: `LISTEN ${pg.escapeIdentifier(channel)}`, params: [] }
+        if (server.poolMode === "session") await runBatch(own, [listen], server)
+        if (client !== own) return
+        state = "ready"
+        hasWarned = false
+      } catch (error) {
+        reconnect(own, error)
       }
     }
 
@@ -51,10 +76,15 @@ export const makeSignals = (
       // Lets the rest of a group's commits join in.
       await new Promise(setImmediate)
       while (!outbox.isEmpty) {
-        const statements = outbox
-          .take()
-          .map((payload) => ({ sql: "SELECT pg_notify(?, ?)", params: [channel, payload] }))
-        if (client && listening) await runBatch(client, statements, server.silenceMillis).catch(() => undefined)
+        const own = client
+        try {
+          const statements = outbox
+            .take()
+            .map((payload) => ({ sql: "SELECT pg_notify(?, ?)", params: [channel, payload] }))
+          if (own && state === "ready") await runBatch(own, statements, server)
+        } catch (error) {
+          reconnect(own, error)
+        }
         await sleep(gapMillis)
       }
       sending = undefined
@@ -64,10 +94,8 @@ export const makeSignals = (
       Effect.promise(async () => {
         // A command that admits an input and exits still tells the workers.
         await Promise.race([sending, sleep(lastWordMillis, undefined, { ref: false })])
-        const last = client
-        client = undefined
-        clearTimeout(retry)
-        if (last) hangUp(last)
+        state = "closed"
+        disconnect()
       })
     )
 

@@ -57,6 +57,7 @@ const join = Effect.fnUntraced(function* (local: ExecutionService, address: Addr
       clientFor(sessionId)
         .Wake()
         .pipe(
+          Effect.tapDefect((cause) => Effect.logError("A wake could not be passed on to its runner.", cause)),
           Effect.exit,
           Effect.zipRight(Effect.never),
           Effect.timeoutOption(forwardingMillis),

@@ -3,10 +3,11 @@ import { Context, Effect, Exit, Layer, Schedule, Scope } from "effect"
 import { Agent, Driver, SessionExecution, Sessions } from "rewake"
 import { RewakeCluster } from "rewake/cluster"
 import { ScriptedModel } from "rewake/testing"
-import { freshSchema, query } from "../../../../scripts/postgres.mjs"
+import { freshDatabase, freshSchema, query } from "../../../../scripts/postgres.mjs"
 
 export const server = process.env.REWAKE_TEST_POSTGRES
 export const freshUrl = Effect.promise(() => freshSchema(server))
+export const freshDatabaseUrl = Effect.promise(() => freshDatabase(server))
 export const rows = (url, text, values) => Effect.promise(() => query(url, text, values))
 
 export const driverAt = (url, options) =>

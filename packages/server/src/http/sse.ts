@@ -49,6 +49,7 @@ export const eventStream = <A, E>(
       return outbox.offer(Buffer.concat(Chunk.toReadonlyArray(items).map(encode.item)))
     }).pipe(
       Effect.catchAll((error) => outbox.offer(encode.failure(error))),
+      Effect.tapDefect((cause) => Effect.logError("An event stream failed.", cause)),
       Mailbox.into(outbox),
       Effect.interruptible,
       Effect.forkScoped
