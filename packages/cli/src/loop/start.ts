@@ -81,8 +81,8 @@ const conclude = (run: Run) =>
   Effect.gen(function* () {
     const output = yield* Output
     if (run.state === "done") {
-      const account = [run.reason ?? `${progressText(run)} tasks are ticked.`, run.pullRequest].filter(Boolean)
-      return yield* output.say([green("Done. "), account.join(" ")])
+      const account = [`${progressText(run)} tasks are ticked.`, run.pullRequest].filter(Boolean).join(" ")
+      return yield* output.say([green("Done. "), account, run.reason === undefined ? "" : ["\n", yellow(run.reason)]])
     }
     const message = `Run ${run.id} stopped. ${run.reason ?? ""}`
     if ((yield* approvalsOf(run)).length > 0) {

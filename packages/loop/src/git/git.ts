@@ -1,6 +1,7 @@
+// Runs git, with its complaints as typed errors.
 import { execFile } from "node:child_process"
 import * as Effect from "effect/Effect"
-import { RepositoryError } from "../errors.js"
+import { messageOf, RepositoryError } from "../errors.js"
 import { patiently } from "../patience.js"
 import { environment } from "../process/environment.js"
 import { plain } from "../text.js"
@@ -44,3 +45,7 @@ export const succeeds = (directory: string, ...args: ReadonlyArray<string>): Eff
 /** Missing where HEAD is detached. */
 export const branchOf = (directory: string): Git<string | undefined> =>
   Effect.map(git(directory, "branch", "--show-current"), (branch) => branch || undefined)
+
+/** For what the loop does in a repository without git. */
+export const onDisk = <A>(action: () => A): Git<A> =>
+  Effect.try({ try: action, catch: (error) => new RepositoryError({ detail: messageOf(error) }) })

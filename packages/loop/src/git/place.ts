@@ -2,9 +2,9 @@ import { createHash } from "node:crypto"
 import { copyFileSync, existsSync, mkdirSync, realpathSync, writeFileSync } from "node:fs"
 import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path"
 import * as Effect from "effect/Effect"
-import { messageOf, RepositoryError } from "../errors.js"
+import { RepositoryError } from "../errors.js"
 import type { StartOptions } from "../options.js"
-import { branchOf, type Git, git, succeeds } from "./git.js"
+import { branchOf, type Git, git, onDisk, succeeds } from "./git.js"
 
 /** Which plan a run is of, and where it works. All paths are absolute. */
 export interface Place {
@@ -96,9 +96,6 @@ export const locate = (options: StartOptions): Git<Place> =>
       source: worktree === root || (existsSync(moved(file)) && existsSync(worktree)) ? undefined : { root, file }
     }
   })
-
-const onDisk = (change: () => void): Git<void> =>
-  Effect.try({ try: change, catch: (error) => refuse(messageOf(error)) })
 
 /** An agent's own `git add` or `git clean` must not reach the database or another run's worktree. */
 export const hide = (folder: string): Git<void> =>

@@ -1,11 +1,15 @@
+// The plan on disk: reading it, and ticking its boxes in place.
 import { closeSync, fsyncSync, openSync, readFileSync, statSync, writeSync } from "node:fs"
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import { decodeText, encodingOf } from "#shared/text"
 import { InvalidPlan, messageOf } from "../errors.js"
 import { patiently } from "../patience.js"
 import type { TaskKey } from "../record/views.js"
-import { sameKey } from "./order.js"
+import { clip, listed } from "../text.js"
+import { among } from "./order.js"
 import { parsePlan, type Task } from "./parse.js"
+import { malformedTasks } from "./unread.js"
 
 /** A plan as its file has it now. */
 export interface Plan {
@@ -15,6 +19,8 @@ export interface Plan {
 }
 
 const maxBytes = 1024 * 1024
+
+const howToWrite = 'Write each as a list item with a box, such as "- [ ] Add a test", outside code blocks.'
 
 const load = (file: string): Effect.Effect<Plan, InvalidPlan> =>
   Effect.try({
@@ -28,10 +34,7 @@ const load = (file: string): Effect.Effect<Plan, InvalidPlan> =>
       const text = decodeText(bytes)
       const tasks = parsePlan(text)
       if (tasks.length > 0) return { text, bytes, tasks }
-      throw new InvalidPlan({
-        file,
-        detail: 'has no task. Write each as a list item with a box, such as "- [ ] Add a test", outside code blocks.'
-      })
+      throw new InvalidPlan({ file, detail: `has no task. ${howToWrite}` })
     },
     catch: (error) =>
       error instanceof InvalidPlan ? error : new InvalidPlan({ file, detail: `cannot be read: ${messageOf(error)}` })
@@ -43,43 +46,65 @@ const pastSaves = <A>(effect: Effect.Effect<A, InvalidPlan>): Effect.Effect<A, I
 
 export const readPlan = (file: string): Effect.Effect<Plan, InvalidPlan> => pastSaves(load(file))
 
-/** Where in the file the mark is that stands at `box` in its text, just after a "[". */
-const byteOf = ({ bytes, text }: Plan, box: number): number => {
+/** Reads a plan that is about to be begun or called done, so every line that looks like a task must be one. */
+export const readWholePlan = (file: string): Effect.Effect<Plan, InvalidPlan> =>
+  Effect.tap(readPlan(file), ({ text, tasks }) => {
+    const lines = malformedTasks(text, tasks).map(({ line, text }) => `line ${line} (${clip(text, 60)})`)
+    if (lines.length === 0) return Effect.void
+    const advice = "Check the indentation, and that each fence and comment above is closed. Put an example in a fence."
+    const detail = `has what looks like a task, but is none in Markdown: ${listed(lines)}. ${howToWrite} ${advice}`
+    return Effect.fail(new InvalidPlan({ file, detail }))
+  })
+
+/** Gives the place in the file of a box's mark, from its index in the text. */
+const locateBoxes = ({ bytes, text }: Plan): ((box: number) => number) => {
   const encoding = encodingOf(bytes)
   if (encoding.startsWith("utf-16")) {
     // An odd last byte is read as a character too.
     const bom = Math.ceil(bytes.length / 2) - text.length
-    return (bom + box) * 2 + (encoding === "utf-16be" ? 1 : 0)
+    return (box) => (bom + box) * 2 + (encoding === "utf-16be" ? 1 : 0)
   }
   // Characters have different lengths, and invalid bytes none that is known. But a "[" is always its own byte.
-  let bracket = -1
-  for (const _ of text.slice(0, box).matchAll(/\[/g)) bracket = bytes.indexOf("[", bracket + 1)
-  return bracket + 1
+  const places = new Map<number, number>()
+  let place = 0
+  for (const { index } of text.matchAll(/\[/g)) {
+    place = bytes.indexOf("[", place) + 1
+    places.set(index + 1, place)
+  }
+  return (box) => Option.getOrThrow(Option.fromNullable(places.get(box)))
 }
 
-const writeByte = (file: string, expected: Buffer, position: number, character: string): void => {
+const writeMarks = (file: string, plan: Plan, tasks: ReadonlyArray<Task>, mark: string): void => {
+  const placeOf = locateBoxes(plan)
   const descriptor = openSync(file, "r+")
   try {
-    if (!readFileSync(descriptor).equals(expected)) throw new Error("it keeps changing")
-    writeSync(descriptor, Buffer.from(character), 0, 1, position)
+    if (!readFileSync(descriptor).equals(plan.bytes)) throw new Error("it keeps changing")
+    for (const { box } of tasks) writeSync(descriptor, Buffer.from(mark), 0, 1, placeOf(box))
     fsyncSync(descriptor)
   } finally {
     closeSync(descriptor)
   }
 }
 
-/** Ticks or clears a task's box by writing one byte in place. It says whether the plan still has the task. */
-export const setBox = (file: string, key: TaskKey, done: boolean): Effect.Effect<boolean, InvalidPlan> =>
+/** Ticks or clears boxes by writing one byte of each in place. It says whether the plan still has any of the tasks. */
+export const setBoxes = (
+  file: string,
+  keys: ReadonlyArray<TaskKey>,
+  done: boolean
+): Effect.Effect<boolean, InvalidPlan> =>
   pastSaves(
     Effect.flatMap(load(file), (plan) =>
       Effect.try({
         try: () => {
-          const task = plan.tasks.find((task) => sameKey(task, key))
-          if (task !== undefined && task.done !== done)
-            writeByte(file, plan.bytes, byteOf(plan, task.box), done ? "x" : " ")
-          return task !== undefined
+          const tasks = plan.tasks.filter(among(keys))
+          const changing = tasks.filter((task) => task.done !== done)
+          if (changing.length > 0) writeMarks(file, plan, changing, done ? "x" : " ")
+          return tasks.length > 0
         },
         catch: (error) => new InvalidPlan({ file, detail: `cannot be ticked: ${messageOf(error)}` })
       })
     )
   )
+
+export const setBox = (file: string, key: TaskKey, done: boolean): Effect.Effect<boolean, InvalidPlan> =>
+  setBoxes(file, [key], done)

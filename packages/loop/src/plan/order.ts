@@ -6,6 +6,13 @@ type Decisions = ReadonlyArray<Decision>
 export const sameKey = (a: TaskKey | undefined, b: TaskKey | undefined): boolean =>
   a?.text === b?.text && a?.occurrence === b?.occurrence
 
+/** Tests whether a task is one of `keys`. */
+export const among = (keys: ReadonlyArray<TaskKey>): ((task: TaskKey) => boolean) => {
+  const idOf = ({ text, occurrence }: TaskKey): string => `${occurrence} ${text}`
+  const ids = new Set(keys.map(idOf))
+  return (task) => ids.has(idOf(task))
+}
+
 export const keyOf = ({ text, occurrence }: TaskKey): TaskKey => ({ text, occurrence })
 
 /** The decision that stands for a task: the last one. */

@@ -1,9 +1,10 @@
+// Reads the tasks out of a Markdown text.
 import { fromMarkdown } from "mdast-util-from-markdown"
 import { gfmTaskListItemFromMarkdown } from "mdast-util-gfm-task-list-item"
 import { gfmTaskListItem } from "micromark-extension-gfm-task-list-item"
 import type { TaskKey } from "../record/views.js"
 
-type Node = ReturnType<typeof fromMarkdown>["children"][number]
+export type Node = ReturnType<typeof fromMarkdown>["children"][number]
 
 /** A task item of a plan. */
 export interface Task extends TaskKey {
@@ -62,13 +63,22 @@ const counter = (): ((text: string) => TaskKey) => {
   }
 }
 
-/** The task items of a Markdown text, ticked ones too, in the order they are written. */
-export const parsePlan = (text: string): ReadonlyArray<Task> => {
+/** What word processors and web pages put before a box: other bullets, other spaces, and a BOM where files were joined. */
+const withPlainBullets = (text: string): string =>
+  text.replace(/^[^\S\r\n]*[-*+•◦▪–—\d][\d.)]*[^\S\r\n]+\[[ xX]\][^\S\r\n]/gm, (start) =>
+    start.replace(/[•◦▪–—]/, "-").replace(/[^\S\t]/g, " ")
+  )
+
+/** The blocks of a Markdown text. Their positions are those in `text`. */
+export const parseMarkdown = (text: string): ReadonlyArray<Node> =>
   // The parser skips a BOM without counting it, and a file can have a second one.
-  const root = fromMarkdown(withoutFrontMatter(text.replace(/^\uFEFF/, " ")), {
+  fromMarkdown(withoutFrontMatter(withPlainBullets(text).replace(/^\uFEFF/, " ")), {
     extensions: [gfmTaskListItem()],
     mdastExtensions: [gfmTaskListItemFromMarkdown()]
-  })
+  }).children
+
+/** The task items of a Markdown text, ticked ones too, in the order they are written. */
+export const parsePlan = (text: string): ReadonlyArray<Task> => {
   const [taskKey, stageKey] = [counter(), counter()]
   const tasks: Array<Task> = []
   let stage: TaskKey | undefined
@@ -87,7 +97,7 @@ export const parsePlan = (text: string): ReadonlyArray<Task> => {
     if (node.type === "list" || node.type === "listItem" || node.type === "blockquote") node.children.forEach(visit)
   }
 
-  for (const node of root.children) {
+  for (const node of parseMarkdown(text)) {
     if (node.type !== "heading") visit(node)
     else {
       const [start = 0, end = 0] = [

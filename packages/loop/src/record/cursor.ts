@@ -1,7 +1,16 @@
+// Where a run stands, as it is stored.
 import * as Schema from "effect/Schema"
 import { Progress, TaskKey } from "./views.js"
 
 const { Array: List, Literal, Number: Num, String: Text, Struct, optional } = Schema
+
+/** The branch's commits from `from` to `to`, made while `session` had the work. They may include other people's. */
+const Span = Struct({ from: Text, to: Text, session: optional(Text) })
+export type Span = typeof Span.Type
+
+/** A plan's tasks at one moment. */
+const Boxes = Struct({ open: List(TaskKey), ticked: List(TaskKey) })
+export type Boxes = typeof Boxes.Type
 
 /** Something that a session may have to work on until a check is green, and how far it has come. */
 export const Work = Struct({
@@ -14,7 +23,9 @@ export const Work = Struct({
   /** How often it went back to the session. */
   returns: Num,
   /** Its commits, for undoing them. Each run that took it up afresh adds a span. */
-  spans: List(Struct({ from: Text, to: Text })),
+  spans: List(Span),
+  /** Whether git has refused its changes. */
+  refused: optional(Schema.Boolean),
   /** The tasks that the agent was offered to defer it behind, in the order of their numbers. */
   offered: optional(List(TaskKey))
 })
@@ -23,6 +34,10 @@ export type Work = typeof Work.Type
 /** Where a run stands: all that the next one needs in order to go on from there. */
 export interface Cursor {
   readonly work?: Work | undefined
+  /** The plan when the work in hand began. */
+  readonly boxes?: Boxes | undefined
+  /** What a person should hear of when the run is done. */
+  readonly notes?: ReadonlyArray<string> | undefined
   /** The stage that has had work since its last check. */
   readonly stage?: TaskKey | undefined
   /** The session of the last task that was ticked, which gets the failures of a wider check. */
@@ -51,6 +66,8 @@ export const readCursor = (json: unknown): Cursor => {
   const stored = membersOf(json)
   return {
     work: detail(Work, stored.work),
+    boxes: detail(Boxes, stored.boxes),
+    notes: detail(List(Text), stored.notes),
     stage: detail(TaskKey, stored.stage),
     lastSession: detail(Text, stored.lastSession),
     progress: detail(Progress, stored.progress),

@@ -38,7 +38,7 @@ export const Run = Struct({
   endedAt: optional(Num),
   /** An unfinished run with no live owner reads as `stopped`. */
   state: RunState,
-  /** Why it ended, unless it simply got through its plan. */
+  /** Why it stopped. For a run that is `done`: whatever a person should still know. */
   reason: optional(Text),
   phase: Phase,
   task: optional(Struct({ line: Num, text: Text })),

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import {
   type ArgumentError,
@@ -41,6 +42,8 @@ interface Setting extends Parts {
   readonly options: StartOptions
   readonly place: Place
   readonly checkout: Checkout
+  /** The file that the record is in, if it is in one. */
+  readonly database: string | undefined
   readonly agent: string
   /** Whether the plan's last run left something undone. */
   readonly continues: boolean
@@ -54,6 +57,14 @@ export interface Change extends Cursor, Partial<Pick<Run, "phase" | "decisions">
 }
 
 export const ended = (): Halt => new Halt({ reason: "The run was ended from outside." })
+
+const databaseDeleted = (file: string): Halt =>
+  new Halt({
+    reason:
+      `The database ${file} was deleted during the run, and its sessions with it. \`git clean -x\` does that, and ` +
+      "deletes your other ignored files too. The commits and ticks so far stand. Keep the database outside the " +
+      "repository, or use a worktree."
+  })
 
 /** A locked, full or unreachable database may well recover, and a night's run is worth a minute's wait. */
 export const pastOutages = <A, E>(effect: Effect.Effect<A, E>): Effect.Effect<A, E> =>
@@ -92,6 +103,9 @@ export class ActiveRun {
   /** Waits while the run is paused. */
   gate(): Act {
     return Effect.gen(this, function* () {
+      const { database } = this.setting
+      // SQLite goes on writing to a deleted file, and all of it would be gone with this process.
+      if (database !== undefined && !existsSync(database)) return yield* databaseDeleted(database)
       while (true) {
         const state = yield* pastOutages(Runs.stateOf(this.setting.sql, this.setting.id))
         if (state === "running") return

@@ -10,7 +10,7 @@ import type { InvalidPlan, RepositoryError, RunConflict, RunDamaged } from "../e
 import { Checkout } from "../git/Checkout.js"
 import { hide, locate, type Place } from "../git/place.js"
 import { checkOptions, type StartOptions } from "../options.js"
-import { readPlan } from "../plan/file.js"
+import { readWholePlan } from "../plan/file.js"
 import { conflict, type Parts } from "../record/controls.js"
 import { isOpen, ownerGone, readRow, type StoredRun } from "../record/row.js"
 import * as Runs from "../record/runsTable.js"
@@ -74,7 +74,7 @@ export const begin = (
     yield* checkOptions(options)
     const agent = yield* chooseAgent(agents, options.agent)
     const place = yield* locate(options)
-    const { tasks } = yield* readPlan(place.source?.file ?? place.file)
+    const { tasks } = yield* readWholePlan(place.source?.file ?? place.file)
     const database = yield* databaseFile(sql)
     if (database !== undefined) yield* hide(dirname(database))
     const checkout = new Checkout(place, database)
@@ -122,7 +122,7 @@ export const begin = (
       // Otherwise a whole run came and went in the meantime, and what there is to take over has changed.
       if (yield* transact(sql, record)) {
         const continues = last !== undefined && last.run.state !== "done"
-        return new ActiveRun({ ...parts, id, options, place, checkout, agent, continues }, position, baseline)
+        return new ActiveRun({ ...parts, id, options, place, checkout, database, agent, continues }, position, baseline)
       }
     }
   })

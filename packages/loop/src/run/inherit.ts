@@ -34,6 +34,7 @@ const inheritWork = (work: Work, crashed: boolean, { tasks, usable }: Circumstan
     ...carried,
     session: undefined,
     input: undefined,
+    refused: undefined,
     next: work.kind === "task" ? "start" : "check"
   }
   if (work.next === "failed") return work.kind === "repair" ? undefined : { ...afresh, returns: 0 }
@@ -53,14 +54,14 @@ const inheritBaseline = ({ run }: StoredRun, { steps, check, hasReport }: Circum
 export const inherit = (last: StoredRun, now: Circumstances): Inheritance => {
   const { run, cursor, crashed } = last
   if (run.state === "done") return nothing
-  const { stage, pullRequest } = cursor
+  const { stage, pullRequest, notes, repairs, boxes } = cursor
   // Neither the commits nor the files of unfinished work need be in another working tree.
   if (run.worktree !== now.worktree) return { ...nothing, cursor: { stage, pullRequest } }
   const work = cursor.work && inheritWork(cursor.work, crashed, now)
   const unchecked = work !== undefined || (cursor.work === undefined && (crashed || stage !== undefined))
   const lastSession = now.usable.find((session) => session === cursor.lastSession)
   return {
-    cursor: { work, stage, lastSession, pullRequest, repairs: crashed ? cursor.repairs : undefined },
+    cursor: { work, stage, lastSession, pullRequest, notes, ...(crashed && { repairs, boxes }) },
     adopts: work !== undefined && cursor.work?.input !== undefined && cursor.work.next !== "failed",
     baseline: unchecked ? inheritBaseline(last, now) : undefined
   }

@@ -13,6 +13,7 @@ import * as Runs from "../record/runsTable.js"
 import { transact } from "../record/storage.js"
 import type { Run } from "../record/views.js"
 import { type Act, type ActiveRun, ended, pastOutages } from "./ActiveRun.js"
+import { clearFalseTicks } from "./oversight.js"
 import { runPhases } from "./phases.js"
 
 /** Keeps the heartbeat, tells of a pause or resume, and fails once another process has ended the run. */
@@ -31,6 +32,13 @@ const watch = (run: ActiveRun): Act<never> =>
       yield* Effect.ignore(transact(sql, Runs.setHeartbeat(sql, id, Date.now())))
     }
   })
+
+/** The next run takes a tick for a person's word, so none of the agent's may be left. A later run owns the plan itself. */
+const leavePlanTrue = (run: ActiveRun): Effect.Effect<void> =>
+  Effect.gen(function* () {
+    const { sql, id, place } = run.setting
+    if ((yield* Runs.lastRunOf(sql, place.planKey))?.id === id) yield* clearFalseTicks(run, { goingOn: false })
+  }).pipe(Effect.ignore)
 
 const recordEnd = (run: ActiveRun, exit: Exit.Exit<string | undefined, unknown>): Effect.Effect<void, RuntimeError> => {
   const { sql, id } = run.setting
@@ -57,6 +65,7 @@ export const own = (
     const exit = yield* Effect.exit(restore(Fiber.join(fiber)))
     // An interrupted race doesn't wait for its sides, but a fiber waits for its children. The check must end first.
     yield* Fiber.interrupt(fiber)
+    if (run.cursor.work?.input !== undefined) yield* leavePlanTrue(run)
     yield* recordEnd(run, exit)
     const result = yield* run.read()
     yield* run.emit({ type: "run", run: result })

@@ -1,7 +1,9 @@
+// A run from its baseline to green CI: which piece of work comes next.
 import * as Effect from "effect/Effect"
 import { Halt } from "../errors.js"
+import { runTrailer } from "../git/history.js"
 import { prepare } from "../git/place.js"
-import { readPlan } from "../plan/file.js"
+import { readPlan, readWholePlan } from "../plan/file.js"
 import { keyOf, nextTask, sameKey } from "../plan/order.js"
 import type { Task } from "../plan/parse.js"
 import type { Work } from "../record/cursor.js"
@@ -9,6 +11,7 @@ import { clip, count } from "../text.js"
 import type { Act, ActiveRun } from "./ActiveRun.js"
 import { check, publish } from "./commands.js"
 import { ask } from "./conversation.js"
+import { boxesOf, clearFalseTicks, closingNotes, takeStock } from "./oversight.js"
 import { ciFailed, summaryOf } from "./prompts.js"
 import { finish, progressOf } from "./work.js"
 
@@ -20,7 +23,10 @@ const tasksOf = (run: ActiveRun): Act<ReadonlyArray<Task>> =>
 
 const checkAll = (run: ActiveRun, kind: "stage" | "pre-wrap-up"): Act<unknown> => {
   const work: Work = { kind, next: "check", session: run.cursor.lastSession, returns: 0, spans: [] }
-  return Effect.zipRight(run.save({ phase: "task", work }), finish(run, work))
+  return takeStock(run).pipe(
+    Effect.flatMap((stock) => run.save({ phase: "task", work, ...stock })),
+    Effect.zipRight(finish(run, work))
+  )
 }
 
 /** The plan is read again before each task, so it can be edited at any time. */
@@ -42,7 +48,7 @@ const workThrough = (run: ActiveRun): Act =>
           returns: 0,
           spans: []
         }
-        yield* run.save({ phase: "task", work, progress: progressOf(tasks) })
+        yield* run.save({ phase: "task", work, progress: progressOf(tasks), ...(yield* takeStock(run)) })
         gone = (yield* finish(run, work)) === "gone" ? gone + 1 : 0
         checked = false
       } else if (checked) return undefined
@@ -57,9 +63,9 @@ const workThrough = (run: ActiveRun): Act =>
 /** Commits the plan as it stands, and gives an account of it. */
 const wrapUp = (run: ActiveRun): Act<string> =>
   Effect.gen(function* () {
-    const tasks = yield* tasksOf(run)
+    const { tasks } = yield* readWholePlan(run.setting.place.file)
     yield* run.save({ phase: "wrap-up", progress: progressOf(tasks) })
-    yield* run.setting.checkout.commitPlan("Update the plan", `Rewake-Run: ${run.setting.id}`)
+    yield* run.setting.checkout.commitPlan("Update the plan", runTrailer(run.setting.id))
     return summaryOf(tasks, run.position.decisions, run.baseline)
   })
 
@@ -84,19 +90,31 @@ const passCi = (run: ActiveRun, command: string, summary: string): Act =>
         return step.green ? undefined : yield* new Halt({ reason: `CI is red after ${count(repairs, "repair")}.` })
       }
       const work: Work = { kind: "repair", next: "wait", returns: 0, spans: [] }
-      yield* ask(run, work, ciFailed(step), { step, phase: "repair", repairs: repairs + 1 })
+      yield* ask(run, work, ciFailed(step), { step, phase: "repair", repairs: repairs + 1, ...(yield* takeStock(run)) })
       yield* finish(run, run.cursor.work ?? work)
     }
   })
 
-/** The whole of a run. It gives a reason where it had nothing to do. */
+/** After a crash, ticks may be the agent's. After an orderly stop those were cleared, and any new one is a person's. */
+const takeOver = (run: ActiveRun): Act =>
+  Effect.gen(function* () {
+    const { checkout } = run.setting
+    const { work, boxes } = run.cursor
+    yield* work === undefined ? checkout.refreshIgnored() : checkout.rememberIgnored()
+    if (work === undefined && boxes === undefined) return
+    const notes = yield* clearFalseTicks(run, { goingOn: work !== undefined })
+    yield* run.save({ notes, boxes: work && (boxes ?? boxesOf(yield* tasksOf(run))) })
+  })
+
+/** The whole of a run. It gives what a person should still know, if anything. */
 export const runPhases = (run: ActiveRun): Act<string | undefined> =>
   Effect.gen(function* () {
     const { place, options, continues } = run.setting
     yield* run.announce()
     yield* prepare(place)
+    yield* takeOver(run)
     if (!continues && nextTask(yield* tasksOf(run), run.position.decisions) === undefined)
-      return "Every task was ticked or jumped over already."
+      return `Every task was ticked or jumped over already. ${(yield* closingNotes(run)) ?? ""}`.trim()
 
     if (run.baseline !== undefined) yield* run.emit({ type: "step", step: run.baseline })
     else {
@@ -111,5 +129,5 @@ export const runPhases = (run: ActiveRun): Act<string | undefined> =>
       yield* openPullRequest(run, options.prCommand, summary)
     if (options.ciCommand !== undefined) yield* passCi(run, options.ciCommand, summary)
     yield* run.gate()
-    return undefined
+    return yield* closingNotes(run)
   })

@@ -1,16 +1,20 @@
+// Takes one piece of work from its first prompt to its tick, or to its undoing. Each move is safe to repeat.
 import * as Effect from "effect/Effect"
 import type { TurnResult } from "rewake"
 import { scopeOf } from "../check/check.js"
 import { Halt } from "../errors.js"
+import { runTrailer } from "../git/history.js"
 import type { LoopEvent } from "../options.js"
 import { readPlan, setBox } from "../plan/file.js"
 import { decisionOn, keyOf, readyTasks, sameKey } from "../plan/order.js"
 import type { Task } from "../plan/parse.js"
-import type { Cursor, Work } from "../record/cursor.js"
+import type { Cursor, Span, Work } from "../record/cursor.js"
 import type { Step } from "../record/views.js"
 import type { Act, ActiveRun } from "./ActiveRun.js"
 import { check } from "./commands.js"
+import { commit, describeCommits, undoSpan } from "./commits.js"
 import { adopt, answer, ask } from "./conversation.js"
+import { clearFalseTicks } from "./oversight.js"
 import * as Prompts from "./prompts.js"
 
 type Outcome = Extract<LoopEvent, { type: "task" }>["outcome"]
@@ -22,8 +26,6 @@ export const progressOf = (tasks: ReadonlyArray<Task>): Cursor["progress"] => ({
   total: tasks.length
 })
 
-const trailer = ({ setting }: ActiveRun): string => `Rewake-Run: ${setting.id}`
-
 const tell = (run: ActiveRun, { task, session }: Work, outcome: Outcome): Effect.Effect<void> => {
   if (task === undefined) return Effect.void
   const decided = outcome === "jumped" || outcome === "deferred"
@@ -31,25 +33,14 @@ const tell = (run: ActiveRun, { task, session }: Work, outcome: Outcome): Effect
   return run.emit({ type: "task", outcome, line: task.line, text: task.text, sessionId: session, decision })
 }
 
-/** Commits what the session changed, and gives the work with that commit in it, and what was said if git refused. */
-const commit = (run: ActiveRun, work: Work): Act<readonly [Work, string | undefined]> =>
-  Effect.gen(function* () {
-    const { checkout } = run.setting
-    const title = work.task?.text ?? (work.kind === "repair" ? "Repair CI" : `Mend the ${work.kind} check`)
-    const subject = work.task !== undefined && work.returns > 0 ? `Mend: ${title}` : title
-    const refusal = yield* checkout.commitWork(subject, trailer(run))
-    const [span, to] = [work.spans.at(-1), yield* checkout.head()]
-    return [span === undefined ? work : { ...work, spans: work.spans.with(-1, { ...span, to }) }, refusal] as const
-  })
-
 /** The agent may have ticked its own task, and the next run would then pass over it. */
-const reopen = (run: ActiveRun, { task }: Work): Act<unknown> =>
-  task === undefined ? Effect.void : setBox(run.setting.place.file, task, false)
+const reopen = (run: ActiveRun, { task }: Work): Act<Cursor["notes"]> =>
+  Effect.tap(clearFalseTicks(run, { goingOn: false }), () => task && setBox(run.setting.place.file, task, false))
 
 const fail = (run: ActiveRun, work: Work, reason: string, step?: Step): Act<never> =>
   Effect.gen(function* () {
-    yield* reopen(run, work)
-    yield* run.save({ work: { ...work, next: "failed" }, step })
+    const notes = yield* reopen(run, work)
+    yield* run.save({ work: { ...work, next: "failed" }, boxes: undefined, notes, step })
     yield* tell(run, work, "failed")
     return yield* new Halt({ reason })
   })
@@ -88,7 +79,10 @@ const start = (run: ActiveRun, work: Work): Act =>
 const wait = (run: ActiveRun, work: Work, adopted: boolean): Act =>
   Effect.gen(function* () {
     const result = yield* answer(run, work)
-    if (result.finishReason === "completed") return yield* run.save({ work: { ...work, next: "check" } })
+    yield* run.gate()
+    const notes = yield* clearFalseTicks(run, { goingOn: true })
+    if (result.finishReason === "completed") return yield* run.save({ work: { ...work, next: "check" }, notes })
+    yield* run.save({ notes })
     const halt = cutOff(result)
     if (halt !== undefined) return yield* adopted ? ask(run, work, Prompts.goOn) : halt
     const [committed] = yield* commit(run, work)
@@ -133,32 +127,47 @@ const decide = (run: ActiveRun, work: Work, adopted: boolean): Act =>
     return yield* ask(run, { ...committed, returns: work.returns + 1 }, again)
   })
 
+/** The commits that are left of a span may hold the task's changes all the same, and the check tells. */
+const undoLastSpan = (run: ActiveRun, work: Work, span: Span, reason: string): Act<string | undefined> =>
+  Effect.gen(function* () {
+    const { stuck, others } = yield* undoSpan(run, work, span, reason)
+    if (stuck.length > 0)
+      return `other changes are in the way of undoing ${describeCommits(stuck)}. Revert what is left of it`
+    if (others.length === 0 || work.spans.length > 1) return undefined
+    const scope = scopeOf(work.task?.tests ?? [], run.setting.place.directory)
+    const step = yield* check(run, { kind: "task", subject: work.task?.text, ...scope })
+    yield* run.save({ step })
+    if (step === undefined || step.green) return undefined
+    return `the check is still red, and these commits may be someone else's: ${describeCommits(others)}. Revert or mend them`
+  })
+
 /** Left in place, a task's failures would be laid at the door of every task after it. */
 const undo = (run: ActiveRun, work: Work): Act<Outcome | undefined> =>
   Effect.gen(function* () {
     const decision = work.task && decisionOn(work.task, run.position.decisions)
     const span = work.spans.at(-1)
-    if (span !== undefined) {
-      yield* run.setting.checkout.undo(span, `Undo: ${work.task?.text}`, `${decision?.reason}\n\n${trailer(run)}`)
+    const trouble = span && (yield* undoLastSpan(run, work, span, decision?.reason ?? ""))
+    if (span !== undefined && trouble === undefined) {
       yield* run.save({ work: { ...work, spans: work.spans.slice(0, -1) } })
       return undefined
     }
-    yield* reopen(run, work)
-    yield* run.save({ work: undefined })
-    return decision?.kind === "defer" ? "deferred" : "jumped"
+    const notes = yield* reopen(run, work)
+    yield* run.save({ work: undefined, boxes: undefined, notes })
+    if (trouble === undefined) return decision?.kind === "defer" ? "deferred" : "jumped"
+    return yield* new Halt({ reason: `The task "${work.task?.text}" was given up, but ${trouble}, and start again.` })
   })
 
 const close = (run: ActiveRun, { kind, task, session }: Work): Act<Outcome> =>
   Effect.gen(function* () {
     const { place, checkout } = run.setting
     if (task === undefined) {
-      yield* run.save({ work: undefined, ...(kind === "stage" && { stage: undefined }) })
+      yield* run.save({ work: undefined, boxes: undefined, ...(kind === "stage" && { stage: undefined }) })
       return "done"
     }
     const ticked = yield* setBox(place.file, task, true)
-    yield* checkout.commitPlan(`Tick: ${task.text}`, trailer(run))
+    yield* checkout.commitPlan(`Tick: ${task.text}`, runTrailer(run.setting.id))
     const progress = progressOf((yield* readPlan(place.file)).tasks)
-    yield* run.save({ work: undefined, stage: task.stage, lastSession: session, progress })
+    yield* run.save({ work: undefined, boxes: undefined, stage: task.stage, lastSession: session, progress })
     return ticked ? "done" : "gone"
   })
 

@@ -1,0 +1,78 @@
+// Watches for what a session can do beside its task: tick other boxes, drop tasks, or delete the user's ignored files.
+// What can be put right is put right. All of it is noted, and a run that ends as `done` gives its notes as its reason.
+import * as Effect from "effect/Effect"
+import { readPlan, setBoxes } from "../plan/file.js"
+import { among, keyOf, sameKey } from "../plan/order.js"
+import type { Task } from "../plan/parse.js"
+import { boxlessItems } from "../plan/unread.js"
+import type { Boxes, Cursor } from "../record/cursor.js"
+import type { TaskKey } from "../record/views.js"
+import { clip, listed } from "../text.js"
+import type { Act, ActiveRun } from "./ActiveRun.js"
+
+const maxNotes = 50
+
+const note = (what: string, items: ReadonlyArray<string>): ReadonlyArray<string> =>
+  items.length === 0 ? [] : [`${what}: ${listed(items)}.`]
+
+const quoted = ({ text }: { readonly text: string }): string => `"${clip(text, 80)}"`
+
+const withNotes = ({ notes = [] }: Cursor, more: ReadonlyArray<string>): ReadonlyArray<string> =>
+  [...new Set([...notes, ...more])].slice(0, maxNotes)
+
+const deletedFiles = (run: ActiveRun): Act<ReadonlyArray<string>> =>
+  Effect.map(run.setting.checkout.rememberIgnored(), (paths) => note("These ignored files were deleted", paths))
+
+export const boxesOf = (tasks: ReadonlyArray<Task>): Boxes => ({
+  open: tasks.filter(({ done }) => !done).map(keyOf),
+  ticked: tasks.filter(({ done }) => done).map(keyOf)
+})
+
+/** Takes stock before a piece of work. The caller stores the result with that work. */
+export const takeStock = (run: ActiveRun): Act<Pick<Cursor, "boxes" | "notes">> =>
+  Effect.gen(function* () {
+    const notes = withNotes(run.cursor, yield* deletedFiles(run))
+    return { notes, boxes: boxesOf((yield* readPlan(run.setting.place.file)).tasks) }
+  })
+
+/** The ticks that no check stands behind. A new ticked item is one only if it may be an open task, reworded. */
+const falseTicks = (tasks: ReadonlyArray<Task>, boxes: Boxes, reworded: boolean): ReadonlyArray<Task> => {
+  const [wasOpen, wasTicked] = [among(boxes.open), among(boxes.ticked)]
+  return tasks.filter((task) => task.done && (wasOpen(task) || (reworded && !wasTicked(task))))
+}
+
+/**
+ * Clears the boxes that were ticked since the work began, so that their tasks still get a session. An agent may reword
+ * and tick its own task, as long as that work is `goingOn` to its check. It gives the notes as they are then.
+ */
+export const clearFalseTicks = (run: ActiveRun, { goingOn }: { readonly goingOn: boolean }): Act<Cursor["notes"]> =>
+  Effect.gen(function* () {
+    const { boxes, work, notes } = run.cursor
+    const { file } = run.setting.place
+    if (boxes === undefined || work?.next === "close") return notes
+    const { tasks } = yield* readPlan(file)
+    const isPresent = among(tasks)
+    const isOther = (task: TaskKey): boolean => !sameKey(task, work?.task)
+    const missing = boxes.open.filter((task) => !isPresent(task))
+    const ticks = falseTicks(tasks, boxes, goingOn ? missing.some(isOther) : missing.length > 0)
+    if (ticks.length > 0) yield* setBoxes(file, ticks, false)
+    return withNotes(run.cursor, [
+      ...note("These were ticked before their turn, and were opened again", ticks.filter(isOther).map(quoted)),
+      ...note("These were removed or reworded while a session worked", missing.filter(isOther).map(quoted))
+    ])
+  })
+
+/** What a person should know of a run that got through its plan, if anything. */
+export const closingNotes = (run: ActiveRun): Act<string | undefined> =>
+  Effect.gen(function* () {
+    const { checkout, place } = run.setting
+    const boxless = boxlessItems((yield* readPlan(place.file)).text).map((item) => `line ${item.line} ${quoted(item)}`)
+    const { unignored, submodules } = yield* checkout.leftOut()
+    const notes = [
+      ...withNotes(run.cursor, yield* deletedFiles(run)),
+      ...note("These are no longer ignored, and were kept out of the commits", unignored),
+      ...note("These submodules have changes that are not committed", submodules),
+      ...note("These items have no box, and were not run", boxless)
+    ]
+    return notes.length === 0 ? undefined : notes.join(" ")
+  })
