@@ -1,35 +1,39 @@
 import * as Command from "@effect/cli/Command"
 import { loop } from "../loop/command.js"
+import { listing } from "../parsing/Grammar.js"
 import { approve, cancel, deny, interrupt, pause, resume } from "./control.js"
 import { backup, compact, deleteSession, exportSessions, fork, importSessions, request, verify } from "./data.js"
 import { list, log, show } from "./read.js"
 import { demo, run, send, serve, worker } from "./work.js"
 
+const subcommands = [
+  demo,
+  run,
+  send,
+  worker,
+  serve,
+  loop,
+  list,
+  show,
+  log,
+  interrupt,
+  pause,
+  resume,
+  cancel,
+  approve,
+  deny,
+  fork,
+  compact,
+  request,
+  exportSessions,
+  importSessions,
+  verify,
+  backup,
+  deleteSession
+] as const
+
 export const rewake = Command.make("rewake").pipe(
   Command.withDescription("Runs LLM agent sessions that survive their process."),
-  Command.withSubcommands([
-    demo,
-    run,
-    send,
-    worker,
-    serve,
-    loop,
-    list,
-    show,
-    log,
-    interrupt,
-    pause,
-    resume,
-    cancel,
-    approve,
-    deny,
-    fork,
-    compact,
-    request,
-    exportSessions,
-    importSessions,
-    verify,
-    backup,
-    deleteSession
-  ])
+  Command.withSubcommands(subcommands),
+  listing(subcommands)
 )

@@ -2,6 +2,7 @@ import * as Command from "@effect/cli/Command"
 import { argument, optionalArgument } from "../commands/arguments.js"
 import { lazily } from "../commands/lazily.js"
 import { integerFlag, sharedFlags, switchFlag, textFlag } from "../flags.js"
+import { listing } from "../parsing/Grammar.js"
 
 const start = Command.make(
   "start",
@@ -53,15 +54,18 @@ const forget = Command.make(
   lazily(load, (module) => module.forget)
 ).pipe(Command.withDescription("Release a plan from its branch, its decisions and its unfinished work."))
 
+const subcommands = [
+  start,
+  onRun("status", "Show a run and its checks."),
+  list,
+  onRun("pause", "Hold a running run."),
+  onRun("resume", "Let a paused run go on."),
+  onRun("stop", "End a run. The next start goes on from there."),
+  forget
+] as const
+
 export const loop = Command.make("loop").pipe(
   Command.withDescription("Work through a Markdown plan unattended."),
-  Command.withSubcommands([
-    start,
-    onRun("status", "Show a run and its checks."),
-    list,
-    onRun("pause", "Hold a running run."),
-    onRun("resume", "Let a paused run go on."),
-    onRun("stop", "End a run. The next start goes on from there."),
-    forget
-  ])
+  Command.withSubcommands(subcommands),
+  listing(subcommands)
 )

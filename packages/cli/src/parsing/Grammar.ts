@@ -1,10 +1,10 @@
+// What each command takes, from the usage and the help that `@effect/cli` publishes for it.
 import { stripVTControlCharacters } from "node:util"
 import * as CliConfig from "@effect/cli/CliConfig"
 import * as Descriptor from "@effect/cli/CommandDescriptor"
 import * as HelpDoc from "@effect/cli/HelpDoc"
 import type { Usage } from "@effect/cli/Usage"
 import * as Option from "effect/Option"
-import * as Predicate from "effect/Predicate"
 
 /** A flag or an argument. */
 export interface Parameter {
@@ -45,11 +45,23 @@ const parametersOf = (usage: Usage, optional = false, repeated = false): Readonl
   }
 }
 
-// `getSubcommands` leaves out a subcommand's own subcommands.
-const childrenOf = (command: unknown): ReadonlyArray<Descriptor.Command<unknown>> => {
-  if (Predicate.hasProperty(command, "command")) return childrenOf(command.command)
-  return Predicate.hasProperty(command, "children") && Array.isArray(command.children) ? command.children : []
+// The library's `getSubcommands` leaves out a subcommand's own subcommands, so they are noted as they are declared.
+const declared = new WeakMap<Descriptor.Command<unknown>, ReadonlyArray<Descriptor.Command<unknown>>>()
+
+interface Described {
+  readonly descriptor: Descriptor.Command<unknown>
 }
+
+/** Notes a group's `subcommands` for `grammarOf`. It goes last in the pipe, after `Command.withSubcommands`. */
+export const listing =
+  (subcommands: ReadonlyArray<Described>) =>
+  <Group extends Described>(group: Group): Group => {
+    declared.set(
+      group.descriptor,
+      subcommands.map(({ descriptor }) => descriptor)
+    )
+    return group
+  }
 
 const isFlag = ({ names }: Parameter): boolean => names.some((name) => name.startsWith("-"))
 
@@ -59,7 +71,7 @@ export const grammarOf = (command: Descriptor.Command<unknown>): Grammar => {
     name: self?.names[0] ?? "",
     flags: parameters.filter(isFlag),
     arguments: parameters.filter((parameter) => !isFlag(parameter)),
-    subcommands: childrenOf(command).map(grammarOf),
+    subcommands: (declared.get(command) ?? []).map(grammarOf),
     help: () => Descriptor.getHelp(command, cliConfig)
   }
 }

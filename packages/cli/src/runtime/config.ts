@@ -8,9 +8,10 @@ import * as ParseResult from "effect/ParseResult"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import type { Agent, Database, Extension, Model } from "rewake"
+import { decodeText } from "#shared/text"
 import { Failure, messageOf } from "../Failure.js"
 import type { SharedFlags } from "../flags.js"
-import { brief, decodeText } from "../terminal/text.js"
+import { brief } from "../terminal/text.js"
 
 const defaultFiles = ["rewake.config.ts", "rewake.config.js", "rewake.config.mjs"]
 

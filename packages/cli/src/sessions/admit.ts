@@ -2,9 +2,9 @@ import { buffer } from "node:stream/consumers"
 import { SqlClient } from "@effect/sql/SqlClient"
 import * as Effect from "effect/Effect"
 import { type Prompt, type Session, type SessionError, Sessions } from "rewake"
+import { decodeText } from "#shared/text"
 import { Failure, messageOf, wrongUsage } from "../Failure.js"
 import { Output } from "../Output.js"
-import { decodeText } from "../terminal/text.js"
 
 /** The prompt as it was typed, or standard input for a dash. */
 export const readPrompt = (argument: string): Effect.Effect<string, Failure, Output> =>

@@ -79,7 +79,3 @@ export const quoted = (word: string): string => {
 /** Takes the passwords out of any URLs in `text`. */
 export const withoutPasswords = (text: string): string =>
   text.replace(/([?&](?:ssl)?password=)[^\s&]*/gi, "$1").replace(/(:\/\/[^\s:/]*):\S*@/g, "$1@")
-
-/** Text as an editor or a shell saved it: UTF-16 if it begins with that BOM, and else UTF-8. */
-export const decodeText = (bytes: Uint8Array): string =>
-  new TextDecoder(bytes[0] === 0xff ? "utf-16le" : bytes[0] === 0xfe ? "utf-16be" : "utf-8").decode(bytes)
