@@ -4,7 +4,7 @@ import { randomUUID } from "node:crypto"
 import { mkdtempSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
-import { Effect, Layer, Schema } from "effect"
+import { Effect, Layer, Logger, Schema } from "effect"
 import { Agent, ModelSettings, Sessions, Tool } from "rewake"
 import { Rewake } from "rewake/node"
 import { Providers } from "rewake/providers"
@@ -53,5 +53,11 @@ await Effect.gen(function* () {
     })
   ),
   Effect.ensuring(Effect.sync(() => rmSync(folder, { recursive: true, force: true }))),
+  Effect.provide(
+    Logger.replace(
+      Logger.defaultLogger,
+      Logger.make(({ message }) => console.error(`      ${message}`))
+    )
+  ),
   Effect.runPromise
 )

@@ -9,7 +9,7 @@ import { existsSync, readdirSync, readFileSync } from "node:fs"
 import { createServer } from "node:http"
 import { join } from "node:path"
 import { text as readText } from "node:stream/consumers"
-import { Effect } from "effect"
+import { Effect, Logger, LogLevel } from "effect"
 import { Agent, Sessions, Tool } from "rewake"
 import { Rewake } from "rewake/node"
 import { Providers } from "rewake/providers"
@@ -115,6 +115,8 @@ const runSession = (agent, baseUrl) =>
   }).pipe(
     Effect.provide(Rewake.layer({ database: ":memory:", agents: [agent] })),
     Effect.provide(Providers.layerWith({ baseUrl, apiKey: "no-real-key" })),
+    // Recordings outlive their models, so the warning that one is retired says nothing here.
+    Logger.withMinimumLogLevel(LogLevel.Error),
     Effect.runPromise
   )
 

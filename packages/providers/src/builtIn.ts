@@ -1,5 +1,10 @@
+/** The three prefixes that need no package of the user's. */
 import type { LanguageModelV3 } from "@ai-sdk/provider"
-import { fetchWith } from "./fetch.js"
+import { anthropicMender } from "./wire/anthropic.js"
+import { chatMender } from "./wire/chat.js"
+import { fetchWith } from "./wire/fetch.js"
+import type { MakeMender } from "./wire/Mender.js"
+import { responsesMender } from "./wire/responses.js"
 
 export interface Settings {
   readonly baseURL: string
@@ -10,6 +15,9 @@ export interface Settings {
 }
 
 export interface BuiltIn {
+  /** What the SDK's models give as their `provider`. */
+  readonly provider: string
+  readonly mender: MakeMender
   readonly keyVariable: string
   /** A provider without one is the user's own server, which may need no key. */
   readonly defaultUrl?: string
@@ -38,6 +46,8 @@ const once = (
 /** Each SDK takes a while to import, and most processes use one or none. */
 export const builtIn: Readonly<Record<string, BuiltIn>> = {
   anthropic: {
+    provider: "anthropic.messages",
+    mender: anthropicMender,
     keyVariable: "ANTHROPIC_API_KEY",
     defaultUrl: "https://api.anthropic.com/v1",
     load: once(async () => {
@@ -46,6 +56,8 @@ export const builtIn: Readonly<Record<string, BuiltIn>> = {
     })
   },
   openai: {
+    provider: "openai.responses",
+    mender: responsesMender,
     keyVariable: "OPENAI_API_KEY",
     defaultUrl: "https://api.openai.com/v1",
     load: once(async () => {
@@ -54,11 +66,18 @@ export const builtIn: Readonly<Record<string, BuiltIn>> = {
     })
   },
   compat: {
+    provider: "compat.chat",
+    mender: chatMender,
     keyVariable: "COMPAT_API_KEY",
     load: once(async () => {
       const { createOpenAICompatible } = await import("@ai-sdk/openai-compatible")
       return (settings, name) =>
-        createOpenAICompatible({ ...settings, name: "compat", includeUsage: true }).chatModel(name)
+        createOpenAICompatible({
+          ...settings,
+          name: "compat",
+          includeUsage: true,
+          supportsStructuredOutputs: true
+        }).chatModel(name)
     })
   }
 }

@@ -1,6 +1,7 @@
-import * as Either from "effect/Either"
+/** Turns whatever a provider or an SDK threw into a `ModelError`, whose kind decides what the session does next. */
 import * as Predicate from "effect/Predicate"
 import { ModelError } from "rewake"
+import { field, listOf, objectOf, parseJson, stringOf } from "./json.js"
 import { redact, type Secrets } from "./redact.js"
 
 type Headers = Readonly<Record<string, unknown>>
@@ -12,12 +13,13 @@ interface Failure {
   readonly codes: string
   readonly status: number | undefined
   readonly headers: Headers
+  /** Google's `RetryInfo.retryDelay`, such as `34s`. */
+  readonly retryDelay: string
 }
 
-export const tooLarge = (): ModelError =>
-  new ModelError({ kind: "invalid-request", detail: "The model's response is over the limit of 32 MiB." })
+export const invalidRequest = (detail: string): ModelError => new ModelError({ kind: "invalid-request", detail })
 
-const field = (value: unknown, key: string): unknown => (Predicate.hasProperty(value, key) ? value[key] : undefined)
+export const tooLarge = (): ModelError => invalidRequest("The model's response is over the limit of 32 MiB.")
 
 const causesOf = (error: unknown, depth = 0): ReadonlyArray<unknown> =>
   error === undefined || depth > 5 ? [] : [error, ...causesOf(field(error, "cause"), depth + 1)]
@@ -32,54 +34,70 @@ const statusOfName = (name: string): number | undefined => {
 
 const isErrorStatus = (value: unknown): value is number => typeof value === "number" && value >= 300 && value < 600
 
+/** Google wraps an error in a list. Where a Responses stream opens with a failure, the error lies in that event's response. */
+const unwrap = (body: unknown): unknown =>
+  Array.isArray(body) ? body[0] : field(body, "type") === "response.failed" ? field(body, "response") : body
+
+/** A gateway's own error, and then those of the providers behind it, which it passes on as text. */
+const errorsIn = (body: unknown, depth = 0): ReadonlyArray<unknown> => {
+  if (body === undefined || body === null || depth > 3) return []
+  const error = field(body, "error") ?? body
+  const upstream = field(field(error, "metadata"), "raw")
+  const nested = parseJson(field(error, "message"))
+  if (Predicate.isObject(nested)) return errorsIn(unwrap(nested), depth + 1)
+  return [error, ...errorsIn(unwrap(parseJson(upstream) ?? upstream), depth + 1)]
+}
+
+const wordsOf = (error: unknown): string =>
+  [field(error, "message"), field(error, "detail"), error].map(stringOf).find((words) => words.trim() !== "") ?? ""
+
 const describe = (error: unknown): Failure => {
   const text = field(error, "responseBody")
-  const parsed: unknown =
-    typeof text === "string" ? Either.getOrUndefined(Either.try(() => JSON.parse(text))) : undefined
-  // Where a Responses stream opens with a failure, the body is that event, and the error lies in its response.
-  const isFailedEvent = field(parsed, "type") === "response.failed"
-  const body: unknown = Array.isArray(parsed) ? parsed[0] : isFailedEvent ? field(parsed, "response") : parsed
-  const layers = [field(body, "error"), body, error]
-  const strings = (key: string): Array<string> => layers.map((layer) => field(layer, key)).filter(Predicate.isString)
-  const message = [
-    field(field(body, "error"), "message"),
-    field(body, "error"),
-    field(body, "message"),
-    text,
-    field(error, "message"),
-    error
-  ]
-    .filter(Predicate.isString)
+  const body = unwrap(parseJson(text))
+  const errors = errorsIn(body ?? (text === undefined ? error : undefined))
+  const strings = (key: string): Array<string> => [...errors, body, error].map((layer) => stringOf(field(layer, key)))
+  const message = [errors.map(wordsOf).filter(Boolean).join(": "), field(body, "message"), text, wordsOf(error)]
+    .map(stringOf)
     .find((candidate) => candidate.trim() !== "")
   // The Anthropic SDK gives the status 500 to any error that opens a stream, and the bare error as the body.
   const name = `${field(body ?? error, "type")} ${field(body ?? error, "code")}`
-  const stated = [field(error, "statusCode"), field(error, "code")].find(isErrorStatus)
+  const stated = [field(error, "statusCode"), Number(field(error, "code"))].find(isErrorStatus)
   const named = (stated ?? 500) === 500 ? statusOfName(name) : undefined
-  const headers = field(error, "responseHeaders")
+  const details = errors.flatMap((layer) => listOf(field(layer, "details")))
   return {
     message: message ?? "It gave no reason.",
     codes: [...strings("code"), ...strings("type")].join(" "),
     status: named ?? stated,
-    headers: Predicate.isRecord(headers) ? headers : {}
+    headers: objectOf(field(error, "responseHeaders")),
+    retryDelay: stringOf(details.map((detail) => field(detail, "retryDelay")).find(Predicate.isString))
   }
 }
 
 const overflow = new RegExp(
   [
-    "context[_ ]length[_ ]exceeded",
+    "context[_ ](length|window)[_ ]exceeded",
     "(prompt|input) (is )?too long",
     "maximum (context|prompt|model) length",
     "exceeds?\\w* .{0,40}context[_ ](window|length|size|limit)",
     "(longer|greater) than .{0,30}context (window|length)",
     "context (window|length|size) .{0,20}exceed",
-    "input token count .{0,30}exceeds",
+    "(input|prompt) (token count|tokens|length) .{0,30}exceed",
+    "prompt exceeds max",
+    "range of input length should be",
+    "configured context size",
+    "too many (input|prompt) tokens",
+    "`inputs` (tokens .{0,40})?must (be <=|have less than)",
     "reduce the length of the (messages|prompt)",
     "exceeded model token limit"
   ].join("|"),
   "i"
 )
 
-const quota = /insufficient[_ ](quota|balance|credits)|billing_(error|hard_limit)|credit balance is too low/i
+const quota =
+  /insufficient[_ ](quota|balance|credits|funds)|billing_(error|hard_limit|not_active)|credit balance is too low|exceeded_current_quota|arrearage|reached your specified .{0,20}usage limits|budget has been exceeded/i
+
+/** Google and xAI answer a wrong key with 400. */
+const wrongKey = /API key (not valid|expired)|incorrect API key/i
 
 const kindOf = ({ message, codes, status, headers }: Failure): ModelError["kind"] => {
   const words = `${codes} ${message}`
@@ -88,10 +106,29 @@ const kindOf = ({ message, codes, status, headers }: Failure): ModelError["kind"
   const byDefault = status === undefined || status >= 500 || [408, 409, 429].includes(status)
   const advice = headers["x-should-retry"]
   if (advice === "true" || (advice !== "false" && byDefault)) return status === 429 ? "rate-limit" : "transient"
-  return status === 401 || status === 403 ? "auth" : "invalid-request"
+  return status === 401 || status === 403 || wrongKey.test(words) ? "auth" : "invalid-request"
 }
 
-const retryAfterOf = (headers: Headers, now: number): number | undefined => {
+const unitMillis: Readonly<Record<string, number>> = {
+  ms: 1,
+  s: 1000,
+  second: 1000,
+  m: 60_000,
+  minute: 60_000,
+  h: 3_600_000
+}
+
+/** A wait in words: `try again in 1m2.5s`, `retry after 20 seconds`. */
+const waitIn = (words: string): number | undefined => {
+  const span = /(?:try again|retry) (?:in|after) ((?:\d+(?:\.\d+)? ?(?:ms|seconds?|minutes?|[smh])){1,3})\b/i.exec(
+    words
+  )?.[1]
+  if (span === undefined) return undefined
+  const amounts = Array.from(span.toLowerCase().matchAll(/([\d.]+) ?(ms|second|minute|[smh])/g))
+  return Math.ceil(amounts.reduce((sum, [, amount, unit = ""]) => sum + Number(amount) * (unitMillis[unit] ?? 0), 0))
+}
+
+const waitInHeaders = (headers: Headers, now: number): number | undefined => {
   const [milliseconds, after] = [String(headers["retry-after-ms"]), String(headers["retry-after"])]
   const isNumber = (text: string): boolean => /^\d{1,12}(\.\d+)?$/.test(text.trim())
   if (isNumber(milliseconds)) return Math.ceil(Number(milliseconds))
@@ -119,8 +156,10 @@ const localKinds: Readonly<Record<string, ModelError["kind"]>> = {
 
 /** Keeps only one clean line of a provider's error: the whole of it holds the request and its key. */
 export const classify = (error: unknown, secrets: Secrets, now: number): ModelError => {
-  if (error instanceof ModelError) return error
   const causes = causesOf(error)
+  // An SDK wraps what the response's body throws.
+  const own = causes.find((cause) => cause instanceof ModelError)
+  if (own !== undefined) return own
   if (causes.some((cause) => field(cause, "type") === "max-buffer-size-exceeded")) return tooLarge()
   const failure = describe(error)
   const { status } = failure
@@ -137,7 +176,7 @@ export const classify = (error: unknown, secrets: Secrets, now: number): ModelEr
     .trim()
     .slice(0, 1000)
     .toWellFormed()
-  const retryAfterMs = retryAfterOf(failure.headers, now)
+  const retryAfterMs = waitInHeaders(failure.headers, now) ?? waitIn(`retry in ${failure.retryDelay}`) ?? waitIn(line)
   return new ModelError({
     kind,
     detail: `${leadOf(kind, status)}: ${line}`,

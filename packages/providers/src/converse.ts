@@ -1,58 +1,97 @@
-import type { LanguageModelV3CallOptions } from "@ai-sdk/provider"
+/**
+ * One model call: shape the request, send it, and gather the response. A refusal that names its cause would come again
+ * at every later step, so the request goes again in another form, and the form that was taken is remembered.
+ */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import type { AssistantPart, ModelCall, ModelError, ModelRequest, ModelResponse } from "rewake"
+import * as Either from "effect/Either"
+import type { ModelCall, ModelError, ModelRequest, ModelResponse } from "rewake"
 import { classify } from "./classify.js"
-import { ResponseBuilder } from "./ResponseBuilder.js"
+import type { Profile } from "./facts/catalog.js"
+import { addLesson, type Lesson, lessonsIn } from "./facts/lessons.js"
 import type { Secrets } from "./redact.js"
-import { type Allowance, everything, shape, type Target } from "./shaping/shape.js"
+import { ResponseBuilder } from "./response/ResponseBuilder.js"
+import { addUsage } from "./response/usage.js"
+import { type Omissions, omissionsFor } from "./shaping/omissions.js"
+import { type Shaped, shape } from "./shaping/shape.js"
 
-export interface Endpoint extends Target {
+export interface Endpoint {
+  readonly profile: Profile
   readonly secrets: Secrets
   /** Sends the request, and adds each part of the stream to the response. */
-  readonly send: (options: LanguageModelV3CallOptions, response: ResponseBuilder) => Effect.Effect<void, unknown>
+  readonly send: (shaped: Shaped, response: ResponseBuilder) => Effect.Effect<void, unknown>
 }
 
-/**
- * A provider may refuse reasoning or media for reasons that can't be seen from here: a new key, a damaged image, a
- * gateway's own limit. It would do so at every later step too, so the request goes again with less.
- */
-const lessThan = (carried: Allowance, { kind, status, detail }: ModelError): Partial<Allowance> | undefined => {
-  if (status === undefined) return undefined
-  const blames = (subject: RegExp): boolean => kind === "invalid-request" && subject.test(detail)
-  if ((carried.reasoning || carried.emptyReasoning) && blames(/signature|thinking|reasoning|encrypted/i)) {
-    return carried.reasoning ? { reasoning: false } : { emptyReasoning: false }
-  }
-  if (carried.media > 0 && (status === 413 || blames(/image|vision|multimodal|\b(pdf|document|file|media)/i))) {
-    return { media: Math.floor(carried.media / 2) }
-  }
-  return undefined
+/** One form of a request: what is believed of the model, and what is left out of this session's history. */
+interface Form {
+  readonly lesson: Lesson
+  readonly omissions: Omissions
 }
 
-// Empty text goes only after the marking, since the provider may have bound its reasoning to it.
-const isWorthKeeping = (part: AssistantPart): boolean => part.type !== "text" || part.text !== ""
+/** How often one call goes on after Anthropic has paused it in a long run of its own tools. */
+const maxPauses = 10
 
-/** One model call. */
-export const converse = (
+const formsAfter = (form: Form, shaped: Shaped, error: ModelError): ReadonlyArray<Form> => {
+  // llama.cpp reports what a chat template refuses with the status 500.
+  const lessons = error.kind === "invalid-request" || error.kind === "transient" ? lessonsIn(error.detail) : []
+  return [
+    ...lessons.map((lesson) => ({ ...form, lesson: addLesson(form.lesson, lesson) })),
+    ...omissionsFor(error, shaped.mediaCount).map((more) => ({ ...form, omissions: { ...form.omissions, ...more } }))
+  ]
+}
+
+const remember = (model: string, profile: Profile, lesson: Lesson): Effect.Effect<void> => {
+  const before = JSON.stringify(profile.learned)
+  profile.learned = addLesson(profile.learned, lesson)
+  const after = JSON.stringify(profile.learned)
+  return after === before
+    ? Effect.void
+    : Effect.logWarning(
+        `${model} refused a request, and took it with ${after}. State that in \`models\` to spare the refusal.`
+      )
+}
+
+/** Sends a request until one of its forms is taken. No form is sent twice. */
+const negotiate = Effect.fnUntraced(function* (
   request: ModelRequest,
   call: ModelCall,
-  endpoint: Endpoint,
-  allowance: Allowance = everything
-): Effect.Effect<ModelResponse, ModelError> =>
-  Effect.suspend(() => {
-    const { options, carries, mark } = shape(request, call.purpose, endpoint, allowance)
-    const builder = new ResponseBuilder(call.onDelta)
-    return endpoint.send(options, builder).pipe(
-      Effect.tryMap({ try: () => builder.build(endpoint.facts.prices), catch: (error) => error }),
-      Effect.matchEffect({
-        onSuccess: (response) =>
-          Effect.succeed({ ...response, content: mark(response.content).filter(isWorthKeeping) }),
-        onFailure: (thrown) =>
-          Effect.flatMap(Clock.currentTimeMillis, (now) => {
-            const error = classify(thrown, endpoint.secrets, now)
-            const less = builder.isEmpty ? lessThan(carries, error) : undefined
-            return less ? converse(request, call, endpoint, { ...allowance, ...less }) : Effect.fail(error)
-          })
-      })
+  { profile, secrets, send }: Endpoint,
+  isResumed: boolean
+) {
+  const shapeAs = ({ lesson, omissions }: Form): Shaped =>
+    shape(request, { purpose: call.purpose, facts: addLesson(profile.facts, lesson), omissions, isResumed })
+  const first: Form = { lesson: profile.learned, omissions: {} }
+  const refused = new Set<string>()
+  let form = first
+  for (;;) {
+    const shaped = yield* Effect.try({ try: () => shapeAs(form), catch: (error) => classify(error, secrets, 0) })
+    const builder = new ResponseBuilder(call)
+    const outcome = yield* send(shaped, builder).pipe(
+      Effect.tryMap({ try: () => builder.build(profile.facts.costOf), catch: (error) => error }),
+      Effect.either
     )
-  })
+    if (Either.isRight(outcome)) {
+      if (form.lesson !== first.lesson) yield* remember(request.model, profile, form.lesson)
+      const response: ModelResponse = { ...outcome.right, content: shaped.mark(outcome.right.content) }
+      return { response, isPaused: builder.isPaused }
+    }
+    const error = classify(outcome.left, secrets, yield* Clock.currentTimeMillis)
+    const candidates = builder.isEmpty ? formsAfter(form, shaped, error) : []
+    if (candidates.length > 0) refused.add(shaped.digest())
+    const next = candidates.find((candidate) => !refused.has(shapeAs(candidate).digest()))
+    if (next === undefined) return yield* error
+    form = next
+  }
+})
+
+export const converse = Effect.fnUntraced(function* (request: ModelRequest, call: ModelCall, endpoint: Endpoint) {
+  let { response, isPaused } = yield* negotiate(request, call, endpoint, false)
+  for (let pauses = 0; isPaused && pauses < maxPauses; pauses++) {
+    const messages = [...request.messages, { role: "assistant", content: response.content } as const]
+    const rest = yield* negotiate({ ...request, messages }, call, endpoint, true)
+    const usage = addUsage(response.usage, rest.response.usage)
+    response = { ...rest.response, content: [...response.content, ...rest.response.content], ...(usage && { usage }) }
+    isPaused = rest.isPaused
+  }
+  return isPaused ? ({ ...response, stopReason: "max-tokens" } satisfies ModelResponse) : response
+})

@@ -1,3 +1,4 @@
+/** Takes keys, logins and addresses out of a provider's words before they are stored. */
 /** Values that must not be in an error: keys, credentials and addresses. */
 export type Secrets = ReadonlyArray<string>
 

@@ -1,4 +1,4 @@
-import { Effect, Layer } from "effect"
+import { Effect, Layer, Logger } from "effect"
 import { Model } from "rewake"
 import { Providers } from "rewake/providers"
 import { StrictServer } from "rewake/testing"
@@ -33,13 +33,19 @@ export const inTurn =
 export const caller = (layer) =>
   Effect.gen(function* () {
     const model = yield* Effect.provide(Model, yield* Layer.build(layer))
-    const deltas = []
-    const ask = (name, messages = [user("Hi")], { sessionId = "s", purpose = "step", ...request } = {}) =>
-      model.call(
-        { model: name, system: "Be brief.", settings: {}, tools: [read], messages, ...request },
-        { sessionId, purpose, onDelta: (delta) => deltas.push(delta) }
-      )
-    return { ask, deltas, info: model.info }
+    const [deltas, warnings, signs] = [[], [], { ofThinking: 0 }]
+    const logger = Logger.replace(
+      Logger.defaultLogger,
+      Logger.make(({ message }) => warnings.push(String(message)))
+    )
+    const ask = (name, messages = [user("Hi")], { sessionId = "s", purpose = "step", metadata, ...request } = {}) =>
+      model
+        .call(
+          { model: name, system: "Be brief.", settings: {}, tools: [read], messages, ...request },
+          { sessionId, purpose, metadata, onDelta: (delta) => deltas.push(delta), onThinking: () => signs.ofThinking++ }
+        )
+        .pipe(Effect.provide(logger))
+    return { ask, deltas, warnings, signs, info: model.info }
   })
 
 /** A strict server, and the real adapter pointed at it. */

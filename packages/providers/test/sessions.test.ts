@@ -2,7 +2,7 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { describe, expect, it, vi } from "@effect/vitest"
-import { Chunk, Effect, Layer, Stream, TestClock } from "effect"
+import { Chunk, Effect, Layer, Logger, LogLevel, Stream, TestClock } from "effect"
 import { Agent, Model, Sessions, Tool } from "rewake"
 import { Rewake } from "rewake/node"
 import { claude, deepseek, gpt, image, inTurn, key, models, serve } from "./fixtures.js"
@@ -32,13 +32,15 @@ const setUp = (model, script, { output = "Read.", ...options } = {}) =>
     const watched = Layer.succeed(Model, {
       ...adapter,
       call: (request, call) =>
-        adapter.call(request, {
-          ...call,
-          onDelta: (delta) => {
-            call.onDelta(delta)
-            deltas.push(delta)
-          }
-        })
+        adapter
+          .call(request, {
+            ...call,
+            onDelta: (delta) => {
+              call.onDelta(delta)
+              deltas.push(delta)
+            }
+          })
+          .pipe(Logger.withMinimumLogLevel(LogLevel.Error))
     })
     const open = Effect.gen(function* () {
       const context = yield* Layer.build(

@@ -41,8 +41,9 @@ const mendAlone = (message: Message, model: ModelInfo): Message => {
       return { ...message, content: safeContent(message.content, model) }
     case "assistant": {
       const parts = message.content.flatMap(safeAssistantPart)
-      // Providers refuse reasoning that leads to nothing.
-      return { ...message, content: parts.slice(0, parts.findLastIndex(({ type }) => type !== "reasoning") + 1) }
+      // Providers refuse reasoning that leads to nothing. A tool that the provider ran stands on its own.
+      const last = parts.findLastIndex((part) => part.type !== "reasoning" || part.providerTool !== undefined)
+      return { ...message, content: parts.slice(0, last + 1) }
     }
     case "tool":
       return {

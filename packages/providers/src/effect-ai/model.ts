@@ -1,3 +1,4 @@
+/** `Model` over a `LanguageModel` of `@effect/ai`, with the shaping of `rewake/providers`. */
 import type * as Sdk from "@ai-sdk/provider"
 import * as AiError from "@effect/ai/AiError"
 import { LanguageModel } from "@effect/ai/LanguageModel"
@@ -11,8 +12,8 @@ import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { Model, ModelError } from "rewake"
-import { factsOf, infoOf } from "../catalog.js"
 import { converse, type Endpoint } from "../converse.js"
+import { infoOf, makeCatalog } from "../facts/catalog.js"
 import type { ModelFacts } from "../options.js"
 import { redact } from "../redact.js"
 
@@ -133,29 +134,37 @@ const failureOf = (error: unknown): unknown => {
 
 const sendWith =
   (languageModel: LanguageModel["Type"]): Endpoint["send"] =>
-  ({ prompt, tools = [] }, response) => {
+  ({ options: { prompt, tools = [], toolChoice: choice } }, response) => {
     const offered = tools.filter((tool) => tool.type === "function").map((tool) => [tool.name, offer(tool)] as const)
     const toolkit = { tools: Object.fromEntries(offered), handle: () => Effect.dieMessage("Rewake runs the tools.") }
-    return languageModel.streamText({ prompt: promptOf(prompt), toolkit, disableToolCallResolution: true }).pipe(
-      Stream.runForEachChunk((chunk) =>
-        Effect.try({
-          try: () => {
-            for (const part of Array.from(chunk, streamPart).filter(Predicate.isNotUndefined)) response.add(part)
-          },
-          catch: (error) => error
-        })
-      ),
-      Effect.mapError(failureOf)
-    )
+    const toolChoice = choice?.type === "tool" ? { tool: choice.toolName } : choice?.type
+    return languageModel
+      .streamText({ prompt: promptOf(prompt), toolkit, toolChoice, disableToolCallResolution: true })
+      .pipe(
+        Stream.runForEachChunk((chunk) =>
+          Effect.try({
+            try: () => {
+              response.heard()
+              for (const part of Array.from(chunk, streamPart).filter(Predicate.isNotUndefined)) response.add(part)
+            },
+            catch: (error) => error
+          })
+        ),
+        Effect.mapError(failureOf)
+      )
   }
 
 export const layerWith = (stated: ModelFacts): Layer.Layer<Model, never, LanguageModel> =>
   Layer.effect(
     Model,
     Effect.map(LanguageModel, (languageModel) => {
-      const facts = factsOf("", { "": stated })
-      const endpoint = { dialect: "other", facts, secrets: [], send: sendWith(languageModel) } as const
-      return Model.of({ info: () => infoOf(facts), call: (request, call) => converse(request, call, endpoint) })
+      const catalog = makeCatalog({ "*": stated })
+      const send = sendWith(languageModel)
+      const profileOf = (label: string) => catalog({ model: label, name: label, provider: "effect-ai", address: "" })
+      return Model.of({
+        info: (label) => infoOf(profileOf(label).facts),
+        call: (request, call) => converse(request, call, { profile: profileOf(request.model), secrets: [], send })
+      })
     })
   )
 

@@ -1,3 +1,4 @@
+/** Tells whether all that came before a signed thought is unchanged. */
 import { createHash, type Hash } from "node:crypto"
 import type { AssistantPart, Content, Message, ToolResultPart } from "rewake"
 import { noteOf } from "./origin.js"
@@ -14,7 +15,7 @@ const essence = (part: Part): unknown => {
     case "file":
       return [part.mediaType, part.data, part.name]
     case "reasoning":
-      return [part.text, noteOf(part, "signature"), noteOf(part, "redactedData")]
+      return part.providerTool?.id ?? [part.text, noteOf(part, "signature"), noteOf(part, "redactedData")]
     case "tool-call":
       return [part.id, part.name, part.input]
     case "tool-result":

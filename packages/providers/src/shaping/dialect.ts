@@ -1,10 +1,10 @@
-import type { LanguageModelV3 } from "@ai-sdk/provider"
-
 /** Whose rules a request follows. `other` gets the strictest of them, and no provider's own fields. */
 export type Dialect = "anthropic" | "responses" | "chat" | "other"
 
-export const dialectOf = ({ provider }: LanguageModelV3): Dialect => {
+/** `provider` is an AI SDK model's, such as `azure.responses`. */
+export const dialectOf = (provider: string): Dialect => {
   if (provider.endsWith(".responses")) return "responses"
-  if (provider.endsWith(".chat")) return "chat"
-  return provider.includes("anthropic") ? "anthropic" : "other"
+  if (provider.includes("anthropic") && !provider.endsWith(".chat")) return "anthropic"
+  // `google.vertex.chat` speaks Google's own protocol.
+  return provider.endsWith(".chat") && provider !== "google.vertex.chat" ? "chat" : "other"
 }

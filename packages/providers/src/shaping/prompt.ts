@@ -1,11 +1,14 @@
+/** Writes shaped messages as the AI SDK's prompt. */
 import type * as Sdk from "@ai-sdk/provider"
 import type { AssistantPart, Content, Message, ToolResultPart } from "rewake"
+import type { Facts } from "../facts/catalog.js"
+import { chatAssistant } from "./chatFields.js"
 import type { Dialect } from "./dialect.js"
 import { isMedia } from "./media.js"
-import { metadataOf, noteOf } from "./origin.js"
+import { metadataOf } from "./origin.js"
+import { reasoningParts, type SdkAssistantPart } from "./providerWork.js"
 
 type SdkMessage = Sdk.LanguageModelV3Message
-type SdkAssistantPart = Sdk.LanguageModelV3TextPart | Sdk.LanguageModelV3ReasoningPart | Sdk.LanguageModelV3ToolCallPart
 type SdkResultPart = Extract<Sdk.LanguageModelV3ToolResultOutput, { type: "content" }>["value"][number]
 
 const filenameOf = (part: Content): string | undefined =>
@@ -16,18 +19,12 @@ const userPart = (part: Content): Sdk.LanguageModelV3TextPart | Sdk.LanguageMode
     ? { type: "file", mediaType: part.mediaType, data: part.data, filename: filenameOf(part) }
     : { type: "text", text: part.text }
 
-const assistantPart = (part: AssistantPart, dialect: Dialect): SdkAssistantPart => {
+const assistantParts = (part: AssistantPart): ReadonlyArray<SdkAssistantPart> => {
+  if (part.type === "reasoning") return reasoningParts(part)
   const providerOptions = metadataOf(part)
-  if (part.type !== "tool-call") return { type: part.type, text: part.text, providerOptions }
-  // The SDK gives Gemini's signature under the provider's name, and takes it back only under `google`.
-  const thoughtSignature = dialect === "chat" ? noteOf(part, "thoughtSignature") : undefined
-  return {
-    type: "tool-call",
-    toolCallId: part.id,
-    toolName: part.name,
-    input: part.input,
-    providerOptions: thoughtSignature ? { google: { thoughtSignature } } : providerOptions
-  }
+  if (part.type === "text") return [{ type: part.type, text: part.text, providerOptions }]
+  const input = part.provider?.wrapped ?? part.input
+  return [{ type: "tool-call", toolCallId: part.id, toolName: part.name, input, providerOptions }]
 }
 
 const resultPart = (part: Content): SdkResultPart => {
@@ -46,12 +43,14 @@ const outputOf = ({ content, isError }: ToolResultPart, dialect: Dialect): Sdk.L
   return { type: "error-text", value: dialect === "anthropic" || /^error\b/i.test(value) ? value : `Error: ${value}` }
 }
 
-export const sdkMessage = (message: Message, dialect: Dialect): SdkMessage => {
+export const sdkMessage = (message: Message, { dialect, quirks }: Facts): SdkMessage => {
   switch (message.role) {
     case "user":
       return { role: "user", content: message.content.map(userPart) }
-    case "assistant":
-      return { role: "assistant", content: message.content.map((part) => assistantPart(part, dialect)) }
+    case "assistant": {
+      const content = message.content.flatMap(assistantParts)
+      return dialect === "chat" ? chatAssistant(message.content, content, quirks) : { role: "assistant", content }
+    }
     case "tool":
       return {
         role: "tool",
@@ -65,23 +64,36 @@ export const sdkMessage = (message: Message, dialect: Dialect): SdkMessage => {
   }
 }
 
+const ephemeral = { type: "ephemeral" }
+
+/** Each SDK reads the marker under its own name, and passes over the others. */
+const cacheMarker: Sdk.SharedV3ProviderOptions = {
+  anthropic: { cacheControl: ephemeral },
+  bedrock: { cachePoint: { type: "default" } },
+  openaiCompatible: { cache_control: ephemeral }
+}
+
+const marked = (message: SdkMessage, dialect: Dialect): SdkMessage => {
+  const providerOptions = cacheMarker
+  if (dialect !== "chat" || message.role === "system" || message.role === "assistant")
+    return { ...message, providerOptions }
+  // The Chat Completions SDK reads a marker only from a part.
+  const markLast = <Part>(parts: ReadonlyArray<Part>): Array<Part> =>
+    parts.map((part, index) => (index === parts.length - 1 ? { ...part, providerOptions } : part))
+  return message.role === "user"
+    ? { ...message, content: markLast(message.content) }
+    : { ...message, content: markLast(message.content) }
+}
+
 /**
  * Marks the system prompt, the end of this request, and the end of the last one: Anthropic looks back only a few
  * blocks from a marker, and one step with many calls is longer than that.
  */
-export const withCacheMarkers = (prompt: ReadonlyArray<SdkMessage>): Array<SdkMessage> => {
+export const withCacheMarkers = (prompt: ReadonlyArray<SdkMessage>, dialect: Dialect): Array<SdkMessage> => {
   const lastAnswer = prompt.findLastIndex(({ role }) => role === "assistant")
   return prompt.map((message, index) =>
     message.role === "system" || index === lastAnswer - 1 || index === prompt.length - 1
-      ? { ...message, providerOptions: { anthropic: { cacheControl: { type: "ephemeral" } } } }
+      ? marked(message, dialect)
       : message
   )
 }
-
-/** DeepSeek demands `reasoning_content` on each message with calls, even on one that another model wrote. */
-export const withReasoningField = (message: SdkMessage): SdkMessage =>
-  message.role === "assistant" &&
-  message.content.some(({ type }) => type === "tool-call") &&
-  !message.content.some((part) => part.type === "reasoning" && part.text !== "")
-    ? { ...message, providerOptions: { openaiCompatible: { reasoning_content: "" } } }
-    : message

@@ -1,7 +1,9 @@
+/** Decides which of the stored reasoning goes back. Each protocol binds it to its surroundings in its own way. */
 import type { AssistantPart, Message } from "rewake"
 import type { Dialect } from "./dialect.js"
 import { Fingerprint } from "./Fingerprint.js"
 import { metadataOf, noteOf, withOrigin, withoutOrigin } from "./origin.js"
+import { isProviderWork, isThought } from "./providerWork.js"
 
 type Parts = ReadonlyArray<AssistantPart>
 
@@ -16,19 +18,16 @@ interface Context {
   readonly model: string
   /** The model, system prompt and tools, as they are sent. */
   readonly header: string
-  /** `false` sends no reasoning back. */
-  readonly reasoning: boolean
 }
 
 const mapAssistant = (messages: ReadonlyArray<Message>, map: (parts: Parts) => Parts): ReadonlyArray<Message> =>
   messages.map((message) => (message.role === "assistant" ? { ...message, content: map(message.content) } : message))
 
 /** Leaves out another model's reasoning, and its notes on the other parts. */
-const ownParts = (parts: Parts, { model, reasoning }: Context): Parts =>
+const ownParts = (parts: Parts, { model }: Context): Parts =>
   parts.flatMap((part) => {
-    const isOwn = part.provider?.model === model
-    if (part.type === "reasoning") return isOwn && reasoning ? [part] : []
-    return [isOwn ? part : withoutOrigin(part)]
+    if (part.provider?.model === model) return [part]
+    return part.type === "reasoning" ? [] : [withoutOrigin(part)]
   })
 
 const markModel = (parts: Parts, model: string): Parts =>
@@ -42,7 +41,7 @@ const replayBound = (
 ): Replay => {
   const fingerprint = new Fingerprint(context.header)
   const stillHolds = (part: AssistantPart): boolean => {
-    if (part.type === "reasoning" && !(isSigned(part) && part.provider?.prefix === fingerprint.value)) return false
+    if (isThought(part) && !(isSigned(part) && part.provider?.prefix === fingerprint.value)) return false
     fingerprint.add("assistant", part)
     return true
   }
@@ -55,7 +54,7 @@ const replayBound = (
     }),
     mark: (response) =>
       markModel(response, context.model).map((part) => {
-        const marked = part.type === "reasoning" ? withOrigin(part, { prefix: fingerprint.value }) : part
+        const marked = isThought(part) ? withOrigin(part, { prefix: fingerprint.value }) : part
         fingerprint.add("assistant", part)
         return marked
       })
@@ -69,9 +68,13 @@ const pairedOnly = (parts: Parts, sent: Set<unknown>): Parts => {
   const backwards: Array<AssistantPart> = []
   for (const part of parts.toReversed()) {
     const [item, next] = [itemOf(part), itemOf(backwards.at(-1))]
-    if (part.type === "reasoning") {
+    if (isThought(part)) {
+      const isWhole = part.provider?.item !== undefined || noteOf(part, "reasoningEncryptedContent") !== undefined
       if (next === undefined || part.provider?.next !== next) continue
-      if (next !== item && (sent.has(item) || noteOf(part, "reasoningEncryptedContent") === undefined)) continue
+      if (next !== item && (sent.has(item) || !isWhole)) continue
+      sent.add(item)
+    } else if (isProviderWork(part) && item !== undefined) {
+      if (sent.has(item)) continue
       sent.add(item)
     }
     backwards.push(part)
@@ -89,7 +92,7 @@ const replayItems = (messages: ReadonlyArray<Message>, context: Context): Replay
   // A hook may repeat a message, and the provider refuses a repeated item id.
   const sent = new Set<unknown>()
   const replay = (parts: Parts): Parts => {
-    const isOwn = (part: AssistantPart): boolean => context.reasoning && part.provider?.model === context.model
+    const isOwn = (part: AssistantPart): boolean => part.provider?.model === context.model
     const paired = pairedOnly(
       parts.filter((part) => part.type !== "reasoning" || isOwn(part)),
       sent
@@ -103,13 +106,13 @@ const replayItems = (messages: ReadonlyArray<Message>, context: Context): Replay
     mark: (response) =>
       markModel(response, context.model).map((part, index) => {
         const next = itemOf(response[index + 1])
-        return part.type === "reasoning" && typeof next === "string" ? withOrigin(part, { next }) : part
+        return isThought(part) && typeof next === "string" ? withOrigin(part, { next }) : part
       })
   }
 }
 
 const firstReasoningOnly = (parts: Parts): Parts => {
-  const first = parts.findIndex(({ type }) => type === "reasoning")
+  const first = parts.findIndex(isThought)
   return parts.filter(({ type }, index) => type !== "reasoning" || index === first)
 }
 
@@ -117,9 +120,9 @@ const firstReasoningOnly = (parts: Parts): Parts => {
 const replayChat = (messages: ReadonlyArray<Message>, context: Context): Replay => ({
   messages: mapAssistant(messages, (parts) => firstReasoningOnly(ownParts(parts, context))),
   mark: (response) => {
-    const thoughts = response.filter((part) => part.type === "reasoning")
+    const thoughts = response.filter((part) => part.type === "reasoning").filter(isThought)
     const whole = thoughts.slice(-1).map((last) => ({ ...last, text: thoughts.map(({ text }) => text).join("") }))
-    return markModel([...whole, ...response.filter((part) => part.type !== "reasoning")], context.model)
+    return markModel([...whole, ...response.filter((part) => !isThought(part))], context.model)
   }
 })
 

@@ -1,118 +1,138 @@
+/** Fits a request to its provider. Equal requests and facts give equal results, in any process. */
 import type { LanguageModelV3CallOptions, SharedV3ProviderOptions } from "@ai-sdk/provider"
-import { type Message, type ModelCall, type ModelRequest, safeMessages } from "rewake"
-import type { Facts } from "../catalog.js"
-import type { Dialect } from "./dialect.js"
-import { countMedia, fitMedia, withoutMedia } from "./media.js"
-import { sdkMessage, withCacheMarkers, withReasoningField } from "./prompt.js"
-import { type Replay, replayReasoning } from "./reasoning.js"
-import { shapeTools } from "./tools.js"
-import { mediaAfterResults, textBeforeCalls, toolsAsText, userAround } from "./turns.js"
+import { type AssistantPart, type Message, type ModelCall, type ModelRequest, safeMessages } from "rewake"
+import type { Facts } from "../facts/catalog.js"
+import { type AllQuirks, checkQuirks } from "../facts/quirks.js"
+import { countMedia, fitMedia } from "./media.js"
+import { applyOmissions, noteOmissions, type Omissions } from "./omissions.js"
+import { outputFormat } from "./output.js"
+import { sdkMessage, withCacheMarkers } from "./prompt.js"
+import { isProviderWork, withPairedWork } from "./providerWork.js"
+import { replayReasoning } from "./reasoning.js"
+import { chooseTool, offerTools } from "./tools.js"
+import {
+  alternating,
+  mediaAfterResults,
+  textBeforeCalls,
+  toolsAsText,
+  userAround,
+  withPreamble,
+  withShortCallIds
+} from "./turns.js"
 
-export interface Target {
-  readonly dialect: Dialect
+interface Target {
+  readonly purpose: ModelCall["purpose"]
   readonly facts: Facts
+  readonly omissions: Omissions
+  /** Whether the last message is a paused answer, which the model goes on with. */
+  readonly isResumed: boolean
 }
 
-/** How much a request may carry of what a provider can refuse for reasons that no rule foresees. */
-export interface Allowance {
-  readonly reasoning: boolean
-  /** An empty `reasoning_content`, which DeepSeek demands and some other hosts of its models refuse. */
-  readonly emptyReasoning: boolean
-  /** The newest this many images and files. */
-  readonly media: number
-}
+type Messages = ReadonlyArray<Message>
+type Parts = ReadonlyArray<AssistantPart>
 
-interface Shaped {
+export interface Shaped {
   readonly options: LanguageModelV3CallOptions
-  readonly carries: Allowance
-  readonly mark: Replay["mark"]
+  readonly quirks: AllQuirks
+  readonly mediaCount: number
+  /** Equal for two forms of a request that the provider couldn't tell apart. */
+  readonly digest: () => string
+  /** Notes on each part of the response what a later request must know to send it back. Call it once. */
+  readonly mark: (response: Parts) => Parts
 }
 
-const unlimited = Number.POSITIVE_INFINITY
-
-export const everything: Allowance = { reasoning: true, emptyReasoning: true, media: unlimited }
-
-const limitMedia = (
-  messages: ReadonlyArray<Message>,
-  target: Target,
-  headerBytes: number,
-  allowed: number
-): ReadonlyArray<Message> => {
-  const isAnthropic = target.dialect === "anthropic"
-  const fitted = fitMedia(messages, {
-    bytes: target.facts.maxRequestBytes - headerBytes - 1024,
-    count: isAnthropic ? 100 : unlimited,
-    imageBytes: isAnthropic ? 5 * 1024 * 1024 : unlimited
-  })
-  const excess = countMedia(fitted) - allowed
-  return excess > 0 ? withoutMedia(fitted, (position) => position < excess) : fitted
-}
-
-const arrangeTurns = (
-  messages: ReadonlyArray<Message>,
-  dialect: Dialect,
-  hasTools: boolean
-): ReadonlyArray<Message> => {
+const arrangeTurns = (messages: Messages, { dialect, quirks }: Facts, hasTools: boolean): Messages => {
+  const isInWords = quirks.callsInWords === "always" || (quirks.callsInWords === "without-tools" && !hasTools)
   const isLenient = dialect === "responses" || dialect === "chat"
-  const ordered = isLenient ? messages : messages.map(hasTools ? textBeforeCalls : toolsAsText)
+  const withIds = quirks.callIds === "nine-characters" ? messages.map(withShortCallIds) : messages
+  const ordered = isInWords ? withIds.map(toolsAsText) : isLenient ? withIds : withIds.map(textBeforeCalls)
   // The SDK has no way to flag a result that holds media as a failure.
   const takesMedia = dialect === "anthropic" || dialect === "responses"
-  return userAround(mediaAfterResults(ordered, ({ isError }) => takesMedia && !isError))
+  return mediaAfterResults(ordered, ({ isError }) => takesMedia && !isError)
 }
 
-const providerOptionsOf = ({ settings }: ModelRequest, dialect: Dialect): SharedV3ProviderOptions => {
-  const options: SharedV3ProviderOptions = JSON.parse(JSON.stringify(settings.providerOptions ?? {}))
+/** Leaves out a message that has only the work of another model's provider, and thought that then leads to nothing. */
+const withoutForeignWork = (messages: Messages, model: string, { dialect }: Facts): Messages =>
+  messages.flatMap((message): Messages => {
+    if (message.role !== "assistant") return [message]
+    const goesBack = (part: AssistantPart): boolean =>
+      part.type !== "reasoning" || (isProviderWork(part) && part.provider?.model === model && dialect !== "chat")
+    const end = message.content.findLastIndex(goesBack) + 1
+    if (end === 0) return []
+    return [end === message.content.length ? message : { ...message, content: message.content.slice(0, end) }]
+  })
+
+const providerOptionsOf = (
+  { settings }: ModelRequest,
+  { dialect }: Facts,
+  defaults: SharedV3ProviderOptions = {}
+): SharedV3ProviderOptions => {
+  const stated: SharedV3ProviderOptions = JSON.parse(JSON.stringify(settings.providerOptions ?? {}))
+  const options = { ...defaults }
+  for (const [name, { providerTools: _offered, ...rest }] of Object.entries(stated))
+    options[name] = { ...defaults[name], ...rest }
   if (dialect !== "responses") return options
   // The log is the truth. A reference to an item that the provider keeps would fail once that item expires.
-  const names = "azure" in options ? ["openai", "azure"] : ["openai"]
-  return { ...options, ...Object.fromEntries(names.map((name) => [name, { ...options[name], store: false }])) }
+  const openai = { ...options.openai, store: false }
+  return { ...options, openai, ...(options.azure && { azure: { ...defaults.openai, ...options.azure, store: false } }) }
 }
 
-const maxOutputOf = ({ settings }: ModelRequest, { dialect, facts }: Target): number | undefined => {
+const maxOutputOf = ({ settings }: ModelRequest, { dialect, maxOutputTokens: most }: Facts): number | undefined => {
   // Only Anthropic's protocol needs a number. Other servers count one against the window.
-  const wanted = settings.maxOutputTokens ?? (dialect === "anthropic" ? facts.maxOutputTokens : undefined)
-  return wanted === undefined ? undefined : Math.min(wanted, facts.maxOutputTokens ?? wanted)
+  const wanted = settings.maxOutputTokens ?? (dialect === "anthropic" ? most : undefined)
+  return wanted === undefined ? undefined : Math.min(wanted, most ?? wanted)
 }
 
-/** Fits a request to its provider. Equal requests give equal results, in any process. */
-export const shape = (
-  request: ModelRequest,
-  purpose: ModelCall["purpose"],
-  target: Target,
-  allowance: Allowance
-): Shaped => {
+// Empty text goes only after the marking, since the provider may have bound its reasoning to it.
+const isWorthKeeping = (part: AssistantPart): boolean => part.type !== "text" || part.text !== ""
+
+/** Throws a `ModelError` for settings that can't be met. */
+export const shape = (request: ModelRequest, { purpose, facts, omissions, isResumed }: Target): Shaped => {
   const { model, settings } = request
-  const { dialect } = target
-  const system =
-    request.system.trim() === "" ? [] : [{ role: "system", content: request.system.toWellFormed() } as const]
-  const { tools, json } = shapeTools(request.tools, dialect)
+  const { dialect, quirks } = facts
+  checkQuirks(quirks)
+  const { tools, json, unwrap } = offerTools(request, facts, purpose === "step")
+  const { toolChoice, plea } = isResumed ? {} : chooseTool(request, tools, facts)
+  const output = outputFormat(purpose === "step" ? request.output : undefined, tools.length > 0, facts)
+  const instructions = [request.system.toWellFormed(), output.instruction ?? ""]
+    .filter((text) => text.trim() !== "")
+    .join("\n\n")
+  const system = instructions !== "" && quirks.systemRole ? [{ role: "system", content: instructions } as const] : []
   const header = JSON.stringify([model, system]) + json
 
-  const safe = safeMessages(request.messages, target.facts)
-  const limited = limitMedia(safe, target, Buffer.byteLength(header), allowance.media)
-  const arranged = arrangeTurns(limited, dialect, tools.length > 0)
-  const { messages, mark } = replayReasoning(arranged, dialect, { model, header, reasoning: allowance.reasoning })
+  const allowed = withPairedWork(applyOmissions(safeMessages(request.messages, facts), model, omissions))
+  const fitted = fitMedia(withoutForeignWork(allowed, model, facts), {
+    bytes: facts.maxRequestBytes - Buffer.byteLength(header) - 1024,
+    count: quirks.maxMedia,
+    imageBytes: quirks.maxImageBytes
+  })
+  const pleas: Messages = plea === undefined ? [] : [{ role: "user", content: [{ type: "text", text: plea }] }]
+  const padded = userAround([...arrangeTurns(fitted, facts, tools.length > 0), ...pleas], isResumed)
+  const turns = quirks.alternateRoles ? alternating(padded) : padded
+  const opened = instructions !== "" && !quirks.systemRole ? withPreamble(turns, instructions) : turns
+  const { messages, mark } = replayReasoning(opened, dialect, { model, header })
 
-  const prompt = [...system, ...messages.map((message) => sdkMessage(message, dialect))]
-  const providerOptions = providerOptionsOf(request, dialect)
+  const prompt = [...system, ...messages.map((message) => sdkMessage(message, facts))]
+  const providerOptions = providerOptionsOf(request, facts, output.providerOptions)
   // A summary is asked for once, so writing its request to the cache would only cost more.
-  const marksCache = dialect === "anthropic" && purpose === "step" && !providerOptions.anthropic?.cacheControl
-  const fillsReasoning = dialect === "chat" && allowance.emptyReasoning && /deepseek/i.test(model)
+  const marksCache = quirks.cacheMarkers && purpose === "step" && !providerOptions.anthropic?.cacheControl
+  const unless = <A>(name: string, value: A): A | undefined => (quirks.omitFields.includes(name) ? undefined : value)
+  const options = {
+    prompt: marksCache ? withCacheMarkers(prompt, dialect) : prompt,
+    tools,
+    toolChoice,
+    responseFormat: output.responseFormat,
+    maxOutputTokens: maxOutputOf(request, facts),
+    temperature: unless("temperature", settings.temperature),
+    topP: unless("top_p", settings.topP),
+    stopSequences: unless("stop", settings.stopSequences?.slice()),
+    providerOptions
+  }
   return {
-    options: {
-      prompt: marksCache ? withCacheMarkers(prompt) : fillsReasoning ? prompt.map(withReasoningField) : prompt,
-      tools,
-      maxOutputTokens: maxOutputOf(request, target),
-      temperature: settings.temperature,
-      topP: settings.topP,
-      stopSequences: settings.stopSequences?.slice(),
-      providerOptions
-    },
-    carries: {
-      emptyReasoning: fillsReasoning,
-      reasoning: messages.some(({ content }) => content.some(({ type }) => type === "reasoning")),
-      media: countMedia(messages)
-    },
-    mark
+    options,
+    quirks,
+    mediaCount: countMedia(messages),
+    digest: () => JSON.stringify([options, quirks.omitFields, quirks.renameFields]),
+    mark: (response) => mark(noteOmissions(response.map(unwrap), omissions)).filter(isWorthKeeping)
   }
 }

@@ -1,34 +1,70 @@
-import type { LanguageModelV3FunctionTool } from "@ai-sdk/provider"
-import * as Predicate from "effect/Predicate"
-import type { ModelRequest } from "rewake"
-import type { Dialect } from "./dialect.js"
+/** The tools that a request offers, and whether the model must call one. */
+import type * as Sdk from "@ai-sdk/provider"
+import type { AssistantPart, ModelRequest } from "rewake"
+import { invalidRequest } from "../classify.js"
+import type { Facts } from "../facts/catalog.js"
+import { field } from "../json.js"
+import { toolSchema, valueKey } from "../schemas/toolSchema.js"
+import { withOrigin } from "./origin.js"
+import { providerToolsOf } from "./providerWork.js"
 
-type JsonObject = Readonly<Record<string, unknown>>
+type Tools = Array<Sdk.LanguageModelV3FunctionTool | Sdk.LanguageModelV3ProviderTool>
 
-/** Providers want `type: "object"` at the root, where a named Effect Schema has only a reference. */
-const rootObject = (schema: JsonObject): JsonObject => {
-  const { $ref, ...rest } = schema
-  const name = typeof $ref === "string" ? /^#\/\$defs\/(.+)$/.exec($ref)?.[1] : undefined
-  const target = name !== undefined && Predicate.isRecord(schema.$defs) ? schema.$defs[name] : undefined
-  const root = Predicate.isRecord(target) ? { ...target, ...rest } : schema
-  return { type: "object", properties: {}, ...root }
+interface Offer {
+  readonly tools: Tools
+  readonly json: string
+  /** Gives a call the arguments that its tool's own schema describes. */
+  readonly unwrap: (part: AssistantPart) => AssistantPart
 }
 
-const wellFormed = (_key: string, value: unknown): unknown => (typeof value === "string" ? value.toWellFormed() : value)
+export const wellFormed = (_key: string, value: unknown): unknown =>
+  typeof value === "string" ? value.toWellFormed() : value
 
-/** The tools as JSON, and as the AI SDK takes them. */
-export const shapeTools = (
-  tools: ModelRequest["tools"],
-  dialect: Dialect
-): { readonly json: string; readonly tools: Array<LanguageModelV3FunctionTool> } => {
-  const shaped = tools.map(({ name, description, parameters }) => ({
-    type: "function",
-    name,
-    description,
-    inputSchema: rootObject(parameters),
-    // Left to itself, the Responses API makes every optional parameter required.
-    ...(dialect === "responses" && { strict: false })
-  }))
-  const json = JSON.stringify(shaped, wellFormed)
-  return { json, tools: JSON.parse(json) }
+export const offerTools = (request: ModelRequest, facts: Facts, withProviderTools: boolean): Offer => {
+  const wrapped = new Set<string>()
+  const own = request.tools.map(({ name, description, parameters }) => {
+    const { schema, isWrapped } = toolSchema(parameters, facts.quirks.toolSchemas)
+    if (isWrapped) wrapped.add(name)
+    return {
+      type: "function",
+      name,
+      description,
+      inputSchema: schema,
+      // Left to itself, the Responses API makes every optional parameter required.
+      ...(facts.dialect === "responses" && { strict: false })
+    }
+  })
+  const theirs = withProviderTools ? providerToolsOf(request.settings, facts.provider) : []
+  const clash = theirs.find(({ name }) => own.some((tool) => tool.name === name))
+  if (clash)
+    throw invalidRequest(`The agent and the provider both have a tool named ${clash.name}. Rename the agent's.`)
+  const json = JSON.stringify([...own, ...theirs], wellFormed)
+  const unwrap = (part: AssistantPart): AssistantPart => {
+    const value = part.type === "tool-call" && wrapped.has(part.name) ? field(part.input, valueKey) : undefined
+    return part.type === "tool-call" && value !== undefined
+      ? withOrigin({ ...part, input: value }, { wrapped: { [valueKey]: value } })
+      : part
+  }
+  return { json, tools: JSON.parse(json), unwrap }
+}
+
+/** The protocol's own choice, or else words that ask for the same. */
+export const chooseTool = (
+  { settings: { toolChoice: choice, providerOptions } }: ModelRequest,
+  tools: Tools,
+  { dialect, quirks }: Facts
+): { readonly toolChoice?: Sdk.LanguageModelV3ToolChoice; readonly plea?: string } => {
+  if (choice === undefined || choice === "auto" || tools.length === 0) return {}
+  if (choice === "none") return { toolChoice: { type: choice } }
+  if (choice !== "required" && !tools.some(({ name }) => name === choice.tool)) {
+    throw invalidRequest(`\`toolChoice\` names ${JSON.stringify(choice.tool)}, which is not on offer.`)
+  }
+  // Anthropic forces no call while the model has a budget for thinking.
+  const hasBudget = dialect === "anthropic" && field(providerOptions?.anthropic?.thinking, "type") === "enabled"
+  if (quirks.forcedToolChoice && !hasBudget) {
+    return { toolChoice: choice === "required" ? { type: choice } : { type: "tool", toolName: choice.tool } }
+  }
+  return {
+    plea: `Answer now with a call of ${choice === "required" ? "one of your tools" : `the tool ${choice.tool}`}.`
+  }
 }

@@ -1,3 +1,5 @@
+/** Puts messages in the order and the roles that a provider or a chat template demands. */
+import { createHash } from "node:crypto"
 import type { AssistantPart, Content, Message, ToolResultPart } from "rewake"
 import { isMedia } from "./media.js"
 
@@ -6,12 +8,12 @@ const text = (value: string): Extract<Content, { type: "text" }> => ({ type: "te
 const goOn: Message = { role: "user", content: [text("Continue.")] }
 
 /** Puts a user's message before, between and after assistant messages that have none, and into an empty request. */
-export const userAround = (messages: ReadonlyArray<Message>): ReadonlyArray<Message> => {
+export const userAround = (messages: ReadonlyArray<Message>, isResumed: boolean): ReadonlyArray<Message> => {
   const lacksUser = (before: Message | undefined): boolean => before === undefined || before.role === "assistant"
   const padded = messages.flatMap((message, index) =>
     message.role === "assistant" && lacksUser(messages[index - 1]) ? [goOn, message] : [message]
   )
-  return lacksUser(messages.at(-1)) ? [...padded, goOn] : padded
+  return lacksUser(messages.at(-1)) && !isResumed ? [...padded, goOn] : padded
 }
 
 /** Moves text that follows a call to before the message's first call. */
@@ -24,7 +26,7 @@ export const textBeforeCalls = (message: Message): Message => {
   return { ...message, content: [...message.content.filter(comesFirst), ...rest] }
 }
 
-/** Tells of calls and results in words, for a request that offers no tools. */
+/** Tells of calls and results in words, where the provider takes them in no other way. */
 export const toolsAsText = (message: Message): Message => {
   if (message.role === "user") return message
   if (message.role === "tool") {
@@ -60,4 +62,52 @@ export const mediaAfterResults = (
     const stepGoesOn = messages[index + 1]?.role === "tool"
     return stepGoesOn || moved.length === 0 ? [results] : [results, { role: "user", content: moved.splice(0) }]
   })
+}
+
+const acknowledgement: Message = { role: "assistant", content: [text("I have the results.")] }
+
+/** Some templates take only one text in a message. */
+const joinTexts = (content: ReadonlyArray<Content>): ReadonlyArray<Content> => {
+  const texts = content.flatMap((part) => (isMedia(part) ? [] : [part.text]))
+  return texts.length <= 1 ? content : [text(texts.join("\n\n")), ...content.filter(isMedia)]
+}
+
+/** Lets a user's message follow only an assistant's. */
+export const alternating = (messages: ReadonlyArray<Message>): ReadonlyArray<Message> => {
+  const turns: Array<Message> = []
+  for (const message of messages) {
+    const last = turns.at(-1)
+    if (message.role !== "user") turns.push(message)
+    else if (last?.role === "user")
+      turns[turns.length - 1] = { ...last, content: joinTexts([...last.content, ...message.content]) }
+    else
+      turns.push(...(last?.role === "tool" ? [acknowledgement] : []), {
+        ...message,
+        content: joinTexts(message.content)
+      })
+  }
+  return turns
+}
+
+/** Opens the first message, which is the user's, with what would have been the system prompt. */
+export const withPreamble = (messages: ReadonlyArray<Message>, preamble: string): ReadonlyArray<Message> =>
+  messages.map((message, index) =>
+    index === 0 && message.role === "user"
+      ? { ...message, content: joinTexts([text(preamble), ...message.content]) }
+      : message
+  )
+
+const nineCharacters = (id: string): string =>
+  /^[A-Za-z0-9]{9}$/.test(id) ? id : createHash("sha256").update(id).digest("base64").replace(/[+/]/g, "0").slice(0, 9)
+
+export const withShortCallIds = (message: Message): Message => {
+  if (message.role === "user") return message
+  return message.role === "tool"
+    ? { ...message, content: message.content.map((result) => ({ ...result, callId: nineCharacters(result.callId) })) }
+    : {
+        ...message,
+        content: message.content.map((part) =>
+          part.type === "tool-call" ? { ...part, id: nineCharacters(part.id) } : part
+        )
+      }
 }

@@ -1,0 +1,73 @@
+/** Windows and list prices, from the data that is bundled with `@pydantic/genai-prices`. Nothing is ever fetched. */
+import { createRequire } from "node:module"
+import type * as Prices from "@pydantic/genai-prices"
+import type { Usage } from "rewake"
+import type { Identity } from "./identity.js"
+
+export interface Listing {
+  /** How many tokens a request may have. */
+  readonly contextWindow: number | undefined
+  readonly isDeprecated: boolean
+  readonly costOf: (usage: Usage) => number | undefined
+}
+
+// Loaded at the first lookup, so that start-up doesn't pay for it. `Model.info` can't wait for an `import()`.
+const library = (): typeof Prices => createRequire(import.meta.url)("@pydantic/genai-prices")
+
+/** OpenAI's models that are newer than the library's data. */
+const newest = (): Prices.Provider => {
+  const tiered = (base: number, factor: number): Prices.TieredPrices =>
+    new (library().TieredPrices)({ base, tiers: [{ start: 272_000, price: base * factor }] })
+  const gpt = (id: string, input: number, output: number, cacheRead: number): Prices.ModelInfo => ({
+    id,
+    match: { starts_with: id },
+    context_window: 1_050_000,
+    prices: {
+      input_mtok: tiered(input, 2),
+      output_mtok: tiered(output, 1.5),
+      cache_read_mtok: tiered(cacheRead, 2),
+      cache_write_mtok: tiered(input * 1.25, 2)
+    }
+  })
+  const models = [gpt("gpt-6.2-sol", 2, 10, 0.1), gpt("gpt-6.1-terra", 1, 5, 0.05)]
+  return { id: "openai", name: "OpenAI", api_pattern: "", models }
+}
+
+/** Ollama's and LM Studio's ports. They run a model for nothing, and with a window of their own. */
+const localServer = /:(11434|1234)(\/|$)/
+
+const find = ({ name, provider, address }: Identity): Prices.PriceCalculation | undefined => {
+  const { calcPrice, findProvider } = library()
+  const seller = findProvider({ providerApiUrl: address }) ?? findProvider({ providerId: provider.split(".")[0] ?? "" })
+  // Behind a gateway that the library doesn't know, the maker's own price is the best guess.
+  const guess = name.includes("/") ? { providerId: "openrouter" } : {}
+  const places = [...(seller ? [{ provider: seller }] : []), guess, { provider: newest() }]
+  return places.map((place) => calcPrice({}, name, place)).find((found) => found !== null)
+}
+
+/** From GPT-5 on, OpenAI's windows include 128,000 tokens that only the answer may use. */
+const inputWindow = ({ id, context_window: window }: Prices.ModelInfo): number | undefined =>
+  window !== undefined && window >= 400_000 && /gpt-[5-9]/.test(id) ? window - 128_000 : window
+
+export const listingOf = (identity: Identity): Listing | undefined => {
+  // With `@effect/ai`, the name is only a label.
+  const found = identity.provider === "effect-ai" || localServer.test(identity.address) ? undefined : find(identity)
+  if (found === undefined) return undefined
+  const { model } = found
+  // Narrowed to the one model, so that pricing a step searches nothing.
+  const provider = { ...found.provider, models: [{ ...model, match: { equals: "it" } }] }
+  const isPriced = Object.keys(found.model_price).length > 0
+  return {
+    contextWindow: inputWindow(model),
+    isDeprecated: model.deprecated === true,
+    costOf: ({ inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens }) => {
+      const usage = {
+        input_tokens: inputTokens + cacheReadTokens + cacheWriteTokens,
+        output_tokens: outputTokens,
+        cache_read_tokens: cacheReadTokens,
+        cache_write_tokens: cacheWriteTokens
+      }
+      return isPriced ? library().calcPrice(usage, "it", { provider })?.total_price : undefined
+    }
+  }
+}

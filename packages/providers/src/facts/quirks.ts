@@ -1,0 +1,110 @@
+/**
+ * The table of what models, gateways and chat templates demand beyond their protocol. The shaping reads only the
+ * result, and never a model's name. A user's `models` option goes over this table, and what a refusal taught over both.
+ */
+import { invalidRequest } from "../classify.js"
+import { field, listOf } from "../json.js"
+import type { Quirks } from "../options.js"
+import { type Dialect, dialectOf } from "../shaping/dialect.js"
+import type { Identity } from "./identity.js"
+
+export type AllQuirks = { readonly [Key in keyof Quirks]-?: Exclude<Quirks[Key], undefined> }
+
+const noQuirks: AllQuirks = {
+  callIds: "any",
+  alternateRoles: false,
+  systemRole: true,
+  callsInWords: "never",
+  reasoningField: "own",
+  standInSignature: "nowhere",
+  toolSchemas: "full",
+  structuredOutput: "always",
+  forcedToolChoice: true,
+  cacheMarkers: false,
+  maxMedia: Number.POSITIVE_INFINITY,
+  maxImageBytes: Number.POSITIVE_INFINITY,
+  omitFields: [],
+  renameFields: {}
+}
+
+/** A row holds for a model that meets all of its conditions. */
+type Conditions = { readonly dialect?: Dialect } & { readonly [Key in Exclude<keyof Identity, "model">]?: RegExp }
+
+const mistral = /(mi[sx]|minis|magis|code?s|devs|pix|vox)tral/i
+const megabyte = 1024 * 1024
+
+/** A later row goes over an earlier one. */
+const table: ReadonlyArray<readonly [Conditions, Quirks]> = [
+  // Protocols
+  [
+    { dialect: "anthropic" },
+    { callsInWords: "without-tools", cacheMarkers: true, maxMedia: 100, maxImageBytes: 5 * megabyte }
+  ],
+  // A server that enforces a format with a grammar, as vLLM, llama.cpp and Ollama do, leaves no way to call a tool.
+  [{ dialect: "chat" }, { structuredOutput: "without-tools" }],
+  [{ dialect: "other" }, { structuredOutput: "without-tools", callsInWords: "without-tools" }],
+  [{ provider: /^effect-ai$/ }, { structuredOutput: "never" }],
+
+  // Models, wherever they are served
+  [{ name: /claude-((sonnet|opus)-5[-.][5-9]|fable-5[-.][1-9])\b/ }, { forcedToolChoice: false }],
+  [{ name: /claude-(3|(sonnet|opus)-4(-0|-2025|$))/ }, { structuredOutput: "never" }],
+  [{ name: /claude/i, dialect: "chat" }, { callsInWords: "without-tools" }],
+  [{ name: /(^|\/)(gpt-[4-9]|grok-[4-9])/, dialect: "chat" }, { structuredOutput: "always" }],
+  [{ name: /deepseek/i }, { reasoningField: "always" }],
+  [{ name: /kimi|moonshot/i }, { reasoningField: "non-empty", toolSchemas: "simple" }],
+  [{ name: mistral }, { callIds: "nine-characters", alternateRoles: true, reasoningField: "never" }],
+  [{ name: /gemma-?[23]/i, dialect: "chat" }, { alternateRoles: true }],
+  [{ name: /gemma-?2/i, dialect: "chat" }, { systemRole: false }],
+  [{ name: /gemini/i, dialect: "chat" }, { toolSchemas: "simple" }],
+  [{ name: /gemini-[3-9]/, provider: /^google\./ }, { structuredOutput: "always" }],
+
+  // Gateways and hosts
+  [{ provider: /^amazon-bedrock/ }, { maxMedia: 20, maxImageBytes: 5 * megabyte }],
+  [{ provider: /^amazon-bedrock/, name: /claude/ }, { cacheMarkers: true }],
+  [{ address: /\/\/openrouter\.ai\//, name: /claude/ }, { cacheMarkers: true }],
+  [{ address: /\/\/generativelanguage\.googleapis\.com\// }, { standInSignature: "extra_content" }],
+  [{ address: /\/\/api\.mistral\.ai\// }, { callIds: "nine-characters", alternateRoles: true, maxMedia: 8 }],
+  [{ address: /\/\/api\.deepseek\.com(\/|$)/, dialect: "chat" }, { structuredOutput: "never" }],
+  [
+    { address: /\/\/api\.openai\.com\/|\.openai\.azure\.com\//, dialect: "chat" },
+    { renameFields: { max_tokens: "max_completion_tokens" } }
+  ]
+]
+
+/** `more` over `quirks`. The lists of fields add up. */
+export const addQuirks = <Q extends Quirks>(quirks: Q, more: Quirks = {}): Q => ({
+  ...quirks,
+  ...Object.fromEntries(Object.entries(more).filter(([, value]) => value !== undefined)),
+  ...(more.omitFields && { omitFields: [...new Set([...(quirks.omitFields ?? []), ...more.omitFields])] }),
+  ...(more.renameFields && { renameFields: { ...quirks.renameFields, ...more.renameFields } })
+})
+
+export const quirksOf = (identity: Identity): AllQuirks => {
+  const meets = ({ dialect, name, provider, address }: Conditions): boolean =>
+    (dialect === undefined || dialect === dialectOf(identity.provider)) &&
+    (name?.test(identity.name) ?? true) &&
+    (provider?.test(identity.provider) ?? true) &&
+    (address?.test(identity.address) ?? true)
+  return table.reduce((quirks, [conditions, row]) => (meets(conditions) ? addQuirks(quirks, row) : quirks), noQuirks)
+}
+
+const choices: { readonly [Key in keyof Quirks]: ReadonlyArray<Quirks[Key]> } = {
+  callIds: ["any", "nine-characters"],
+  callsInWords: ["never", "without-tools", "always"],
+  reasoningField: ["own", "never", "always", "non-empty"],
+  standInSignature: ["nowhere", "extra_content", "reasoning_details"],
+  toolSchemas: ["full", "simple", "flat"],
+  structuredOutput: ["always", "without-tools", "never"]
+}
+
+/** Throws for a stated quirk that would have no effect. A configuration in JavaScript has no types to catch it. */
+export const checkQuirks = (quirks: AllQuirks): void => {
+  for (const [name, value] of Object.entries(quirks)) {
+    const usual = field(noQuirks, name)
+    if (usual === undefined) throw invalidRequest(`There is no quirk ${name}. Use ${Object.keys(noQuirks).join(", ")}.`)
+    const allowed = listOf(field(choices, name))
+    if (allowed.length > 0 ? !allowed.includes(value) : typeof value !== typeof usual) {
+      throw invalidRequest(`The quirk ${name} must be ${allowed.join(" or ") || `of the type ${typeof usual}`}.`)
+    }
+  }
+}

@@ -1,0 +1,204 @@
+/** Gathers the parts of a stream into a response, and decides whether the response is whole. */
+import type * as Sdk from "@ai-sdk/provider"
+import { identity } from "effect/Function"
+import { type AssistantPart, type ModelCall, ModelError, type ModelResponse, type Usage } from "rewake"
+import { invalidRequest, tooLarge } from "../classify.js"
+import type { Facts } from "../facts/catalog.js"
+import type { JsonObject } from "../json.js"
+import type { StreamPart } from "../specification.js"
+import { type Block, type Item, partsOf } from "./parts.js"
+import { usageOf } from "./usage.js"
+
+const maxBytes = 32 * 1024 * 1024
+/** So that a stream of empty blocks reaches the limit too. */
+const bytesPerBlock = 32
+
+type Finish = Extract<StreamPart, { type: "finish" }>
+type BlockPart = Extract<StreamPart, { type: `${Block["type"]}-${string}` }>
+type Parts = ReadonlyArray<AssistantPart>
+
+const transient = (detail: string): ModelError => new ModelError({ kind: "transient", detail })
+
+/** A stream that ends early has no finish part from Anthropic, and the reason `other` with no cause from OpenAI. */
+const isWhole = ({ finishReason: { unified, raw } }: Finish): boolean =>
+  unified === "other" ? raw !== undefined && !/error|insufficient|abort/i.test(raw) : unified !== "error"
+
+/** The SDKs know only their own provider's names for these, and gateways pass on those of others. */
+const stopReasonOf = ({ finishReason: { unified, raw = "" } }: Finish, content: Parts): ModelResponse["stopReason"] => {
+  if (unified === "length" || /^(max_tokens|model_length)$/i.test(raw)) return "max-tokens"
+  if (unified === "content-filter" || /^(sensitive|safety|refusal|recitation|prohibited_content)$/i.test(raw))
+    return "refused"
+  return content.some(({ type }) => type === "tool-call") ? "tool-calls" : "stop"
+}
+
+/** A model that chose to say nothing was still billed for the prompt. A gateway that lost the answer counts nothing. */
+const isLost = (content: Parts, usage: Usage | undefined): boolean =>
+  Object.values(usage ?? {}).every((count) => count === 0) &&
+  content.every((part) => part.type === "text" && part.text.trim() === "")
+
+const citationOf = (source: Sdk.LanguageModelV3Source): JsonObject =>
+  source.sourceType === "url"
+    ? { url: source.url, title: source.title }
+    : { title: source.title, filename: source.filename }
+
+/** Its methods throw when the stream has failed. */
+export class ResponseBuilder {
+  private readonly items: Array<Item> = []
+  private readonly blocks = { text: new Map<string, Block>(), reasoning: new Map<string, Block>() }
+  /** The ids of open reasoning blocks, and of tools that the provider is running. */
+  private readonly atWork = new Set<string>()
+  /** Sources that came before any text. */
+  private readonly earlyCitations: Array<JsonObject> = []
+  // A call's input may come in deltas and then again whole, or only whole.
+  private readonly bytes = { blocks: 0, inputDeltas: 0, inputs: 0 }
+  private hasText = false
+  private amend: (parts: Parts) => Parts = identity
+  private finish: Finish | undefined
+
+  constructor(private readonly call: Pick<ModelCall, "onDelta" | "onThinking">) {}
+
+  get isEmpty(): boolean {
+    return this.bytes.blocks + this.bytes.inputs === 0
+  }
+
+  get isFinished(): boolean {
+    return this.finish !== undefined
+  }
+
+  /** Whether the provider stopped in a long run of its own tools, and expects the request again with this much added. */
+  get isPaused(): boolean {
+    return this.finish?.finishReason.raw === "pause_turn"
+  }
+
+  /** Something arrived, if only a ping. In the middle of text, that is no sign that the model is at work. */
+  heard(): void {
+    if (!this.hasText || this.atWork.size > 0) this.call.onThinking?.()
+  }
+
+  /** Counts towards the response's size what is kept of it elsewhere. */
+  countKept(value: unknown): void {
+    this.count("blocks", JSON.stringify(value).length)
+  }
+
+  /** Sets what adds to the parts, at the end, that which the SDK could not carry. */
+  amendWith(amend: (parts: Parts) => Parts): void {
+    this.amend = amend
+  }
+
+  add(part: StreamPart): void {
+    switch (part.type) {
+      case "text-start":
+      case "text-delta":
+      case "text-end":
+        this.extend("text", part)
+        break
+      case "reasoning-start":
+      case "reasoning-delta":
+      case "reasoning-end":
+        this.setAtWork(part.id, part.type !== "reasoning-end")
+        this.extend("reasoning", part)
+        break
+      case "tool-input-start":
+        this.setAtWork(part.id, part.providerExecuted === true)
+        this.count("blocks", bytesPerBlock)
+        this.call.onDelta({ kind: "tool-input", text: "" })
+        break
+      case "tool-input-delta":
+        this.count("inputDeltas", Buffer.byteLength(part.delta))
+        this.call.onDelta({ kind: "tool-input", text: part.delta })
+        break
+      case "tool-call":
+        this.setAtWork(part.toolCallId, part.providerExecuted === true)
+        this.count("inputs", bytesPerBlock + Buffer.byteLength(part.input))
+        this.items.push(part)
+        this.call.onDelta({ kind: "tool-input", text: "" })
+        break
+      case "tool-result":
+        this.setAtWork(part.toolCallId, part.preliminary === true)
+        if (!part.preliminary) this.keep(part)
+        break
+      case "custom":
+        this.keep(part)
+        break
+      case "source":
+        this.cite(citationOf(part))
+        break
+      case "stream-start":
+        for (const warning of part.warnings) {
+          const feature = warning.type === "unsupported" ? warning.feature : ""
+          if (feature.startsWith("provider-defined tool")) throw invalidRequest(`The model has no ${feature}.`)
+        }
+        break
+      case "finish":
+        this.finish = part
+        break
+      case "error":
+        throw part.error
+    }
+  }
+
+  build(costOf: Facts["costOf"]): ModelResponse {
+    const { finish } = this
+    if (finish === undefined || !isWhole(finish))
+      throw transient("The provider's stream ended before the response was whole.")
+    if (finish.finishReason.raw === "model_context_window_exceeded") {
+      throw new ModelError({ kind: "overflow", detail: "The model's context window filled up while it answered." })
+    }
+    const content = this.amend(partsOf(this.items))
+    const stopReason = stopReasonOf(finish, content)
+    const usage = usageOf(finish.usage)
+    if (stopReason === "stop" && isLost(content, usage)) throw transient("The provider sent an empty response.")
+    if (usage === undefined) return { content, stopReason }
+    const cost = costOf(usage)
+    return { content, stopReason, usage: cost === undefined ? usage : { ...usage, cost } }
+  }
+
+  private setAtWork(id: string, isAtWork: boolean): void {
+    if (isAtWork) this.atWork.add(id)
+    else this.atWork.delete(id)
+  }
+
+  private count(kind: keyof typeof this.bytes, bytes: number): void {
+    this.bytes[kind] += bytes
+    if (this.bytes.blocks + Math.max(this.bytes.inputDeltas, this.bytes.inputs) > maxBytes) throw tooLarge()
+  }
+
+  private keep(item: Item): void {
+    this.countKept(item)
+    this.items.push(item)
+    this.call.onDelta({ kind: "reasoning", text: "" })
+  }
+
+  private cite(citation: JsonObject): void {
+    // The sources that follow a search are its results, which its part holds already.
+    if (this.items.at(-1)?.type === "tool-result") return
+    this.countKept(citation)
+    const block = this.items.findLast((item): item is Block => item.type === "text")
+    ;(block?.citations ?? this.earlyCitations).push(citation)
+  }
+
+  private extend(type: Block["type"], part: BlockPart): void {
+    let block = this.blocks[type].get(part.id)
+    const isNew = block === undefined || part.type.endsWith("-start")
+    if (block === undefined || isNew) {
+      block = {
+        type,
+        text: "",
+        providerMetadata: undefined,
+        citations: type === "text" ? this.earlyCitations.splice(0) : []
+      }
+      this.blocks[type].set(part.id, block)
+      this.items.push(block)
+    }
+    for (const [name, notes] of Object.entries(part.providerMetadata ?? {})) {
+      block.providerMetadata = { ...block.providerMetadata, [name]: { ...block.providerMetadata?.[name], ...notes } }
+    }
+    const text = "delta" in part ? part.delta : ""
+    this.count("blocks", Buffer.byteLength(text) + (isNew ? bytesPerBlock : 0))
+    block.text += text
+    const kind = block.providerMetadata?.anthropic?.type === "compaction" ? "reasoning" : type
+    if (kind === "text" && text !== "") this.hasText = true
+    // Hidden reasoning has no text, and its start is the only sign that the model is at work.
+    if (text !== "" || (kind === "reasoning" && isNew)) this.call.onDelta({ kind, text })
+  }
+}

@@ -1,0 +1,90 @@
+/** Turns what a stream carried into the parts that the log stores. */
+import type * as Sdk from "@ai-sdk/provider"
+import type { AssistantPart, ToolCallPart } from "rewake"
+import { type JsonObject, parseJson } from "../json.js"
+import type { Origin } from "../shaping/origin.js"
+import type { StreamPart } from "../specification.js"
+
+/** The log takes JSON 256 deep, and an input lies a few levels down in its event. */
+const maxDepth = 200
+
+export interface Block {
+  readonly type: "text" | "reasoning"
+  text: string
+  providerMetadata: Sdk.SharedV3ProviderMetadata | undefined
+  readonly citations: Array<JsonObject>
+}
+
+export type Item = Block | Extract<StreamPart, { type: "tool-call" | "tool-result" | "custom" }>
+
+const isStorable = (value: unknown, depth = 0): boolean => {
+  if (typeof value !== "object" || value === null) return typeof value !== "number" || Number.isFinite(value)
+  return depth < maxDepth && Object.values(value).every((field) => isStorable(field, depth + 1))
+}
+
+/** Leaves out what the log would refuse, such as `undefined` and the sign of zero. */
+export const plainJson = <A>(value: A): A => JSON.parse(JSON.stringify(value))
+
+const parseInput = (text: string): Pick<ToolCallPart, "input" | "malformed"> => {
+  const parsed = parseJson(text.trim() || "{}")
+  // Some servers encode the arguments twice.
+  const input =
+    typeof parsed === "string" && parsed.trimStart().startsWith("{") ? (parseJson(parsed) ?? parsed) : parsed
+  return input !== undefined && isStorable(input) ? { input: plainJson(input) } : { input: text, malformed: true }
+}
+
+const originOf = (origin: Origin): Pick<AssistantPart, "provider"> => {
+  const provider = plainJson(origin)
+  return Object.keys(provider).length > 0 ? { provider } : {}
+}
+
+type ProviderTool = NonNullable<Extract<AssistantPart, { type: "reasoning" }>["providerTool"]>
+
+export const providerToolPart = (providerTool: ProviderTool, origin: Origin): AssistantPart => ({
+  type: "reasoning",
+  text: "",
+  providerTool: plainJson(providerTool),
+  ...originOf(origin)
+})
+
+const resultOf = ({ result, isError }: Sdk.LanguageModelV3ToolResult): Pick<ProviderTool, "output" | "isError"> => ({
+  output: result,
+  isError: isError || undefined
+})
+
+const answers = (call: Item | undefined, result: Item | undefined): result is Sdk.LanguageModelV3ToolResult =>
+  call?.type === "tool-call" && result?.type === "tool-result" && call.toolCallId === result.toolCallId
+
+/** A provider's own call and its result are one part if nothing came between them, and otherwise two, in their places. */
+export const partsOf = (items: ReadonlyArray<Item>): ReadonlyArray<AssistantPart> =>
+  items.flatMap((item, index): ReadonlyArray<AssistantPart> => {
+    const metadata = item.providerMetadata
+    switch (item.type) {
+      case "tool-call": {
+        const call = { id: item.toolCallId, name: item.toolName, ...parseInput(item.input) }
+        if (!item.providerExecuted) return [{ type: item.type, ...call, ...originOf({ metadata }) }]
+        const next = items[index + 1]
+        const ran = { id: call.id, name: call.name, input: call.input }
+        return answers(item, next)
+          ? [providerToolPart({ ...ran, ...resultOf(next) }, { metadata, resultMetadata: next.providerMetadata })]
+          : [providerToolPart(ran, { metadata, holds: "call" })]
+      }
+      case "tool-result": {
+        const ran = { id: item.toolCallId, name: item.toolName, input: null, ...resultOf(item) }
+        return answers(items[index - 1], item)
+          ? []
+          : [providerToolPart(ran, { resultMetadata: metadata, holds: "result" })]
+      }
+      case "custom":
+        return [providerToolPart({ id: item.kind, name: item.kind, input: null }, { metadata, holds: "custom" })]
+      default: {
+        // Anthropic's own summary of the history comes as text, and is no part of the answer.
+        if (metadata?.anthropic?.type === "compaction") {
+          const ran = { id: "compaction", name: "compaction", input: null, output: item.text }
+          return [providerToolPart(ran, { metadata, holds: "text" })]
+        }
+        const citations = item.citations.length > 0 ? item.citations : undefined
+        return [{ type: item.type, text: item.text, ...originOf({ metadata, citations }) }]
+      }
+    }
+  })

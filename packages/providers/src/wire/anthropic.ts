@@ -1,0 +1,86 @@
+/** Mends Anthropic Messages streams: those of other servers that speak the protocol, and Anthropic's own newer events. */
+import { identity } from "effect/Function"
+import { field, type JsonObject, objectOf, objectsOf, stringOf } from "../json.js"
+import type { Events, MakeMender } from "./Mender.js"
+
+const knownBlock = /^(text|(redacted_)?thinking|compaction|fallback|(server_|mcp_)?tool_use|\w+_tool_result)$/
+const knownDelta = /^(text|thinking|signature|input_json|compaction|citations)_delta$/
+const knownCitation = /^(web_search_result|page|char)_location$/
+
+/** The SDK reads a block's content only from its deltas, and some servers put it in the start. */
+const startOf = (index: unknown, block: JsonObject): Events => {
+  const deltas = ["text", "thinking", "signature"]
+    .filter((key) => stringOf(block[key]) !== "")
+    .map((key) => ({ type: "content_block_delta", index, delta: { type: `${key}_delta`, [key]: block[key] } }))
+  return [{ type: "content_block_start", index, content_block: { ...block, text: "", thinking: "" } }, ...deltas]
+}
+
+const mendDelta = (event: JsonObject): Events => {
+  const delta = objectOf(event.delta)
+  if (delta.type !== "citations_delta") return knownDelta.test(stringOf(delta.type)) ? [event] : []
+  const citation = objectOf(delta.citation)
+  if (!knownCitation.test(stringOf(citation.type))) return []
+  const untitled = citation.type === "web_search_result_location" && !citation.title
+  return [untitled ? { ...event, delta: { ...delta, citation: { ...citation, title: "" } } } : event]
+}
+
+export const anthropicMender: MakeMender = () => {
+  /** The indexes of blocks that the SDK doesn't know. Anthropic asks clients to pass over new types. */
+  const skipped = new Set<unknown>()
+  let outputTokens: unknown = 0
+
+  const event = (event: JsonObject): Events => {
+    switch (event.type) {
+      case "content_block_delta":
+        return skipped.has(event.index) ? [] : mendDelta(event)
+      case "content_block_start": {
+        const block = objectOf(event.content_block)
+        if (knownBlock.test(stringOf(block.type))) return startOf(event.index, block)
+        skipped.add(event.index)
+        return []
+      }
+      case "content_block_stop":
+        return skipped.delete(event.index) ? [] : [event]
+      case "message_start": {
+        const message = objectOf(event.message)
+        const usage = objectOf(message.usage)
+        outputTokens = usage.output_tokens ?? 0
+        const content = objectsOf(message.content).filter(({ type }) => type === "tool_use")
+        return [
+          { ...event, message: { ...message, content, usage: { ...usage, input_tokens: usage.input_tokens ?? 0 } } }
+        ]
+      }
+      case "message_delta":
+        return [
+          {
+            ...event,
+            usage: { ...objectOf(event.usage), output_tokens: field(event.usage, "output_tokens") ?? outputTokens }
+          }
+        ]
+      case "message_stop":
+        return [event]
+      default: {
+        if (!event.error) return []
+        const error = typeof event.error === "string" ? { message: event.error } : objectOf(event.error)
+        return [
+          { type: "error", error: { type: stringOf(error.type ?? error.code), message: stringOf(error.message) } }
+        ]
+      }
+    }
+  }
+
+  const asStream = ({ content, stop_reason, ...message }: JsonObject): Events =>
+    stop_reason
+      ? [
+          { type: "message_start", message },
+          ...objectsOf(content).flatMap((block, index) => [
+            { type: "content_block_start", index, content_block: block },
+            { type: "content_block_stop", index }
+          ]),
+          { type: "message_delta", delta: { stop_reason } },
+          { type: "message_stop" }
+        ]
+      : []
+
+  return { event, asStream, amend: identity }
+}

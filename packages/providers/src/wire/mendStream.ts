@@ -1,0 +1,116 @@
+/** Passes each event of a response through a `Mender`, and writes the result as a stream of events again. */
+import { constVoid } from "effect/Function"
+import * as Predicate from "effect/Predicate"
+import { createParser, type EventSourceMessage } from "eventsource-parser"
+import { tooLarge } from "../classify.js"
+import { objectOf, parseJson } from "../json.js"
+import type { Events, Mender } from "./Mender.js"
+
+const maxEventLength = 64 * 1024 * 1024
+const lastEvents: ReadonlyArray<unknown> = ["message_stop", "response.completed", "response.incomplete"]
+
+/** Takes a body's text piece by piece, and gives the mended text. */
+class Transcoder {
+  /** Whether the response's last event has passed. */
+  isOver = false
+  private output = ""
+  /** The body so far, until it is known to be a stream. */
+  private unstreamed: string | undefined = ""
+  private isJson = false
+  private readonly parser = createParser({
+    maxBufferSize: maxEventLength,
+    onEvent: (message) => this.read(message),
+    onError: ({ type }) => {
+      if (type === "max-buffer-size-exceeded") throw tooLarge()
+    }
+  })
+
+  constructor(private readonly mender: Mender) {}
+
+  feed(text: string): string {
+    if (this.unstreamed === undefined) this.parser.feed(text)
+    else {
+      this.unstreamed += text
+      if (this.unstreamed.length > maxEventLength) throw tooLarge()
+      this.isJson ||= text.trimStart().startsWith("{")
+      if (!this.isJson && text.trim() !== "") {
+        this.parser.feed(this.unstreamed)
+        this.unstreamed = undefined
+      }
+    }
+    return this.take()
+  }
+
+  end(): string {
+    // The last event may lack its blank line.
+    if (this.unstreamed === undefined) this.parser.feed("\n\n")
+    else {
+      const whole = objectOf(parseJson(this.unstreamed))
+      const events = whole.error ? [{ type: "error", error: whole.error }] : this.mender.asStream(whole)
+      for (const event of events) this.write(this.mender.event(event))
+    }
+    return this.take()
+  }
+
+  private read({ event: name, data }: EventSourceMessage): void {
+    if (this.isOver) return
+    const event = parseJson(data)
+    if (Predicate.isRecord(event)) {
+      const isBareError = name === "error" && event.error === undefined && event.type !== "error"
+      this.write(this.mender.event(isBareError ? { type: "error", error: event } : event))
+      this.isOver = lastEvents.includes(event.type)
+    } else if (data.trim() === "[DONE]") {
+      this.write(this.mender.done?.() ?? [])
+      this.isOver = true
+    }
+    // Broken JSON has lost content, and must fail the stream. Anything else is a gateway's keep-alive.
+    else if (data.trimStart().startsWith("{")) this.output += "data: {\n\n"
+    else if (name === "error") this.write(this.mender.event({ type: "error", error: { message: data } }))
+  }
+
+  private write(events: Events): void {
+    for (const event of events) this.output += `data: ${JSON.stringify(event)}\n\n`
+  }
+
+  private take(): string {
+    const { output } = this
+    this.output = ""
+    return output
+  }
+}
+
+/** Reading to the end lets the connection be used again, but some servers never end the body. */
+const release = async (reader: ReadableStreamDefaultReader<Uint8Array>): Promise<void> => {
+  const timer = setTimeout(() => reader.cancel().catch(constVoid), 1000).unref()
+  try {
+    while (!(await reader.read()).done);
+  } finally {
+    clearTimeout(timer)
+  }
+}
+
+export const mendStream = (
+  body: ReadableStream<Uint8Array>,
+  mender: Mender,
+  onBytes: () => void
+): ReadableStream<Uint8Array> => {
+  const reader = body.getReader()
+  const decoder = new TextDecoder()
+  const transcoder = new Transcoder(mender)
+  return new ReadableStream({
+    pull: async (controller) => {
+      for (;;) {
+        const { done, value } = await reader.read()
+        if (!done) onBytes()
+        const text = done ? transcoder.end() : transcoder.feed(decoder.decode(value, { stream: true }))
+        if (text !== "") controller.enqueue(Buffer.from(text))
+        if (done || transcoder.isOver) {
+          release(reader).catch(constVoid)
+          return controller.close()
+        }
+        if (text !== "") return
+      }
+    },
+    cancel: (reason) => reader.cancel(reason)
+  })
+}
