@@ -1,3 +1,4 @@
+// The `Driver` for a SQLite file: one connection that writes, taken in turns, and one that reads.
 import { resolve } from "node:path"
 import { SqlError } from "@effect/sql/SqlError"
 import * as Statement from "@effect/sql/Statement"
@@ -6,10 +7,13 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Scope from "effect/Scope"
 import type { DriverService, DriverTransaction, StorageError } from "rewake"
+import { realSleep } from "#shared/realTime"
 import { FairLock } from "./fairLock.js"
-import { connect, forApplication, type SqliteConnection } from "./sqliteConnection.js"
+import { forApplication, type SqliteConnection } from "./sqliteConnection.js"
 import { isBusy, toStorageError } from "./sqliteErrors.js"
 import { backUp, createPrivately } from "./sqliteFiles.js"
+import { sqliteLibrary } from "./sqliteLibrary.js"
+import { makeScrub } from "./sqliteScrub.js"
 
 /** How a SQLite file is used. */
 export interface SqliteOptions {
@@ -21,10 +25,6 @@ export interface SqliteOptions {
   /** How long a write waits for another process's lock before it fails. 30 s by default. */
   readonly lockTimeout?: Duration.DurationInput | undefined
 }
-
-// Real time, whatever the application's `Clock`: the lock is another process's.
-const pause = (millis: number): Effect.Effect<void> =>
-  Effect.async<void>((resume) => void setTimeout(() => resume(Effect.void), millis))
 
 /** SQLite's own busy wait blocks the event loop, so it is off, and this waits in its place. */
 const patiently = <A>(
@@ -38,7 +38,7 @@ const patiently = <A>(
     if (waited >= timeoutMillis) return Effect.fail(error)
     // Short waits find the gaps between a busy neighbour's commits. Long ones spare the CPU behind a stuck one.
     const wait = (waited < 1000 ? 3 : 20) * Math.random()
-    return Effect.flatMap(pause(wait), () => patiently(statement, timeoutMillis, start))
+    return Effect.flatMap(realSleep(wait), () => patiently(statement, timeoutMillis, start))
   })
 
 const openTransaction = (path: string, writer: SqliteConnection, lock: FairLock): DriverTransaction => {
@@ -91,20 +91,22 @@ export const makeSqliteDriver = (
   const timeoutMillis = Duration.toMillis(options.lockTimeout ?? "30 seconds")
   const translate = Effect.mapError((error: unknown) => toStorageError(path, error))
 
-  const open = (pragmas: ReadonlyArray<string>): Effect.Effect<SqliteConnection, SqlError, Scope.Scope> =>
-    Effect.tap(connect(path), (connection) =>
-      Effect.forEach(["busy_timeout = 0", ...pragmas], (pragma) =>
-        patiently(connection.raw(`PRAGMA ${pragma}`, []), timeoutMillis)
-      )
-    )
-
   return Effect.gen(function* () {
+    const connect = yield* sqliteLibrary
+    const open = (pragmas: ReadonlyArray<string>): Effect.Effect<SqliteConnection, SqlError, Scope.Scope> =>
+      Effect.tap(connect(path), (connection) =>
+        Effect.forEach(["busy_timeout = 0", "cache_size = -16000", ...pragmas], (pragma) =>
+          patiently(connection.raw(`PRAGMA ${pragma}`, []), timeoutMillis)
+        )
+      )
+
     if (!inMemory) yield* createPrivately(path)
     const writer = yield* open([
       `synchronous = ${options.durability === "process" ? "NORMAL" : "FULL"}`,
       // On macOS a plain fsync leaves the data in the drive's cache.
       `fullfsync = ${options.durability === "process" ? "OFF" : "ON"}`,
       "journal_size_limit = 8388608",
+      "secure_delete = ON",
       "temp_store = MEMORY"
     ])
     // Reads have a connection of their own, so they neither wait for the writer nor see what it has not committed.
@@ -124,6 +126,7 @@ export const makeSqliteDriver = (
       Effect.tapError(inWalMode ? beginImmediate : Effect.zipRight(enterWalMode, beginImmediate), () => lock.release)
     )
     const outside = forApplication(writer, (statement) => patiently(statement, timeoutMillis))
+    const scrub = yield* makeScrub((sql) => lock.around(writer.own(sql, [], Effect.fail)))
 
     const driver: DriverService = {
       dialect: "sqlite",
@@ -138,6 +141,7 @@ export const makeSqliteDriver = (
         Effect.acquireRelease(lock.take, () => lock.release),
         outside
       ),
+      scrub: inMemory ? undefined : translate(scrub),
       backup: (target) => backUp(resolve(target), (partial) => read("VACUUM INTO ?", [partial]))
     }
     return driver

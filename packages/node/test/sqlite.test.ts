@@ -4,12 +4,12 @@ import { mkdtempSync, readdirSync, readFileSync, statSync, writeFileSync } from 
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { SafeIntegers, SqlClient } from "@effect/sql/SqlClient"
-import * as SqliteClient from "@effect/sql-sqlite-node/SqliteClient"
 import { expect, it } from "@effect/vitest"
 import { Chunk, Context, Deferred, Effect, Fiber, Layer, Stream } from "effect"
 import { Agent, Database, Host, Sessions } from "rewake"
 import { Rewake } from "rewake/node"
 import { ScriptedModel } from "rewake/testing"
+import { stranger } from "./stranger.js"
 
 const folder = () => mkdtempSync(join(tmpdir(), "rewake-"))
 
@@ -22,9 +22,6 @@ const open = Effect.fnUntraced(function* (options = {}) {
   const wait = (receipt) => sessions.wait(receipt.sessionId, receipt.id)
   return { database, sessions, sql, backup, send, wait, ask: (...args) => Effect.flatMap(send(...args), wait) }
 })
-
-const stranger = (filename) =>
-  Effect.map(Layer.build(SqliteClient.layer({ filename })), (context) => Context.get(context, SqlClient))
 
 it.scopedLive.each([
   [undefined, 2],
