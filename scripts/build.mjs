@@ -1,12 +1,12 @@
 // Compiles packages/*/src to packages/*/dist, one output file for each module. `--no-types` skips the declarations.
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs"
-import { dirname, join, resolve } from "node:path"
+import { dirname, join, relative, resolve, sep } from "node:path"
 import { fileURLToPath } from "node:url"
 import { build } from "esbuild"
 
 const root = fileURLToPath(new URL("..", import.meta.url))
 const withTypes = !process.argv.includes("--no-types")
-// The inspector runs in the browser, and is bundled into one page, which the server reads.
+// The inspector runs in the browser, and is bundled into one page, which the server imports.
 const packages = readdirSync(join(root, "packages")).filter((name) => name !== "inspector")
 const filesIn = (folder) =>
   existsSync(folder) ? readdirSync(folder, { recursive: true }).map((file) => join(folder, file)) : []
@@ -20,12 +20,27 @@ const write = (path, text) => {
   renameSync(`${path}.${process.pid}`, path)
 }
 
+// With Effect 4, Node fails on a missing module before any code can run. It names the file that asked for it.
+const effectCheck = join(root, "packages/core/dist/Rewake-needs-Effect-3--install-effect@3-or-use-rewake-effect4.js")
+const manifest = JSON.parse(readFileSync(join(root, "package.json"), "utf8"))
+const publicEntries = Object.values(manifest.exports).flatMap((entry) =>
+  entry.default ? join(root, entry.default) : []
+)
+
+/** What an entry point loads before anything else. The core's own knows no platform. */
+const preambleOf = (path) => {
+  if (!publicEntries.includes(path)) return ""
+  const isCore = dirname(path) === dirname(effectCheck)
+  const check = `./${relative(dirname(path), effectCheck).replaceAll(sep, "/")}`
+  return `import "${check}";\n${isCore ? "" : 'import "../../shared/dist/bundled.js";\n'}`
+}
+
 const compile = async (name) => {
   const [outbase, outdir] = ["src", "dist"].map((folder) => join(root, "packages", name, folder))
   if (withTypes) rmSync(outdir, { recursive: true, force: true })
   const entryPoints = sourcesOf(name)
   const options = { entryPoints, outbase, outdir, format: "esm", target: "node20", write: false }
-  for (const file of (await build(options)).outputFiles) write(file.path, file.text)
+  for (const file of (await build(options)).outputFiles) write(file.path, preambleOf(file.path) + file.text)
 }
 
 const bundleInspector = async () => {
@@ -44,7 +59,7 @@ const bundleInspector = async () => {
   const inline = `<style>${style}</style><script type="module">${script.replaceAll("<!--", "\\x3c!--")}</script>`
   const page = readFileSync(join(source, "index.html"), "utf8").replace("</head>", () => `${inline}</head>`)
   const credits = `<!--\nThis page includes these libraries.\n\n${notices.join("\n").replaceAll("-->", "- ->")}-->\n`
-  write(join(source, "../dist/index.html"), page + credits)
+  write(join(source, "../dist/page.js"), `export const html = ${JSON.stringify(page + credits)}\n`)
 }
 
 const declare = async () => {
@@ -59,4 +74,5 @@ const declare = async () => {
 }
 
 await Promise.all([...packages.map(compile), bundleInspector()])
+write(effectCheck, 'export { isEither } from "effect/Either";\n')
 if (withTypes) await declare()

@@ -5,7 +5,6 @@ import * as EntityId from "@effect/cluster/EntityId"
 import { Sharding } from "@effect/cluster/Sharding"
 import * as Rpc from "@effect/rpc/Rpc"
 import type { SqlClient } from "@effect/sql/SqlClient"
-import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
@@ -19,6 +18,7 @@ import {
   type SessionRunner,
   type StorageError
 } from "rewake"
+import { realClock } from "#shared/realTime"
 import type { Address } from "./address.js"
 import { shardingLayer } from "./sharding.js"
 
@@ -84,7 +84,7 @@ export const makeClusterExecution = (
     const local = Context.get(yield* Layer.build(SessionExecution.layerWith(options)), SessionExecution)
     // Membership concerns other processes, whose time a `TestClock` doesn't move.
     return yield* join(local, address, groupFor((yield* Registry).agents)).pipe(
-      Effect.withClock(Clock.make()),
+      Effect.withClock(realClock),
       Effect.withTracerEnabled(false)
     )
   })

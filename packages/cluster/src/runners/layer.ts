@@ -2,7 +2,6 @@ import type { SqlClient } from "@effect/sql/SqlClient"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { InvalidConfig, type Registry, SessionExecution, type SessionRunner, type StorageError } from "rewake"
-import { messageOf } from "../postgres/errors.js"
 import { parseAddress } from "./address.js"
 
 interface Role {
@@ -12,13 +11,7 @@ interface Role {
 }
 
 // Loaded late, because a client or a lone worker needs none of it, and it takes long to load.
-const load = Effect.tryPromise({
-  try: () => import("./execution.js"),
-  catch: (error) =>
-    new InvalidConfig({
-      detail: `A runner needs @effect/cluster. Run: npm install @effect/cluster@0.60 (${messageOf(error)})`
-    })
-})
+const load = Effect.promise(() => import("./execution.js"))
 
 /** The `SessionExecution` of a runner that listens at `listen`. */
 export const runnerLayer = (

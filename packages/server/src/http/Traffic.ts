@@ -1,9 +1,9 @@
 import { IncomingMessage } from "node:http"
-import { setTimeout as delay } from "node:timers/promises"
 import { HttpServerRequest } from "@effect/platform/HttpServerRequest"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { RuntimeClosed } from "rewake"
+import { realSleep } from "#shared/realTime"
 
 const graceMillis = 2000
 
@@ -31,11 +31,11 @@ export const makeTraffic: Effect.Effect<Traffic, never, Scope.Scope> = Effect.ge
   }
 
   yield* Effect.addFinalizer(() =>
-    Effect.promise(async () => {
+    Effect.gen(function* () {
       closed = true
       closing.unsafeOpen()
       cut(false)
-      for (let waited = 0; inFlight.size > 0 && waited < graceMillis; waited += 20) await delay(20)
+      for (let waited = 0; inFlight.size > 0 && waited < graceMillis; waited += 20) yield* realSleep(20)
       cut(true)
     })
   )

@@ -1,10 +1,7 @@
+// Serves the inspector. The build makes a module of its page, so that a bundler takes it along.
 import { createHash } from "node:crypto"
-import { readFile } from "node:fs/promises"
 import * as HttpServerResponse from "@effect/platform/HttpServerResponse"
 import * as Effect from "effect/Effect"
-
-// The same way leads there from src and from dist.
-const location = new URL("../../../inspector/dist/index.html", import.meta.url)
 
 const hashOf = (html: string, tag: "script" | "style"): string => {
   const start = html.indexOf(">", html.indexOf(`<${tag}`)) + 1
@@ -14,8 +11,8 @@ const hashOf = (html: string, tag: "script" | "style"): string => {
 
 /** The inspector is one file. Its policy lets its own script and style run, and nothing else load. */
 export const inspectorPage: Effect.Effect<HttpServerResponse.HttpServerResponse> = Effect.map(
-  Effect.promise(() => readFile(location, "utf8")),
-  (html) =>
+  Effect.promise(() => import("#inspector")),
+  ({ html }) =>
     HttpServerResponse.text(html, {
       contentType: "text/html; charset=utf-8",
       headers: {
