@@ -5,8 +5,10 @@ export default defineConfig({
   test: {
     include: ["packages/inspector/test/*.browser.ts"],
     globalSetup: "scripts/test-setup.mjs",
+    // The tests mostly wait for polls, so the files run side by side however few cores there are.
+    maxWorkers: 4,
     testTimeout: 180_000,
     hookTimeout: 180_000,
-    expect: { poll: { timeout: 60_000 } }
+    expect: { poll: { timeout: 40_000 } }
   }
 })

@@ -1,40 +1,34 @@
+// The frame of the page: the list beside whatever the route names, or the sign-in form.
 import type { VNode } from "preact"
-import { useEffect, useRef, useState } from "preact/hooks"
-import { door, takeTokenFromAddress, token } from "./api.js"
-import { Icon, IconButton } from "./controls.js"
-import { useKeys } from "./hooks.js"
+import { useRef } from "preact/hooks"
+import { Sidebar } from "./list/Sidebar.js"
 import { NewSession } from "./NewSession.js"
-import { go, href, parseRoute, type Route } from "./route.js"
-import { Sidebar } from "./Sidebar.js"
+import { currentRoute, go, href, type Route } from "./route.js"
+import { Shortcuts } from "./Shortcuts.js"
 import { SignIn } from "./SignIn.js"
+import { useStore } from "./Store.js"
+import { online } from "./server/connection.js"
+import { access, forgetToken } from "./server/token.js"
 import { SessionPage } from "./session/SessionPage.js"
 import { toggleTheme } from "./theme.js"
+import { IconButton } from "./ui/controls.js"
+import { Icon } from "./ui/Icon.js"
+import { useKeys } from "./ui/keys.js"
 
-const shortcuts: ReadonlyArray<readonly [keys: string, meaning: string]> = [
-  ["j k", "Next and previous session"],
-  ["/", "Filter the sessions"],
-  ["n", "New session"],
-  ["1 2 3", "Transcript, timeline, events"],
-  ["[ ]", "A step back and forth in time"],
-  [", .", "An event back and forth in time"],
-  ["Esc", "Leave a field, or return to the present"],
-  ["i", "Write a message"],
-  ["Enter", "Send it. With Alt, queue it"],
-  ["?", "This list"]
-]
+const pageOf = (route: Route): VNode =>
+  route.session === undefined ? (
+    <NewSession focus={route.compose ?? false} />
+  ) : (
+    <SessionPage key={route.session} id={route.session} route={route} />
+  )
 
-const Workspace = (props: {
-  readonly route: Route
-  readonly onTravel: (route: Route) => void
-  readonly onSignOut: () => void
-}): VNode => {
-  const { route } = props
-  const [reachable, setReachable] = useState(true)
-  const help = useRef<HTMLDialogElement>(null)
+const Workspace = (): VNode => {
+  const route = useStore(currentRoute)
+  const reachable = useStore(online)
   const main = useRef<HTMLElement>(null)
-  useKeys({ n: () => go({ compose: true }), "?": () => help.current?.showModal() })
+  useKeys({ n: () => go({ compose: true }) })
   return (
-    <div class={`workspace ${route.session !== undefined || route.compose ? "opened" : ""}`}>
+    <div class={`workspace ${href(route) === href({}) ? "" : "opened"}`}>
       <button type="button" class="skip" onClick={() => main.current?.focus()}>
         Skip the list
       </button>
@@ -47,73 +41,23 @@ const Workspace = (props: {
             <Icon name="plus" /> New
           </a>
         </header>
-        <Sidebar current={route.session} onReachable={setReachable} />
+        <Sidebar current={route.session} />
         <footer>
           <span class={`state ${reachable ? "connected" : "stopped"}`}>{reachable ? "Connected" : "Offline"}</span>
-          <IconButton icon="keys" label="Keyboard shortcuts" onClick={() => help.current?.showModal()} />
+          <Shortcuts />
           <IconButton icon="theme" label="Switch light and dark" onClick={toggleTheme} />
-          <IconButton icon="lock" label="Forget the token" onClick={props.onSignOut} />
+          <IconButton icon="lock" label="Forget the token" onClick={forgetToken} />
         </footer>
       </aside>
       <main ref={main} tabIndex={-1}>
-        {route.session === undefined ? (
-          <NewSession focus={route.compose ?? false} />
-        ) : (
-          <SessionPage key={route.session} id={route.session} route={route} onTravel={props.onTravel} />
-        )}
+        {pageOf(route)}
       </main>
-      <div role="status">{!reachable && <p class="offline">The server is away. Reconnecting…</p>}</div>
-      <dialog ref={help} aria-label="Keyboard shortcuts">
-        <header>
-          <h2>Keyboard shortcuts</h2>
-          <IconButton icon="close" label="Close" onClick={() => help.current?.close()} />
-        </header>
-        <dl>
-          {shortcuts.map(([keys, meaning]) => (
-            <div key={keys}>
-              <dt>
-                {keys.split(" ").map((key) => (
-                  <kbd key={key}>{key}</kbd>
-                ))}
-              </dt>
-              <dd>{meaning}</dd>
-            </div>
-          ))}
-        </dl>
-      </dialog>
+      <div role="status">{!reachable && <p class="offline">The server does not answer. Reconnecting…</p>}</div>
     </div>
   )
 }
 
-/** The whole page. */
 export const App = (): VNode => {
-  const [route, setRoute] = useState(() => parseRoute(location.hash))
-  const [locked, setLocked] = useState(false)
-  const pendingAddress = useRef<number | undefined>(undefined)
-  useEffect(() => {
-    door.addEventListener("unauthorized", () => setLocked(true))
-    // Another tab was opened with the new address of a server that restarted.
-    addEventListener("storage", () => setLocked(false))
-    addEventListener("hashchange", () => {
-      clearTimeout(pendingAddress.current)
-      if (takeTokenFromAddress()) setLocked(false)
-      setRoute(parseRoute(location.hash))
-    })
-  }, [])
-
-  // Scrubbing makes no history, and browsers limit how often the address may change.
-  const travel = (to: Route): void => {
-    setRoute(to)
-    clearTimeout(pendingAddress.current)
-    pendingAddress.current = window.setTimeout(() => history.replaceState(null, "", href(to)), 100)
-  }
-  const signOut = (): void => {
-    token.forget()
-    setLocked(true)
-  }
-  return locked ? (
-    <SignIn onDone={() => setLocked(false)} />
-  ) : (
-    <Workspace route={route} onTravel={travel} onSignOut={signOut} />
-  )
+  const state = useStore(access)
+  return state === "open" ? <Workspace /> : <SignIn refused={state === "refused"} />
 }

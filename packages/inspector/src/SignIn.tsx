@@ -1,15 +1,17 @@
+// Asks for the token. The whole printed address will do too.
 import type { VNode } from "preact"
-import { useState } from "preact/hooks"
-import { token } from "./api.js"
-import { Failure, Icon } from "./controls.js"
+import { useEffect, useRef, useState } from "preact/hooks"
+import { offerToken } from "./server/token.js"
+import { Failure } from "./ui/controls.js"
+import { Icon } from "./ui/Icon.js"
 
-/** Asks for the token. The whole printed address will do too. */
-export const SignIn = ({ onDone }: { readonly onDone: () => void }): VNode => {
+export const SignIn = ({ refused }: { readonly refused: boolean }): VNode => {
   const [given, setGiven] = useState("")
+  const field = useRef<HTMLInputElement>(null)
+  useEffect(() => field.current?.focus(), [])
   const submit = (event: Event): void => {
     event.preventDefault()
-    token.set(new URLSearchParams(given.split("#")[1]).get("token") ?? given.trim())
-    onDone()
+    offerToken(given)
   }
   return (
     <main class="sign-in">
@@ -21,6 +23,7 @@ export const SignIn = ({ onDone }: { readonly onDone: () => void }): VNode => {
           Open the address that <code>rewake serve</code> printed, or paste its token here.
         </p>
         <input
+          ref={field}
           type="password"
           aria-label="Token"
           placeholder="Token"
@@ -32,7 +35,7 @@ export const SignIn = ({ onDone }: { readonly onDone: () => void }): VNode => {
         <button type="submit" class="primary">
           Open
         </button>
-        {token.get() !== null && (
+        {refused && (
           <Failure text="The server refused the last token. Without REWAKE_TOKEN, it makes a new one at each start." />
         )}
       </form>

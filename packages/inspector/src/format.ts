@@ -1,3 +1,4 @@
+// Numbers, times and gists, as short text.
 import type { Content, Usage } from "rewake"
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 })

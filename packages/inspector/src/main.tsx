@@ -1,8 +1,10 @@
 import { render } from "preact"
 import { App } from "./App.js"
-import { takeTokenFromAddress } from "./api.js"
+import { watchAddress } from "./route.js"
+import { watchTokens } from "./server/token.js"
 import { applyTheme } from "./theme.js"
 
 applyTheme()
-takeTokenFromAddress()
+watchTokens()
+watchAddress()
 render(<App />, document.body)

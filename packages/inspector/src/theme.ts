@@ -1,3 +1,4 @@
+// Light and dark.
 const key = "rewake:theme"
 const system = matchMedia("(prefers-color-scheme: dark)")
 

@@ -1,67 +1,28 @@
 import { once } from "node:events"
 import { createServer } from "node:http"
-import { afterAll, afterEach, beforeAll, beforeEach, expect, it } from "vitest"
-import { startServer } from "../../server/test/process.js"
-import { launch } from "./chromium.js"
-
-let server: Awaited<ReturnType<typeof startServer>>
-let browser: Awaited<ReturnType<typeof launch>>
-let page: Awaited<ReturnType<typeof browser.newPage>>
-let troubles: Array<string>
-
-beforeAll(async () => {
-  server = await startServer()
-  browser = await launch()
-})
-afterAll(() => Promise.all([browser?.close(), server?.remove()]))
-
-beforeEach(async () => {
-  server.closeGate()
-  troubles = []
-  page = await browser.newPage({ viewport: { width: 1300, height: 800 } })
-  page.setDefaultTimeout(60_000)
-  page.on("pageerror", (error) => troubles.push(error.message))
-  page.on("console", (line) => /Content Security Policy|Trusted/.test(line.text()) && troubles.push(line.text()))
-  page.on("request", (request) => request.url().startsWith(server.url) || troubles.push(request.url()))
-})
-afterEach(async () => {
-  await page.close()
-  expect(troubles).toEqual([])
-})
-
-const api = async (path, body = undefined) => {
-  const response = await fetch(`${server.url}/v1/${path}`, {
-    method: body === undefined ? "GET" : "POST",
-    body: typeof body === "object" ? JSON.stringify(body) : body,
-    headers: { authorization: "Bearer the-token", connection: "close" }
-  })
-  const text = await response.text()
-  if (!response.ok) throw new Error(text)
-  return text && JSON.parse(text)
-}
-
-const open = async (id) => {
-  await api("sessions", { id })
-  await page.goto(`${server.inspectorUrl}&${new URLSearchParams({ session: id })}`)
-}
-
-const button = (name) => page.getByRole("button", { name, exact: true })
-const transcript = () => page.getByRole("region", { name: "Transcript" })
-const shows = (text, within = transcript()) => within.getByText(text).first().waitFor()
-
-const send = async (text, key = "Enter") => {
-  const field = page.getByRole("textbox", { name: "Message" })
-  await field.fill(text)
-  await field.press(key)
-  await expect.poll(() => field.inputValue()).toBe("")
-}
+import { expect, it } from "vitest"
+import {
+  address,
+  api,
+  button,
+  importLog,
+  newPage,
+  open,
+  page,
+  proxy,
+  send,
+  server,
+  shows,
+  transcript
+} from "./harness.js"
 
 it("a message is sent and its answer streams, through a killed server", async () => {
-  await page.goto(server.inspectorUrl)
+  await page.goto(address())
   await page.getByLabel("First message").fill("hello")
   await button("Start").click()
   await shows("Heard: hello")
   expect(page.url()).toMatch(/#session=\w+$/)
+  await page.locator("textarea:focus").waitFor()
 
   await send("slowly")
   await shows("The first half")
@@ -198,9 +159,7 @@ it("10,000 events keep the document small in every view, and the keyboard reache
     )
   }
   events.push(["turn/end", { turn: 1, finishReason: "completed", steps: 3333, startedAt: 1, usage }])
-  const lines = events.map(([type, data], seq) => ({ sessionId: "long", seq, type, time: seq, data }))
-  const file = [{ format: "rewake", version: 1 }, ...lines, { end: true, sessions: 1, events: lines.length }]
-  await api("import", file.map((line) => JSON.stringify(line)).join("\n"))
+  await importLog("long", events)
   await open("long")
   const small = async () => expect(await page.locator("main *").count()).toBeLessThan(1000)
   await shows("Answer 3333.")
@@ -232,7 +191,7 @@ it("10,000 events keep the document small in every view, and the keyboard reache
 
 it("the list is filtered and paged, by keyboard too", async () => {
   for (let n = 0; n < 35; n++) await api("sessions", { id: `many-${n}` })
-  await page.goto(server.inspectorUrl)
+  await page.goto(address())
   const titles = () => page.locator(".entry .title").allTextContents()
   await shows("many-34", page)
   await page.keyboard.press("/")
@@ -241,26 +200,43 @@ it("the list is filtered and paged, by keyboard too", async () => {
   await expect.poll(titles).toEqual(["many-4", "many-3", "many-2", "many-1", "many-0"])
   await page.keyboard.press("j")
   await page.getByRole("heading", { name: "many-4" }).waitFor()
+  await page.keyboard.press("k")
+  await page.getByRole("heading", { name: "many-5" }).waitFor()
+  await page.keyboard.press("j")
+  await page.getByRole("heading", { name: "many-4" }).waitFor()
   await page.getByLabel("State").selectOption("paused")
   await shows("No session matches.", page)
 })
 
 it("without the right token it asks for one, and then goes where the link pointed", async () => {
   await api("sessions", { id: "locked" })
-  await page.goto(`${server.url}/#session=locked`)
+  await page.goto(`${proxy.url}/#session=locked`)
   await page.getByLabel("Token", { exact: true }).fill("wrong")
   await button("Open").click()
   await shows("refused the last token", page)
-  await page.getByLabel("Token", { exact: true }).fill(server.inspectorUrl)
+  await page.getByLabel("Token", { exact: true }).fill(address())
   await button("Open").click()
   await page.getByRole("heading", { name: "locked" }).waitFor()
-  await page.goto(`${server.url}/#session=nobody`)
+  await page.goto(`${proxy.url}/#session=nobody`)
   await shows("There is no session nobody.", page)
 })
 
+it("the token's field has the focus and ignores spaces, and a link with an old token does not replace the good one", async () => {
+  await api("sessions", { id: "signed" })
+  await page.goto(`${proxy.url}/#session=signed`)
+  await page.locator("input[type=password]:focus").waitFor()
+  await page.keyboard.type(`${address()} \n`)
+  await shows("Nothing has been said")
+  await page.goto("about:blank")
+  await page.goto(address({ token: "old", session: "signed" }))
+  await shows("Nothing has been said")
+  await page.reload()
+  await shows("Nothing has been said")
+})
+
 it("it follows the system's theme, and remembers a choice", async () => {
-  await page.emulateMedia({ colorScheme: "dark" })
-  await page.goto(server.inspectorUrl)
+  await newPage({ colorScheme: "dark" })
+  await page.goto(address())
   const background = () => page.evaluate("getComputedStyle(document.body).backgroundColor")
   expect(await background()).toBe("rgb(20, 22, 26)")
   await button("Switch light and dark").click()

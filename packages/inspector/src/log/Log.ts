@@ -1,7 +1,8 @@
-import type { LiveDelta, SessionEvent } from "rewake"
+// The fold from a session's events to its transcript and its timeline.
+import type { Content, LiveDelta, SessionEvent } from "rewake"
 import { gistOfContent, gistOfInput, gistOfMarkdown, oneLine } from "../format.js"
-import { isRepair, noticeOf } from "./notices.js"
-import type { Call, EventOf, Item, Span } from "./types.js"
+import { handover, isRepair, noticeOf } from "./notices.js"
+import type { Call, CutOff, EventOf, Item, Notice, Span } from "./types.js"
 
 /** What is streaming now. None of it is stored. */
 interface Live {
@@ -13,7 +14,15 @@ interface Live {
 
 const maxProgress = 8192
 
+const cutOffBy: Readonly<Record<string, CutOff>> = { interrupted: "crash", forked: "fork", aborted: "interrupt" }
+
 const nothingLive = (): Live => ({ text: "", reasoning: "", progress: new Map() })
+
+const markOf = ({ title, detail = "", tone }: Notice): Partial<Span> => ({
+  label: title,
+  detail: oneLine(detail),
+  tone
+})
 
 /** How many entries of a list in seq order lie at or before `seq`. */
 export const countUpTo = <A>(list: ReadonlyArray<A>, seqOf: (entry: A) => number, seq: number): number => {
@@ -27,24 +36,36 @@ export const countUpTo = <A>(list: ReadonlyArray<A>, seqOf: (entry: A) => number
   return low
 }
 
-/** A session's events, folded into a transcript and a timeline. An event costs the same however long the log is. */
+/** An event costs the same however long the log is. */
 export class Log {
   readonly events: Array<SessionEvent> = []
   readonly items: Array<Item> = []
   readonly spans: Array<Span> = []
   readonly steps: Array<EventOf<"step/start">> = []
+  readonly replacements: Array<EventOf<"history/replaced">> = []
   live = nothingLive()
   /** Whether a step has begun and its response has not come. */
   awaitsModel = false
+  /** How the last turn ended, unless another has begun. */
+  ending: EventOf<"turn/end">["data"] | undefined
+  /** The content of every input, by its id. */
+  readonly inputs = new Map<string, ReadonlyArray<Content>>()
   private turns = 0
   private turn: Span | undefined
   private turnHasSteps = false
   private step: Span | undefined
+  /** The time of the open step's last response or real result. */
+  private stepAdvancedAt: number | undefined
   private calls: ReadonlyArray<Call> = []
   private readonly callSpans = new Map<number, Span>()
 
   get seq(): number {
     return this.events.length - 1
+  }
+
+  /** Whether the model or a tool is at work. */
+  get working(): boolean {
+    return this.awaitsModel || this.calls.some(({ started, result }) => started && !started.data.child && !result)
   }
 
   /** The step that had last begun at `seq`. */
@@ -65,28 +86,28 @@ export class Log {
   add(event: SessionEvent): void {
     if (event.seq !== this.events.length) return
     this.events.push(event)
+    // A fork's own events bear the time of the fork, which may be days later.
+    if (event.type === "session/forked" && this.turn) this.turn.lastKnownTime = this.events.at(-2)?.time
     const notice = noticeOf(event)
-    if (notice !== undefined) {
-      this.items.push({ kind: "notice", seq: event.seq, time: event.time, notice })
-      Object.assign(this.begin("mark", event, notice.title, oneLine(notice.detail ?? "")), {
-        tone: notice.tone,
-        end: event
-      })
-    }
+    if (notice !== undefined) this.note(event, notice)
     if (event.ignorable) return
     switch (event.type) {
       case "turn/start":
         this.turn = this.begin("turn", event, `Turn ${++this.turns}`, "")
         this.turnHasSteps = false
+        this.ending = undefined
+        break
+      case "input/admitted":
+        this.inputs.set(event.data.id, event.data.content)
         break
       case "input/promoted":
         this.promote(event)
         break
       case "step/start":
-        this.steps.push(event)
-        this.step = this.begin("step", event, `Step ${event.data.step}`, "")
-        this.turnHasSteps = true
-        this.awaitsModel = true
+        this.startStep(event)
+        break
+      case "history/replaced":
+        this.replacements.push(event)
         break
       case "assistant/attempt":
         this.forgetLive()
@@ -103,12 +124,15 @@ export class Log {
         this.advanceCall(event)
         break
       case "step/end":
-        if (this.step) Object.assign(this.step, { end: event }, event.data.repaired && { tone: "warn" })
+        if (this.step) this.step.end = event
         this.awaitsModel = false
         this.forgetLive()
         break
       case "turn/end":
         this.endTurn(event)
+        break
+      case "recovery/scheduled":
+        if (event.data.attempt === 0) this.handOver()
         break
     }
   }
@@ -119,11 +143,29 @@ export class Log {
     return span
   }
 
+  private note(event: SessionEvent, notice: Notice): void {
+    this.items.push({ kind: "notice", seq: event.seq, time: event.time, notice })
+    Object.assign(this.begin("mark", event, "", ""), markOf(notice), { end: event })
+  }
+
+  private startStep(event: EventOf<"step/start">): void {
+    this.steps.push(event)
+    this.step = this.begin("step", event, `Step ${event.data.step}`, "")
+    this.stepAdvancedAt = undefined
+    this.calls = []
+    this.callSpans.clear()
+    this.turnHasSteps = true
+    this.awaitsModel = true
+  }
+
   private promote({ seq, time, data }: EventOf<"input/promoted">): void {
     const admitted = this.events[data.admitted]
     if (admitted === undefined || admitted.ignorable || admitted.type !== "input/admitted") return
     const input = admitted.data
-    this.items.push({ kind: "input", seq, time, input, steers: this.turnHasSteps })
+    // An empty continuation only takes the turn up again, and the model never sees it.
+    if (input.source === undefined || input.content.length > 0) {
+      this.items.push({ kind: "input", seq, time, input, steers: this.turnHasSteps })
+    }
     if (this.turn) this.turn.detail ||= input.source ?? gistOfContent(input.content)
   }
 
@@ -131,7 +173,7 @@ export class Log {
     this.calls = message.content.flatMap((part) =>
       part.type === "tool-call" ? [{ name: part.name, input: part.input }] : []
     )
-    this.callSpans.clear()
+    this.stepAdvancedAt = time
     const millis = time - (this.step?.start.time ?? time)
     this.items.push({ kind: "response", seq, time, message, millis, calls: this.calls })
     const text = message.content.find((part) => part.type === "text")?.text ?? ""
@@ -151,15 +193,50 @@ export class Log {
     else {
       call.result = event
       span.end = event
-      if (event.data.code !== undefined) span.tone = isRepair(event.data.code) ? "warn" : "bad"
+      const { code, recovered } = event.data
+      if (code !== undefined) span.tone = isRepair(code) ? "warn" : "bad"
+      if (isRepair(code) || recovered !== undefined) span.endedAt = "unknown"
+      this.stepAdvancedAt = isRepair(code) ? undefined : event.time
     }
   }
 
   private endTurn(event: EventOf<"turn/end">): void {
     const { seq, time, data: ending } = event
     if (ending.finishReason === "completed") this.items.push({ kind: "end", seq, time, ending })
-    if (this.turn) this.turn.end = event
+    const cause = cutOffBy[ending.finishReason] ?? "error"
+    const endIsKnown = cause !== "crash" && cause !== "fork"
+    if (this.turnHasSteps) this.cutStep(cause, endIsKnown)
+    if (this.turn) {
+      this.turn.end = event
+      this.turn.lastKnownTime ??= time
+      if (!endIsKnown) this.turn.endedAt = "unknown"
+    }
+    this.ending = ending
     this.turn = undefined
     this.turnHasSteps = false
+  }
+
+  /** Only the turn's end says why its last step was closed by a repair. */
+  private cutStep(cause: CutOff, endIsKnown: boolean): void {
+    const { step } = this
+    if (step?.end?.type !== "step/end" || step.end.ignorable || !step.end.data.repaired) return
+    for (const [index, call] of this.calls.entries()) {
+      if (!isRepair(call.result?.data.code)) continue
+      call.cutOff = cause
+      const span = this.callSpans.get(index)
+      if (span && endIsKnown) span.endedAt = undefined
+    }
+    // A step that had its response and all its results was whole, and lacked only its last event.
+    if (this.stepAdvancedAt === undefined) step.tone = "warn"
+    if (!endIsKnown) step.endedAt = this.stepAdvancedAt ?? "unknown"
+  }
+
+  /** What looked like a crash was a shutdown. */
+  private handOver(): void {
+    for (const call of this.calls) if (call.cutOff === "crash") call.cutOff = "handover"
+    const crash = this.events.findLast(({ type }) => type === "turn/end")
+    const item = this.items.findLast(({ seq }) => seq === crash?.seq)
+    if (item?.kind === "notice") item.notice = handover
+    Object.assign(this.spans.findLast(({ start }) => start === crash) ?? {}, markOf(handover))
   }
 }

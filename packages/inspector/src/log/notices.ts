@@ -1,3 +1,4 @@
+// The words for what happens to a session. An event that a reader should be told of gets a case in `noticeOf`.
 import type { SessionEvent } from "rewake"
 import { duration, facts, plural } from "../format.js"
 import type { EventOf, Notice } from "./types.js"
@@ -31,13 +32,23 @@ const ending = ({ finishReason, reason }: EventOf<"turn/end">["data"]): Notice |
       return { tone: "bad", title: "Crash", detail: "The process stopped in the middle of this turn." }
     case "aborted":
       return { tone: "warn", title: "Interrupted", detail: reason }
+    case "error":
+      return { tone: "bad", title: "Turn failed", detail: reason }
     default:
       return { tone: "bad", title: `Turn ended: ${finishReason}`, detail: reason }
   }
 }
 
+/** Takes the place of the crash's notice, once the log shows that the process was shut down in good order. */
+export const handover: Notice = {
+  tone: "plain",
+  title: "Handed over",
+  detail: "The process was shut down, and another went on with the turn."
+}
+
 /** Whether a result with this code was written in place of the call's own. */
-export const isRepair = (code: string): boolean => code === "TOOL_OUTCOME_UNKNOWN" || code === "TOOL_NOT_STARTED"
+export const isRepair = (code: string | undefined): boolean =>
+  code === "TOOL_OUTCOME_UNKNOWN" || code === "TOOL_NOT_STARTED"
 
 /** What a reader of the transcript should be told of an event, if anything. */
 export const noticeOf = (event: SessionEvent): Notice | undefined => {
@@ -46,6 +57,7 @@ export const noticeOf = (event: SessionEvent): Notice | undefined => {
     case "turn/end":
       return ending(event.data)
     case "recovery/scheduled": {
+      if (event.data.attempt === 0) return undefined
       const detail = `Another process repaired the log and took the turn up (attempt ${event.data.attempt}).`
       return { tone: "good", title: "Recovered", detail }
     }

@@ -1,8 +1,12 @@
+// What the page makes of a log: the entries of the transcript, and the rows of the timeline.
 import type { Message, SessionEvent } from "rewake"
 
 export type EventOf<T extends string> = Extract<SessionEvent, { readonly type: T; readonly ignorable?: undefined }>
 
 export type Tone = "plain" | "good" | "warn" | "bad" | "history"
+
+/** What closed a step before its calls had their own results. */
+export type CutOff = "crash" | "handover" | "interrupt" | "fork" | "error"
 
 /** A tool call, with the events that have befallen it. */
 export interface Call {
@@ -12,6 +16,8 @@ export interface Call {
   decided?: EventOf<"approval/decided">
   started?: EventOf<"tool/call">
   result?: EventOf<"tool/result">
+  /** Set if its result was written in place of its own, and the log says why. */
+  cutOff?: CutOff
 }
 
 /** Something that happened to the session, rather than in its conversation. */
@@ -33,18 +39,22 @@ export type Item = { readonly seq: number; readonly time: number } & (
       readonly millis: number
       readonly calls: ReadonlyArray<Call>
     }
-  | { readonly kind: "notice"; readonly notice: Notice }
+  | { readonly kind: "notice"; notice: Notice }
   | { readonly kind: "end"; readonly ending: EventOf<"turn/end">["data"] }
 )
 
 /** A row of the timeline. A mark is an instant. */
 export interface Span {
   readonly kind: "turn" | "step" | "tool" | "mark"
-  readonly label: string
+  label: string
   readonly start: SessionEvent
   /** The turn that it lies in, which gives its bar a scale. */
   readonly turn: Span | undefined
   detail: string
   tone: Tone
   end?: SessionEvent
+  /** When it really ended, if that is not the time of `end`. The log doesn't say when a process died. */
+  endedAt?: number | "unknown"
+  /** For a turn that has ended: the time of the last event that was its own. */
+  lastKnownTime?: number
 }

@@ -1,76 +1,106 @@
-import { useEffect, useState } from "preact/hooks"
+// Follows a session's log, through connections that break or go silent.
+import { useEffect, useMemo, useState } from "preact/hooks"
 import type { LiveDelta, SessionEvent } from "rewake"
-import { Refusal, request, sessionPath, sleep } from "../api.js"
-import { refresh } from "../hooks.js"
+import { Refusal, sleep } from "../server/api.js"
+import { onReconnect } from "../server/connection.js"
+import { readEvents } from "../server/events.js"
+import { refresh } from "../server/usePoll.js"
 import { Log } from "./Log.js"
 
-/** Three of the server's keep-alives. A connection that died with a network change gives no other sign. */
-const silenceMillis = 45_000
+/** Three of the server's keep-alives. */
+const idleSilenceMillis = 45_000
+/** The silence that is put up with when the server is known to have more events. It doubles while nothing comes. */
+const behindSilenceMillis = 3000
 
-/** Reads one connection to its end. `EventSource` would do, if it could send a token. */
-const read = async (sessionId: string, log: Log, stop: AbortSignal, changed: () => void): Promise<void> => {
-  const connection = new AbortController()
-  const { signal } = connection
-  const drop = (): void => connection.abort()
-  stop.addEventListener("abort", drop, { signal })
-  // A browser opens six connections to a server, so tabs in the background must not keep theirs.
-  document.addEventListener("visibilitychange", drop, { signal })
-  let watchdog = setTimeout(drop, silenceMillis)
-  try {
-    const { body } = await request(`${sessionPath(sessionId)}/events?deltas=true&after=${log.seq}`, { signal })
-    const reader = body?.pipeThrough(new TextDecoderStream()).getReader()
-    let partial = ""
-    for (let chunk = await reader?.read(); chunk?.value !== undefined; chunk = await reader?.read()) {
-      clearTimeout(watchdog)
-      watchdog = setTimeout(drop, silenceMillis)
-      const lines = chunk.value.split("\n")
-      lines[0] = partial + lines[0]
-      partial = lines.pop() ?? ""
-      const before = log.seq
-      for (const line of lines.filter((line) => line.startsWith("data: "))) {
-        const item: SessionEvent | LiveDelta = JSON.parse(line.slice(6))
-        if ("seq" in item) log.add(item)
-        else if (item.type === "delta") log.stream(item)
+class Follower {
+  log = new Log()
+  /** The session's last seq, as the polls report it. */
+  storedSeq = -1
+  private patience = behindSilenceMillis
+
+  constructor(
+    private readonly sessionId: string,
+    private readonly changed: () => void
+  ) {}
+
+  async follow(stop: AbortSignal): Promise<void> {
+    while (!stop.aborted) {
+      if (!document.hidden) {
+        await this.connect(stop).catch((error: unknown) => {
+          // The session is gone, or another has its id and a shorter log.
+          if (error instanceof Refusal && [400, 404].includes(error.status)) this.log = new Log()
+        })
+        this.changed()
       }
-      if (log.seq > before) refresh()
-      changed()
+      await sleep(500)
     }
-  } finally {
-    clearTimeout(watchdog)
-    drop()
+  }
+
+  private async connect(stop: AbortSignal): Promise<void> {
+    const connection = new AbortController()
+    const signal = AbortSignal.any([stop, connection.signal])
+    const drop = (): void => connection.abort()
+    // A browser opens six connections to a server, so tabs in the background must not keep theirs.
+    document.addEventListener("visibilitychange", drop, { signal })
+    // Whatever silenced the polls has probably silenced this connection too.
+    const unsubscribe = onReconnect(drop)
+    let heardAt = performance.now()
+    let opened = false
+    const watchdog = setInterval(() => {
+      const expectsNews = !opened || this.storedSeq > this.log.seq
+      if (performance.now() - heardAt < (expectsNews ? this.patience : idleSilenceMillis)) return
+      this.patience = Math.min(idleSilenceMillis, this.patience * 2)
+      drop()
+    }, 1000)
+    try {
+      // The last event is read again, to see that the id still names the same log.
+      await readEvents(this.sessionId, { after: Math.max(-1, this.log.seq - 1), follow: true, signal }, (items) => {
+        // The server begins with the text so far.
+        if (!opened) this.log.forgetLive()
+        opened = true
+        heardAt = performance.now()
+        this.patience = behindSilenceMillis
+        if (!this.take(items)) drop()
+        this.changed()
+      })
+    } finally {
+      clearInterval(watchdog)
+      unsubscribe()
+      drop()
+    }
+  }
+
+  /** Gives false, and starts over, if the items are of another log than the one that was read so far. */
+  private take(items: ReadonlyArray<SessionEvent | LiveDelta>): boolean {
+    const before = this.log.seq
+    for (const item of items) {
+      if (!("seq" in item)) this.log.stream(item)
+      else if (item.seq > this.log.seq) this.log.add(item)
+      else if (item.time !== this.log.events[item.seq]?.time || item.type !== this.log.events[item.seq]?.type) {
+        this.log = new Log()
+        return false
+      }
+    }
+    if (this.log.seq > before) refresh()
+    return true
   }
 }
 
-/** A session's log, followed live and taken up where it broke off. It renders once a frame at most. */
-export const useLog = (sessionId: string): Log => {
-  const [state, setState] = useState(() => ({ log: new Log() }))
+/** A session's log, live. It renders once a frame at most. */
+export const useLog = (sessionId: string, storedSeq: number): Log => {
+  const [, render] = useState({})
+  const follower = useMemo(() => {
+    let frame = 0
+    return new Follower(sessionId, () => {
+      cancelAnimationFrame(frame)
+      frame = requestAnimationFrame(() => render({}))
+    })
+  }, [sessionId])
+  follower.storedSeq = storedSeq
   useEffect(() => {
     const stop = new AbortController()
-    let { log } = state
-    let due = false
-    const changed = (): void => {
-      if (due) return
-      due = true
-      requestAnimationFrame(() => {
-        due = false
-        if (!stop.signal.aborted) setState({ log })
-      })
-    }
-    const follow = async (): Promise<void> => {
-      while (!stop.signal.aborted) {
-        if (!document.hidden) {
-          await read(sessionId, log, stop.signal, changed).catch((error: unknown) => {
-            // The session is gone, or another has its id and a shorter log.
-            if (error instanceof Refusal && [400, 404].includes(error.status)) log = new Log()
-          })
-          log.forgetLive()
-          changed()
-        }
-        await sleep(500)
-      }
-    }
-    void follow()
+    void follower.follow(stop.signal)
     return () => stop.abort()
-  }, [sessionId])
-  return state.log
+  }, [follower])
+  return follower.log
 }

@@ -1,25 +1,33 @@
+// What a session is, whom it is related to, and its controls.
 import type { VNode } from "preact"
 import type { Session } from "rewake"
-import { post, request, sessionPath } from "../api.js"
-import { Failure, Icon, IconButton, State, saveFile } from "../controls.js"
 import { plural, usageText } from "../format.js"
-import { useAction } from "../hooks.js"
+import type { Log } from "../log/Log.js"
 import { href } from "../route.js"
+import { act, post, sessionPath } from "../server/api.js"
+import { useAction } from "../server/useAction.js"
+import { Failure, guarded, IconButton, saveFile, useSettled } from "../ui/controls.js"
+import { Icon } from "../ui/Icon.js"
+import { State } from "../ui/State.js"
 
 const reasons: Readonly<Record<string, string>> = {
   "owner-dead": "The process that ran this session is gone. The next worker takes it up by itself.",
   "crash-loop": "This session crashed its process again and again, so it was set aside. Resume starts it again."
 }
 
-/** What a session is, whom it is related to, and its controls. */
-export const Header = (props: { readonly session: Session; readonly forks: ReadonlyArray<Session> }): VNode => {
-  const { session, forks } = props
+export const Header = (props: {
+  readonly session: Session
+  readonly forks: ReadonlyArray<Session>
+  /** Left out until it has been read. */
+  readonly log: Log | undefined
+}): VNode => {
+  const { session, forks, log } = props
   const { id, state, reason, parentId, forkedFrom } = session
-  const { run, busy, failure } = useAction()
+  const { run, busy, failure, dismiss } = useAction()
   const control = (name: string) => () => run(() => post(`${sessionPath(id)}/${name}`))
-  const download = () =>
-    run(async () => saveFile(`${id}.jsonl`, await (await request(`${sessionPath(id)}/export`)).blob()))
+  const download = () => run(async () => saveFile(`${id}.jsonl`, await (await act(`${sessionPath(id)}/export`)).blob()))
   const resumable = state === "paused" || state === "stopped"
+  const settled = useSettled(String(resumable))
 
   return (
     <header class="header">
@@ -28,13 +36,17 @@ export const Header = (props: { readonly session: Session; readonly forks: Reado
           <Icon name="back" />
         </a>
         <h1 class="clip">{session.title ?? id}</h1>
-        <State session={session} />
+        <State session={session} working={log?.working} finishReason={log?.ending?.finishReason} />
         <div class="controls">
-          <button type="button" aria-disabled={busy} onClick={control(resumable ? "resume" : "pause")}>
-            <Icon name={resumable ? "play" : "pause"} /> {resumable ? "Resume" : "Pause"}
+          <button type="button" {...guarded(settled && !busy, control(resumable ? "resume" : "pause"))}>
+            <Icon name={resumable ? "play" : "pause"} /> <span>{resumable ? "Resume" : "Pause"}</span>
           </button>
-          <button type="button" aria-disabled={busy} disabled={state === "idle"} onClick={control("interrupt")}>
-            <Icon name="stop" /> Interrupt
+          <button
+            type="button"
+            class={state === "idle" ? "unneeded" : undefined}
+            {...guarded(state !== "idle" && !busy, control("interrupt"))}
+          >
+            <Icon name="stop" /> <span>Interrupt</span>
           </button>
           <IconButton icon="download" label="Export" onClick={download} />
         </div>
@@ -49,7 +61,7 @@ export const Header = (props: { readonly session: Session; readonly forks: Reado
         <li>{usageText(session.usage)}</li>
         {parentId !== undefined && (
           <li class="clip">
-            subagent of <a href={href({ session: parentId })}>{parentId}</a>
+            subagent of <a href={href({ session: parentId, subagent: id })}>{parentId}</a>
           </li>
         )}
         {forkedFrom !== undefined && (
@@ -64,7 +76,8 @@ export const Header = (props: { readonly session: Session; readonly forks: Reado
         ))}
         {forks.length > 3 && <li>and {plural(forks.length - 3, "more fork")}</li>}
       </ul>
-      <Failure text={failure ?? (reason && (reasons[reason] ?? reason))} />
+      <Failure text={reason && (reasons[reason] ?? reason)} />
+      <Failure text={failure} onDismiss={dismiss} />
     </header>
   )
 }

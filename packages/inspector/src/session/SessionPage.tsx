@@ -1,17 +1,27 @@
-import type { VNode } from "preact"
-import { useRef } from "preact/hooks"
+// One session: now, or as it was at a seq.
+import type { FunctionComponent, VNode } from "preact"
+import { useEffect, useRef, useState } from "preact/hooks"
 import type { PendingInput, Session } from "rewake"
-import { explain, get, Refusal, sessionPath } from "../api.js"
-import { useKeys, usePoll } from "../hooks.js"
+import { Inbox } from "../inbox/Inbox.js"
 import { useLog } from "../log/useLog.js"
-import { href, type Route, views } from "../route.js"
-import { listSessions } from "../Sidebar.js"
+import { currentRoute, go, href, type Route, scrub, type View, views } from "../route.js"
+import { get, Refusal, sessionPath } from "../server/api.js"
+import { listAll } from "../server/sessions.js"
+import { usePoll } from "../server/usePoll.js"
+import { Events } from "../time/Events.js"
+import { Moment } from "../time/Moment.js"
+import { Scrubber } from "../time/Scrubber.js"
+import { Timeline } from "../time/Timeline.js"
+import { Transcript } from "../transcript/Transcript.js"
+import { useKeys } from "../ui/keys.js"
 import { Header } from "./Header.js"
-import { Inbox } from "./Inbox.js"
-import { Moment } from "./Moment.js"
-import { Scrubber } from "./Scrubber.js"
-import { Events, Timeline } from "./Timeline.js"
-import { Transcript } from "./Transcript.js"
+import type { ViewProps } from "./ViewProps.js"
+
+const components: Readonly<Record<View, FunctionComponent<ViewProps>>> = {
+  transcript: Transcript,
+  timeline: Timeline,
+  events: Events
+}
 
 interface Standing {
   readonly session: Session
@@ -22,86 +32,105 @@ interface Standing {
 const load = async (id: string, signal: AbortSignal): Promise<Standing> => {
   const [session, forks] = await Promise.all([
     get<Session>(sessionPath(id), signal),
-    listSessions({ forkedFrom: id }, signal)
+    listAll({ forkedFrom: id }, signal)
   ])
   const inputs = session.pendingInputs > 0 ? await get<Array<PendingInput>>(`${sessionPath(id)}/inputs`, signal) : []
-  return { session, forks: forks.sessions, inputs }
+  // A fork that is older than the session came from a deleted one with the same id.
+  return { session, forks: forks.filter(({ createdAt }) => createdAt >= session.createdAt), inputs }
 }
 
-/** One session: now, or as it was at a seq. */
-export const SessionPage = (props: {
-  readonly id: string
-  readonly route: Route
-  readonly onTravel: (route: Route) => void
-}): VNode => {
-  const { id, route, onTravel } = props
+const Opened = ({ session, forks, inputs, route }: Standing & { readonly route: Route }): VNode => {
   const { view = "transcript" } = route
-  const log = useLog(id)
-  const { value, error } = usePoll(id, (signal) => load(id, signal))
-  const opensAt = useRef(Number.POSITIVE_INFINITY)
+  const log = useLog(session.id, session.seq)
+  const [endRequests, setEndRequests] = useState(0)
+  const showEnd = (): void => setEndRequests(endRequests + 1)
   const at = route.seq === undefined || log.seq < 0 ? undefined : Math.min(route.seq, log.seq)
 
-  const travel = (seq: number | undefined): void =>
-    onTravel({ ...route, seq: seq === undefined ? undefined : Math.max(0, Math.min(seq, log.seq)) })
-  const here = at ?? log.seq
-  const stepBack = (): void => travel(log.stepAt(here - 1)?.seq ?? 0)
-  const stepOn = (): void => travel(log.steps.find(({ seq }) => seq > here)?.seq)
+  // Keys can come faster than renders, so each move starts from the route as it is now.
+  const here = (): number => Math.min(currentRoute.value.seq ?? log.seq, log.seq)
+  const travel = (seq: number | undefined): void => {
+    const place = { ...currentRoute.value, subagent: undefined }
+    if (seq === undefined) go({ ...place, seq })
+    else scrub({ ...place, seq: Math.max(0, Math.min(seq, log.seq)) })
+  }
+  const goLive = (): void => {
+    travel(undefined)
+    showEnd()
+  }
+  const stepBack = (): void => travel(log.stepAt(here() - 1)?.seq ?? 0)
+  const stepOn = (): void => travel(log.steps.find(({ seq }) => seq > here())?.seq)
   useKeys({
-    ...Object.fromEntries(views.map((view, index) => [index + 1, () => onTravel({ ...route, view })])),
+    ...Object.fromEntries(views.map((view, index) => [index + 1, () => go({ ...currentRoute.value, view })])),
     "[": stepBack,
     "]": stepOn,
-    ",": () => travel(here - 1),
-    ".": () => travel(here + 1),
+    ",": () => travel(here() - 1),
+    ".": () => travel(here() + 1),
     Escape: () => travel(undefined)
   })
 
+  // Drawing a log while it pours in would be wasted work, and would pass off a wrong moment as the one that was asked for.
+  // A stopped session's log may be damaged, and then what can be read of it is all that will come.
+  const [opensAt] = useState(session.seq)
+  const reading = log.seq < Math.min(opensAt, session.seq) && session.state !== "stopped"
+  const page = useRef<HTMLDivElement>(null)
+  const present = !reading && at === undefined
+  useEffect(() => {
+    // Fork here and the panel's close button vanish with the focus on them.
+    if (present && document.activeElement === document.body) page.current?.focus({ preventScroll: true })
+  }, [present])
+
+  const Shown = components[view]
+  return (
+    <div ref={page} class="session" tabIndex={-1}>
+      <Header session={session} forks={forks} log={reading ? undefined : log} />
+      {reading ? (
+        <p class="empty">Reading the log: {Math.floor((100 * (log.seq + 1)) / (session.seq + 1))}%</p>
+      ) : (
+        <>
+          <div class="toolbar">
+            <nav class="tabs" aria-label="Views">
+              {views.map((name) => (
+                <a key={name} href={href({ ...route, view: name })} aria-current={name === view ? "page" : undefined}>
+                  {name}
+                </a>
+              ))}
+            </nav>
+            <Scrubber log={log} at={at} onTravel={travel} onLive={goLive} onStepBack={stepBack} onStepOn={stepOn} />
+          </div>
+          <div class={`panes ${at === undefined ? "" : "past"}`}>
+            <div class="stage">
+              <Shown {...{ log, at, session, forks, endRequests }} subagent={route.subagent} onTravel={travel} />
+              {at === undefined && <Inbox session={session} inputs={inputs} log={log} onSend={showEnd} />}
+            </div>
+            {at !== undefined && (
+              <Moment
+                sessionId={session.id}
+                log={log}
+                at={at}
+                asked={route.seq ?? at}
+                eventFirst={view === "events"}
+                onClose={goLive}
+              />
+            )}
+          </div>
+        </>
+      )}
+    </div>
+  )
+}
+
+export const SessionPage = ({ id, route }: { readonly id: string; readonly route: Route }): VNode => {
+  const { value, error } = usePoll(id, (signal) => load(id, signal))
   if (error instanceof Refusal && (value === undefined || error.status === 404 || error.status === 403)) {
     return (
       <div class="welcome">
         <h1>This session cannot be shown</h1>
-        <p role="alert">{explain(error)}</p>
+        <p role="alert">{error.message}</p>
         <a href={href({})}>Back to the sessions</a>
       </div>
     )
   }
   if (value === undefined) return <p class="empty">Loading…</p>
-  const { session, forks, inputs } = value
-  // Drawing a log while it pours in would be wasted work, and would pass off a wrong moment as the one that was asked for.
-  // A stopped session's log may be damaged, and then what can be read of it is all that will come.
-  opensAt.current = Math.min(opensAt.current, session.seq)
-  if (log.seq < opensAt.current && session.state !== "stopped") {
-    return (
-      <div class="session">
-        <Header session={session} forks={forks} />
-        <p class="empty">Reading the log: {Math.floor((100 * (log.seq + 1)) / (session.seq + 1))}%</p>
-      </div>
-    )
-  }
-
-  return (
-    <div class="session">
-      <Header session={session} forks={forks} />
-      <div class="toolbar">
-        <nav class="tabs" aria-label="Views">
-          {views.map((name) => (
-            <a key={name} href={href({ ...route, view: name })} aria-current={name === view ? "page" : undefined}>
-              {name}
-            </a>
-          ))}
-        </nav>
-        <Scrubber log={log} at={at} onTravel={travel} onStepBack={stepBack} onStepOn={stepOn} />
-      </div>
-      <div class={`panes ${at === undefined ? "" : "past"}`}>
-        <div class="stage">
-          {view === "transcript" && <Transcript log={log} at={at} session={session} forks={forks} />}
-          {view === "timeline" && <Timeline log={log} at={at} onTravel={travel} />}
-          {view === "events" && <Events log={log} at={at} onTravel={travel} />}
-          {at === undefined && <Inbox session={session} inputs={inputs} />}
-        </div>
-        {at !== undefined && (
-          <Moment sessionId={id} log={log} at={at} eventFirst={view === "events"} onClose={() => travel(undefined)} />
-        )}
-      </div>
-    </div>
-  )
+  // An id can be deleted and used again, and then nothing of the old session may stay.
+  return <Opened key={value.session.createdAt} route={route} {...value} />
 }

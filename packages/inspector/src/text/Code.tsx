@@ -1,3 +1,4 @@
+// Text and JSON, shown exactly.
 import type { VNode } from "preact"
 import { useState } from "preact/hooks"
 import { isRecord, plural } from "../format.js"

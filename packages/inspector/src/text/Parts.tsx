@@ -1,3 +1,4 @@
+// The parts of messages, and the disclosure that most of the page is folded with.
 import type { ComponentChildren, VNode } from "preact"
 import { useState } from "preact/hooks"
 import type { Content, Message } from "rewake"
@@ -26,7 +27,8 @@ export const RawMessage = ({ message }: { readonly message: Message }): VNode =>
   <div class="raw">
     {message.content.map((part, index) => (
       <div key={index}>
-        {part.type === "reasoning" && <h4>reasoning</h4>}
+        {part.type === "reasoning" && <h4>{part.providerTool ? "run by the provider" : "reasoning"}</h4>}
+        {part.type === "reasoning" && part.providerTool && <Fields value={part.providerTool} />}
         {(part.type === "tool-call" || part.type === "tool-result") && (
           <h4>
             {part.type === "tool-call" ? "call" : part.isError ? "error" : "result"} <b>{part.name}</b>{" "}
@@ -35,7 +37,7 @@ export const RawMessage = ({ message }: { readonly message: Message }): VNode =>
         )}
         {part.type === "tool-call" && <Fields value={part.input} />}
         {part.type === "tool-result" && <Parts content={part.content} />}
-        {(part.type === "text" || part.type === "reasoning") && <Code text={part.text} />}
+        {(part.type === "text" || part.type === "reasoning") && part.text !== "" && <Code text={part.text} />}
         {(part.type === "image" || part.type === "file") && <Attachment part={part} />}
       </div>
     ))}

@@ -1,3 +1,4 @@
+// Makes hidden characters visible.
 const spelt = (character: string): string => `\\u{${character.codePointAt(0)?.toString(16)}}`
 
 /** Spells out the characters that hide or reorder text. */

@@ -1,11 +1,13 @@
+// An entry of the transcript. Each kind of item has a case in `Body`.
 import type { VNode } from "preact"
-import { Icon } from "../controls.js"
+import type { AssistantPart, Session, SessionEvent } from "rewake"
 import { clock, duration, facts, plural, usageText } from "../format.js"
 import type { Item, Notice } from "../log/types.js"
 import { href } from "../route.js"
 import { Markdown } from "../text/Markdown.js"
 import { Fold, Parts, RawMessage } from "../text/Parts.js"
-import { callAt, ToolCall } from "./ToolCall.js"
+import { Icon } from "../ui/Icon.js"
+import { ProviderCall, ToolCall } from "./ToolCall.js"
 
 const NoticeBox = ({ notice: { tone, title, detail, messages = [], origin } }: { readonly notice: Notice }): VNode => (
   <div class={`notice ${tone}`}>
@@ -35,15 +37,21 @@ export const Reasoning = ({ text, open }: { readonly text: string; readonly open
   </Fold>
 )
 
+const Said = ({ part }: { readonly part: AssistantPart }): VNode | null => {
+  if (part.type === "reasoning" && part.providerTool !== undefined) return <ProviderCall tool={part.providerTool} />
+  if (part.type === "tool-call" || part.text === "") return null
+  return part.type === "text" ? <Markdown text={part.text} /> : <Reasoning text={part.text} />
+}
+
 interface EntryProps {
   readonly item: Item
-  readonly sessionId: string
-  /** Nothing after this seq is shown. */
-  readonly until: number
+  readonly session: Session
+  /** Nothing after this event is shown. */
+  readonly moment: SessionEvent | undefined
   readonly progress: ReadonlyMap<number, string> | undefined
 }
 
-const Body = ({ item, until, progress }: EntryProps): VNode => {
+const Body = ({ item, session, moment, progress }: EntryProps): VNode => {
   switch (item.kind) {
     case "notice":
       return <NoticeBox notice={item.notice} />
@@ -77,18 +85,17 @@ const Body = ({ item, until, progress }: EntryProps): VNode => {
         <>
           <p class="byline">
             <b>Step {step}</b>{" "}
-            {facts(duration(item.millis), usage && usageText(usage), cut && `cut short: ${stopReason}`)}
+            {facts(
+              duration(item.millis),
+              usage && usageText(usage),
+              cut && (stopReason === "aborted" ? "interrupted" : `cut short: ${stopReason}`)
+            )}
           </p>
-          {content.map((part, index) => {
-            if (part.type === "tool-call" || part.text === "") return null
-            return part.type === "text" ? (
-              <Markdown key={index} text={part.text} />
-            ) : (
-              <Reasoning key={index} text={part.text} />
-            )
-          })}
+          {content.map((part, index) => (
+            <Said key={index} part={part} />
+          ))}
           {item.calls.map((call, index) => (
-            <ToolCall key={index} call={callAt(call, until)} progress={progress?.get(index)} />
+            <ToolCall key={index} call={call} session={session} moment={moment} progress={progress?.get(index)} />
           ))}
         </>
       )
@@ -101,7 +108,7 @@ export const Entry = (props: EntryProps): VNode => (
   <article class={`item ${props.item.kind}-item`} data-seq={props.item.seq}>
     <a
       class="seq"
-      href={href({ session: props.sessionId, seq: props.item.seq })}
+      href={href({ session: props.session.id, seq: props.item.seq })}
       title={`Go back to seq ${props.item.seq}, ${clock(props.item.time)}`}
     >
       {props.item.seq}

@@ -1,8 +1,9 @@
+// The whole session at a glance, and the handle that moves through it.
 import type { VNode } from "preact"
 import { useMemo } from "preact/hooks"
-import { IconButton } from "../controls.js"
 import type { Log } from "../log/Log.js"
 import type { Span } from "../log/types.js"
+import { IconButton } from "../ui/controls.js"
 
 const width = 1000
 const lanes = { turn: [2, 4], step: [9, 7], tool: [19, 7], mark: [0, 28] } as const
@@ -26,11 +27,11 @@ const draw = (spans: ReadonlyArray<Span>, last: number): ReadonlyArray<VNode> =>
   return marksLast.map(([key, { d }]) => <path key={key} class={`bar ${key}`} d={d} />)
 }
 
-/** The whole session at a glance, and the handle that moves through it. */
 export const Scrubber = (props: {
   readonly log: Log
   readonly at: number | undefined
-  readonly onTravel: (seq: number | undefined) => void
+  readonly onTravel: (seq: number) => void
+  readonly onLive: () => void
   readonly onStepBack: () => void
   readonly onStepOn: () => void
 }): VNode => {
@@ -57,7 +58,7 @@ export const Scrubber = (props: {
         />
       </div>
       <IconButton icon="next" label="A step on" disabled={at === undefined} onClick={props.onStepOn} />
-      <button type="button" class="quiet live" aria-pressed={at === undefined} onClick={() => onTravel(undefined)}>
+      <button type="button" class="quiet live" aria-pressed={at === undefined} onClick={props.onLive}>
         <span class={`state ${at === undefined ? "connected" : "idle"}`}>Live</span>
       </button>
     </div>

@@ -1,0 +1,33 @@
+// An input that the model has not seen yet.
+import type { VNode } from "preact"
+import type { PendingInput } from "rewake"
+import { facts, gistOfContent } from "../format.js"
+import { post, type Refusal, remove, segment, sessionPath } from "../server/api.js"
+import { guarded } from "../ui/controls.js"
+import type { Card } from "./Card.js"
+
+export const Pending = ({ input, sessionId, ready, run }: Card & { readonly input: PendingInput }): VNode => {
+  const { id, delivery, deliverAt, held, source } = input
+  const path = sessionPath(sessionId)
+  const gist = gistOfContent(input.content) || source
+  const tooLate = ({ tag }: Refusal): string | undefined =>
+    tag === "InputDelivered" ? `Too late to cancel “${gist}”: the model has it. Interrupt stops its turn.` : undefined
+  const release = (): void => run(() => post(`${path}/resume`))
+  const cancel = (): void => run(() => remove(`${path}/inputs/${segment(id)}`), tooLate)
+  return (
+    <li>
+      <span class="tag">
+        {facts(delivery, held && "held", deliverAt !== undefined && new Date(deliverAt).toLocaleString())}
+      </span>
+      <span class="clip">{gist}</span>
+      {held && (
+        <button type="button" class="link" {...guarded(ready, release)}>
+          Release
+        </button>
+      )}
+      <button type="button" class="link" {...guarded(ready, cancel)}>
+        Cancel
+      </button>
+    </li>
+  )
+}

@@ -1,0 +1,117 @@
+// The list of sessions, with its filter and its pages.
+import type { VNode } from "preact"
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks"
+import { go } from "../route.js"
+import { Refusal } from "../server/api.js"
+import { Failure } from "../ui/controls.js"
+import { Icon } from "../ui/Icon.js"
+import { useKeys } from "../ui/keys.js"
+import { Group } from "./Group.js"
+import { type Filter, useSessions } from "./useSessions.js"
+
+const states = ["running", "waiting", "paused", "stopped", "idle"]
+const noFilter: Filter = { search: "", state: "" }
+
+export const Sidebar = ({ current }: { readonly current: string | undefined }): VNode => {
+  const [filter, setFilter] = useState(noFilter)
+  // The cursor of each page after the first, up to the one that is shown.
+  const [cursors, setCursors] = useState<ReadonlyArray<string>>([])
+  const { value, error, stale } = useSessions(filter, cursors.at(-1))
+  const { urgentCount = 0, others = [], next, running } = value ?? {}
+  const urgent = cursors.length === 0 ? (value?.urgent ?? []) : []
+  const shown = [...urgent, ...others]
+  const field = useRef<HTMLInputElement>(null)
+  const list = useRef<HTMLElement>(null)
+  // Which session to open when the page that `j` or `k` turned to has come: its first or its last.
+  const landOn = useRef<0 | -1 | undefined>(undefined)
+
+  const narrow = (change: Partial<Filter>): void => {
+    setFilter({ ...filter, ...change })
+    setCursors([])
+  }
+  const newer = cursors.length === 0 ? undefined : () => setCursors(cursors.slice(0, -1))
+  const older = next === undefined ? undefined : () => setCursors([...cursors, next])
+  const move = (by: 1 | -1): void => {
+    if (stale) return
+    const target = shown[shown.findIndex(({ id }) => id === current) + by]
+    const turn = by === 1 ? older : newer
+    if (target !== undefined) go({ session: target.id })
+    else if (turn !== undefined) {
+      landOn.current = by === 1 ? 0 : -1
+      turn()
+    }
+  }
+  useKeys({ "/": () => field.current?.focus(), j: () => move(1), k: () => move(-1) })
+
+  useLayoutEffect(() => {
+    if (stale) return
+    list.current?.scrollTo(0, 0)
+    const target = landOn.current === undefined ? undefined : shown.at(landOn.current)
+    landOn.current = undefined
+    if (target !== undefined) go({ session: target.id })
+  }, [stale])
+  useEffect(() => void list.current?.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" }), [current])
+  useEffect(() => {
+    document.title = urgentCount > 0 ? `(${urgentCount}) Rewake` : "Rewake"
+  }, [urgentCount])
+
+  const count =
+    urgent.length === urgentCount ? (
+      <span class="count">{urgentCount}</span>
+    ) : (
+      <>
+        <span class="count">{urgent.length > 0 ? `${urgent.length} of ${urgentCount}` : urgentCount}</span>
+        <button type="button" class="link" onClick={() => narrow(noFilter)}>
+          Show all
+        </button>
+      </>
+    )
+  return (
+    <>
+      <search class="filter">
+        <input
+          ref={field}
+          type="search"
+          placeholder="Filter sessions"
+          aria-label="Filter sessions"
+          value={filter.search}
+          onInput={({ currentTarget }) => narrow({ search: currentTarget.value })}
+        />
+        <select
+          aria-label="State"
+          value={filter.state}
+          onChange={({ currentTarget }) => narrow({ state: currentTarget.value })}
+        >
+          <option value="">any state</option>
+          {states.map((name) => (
+            <option key={name}>{name}</option>
+          ))}
+        </select>
+      </search>
+      <nav ref={list} class="sessions" aria-label="Sessions" aria-busy={stale}>
+        {error instanceof Refusal && <Failure text={error.message} />}
+        <Group title="Needs you" badge={urgentCount > 0 && count} sessions={urgent} {...{ running, current }} />
+        <Group title={newer ? `Page ${cursors.length + 1}` : "Newest"} sessions={others} {...{ running, current }} />
+        {value !== undefined && shown.length === 0 && (
+          <p class="empty">
+            {newer
+              ? "No other sessions here."
+              : Object.values(filter).some(Boolean)
+                ? "No session matches."
+                : "No sessions yet."}
+          </p>
+        )}
+      </nav>
+      {(newer ?? older) !== undefined && (
+        <div class="pager">
+          <button type="button" class="quiet" disabled={newer === undefined} onClick={newer}>
+            <Icon name="back" /> Newer
+          </button>
+          <button type="button" class="quiet" disabled={older === undefined || stale} onClick={older}>
+            Older <Icon name="next" />
+          </button>
+        </div>
+      )}
+    </>
+  )
+}

@@ -1,0 +1,99 @@
+// A tool call in a line, which opens to its input and output.
+import type { ComponentChildren, VNode } from "preact"
+import type { AssistantPart, Session, SessionEvent } from "rewake"
+import { gistOfInput } from "../format.js"
+import { callAt, type Status, statusOf } from "../log/calls.js"
+import type { Call } from "../log/types.js"
+import { Code, Fields } from "../text/Code.js"
+import { Fold, Parts } from "../text/Parts.js"
+import { visible } from "../text/spelling.js"
+import { ToolInput } from "../text/ToolInput.js"
+import { Subagent, useSubagentApprovals } from "./Subagent.js"
+
+const Frame = (props: {
+  readonly name: string
+  readonly input: unknown
+  readonly status: Status
+  readonly open?: boolean
+  readonly children: ComponentChildren
+}): VNode => {
+  const { name, input, status } = props
+  const summary = (
+    <>
+      <b class="mono">{visible(name)}</b>
+      <span class="clip mono">{visible(gistOfInput(input))}</span>
+      <span class={`outcome ${status.tone}`}>{status.words}</span>
+    </>
+  )
+  return (
+    <Fold summary={summary} open={props.open}>
+      <h4>Input</h4>
+      <ToolInput tool={name} input={input} />
+      {props.children}
+    </Fold>
+  )
+}
+
+interface CallProps {
+  readonly call: Call
+  readonly session: Session
+  /** The event at which the session is shown, unless that is the present. */
+  readonly moment: SessionEvent | undefined
+  readonly progress: string | undefined
+}
+
+const OwnCall = (props: Pick<CallProps, "call" | "progress"> & { readonly status: Status }): VNode => {
+  const { call, progress, status } = props
+  const { name, started, result } = call
+  // A hook may have changed the input, and this is the one that ran.
+  const input = started === undefined ? call.input : started.data.input
+  return (
+    <Frame name={name} input={input} status={status} open={!result && progress !== undefined}>
+      {(result ?? progress) !== undefined && <h4>{result === undefined ? "Output so far" : "Output"}</h4>}
+      {result === undefined ? progress && <Code text={progress} /> : <Parts content={result.data.content} />}
+    </Frame>
+  )
+}
+
+const SubagentCall = ({ child, call, session, moment, progress }: CallProps & { readonly child: string }): VNode => {
+  const ended = call.result !== undefined
+  const approvals = useSubagentApprovals(child, ended, session, moment?.time)
+  return (
+    <>
+      <OwnCall call={call} progress={progress} status={statusOf(call, approvals)} />
+      <Subagent id={child} approvals={approvals} ended={ended} />
+    </>
+  )
+}
+
+export const ToolCall = (props: CallProps): VNode => {
+  const call = props.moment === undefined ? props.call : callAt(props.call, props.moment.seq)
+  const child = call.started?.data.child
+  return (
+    <div class="call" data-subagent={child}>
+      {child === undefined ? (
+        <OwnCall call={call} progress={props.progress} status={statusOf(call, [])} />
+      ) : (
+        <SubagentCall {...props} call={call} child={child} />
+      )}
+    </div>
+  )
+}
+
+type ProviderTool = NonNullable<Extract<AssistantPart, { type: "reasoning" }>["providerTool"]>
+
+/** A tool that the provider ran itself, such as a web search. */
+export const ProviderCall = ({ tool: { name, input, output, isError } }: { readonly tool: ProviderTool }): VNode => (
+  <div class="call">
+    <Frame
+      name={name}
+      input={input}
+      status={
+        isError ? { tone: "bad", words: "failed at the provider" } : { tone: "good", words: "run by the provider" }
+      }
+    >
+      {output !== undefined && <h4>Output</h4>}
+      {output !== undefined && (typeof output === "string" ? <Code text={output} /> : <Fields value={output} />)}
+    </Frame>
+  </div>
+)

@@ -1,0 +1,89 @@
+// The conversation, up to the moment that is shown.
+import { Fragment, type VNode } from "preact"
+import { useLayoutEffect, useMemo } from "preact/hooks"
+import { plural } from "../format.js"
+import { countUpTo, type Log } from "../log/Log.js"
+import { href } from "../route.js"
+import type { ViewProps } from "../session/ViewProps.js"
+import { Markdown } from "../text/Markdown.js"
+import { Icon } from "../ui/Icon.js"
+import { useKeys } from "../ui/keys.js"
+import { Entry, Reasoning } from "./Entry.js"
+import { useWindow } from "./useWindow.js"
+
+const Streaming = ({ log: { live } }: { readonly log: Log }): VNode => (
+  <article class="item streaming" aria-busy="true">
+    <p class="byline">
+      <span class="state running">{live.text === "" ? "Waiting for the model" : "Writing"}</span>
+    </p>
+    {live.reasoning !== "" && <Reasoning text={live.reasoning} open={live.text === ""} />}
+    <Markdown text={live.text} />
+  </article>
+)
+
+export const Transcript = ({ log, at, session, forks, subagent, endRequests }: ViewProps): VNode => {
+  const until = at ?? log.seq
+  const total = countUpTo(log.items, (item) => item.seq, until)
+  const { scroller, onScroll, first, end, follows, toEnd, show } = useWindow(total, at)
+  useKeys({ Home: () => show(0, (view) => view.scrollTo(0, 0)), End: toEnd })
+  useLayoutEffect(toEnd, [endRequests])
+  useLayoutEffect(() => {
+    if (subagent === undefined) return
+    const index = log.items.findIndex(
+      (item) => item.kind === "response" && item.calls.some(({ started }) => started?.data.child === subagent)
+    )
+    if (index < 0) return
+    show(index, (view) => {
+      const link = view.querySelector<HTMLElement>(`[data-subagent="${CSS.escape(subagent)}"] .subagent > a`)
+      link?.scrollIntoView({ block: "center" })
+      link?.focus({ preventScroll: true })
+    })
+  }, [subagent])
+
+  const progress = at === undefined && log.live.progress.size > 0 ? new Map(log.live.progress) : undefined
+  const entries = useMemo(() => {
+    const latest = log.items.findLast(({ kind }) => kind === "response")
+    return log.items.slice(first, end).map((item, index) => {
+      const [from, to] = [first + index === 0 ? 0 : item.seq, log.items[first + index + 1]?.seq ?? log.seq + 1]
+      return (
+        <Fragment key={item.seq}>
+          <Entry
+            item={item}
+            session={session}
+            moment={at === undefined ? undefined : log.events[at]}
+            progress={item === latest ? progress : undefined}
+          />
+          {forks
+            .filter(({ forkedFrom }) => forkedFrom !== undefined && forkedFrom.seq >= from && forkedFrom.seq < to)
+            .map(({ id, forkedFrom }) => (
+              <a key={id} class="branch" href={href({ session: id })}>
+                <Icon name="fork" /> {id} was forked at seq {forkedFrom?.seq}
+              </a>
+            ))}
+        </Fragment>
+      )
+    })
+  }, [log, first, end, at, until, session, forks, progress])
+
+  return (
+    // biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it.
+    <section ref={scroller} class="transcript" aria-label="Transcript" tabIndex={0} onScroll={onScroll}>
+      <div class="column">
+        {first > 0 && <p class="empty">{plural(first, "earlier item")}</p>}
+        {entries}
+        {total === 0 && log.seq >= 0 && <p class="empty">Nothing has been said yet.</p>}
+        {at === undefined && end === total && log.awaitsModel && session.state !== "stopped" && <Streaming log={log} />}
+        {at !== undefined && at < log.seq && end === total && (
+          <p class="turn-end past-end">
+            As it was at seq {at}, with {plural(log.seq - at, "event")} to come
+          </p>
+        )}
+      </div>
+      {!follows && (
+        <button type="button" class="to-end" onClick={toEnd}>
+          Jump to the end
+        </button>
+      )}
+    </section>
+  )
+}

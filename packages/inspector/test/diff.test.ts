@@ -1,0 +1,16 @@
+import { expect, it } from "@effect/vitest"
+import { compare } from "../src/text/Diff.js"
+
+const numbered = (word) => Array.from({ length: 3000 }, (_, line) => `${word} ${line}\n`).join("")
+
+it.each([
+  ["a changed line", "a\nb\nc\n", "a\nB\nc\n"],
+  ["a dropped line end", "a\n", "a"],
+  ["other line ends", "a\r\nb\r\n", "a\nb\n"],
+  ["blank lines", "\n\n", "\n"],
+  ["a deletion", "a\nb", ""],
+  ["more changes than are compared", numbered("old"), numbered("new")]
+])("the diff of %s holds both texts exactly", (_name, before, after) => {
+  const without = (sign) => compare(before, after).flatMap((line) => (line.sign === sign ? [] : line.text))
+  expect([without("+").join(""), without("-").join("")]).toEqual([before, after])
+})
