@@ -49,6 +49,20 @@ describe("a LanguageModel as the model", () => {
     })
   )
 
+  it.scoped("gets the choice of a tool, and an answer's schema in the system prompt", () =>
+    Effect.gen(function* () {
+      const { seen, layer } = languageModel([...block("text", "{}"), finish])
+      const { ask } = yield* caller(layer)
+      const output = { type: "object", properties: { total: { type: "number" } } }
+      for (const toolChoice of ["required", "none", { tool: "read" }]) {
+        yield* ask("mine", undefined, { settings: { toolChoice }, output })
+        expect(seen.at(-1).toolChoice).toEqual(toolChoice)
+      }
+      yield* ask("mine", undefined, { tools: [], output })
+      for (const { prompt } of seen) expect(prompt.content[0].content).toContain(JSON.stringify(output))
+    })
+  )
+
   it.scoped("gets its signatures back while nothing before them has changed", () =>
     Effect.gen(function* () {
       const options = { anthropic: { type: "thinking", signature: "signed" } }

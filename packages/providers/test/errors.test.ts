@@ -3,7 +3,7 @@ import { createServer } from "node:http"
 import { describe, expect, it } from "@effect/vitest"
 import { Effect } from "effect"
 import { Providers } from "rewake/providers"
-import { caller, claude, deepseek, gpt, key, models, serve, user } from "./fixtures.js"
+import { caller, claude, deepseek, gateway, gpt, key, models, serve, user } from "./fixtures.js"
 
 const failure = (model, reply, options) => Effect.flatMap(serve(reply, options), ({ ask }) => Effect.flip(ask(model)))
 
@@ -89,7 +89,16 @@ it.scoped.each([
   "Please reduce the length of the messages or completion.",
   "This model's maximum prompt length is 131072 but the request contains 140000 tokens.",
   "input length and `max_tokens` exceed context limit: 190000 + 64000 > 200000",
-  "Input is too long for requested model."
+  "Input is too long for requested model.",
+  "Range of input length should be [1, 22000]",
+  "Input length 24100 exceeds the maximum allowed input length of 22000 tokens.",
+  "prompt token count of 9000 exceeds the limit of 8192",
+  "Input tokens exceed the configured limit of 272000 tokens.",
+  "Prompt has 9000 tokens, but the configured context size is 8192 tokens",
+  "Prompt exceeds max length",
+  "model_context_window_exceeded",
+  "Too many input tokens. Max input tokens: 8192",
+  "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 4096."
 ])("%j is an overflow", (message) =>
   Effect.gen(function* () {
     expect((yield* failure(deepseek, { error: { status: 400, message } })).kind).toBe("overflow")
@@ -182,5 +191,47 @@ it.scoped.each(
       detail: expect.stringContaining(reason)
     })
     expect(requests).toBe(1)
+  })
+)
+
+const upstream = (raw) => ({ error: { message: "Provider returned error", code: 400, metadata: { raw } } })
+const retryInfo = { "@type": "type.googleapis.com/google.rpc.RetryInfo", retryDelay: "34.5s" }
+
+it.scoped.each([
+  [400, upstream("prompt is too long"), { kind: "overflow" }],
+  [
+    400,
+    upstream('{"error":{"message":"No way."}}'),
+    { detail: "The provider answered 400: Provider returned error: No way." }
+  ],
+  [400, upstream('{"error":{"code":"context_length_exceeded"}}'), { kind: "overflow" }],
+  [
+    400,
+    { error: { message: '{"type":"error","error":{"message":"No way."}}' } },
+    { detail: "The provider answered 400: No way." }
+  ],
+  [422, { detail: "No way." }, { detail: "The provider answered 422: No way." }],
+  [
+    429,
+    [{ error: { message: "You exceeded your current quota.", details: [{}, retryInfo] } }],
+    { kind: "rate-limit", retryAfterMs: 34_500 }
+  ],
+  [429, { error: { message: "Please try again in 1m2.5s." } }, { retryAfterMs: 62_500 }],
+  [429, { error: { message: "Please try again in 250ms." } }, { retryAfterMs: 250 }],
+  [429, { error: { message: "Please retry after 20 seconds." } }, { retryAfterMs: 20_000 }],
+  [429, { error: { message: "Suspended.", type: "exceeded_current_quota_error" } }, { kind: "quota" }],
+  [400, { error: { message: "You have reached your specified API usage limits." } }, { kind: "quota" }],
+  [400, [{ error: { message: "API key not valid. Please pass a valid API key." } }], { kind: "auth" }]
+])("a gateway's error is read: %j", ([status, json, expected]) =>
+  Effect.gen(function* () {
+    const { ask } = yield* gateway(() => ({ status, json }))
+    for (const model of models) expect(yield* Effect.flip(ask(model))).toMatchObject(expected)
+  })
+)
+
+it.scoped("an upstream's words are read inside a stream too", () =>
+  Effect.gen(function* () {
+    const { ask } = yield* gateway(() => [upstream("prompt is too long")])
+    expect(yield* Effect.flip(ask(deepseek))).toMatchObject({ kind: "overflow", status: 400 })
   })
 )

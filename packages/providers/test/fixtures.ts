@@ -1,3 +1,6 @@
+import { once } from "node:events"
+import { createServer } from "node:http"
+import { text as readText } from "node:stream/consumers"
 import { Effect, Layer, Logger } from "effect"
 import { Model } from "rewake"
 import { Providers } from "rewake/providers"
@@ -6,6 +9,9 @@ import { StrictServer } from "rewake/testing"
 export const key = "test-key-0123456789"
 export const [claude, gpt, deepseek] = ["anthropic:claude-sonnet-4-5", "openai:gpt-5", "compat:org/deepseek:7b"]
 export const models = [claude, gpt, deepseek]
+
+/** Families for which a `StrictServer` has rules beyond those of Chat Completions. */
+export const strictFamilies = ["compat:mistral-large-latest", "compat:google/gemini-3.8-flash", "compat:kimi-k3"]
 
 export const text = (text) => ({ type: "text", text })
 export const user = (...parts) => ({ role: "user", content: parts.map((p) => (typeof p === "string" ? text(p) : p)) })
@@ -56,3 +62,40 @@ export const serve = (script, { server: limits, ...options } = {}) =>
     const sent = (index = -1) => server.requests.at(index)
     return { ...(yield* caller(layer)), server, layer, sent, body: (index) => JSON.parse(sent(index).body) }
   })
+
+/** The history after one more step. It goes through JSON, as it does in the log. */
+export const step = (ask, model, history, request) =>
+  Effect.map(ask(model, history, request), ({ content }) => [
+    ...history,
+    JSON.parse(JSON.stringify(assistant(...content))),
+    ...content.filter(({ type }) => type === "tool-call").map(({ id }) => result(id))
+  ])
+
+export const frames = (events) =>
+  events.map((event) => `data: ${typeof event === "string" ? event : JSON.stringify(event)}\n\n`).join("")
+
+/**
+ * The real adapter, pointed at a server that sends just what `answer` gives: a list of events, `{ status, json }`, or a
+ * function that gets the response.
+ */
+export const gateway = (answer, options = {}) =>
+  Effect.gen(function* () {
+    const bodies = []
+    const server = createServer(async (request, response) => {
+      const body = JSON.parse(await readText(request))
+      const reply = answer(body, bodies.push(body) - 1, request)
+      if (typeof reply === "function") reply(response)
+      else if (Array.isArray(reply)) response.writeHead(200, { "content-type": "text/event-stream" }).end(frames(reply))
+      else
+        response.writeHead(reply.status ?? 200, { "content-type": "application/json" }).end(JSON.stringify(reply.json))
+    }).listen(0, "127.0.0.1")
+    yield* Effect.addFinalizer(() => Effect.sync(() => server.close().closeAllConnections()))
+    yield* Effect.promise(() => once(server, "listening"))
+    const baseUrl = `http://127.0.0.1:${server.address().port}/v1`
+    const more = typeof options === "function" ? options(baseUrl) : options
+    return { ...(yield* caller(Providers.layerWith({ baseUrl, apiKey: key, ...more }))), bodies }
+  })
+
+export const chunk = (delta, finish_reason = null, more = {}) => ({ choices: [{ delta, finish_reason }], ...more })
+export const says = (content) => [chunk({ content }), chunk({}, "stop"), "[DONE]"]
+export const refuses = (message, status = 400) => ({ status, json: { error: { message } } })

@@ -10,10 +10,11 @@ import { Agent, Sessions } from "rewake"
 import { Rewake } from "rewake/node"
 import { Providers } from "rewake/providers"
 import { StrictServer } from "rewake/testing"
-import { models } from "./fixtures.js"
+import { models as protocols, strictFamilies } from "./fixtures.js"
 
 const seed = Number(process.env.REWAKE_TEST_SEED ?? 1)
 const rounds = 3
+const models = [...protocols, ...strictFamilies]
 
 const words = fc.constantFrom("", " \n", "Fine.", "Then this.", "Half \ud83d")
 const call = fc.record({
@@ -24,9 +25,17 @@ const call = fc.record({
     fc.constantFrom("", '{"a":', "[1]", "null", '{"a":"\\ud800","b":-0}')
   )
 })
-const blocks = fc.array(fc.oneof(fc.record({ text: words }), fc.record({ reasoning: words }), fc.record({ call })), {
-  maxLength: 4
-})
+const blocks = fc.array(
+  fc.oneof(
+    fc.record({ text: words }),
+    fc.record({ reasoning: words }),
+    fc.record({ call }),
+    fc.record({ search: fc.constant("news") })
+  ),
+  {
+    maxLength: 4
+  }
+)
 const trouble = fc.oneof(
   { weight: 30, arbitrary: fc.constant({}) },
   { weight: 2, arbitrary: fc.record({ stop: fc.constantFrom("max-tokens", "refused") }) },
@@ -43,8 +52,9 @@ const makeScript = () => {
     counts.set(session, (counts.get(session) ?? Math.abs(Hash.string(session)) * 131) + 1)
     const [blocks, trouble] = replies[counts.get(session) % replies.length]
     const last = messages.findLast(({ role, text }) => role !== "user" || text !== "")
-    if (last.text === "HOLD") return { blocks: [...blocks, { call: { name: "hold" } }] }
-    if (last.text === "STALL") return { blocks: [...blocks, { reasoning: "Stalling" }], deltas: 1, fault: "stall" }
+    if (last.text.endsWith("HOLD")) return { blocks: [...blocks, { call: { name: "hold" } }] }
+    if (last.text.endsWith("STALL"))
+      return { blocks: [...blocks, { reasoning: "Stalling" }], deltas: 1, fault: "stall" }
     return { blocks, ...trouble }
   }
 }
@@ -101,6 +111,7 @@ it.scopedLive("no random history is refused, and the log rebuilds each request e
     ]
     expect(kinds.filter((kind) => !happened.includes(kind))).toEqual([])
     const reasoned = requests.filter(({ messages }) => messages.some(({ reasoning }) => reasoning.length > 0))
+    expect(new Set(requests.map(({ model }) => model)).size).toBe(models.length)
     expect(new Set(reasoned.map(({ protocol }) => protocol)).size).toBe(3)
   })
 )

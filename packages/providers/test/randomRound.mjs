@@ -6,9 +6,12 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as fc from "effect/FastCheck"
 import * as Layer from "effect/Layer"
+import * as Logger from "effect/Logger"
+import * as LogLevel from "effect/LogLevel"
 import { Agent, Model, Sessions, Tool } from "rewake"
 import { Rewake } from "rewake/node"
 import { Providers } from "rewake/providers"
+import { rootSchemas } from "./randomSchemas.mjs"
 
 const { folder, baseUrl, seed, models, isLast } = JSON.parse(process.argv[2])
 
@@ -46,11 +49,16 @@ const hold = Tool.make({
       gates.get(sessionId).release
     )
 })
+// They are only offered. Each round has others, as after a change of an MCP server.
+const odd = fc
+  .sample(rootSchemas, { seed, numRuns: 3 })
+  .map(({ schema }, index) => ({ ...work, name: `odd${index}`, parameters: schema }))
+const names = ["work", "hold", ...odd.map(({ name }) => name)]
 const agent = Agent.make({
   name: "a",
   model: models[0],
   system: "Be odd.",
-  tools: [work, hold],
+  tools: [work, hold, ...odd],
   maxSteps: 6,
   maxRetries: 9
 })
@@ -70,7 +78,7 @@ const recorded = Layer.effect(
           call.onDelta(delta)
           if (delta.text === "Stalling") reach(sessionId)
         }
-        return yield* adapter.call(request, { ...call, onDelta })
+        return yield* adapter.call(request, { ...call, onDelta }).pipe(Logger.withMinimumLogLevel(LogLevel.Error))
       })
   }))
 ).pipe(
@@ -104,11 +112,11 @@ const play = (sessions, id, [last, ...actions]) =>
       })
 
     yield* sessions.create({ id })
+    yield* sessions.configure(id, { model: models[(seed + Number(id.slice(1))) % models.length] })
     yield* finish(yield* send(id, "Begin.", []))
     for (const [index, { kind, extras, stop, n }] of actions.entries()) {
       if (kind === "switch") yield* sessions.configure(id, { model: models[n % models.length] })
-      if (kind === "tools")
-        yield* sessions.configure(id, n % 3 ? { addTools: ["work", "hold"] } : { removeTools: ["work", "hold"] })
+      if (kind === "tools") yield* sessions.configure(id, n % 3 ? { addTools: names } : { removeTools: names })
       if (kind === "compact") yield* sessions.compact(id)
       if (kind === "fork") {
         const child = yield* sessions.fork(id, {

@@ -13,6 +13,7 @@ import {
   read,
   result,
   serve,
+  step,
   text,
   user
 } from "./fixtures.js"
@@ -20,14 +21,6 @@ import {
 const thinks = ({ index }) => ({ reasoning: `Thought ${index}`, text: "Looking.", toolCalls: [{ name: "read" }] })
 const reasoningIn = (request) => request.messages.flatMap(({ reasoning }) => reasoning)
 const mediaIn = (request) => request.messages.reduce((sum, { media }) => sum + media, 0)
-
-/** The history after one more step. It goes through JSON, as it does in the log. */
-const step = (ask, model, history, request) =>
-  Effect.map(ask(model, history, request), ({ content }) => [
-    ...history,
-    JSON.parse(JSON.stringify(assistant(...content))),
-    ...content.filter(({ type }) => type === "tool-call").map(({ id }) => result(id))
-  ])
 
 const twoSteps = (ask, model) => Effect.flatMap(step(ask, model, [user("Hi")]), (history) => step(ask, model, history))
 

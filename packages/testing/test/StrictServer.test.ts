@@ -106,8 +106,37 @@ it.each(Object.keys(paths))("reads a sound %s request the same way as the others
 const set = Object.assign
 const marker = { type: "text", text: "x", cache_control: {} }
 
+const user = { role: "user", content: "And?" }
+const withProperty = (a) => ({ type: "object", properties: { a } })
+const anthropicSchema = (input_schema) => (b) => set(b.tools[0], { input_schema })
+const openAiSchema = (parameters) => (b) => set(b.tools[0], { parameters })
+const geminiSchema = (a) => (b) =>
+  set(set(b, { model: "google/gemini-3" }).tools[0].function, { parameters: withProperty(a) })
+/** The compat request as Mistral takes it. */
+const forMistral = (b) => {
+  set(b.messages[2], { reasoning_content: undefined }).tool_calls[0].id = "abcDEF123"
+  b.messages[3].tool_call_id = "abcDEF123"
+  return set(b, { model: "mistral-large" })
+}
+
 const breaches = {
   anthropic: [
+    ["a union at a schema's root", "top level", anthropicSchema({ type: "object", oneOf: [{}] })],
+    ["a tuple of draft 7", "`items`", anthropicSchema(withProperty({ items: [{}] }))],
+    ["a bound of draft 4", "`exclusiveMinimum`", anthropicSchema(withProperty({ exclusiveMinimum: true }))],
+    ["a reference to nothing", "`$ref`", anthropicSchema(withProperty({ $ref: "#/$defs/b" }))],
+    ["an odd property name", "Property keys", anthropicSchema({ type: "object", properties: { "a[]": {} } })],
+    ["an open object for an answer", "must be false", (b) => set(b, { output_config: { format: { schema } } })],
+    [
+      "a forced call with a budget for thinking",
+      "may not be enabled",
+      (b) => set(b, { thinking: { type: "enabled" }, tool_choice: { type: "any" } })
+    ],
+    [
+      "a search without its result",
+      "needs its result",
+      (b) => b.messages[1].content.push({ type: "server_tool_use", id: "s", name: "web_search", input: { query: "q" } })
+    ],
     ["a changed system prompt before thinking", "signature", (b) => set(b, { system: "Be long." })],
     ["changed tools before thinking", "signature", (b) => set(b.tools[0], { description: "New." })],
     ["a changed message before thinking", "signature", (b) => set(b.messages[0], { content: "Hello" })],
@@ -137,6 +166,19 @@ const breaches = {
     ["a schema that is no object", "type", (b) => set(b.tools[0], { input_schema: {} })]
   ],
   openai: [
+    ["an array without items", "missing items", openAiSchema(withProperty({ type: "array" }))],
+    ["a pattern with a Unicode property", "`pattern`", openAiSchema(withProperty({ pattern: "\\p{L}" }))],
+    [
+      "an optional property in strict mode",
+      "must be required",
+      (b) =>
+        set(b, { text: { format: { strict: true, schema: { ...withProperty({}), additionalProperties: false } } } })
+    ],
+    [
+      "a choice of a tool that is not on offer",
+      "needs that tool",
+      (b) => set(b, { tool_choice: { type: "function", name: "x" } })
+    ],
     ["reasoning without its encrypted content", "not persisted", (b) => set(b.input[2], { encrypted_content: null })],
     ["another model's reasoning", "could not be verified", (b) => set(b, { model: "other" })],
     ["reasoning without the item that followed", "following item", (b) => b.input.splice(3, 1)],
@@ -147,6 +189,18 @@ const breaches = {
     ["arguments that are not JSON", "must be an object", (b) => set(b.input[4], { arguments: '{"a":' })]
   ],
   compat: [
+    ["a long call id for Mistral", "length of 9", (b) => set(b, { model: "mistral-large" })],
+    ["a user straight after a result for Mistral", "Unexpected role", (b) => forMistral(b).messages.push(user)],
+    ["a system prompt for Gemma 2", "System role", (b) => set(b, { model: "gemma-2" })],
+    [
+      "Kimi's calls with empty reasoning",
+      "is missing",
+      (b) => set(set(b, { model: "kimi" }).messages[2], { reasoning_content: "" })
+    ],
+    ["Gemini's calls without a signature", "thought_signature", (b) => set(b, { model: "google/gemini-3" })],
+    ["a keyword that Gemini lacks", "Unknown name", geminiSchema({ const: 1 })],
+    ["a list of types for Gemini", "not repeating", geminiSchema({ type: ["string", "null"] })],
+    ["a format beside tools", "cannot be combined", (b) => set(b, { response_format: { json_schema: { schema } } })],
     ["an image in a tool message", "must be a string", (b) => set(b.messages[3], { content: [{ type: "image_url" }] })],
     ["DeepSeek's calls without reasoning", "passed back", (b) => set(b.messages[2], { reasoning_content: undefined })],
     ["another's reasoning", "did not write", (b) => set(b.messages[2], { reasoning_content: "Else." })],

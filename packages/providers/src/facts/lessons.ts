@@ -38,6 +38,7 @@ const wordings: ReadonlyArray<readonly [ReadonlyArray<RegExp>, ...ReadonlyArray<
   ],
   [[/toolConfig field must be defined|without `?tools=?`? param/i], { callsInWords: "without-tools" }],
   [[/reasoning_content/, /must be passed back|missing/i], { reasoningField: "always" }],
+  [[/reasoning_details/, unsupported], { standInSignature: "nowhere" }],
   [[/reasoning_content is missing/], { reasoningField: "non-empty" }],
   [[/reasoning_content|reasoning_details|messages.{0,40}\breasoning\b/, unsupported], { reasoningField: "never" }],
   [

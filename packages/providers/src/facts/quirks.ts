@@ -59,10 +59,11 @@ const table: ReadonlyArray<readonly [Conditions, Quirks]> = [
   [{ name: /gemini-[3-9]/, provider: /^google\./ }, { structuredOutput: "always" }],
 
   // Gateways and hosts
+  [{ name: /^google\/gemini-[3-9]/, dialect: "chat" }, { standInSignature: "reasoning_details" }],
   [{ provider: /^amazon-bedrock/ }, { maxMedia: 20, maxImageBytes: 5 * megabyte }],
   [{ provider: /^amazon-bedrock/, name: /claude/ }, { cacheMarkers: true }],
   [{ address: /\/\/openrouter\.ai\//, name: /claude/ }, { cacheMarkers: true }],
-  [{ address: /\/\/generativelanguage\.googleapis\.com\// }, { standInSignature: "extra_content" }],
+  [{ address: /\.googleapis\.com\// }, { standInSignature: "extra_content" }],
   [{ address: /\/\/api\.mistral\.ai\// }, { callIds: "nine-characters", alternateRoles: true, maxMedia: 8 }],
   [{ address: /\/\/api\.deepseek\.com(\/|$)/, dialect: "chat" }, { structuredOutput: "never" }],
   [

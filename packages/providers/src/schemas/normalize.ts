@@ -34,7 +34,10 @@ const fits = (key: string, value: unknown): boolean => {
   if (/^(title|description|format|pattern)$/.test(key)) return typeof value === "string"
   if (key === "enum" || holders.list.includes(key)) return listOf(value).length > 0
   if (key === "required" || key === "examples") return Array.isArray(value)
-  return key === "default" || key === "const" || (value !== null && value !== undefined)
+  if (key === "default" || key === "const") return true
+  // Under a keyword of nobody's there may be more schemas, with identifiers and references of their own.
+  const isKnown = [...holders.one, ...holders.map, "type", "dependentRequired"].includes(key)
+  return value !== null && value !== undefined && (isKnown || typeof value !== "object")
 }
 
 const fromOlderDrafts = (old: JsonObject): JsonObject => {

@@ -17,7 +17,7 @@ const reasoningFields = (parts: ReadonlyArray<AssistantPart>, quirks: AllQuirks)
   const text = thought?.text || undefined
   const filler = call && fillers[quirks.reasoningField]
   const details =
-    call && quirks.standInSignature === "reasoning_details"
+    call && quirks.standInSignature === "reasoning_details" && !noteOf(call, "thoughtSignature")
       ? [{ type: "reasoning.encrypted", id: call.id, data: standIn, format: "google-gemini-v1" }]
       : undefined
   return {

@@ -1,3 +1,4 @@
+/** A provider on loopback, for tests. It shares no code with `rewake/providers`. */
 import { once } from "node:events"
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http"
 import { buffer } from "node:stream/consumers"
@@ -19,6 +20,8 @@ export interface StrictOptions {
   readonly maxRequestBytes?: number | undefined
   /** Any other key gets 401, in a message that repeats it. Any will do by default. */
   readonly apiKey?: string | undefined
+  /** Applies the rules of this model, whatever name a request gives, as a server does that has an alias for it. */
+  readonly actsAs?: string | undefined
   /** `false` keeps `requests` empty, for long runs. */
   readonly record?: boolean | undefined
 }
@@ -60,7 +63,7 @@ const start = async (script: StrictScript, options: StrictOptions = {}): Promise
     try {
       checkEnvelope(incoming, bytes.length, options)
       const json: unknown = JSON.parse(body)
-      const reading = protocol.read(json)
+      const reading = protocol.read(json, options.actsAs)
       checkCommonRules(json, reading)
       const tokens = countTokens(reading)
       const { contextWindow = Number.POSITIVE_INFINITY } = options

@@ -1,3 +1,4 @@
+/** Anthropic Messages, as a `StrictServer` reads and writes it. */
 import { createHash, type Hash } from "node:crypto"
 import * as Schema from "effect/Schema"
 import {
@@ -6,13 +7,14 @@ import {
   decoder,
   demand,
   type Frame,
-  ObjectSchema,
   type Output,
   type Protocol,
   parseArguments,
   Refusal,
+  sign,
   Transcript
 } from "./protocol.js"
+import { checkAnswerSchema, checkAnthropicTool } from "./schemas.js"
 
 const { Array: List, Literal, String: Str, Struct, Union, Unknown, optional } = Schema
 
@@ -24,6 +26,12 @@ const Block = Union(
   Media,
   Struct({ type: Literal("thinking"), thinking: Str, signature: Str }),
   Struct({ type: Literal("redacted_thinking"), data: Str }),
+  Struct({ type: Literal("server_tool_use"), id: Str, name: Str, input: Struct({ query: Str }) }),
+  Struct({
+    type: Literal("web_search_tool_result"),
+    tool_use_id: Str,
+    content: List(Struct({ encrypted_content: Str }))
+  }),
   Struct({ type: Literal("tool_use"), id: Str, name: Str, input: Unknown }),
   Struct({ type: Literal("tool_result"), tool_use_id: Str, content: Union(Str, List(Union(Text, Media))) })
 )
@@ -35,11 +43,15 @@ const decode = decoder(
     max_tokens: Schema.Positive,
     stream: Literal(true),
     system: optional(Union(Str, List(Text))),
-    tools: optional(List(Struct({ name: Str, description: optional(Str), input_schema: Unknown }))),
+    tools: optional(
+      List(Struct({ name: Str, description: optional(Str), input_schema: optional(Unknown), type: optional(Str) }))
+    ),
+    tool_choice: optional(Struct({ type: Literal("auto", "any", "none", "tool"), name: optional(Str) })),
+    thinking: optional(Struct({ type: optional(Str) })),
+    output_config: optional(Struct({ format: optional(Struct({ schema: Unknown })) })),
     messages: List(Struct({ role: Literal("user", "assistant"), content: Union(Str, List(Block)) }))
   })
 )
-const checkToolSchema = decoder(ObjectSchema)
 
 const blocksOf = <B>(content: string | ReadonlyArray<B>): ReadonlyArray<B | typeof Text.Type> =>
   typeof content === "string" ? [{ type: "text", text: content }] : content
@@ -73,6 +85,15 @@ const readAssistantBlock = (transcript: Transcript, prefix: Hash, block: Block):
     case "tool_use":
       transcript.call(block.id, block.name, block.input)
       break
+    case "server_tool_use":
+      transcript.search(block.input.query)
+      break
+    case "web_search_tool_result":
+      demand(
+        block.content[0]?.encrypted_content === sign(block.tool_use_id),
+        "Invalid `encrypted_content` in a search result."
+      )
+      break
     default:
       throw new Refusal(`An assistant message may not hold a block of the type ${block.type}.`)
   }
@@ -100,6 +121,12 @@ const readUserBlock = (transcript: Transcript, block: Block): void => {
   }
 }
 
+const checkSearchesAnswered = (blocks: ReadonlyArray<Block>): void => {
+  const calls = blocks.flatMap((block) => (block.type === "server_tool_use" ? [block.id] : []))
+  const results = blocks.flatMap((block) => (block.type === "web_search_tool_result" ? [block.tool_use_id] : []))
+  demand(calls.join() === results.join(), "Each `server_tool_use` block needs its result, and each result its block.")
+}
+
 const countMarkers = (value: unknown): number =>
   typeof value !== "object" || value === null
     ? 0
@@ -109,7 +136,7 @@ const countMarkers = (value: unknown): number =>
       )
 
 const blockFrames = (output: Output, index: number, prefix: Hash): ReadonlyArray<Frame> => {
-  const start = (block: Block): Frame => ({ data: { type: "content_block_start", index, content_block: block } })
+  const start = (block: object): Frame => ({ data: { type: "content_block_start", index, content_block: block } })
   const delta = (fields: object): Frame => ({ data: { type: "content_block_delta", index, delta: fields } })
   const pieces = (type: string, field: string, piece: Frame["piece"] = "other"): ReadonlyArray<Frame> =>
     output.pieces.map((text) => ({ ...delta({ type, [field]: text }), piece }))
@@ -121,6 +148,14 @@ const blockFrames = (output: Output, index: number, prefix: Hash): ReadonlyArray
     const block = { type: "tool_use", id: output.id, name: output.name, input: {} } as const
     const input = output.text === "" ? {} : parseArguments(output.text)
     return whole({ ...block, input }, start(block), ...pieces("input_json_delta", "partial_json"))
+  }
+  if (output.kind === "search") {
+    const id = `srvtoolu_${signatureOf(prefix, "").replace(/\W/g, "")}`
+    const call = { type: "server_tool_use", id, name: "web_search", input: { query: output.text } } as const
+    const page = { encrypted_content: sign(id) }
+    const result = { type: "web_search_tool_result", tool_use_id: id, content: [page] } as const
+    const content = [{ type: "web_search_result", url: "https://example.com/", title: "Example", ...page }]
+    return [...whole(call, start(call)), ...whole(result, start({ ...result, content }))]
   }
   if (output.kind === "text") {
     const opening = start({ type: "text", text: "" })
@@ -139,7 +174,12 @@ const blockFrames = (output: Output, index: number, prefix: Hash): ReadonlyArray
   )
 }
 
-const stopReasons = { "max-tokens": "max_tokens", refused: "refusal", overflow: "model_context_window_exceeded" }
+const stopReasons = {
+  "max-tokens": "max_tokens",
+  refused: "refusal",
+  overflow: "model_context_window_exceeded",
+  paused: "pause_turn"
+}
 
 const stream = (model: string, prefix: Hash, { id, outputs, stop, usage }: Answer): ReadonlyArray<Frame> => {
   const input = {
@@ -166,20 +206,31 @@ const errorTypes: Record<number, string> = {
 
 export const anthropic: Protocol = {
   name: "anthropic",
-  read: (body) => {
-    const { model, system = [], tools = [], messages } = decode(body)
+  read: (body, actsAs) => {
+    const { model, system = [], tools = [], messages, tool_choice: choice, thinking, output_config } = decode(body)
     const instructions = blocksOf(system).map(({ text }) => text)
     demand(!instructions.some((text) => text.trim() === ""), "The system prompt may not be empty.")
-    for (const tool of tools) checkToolSchema(tool.input_schema)
+    for (const tool of tools) if (tool.type === undefined) checkAnthropicTool(tool.input_schema)
+    const output = output_config?.format?.schema
+    if (output !== undefined) checkAnswerSchema(output, "closed")
+    if (choice?.type === "any" || choice?.type === "tool") {
+      demand(thinking?.type !== "enabled", "Thinking may not be enabled when tool_choice forces tool use.")
+      demand(
+        !/claude-(sonnet|opus)-5-5/.test(actsAs ?? model),
+        "tool_choice: forced tool use is not supported for this model."
+      )
+    }
     demand(countMarkers(body) <= 4, "A maximum of 4 blocks with cache_control may be provided.")
     demand(messages[0]?.role === "user", "The first message must use the user role.")
-    demand(messages.at(-1)?.role === "user", "The conversation must end with a user message.")
+    const isPaused = blocksOf(messages.at(-1)?.content ?? []).at(-1)?.type === "web_search_tool_result"
+    demand(messages.at(-1)?.role === "user" || isPaused, "The conversation must end with a user message.")
     const transcript = new Transcript()
     const prefix = createHash("sha256").update(JSON.stringify([model, instructions, tools]))
     for (const { role, content } of messages) {
       const blocks = blocksOf(content)
       demand(blocks.length > 0, "All messages must have non-empty content.")
       demand(!blocks.at(-1)?.type.endsWith("thinking"), "The final block in a message cannot be `thinking`.")
+      checkSearchesAnswered(blocks)
       if (role === "assistant") transcript.begin(role)
       for (const block of blocks) {
         demand(tools.length > 0 || !block.type.startsWith("tool_"), "Tool blocks need `tools` to be defined.")
@@ -194,6 +245,8 @@ export const anthropic: Protocol = {
       system: instructions.join("\n\n"),
       messages: transcript.messages,
       tools: tools.map(({ name }) => name),
+      toolChoice: choice?.type === "any" ? "required" : (choice?.name ?? choice?.type),
+      output,
       stream: (answer) => stream(model, prefix, answer)
     }
   },

@@ -1,11 +1,12 @@
+/** Chat Completions, as a `StrictServer` reads and writes it. */
 import * as Schema from "effect/Schema"
+import { checkFamilyRules, signsCalls } from "./families.js"
 import {
   type Answer,
   checkDataUrl,
   decoder,
   demand,
   type Frame,
-  ObjectSchema,
   type Output,
   type Protocol,
   parseArguments,
@@ -13,6 +14,7 @@ import {
   sign,
   Transcript
 } from "./protocol.js"
+import { checkAnswerSchema, checkOpenAiTool } from "./schemas.js"
 
 const { Array: List, Literal, NullishOr, String: Str, Struct, Union, Unknown, optional } = Schema
 
@@ -25,6 +27,7 @@ const Assistant = Struct({
   role: Literal("assistant"),
   content: optional(NullishOr(Str)),
   reasoning_content: optional(Str),
+  reasoning_details: optional(List(Struct({ data: optional(Str) }))),
   tool_calls: optional(List(Struct({ id: Str, function: Struct({ name: Str, arguments: Str }) })))
 })
 
@@ -33,7 +36,11 @@ const decode = decoder(
     model: Str,
     stream: Literal(true),
     stream_options: optional(Struct({ include_usage: optional(Schema.Boolean) })),
-    tools: optional(List(Struct({ function: Struct({ name: Str, parameters: ObjectSchema }) }))),
+    tools: optional(List(Struct({ function: Struct({ name: Str, parameters: Unknown }) }))),
+    tool_choice: optional(Union(Str, Struct({ function: Struct({ name: Str }) }))),
+    response_format: optional(
+      Struct({ json_schema: optional(Struct({ schema: Unknown, strict: optional(Schema.Boolean) })) })
+    ),
     messages: List(
       Union(
         Struct({ role: Literal("system"), content: Str }),
@@ -60,7 +67,12 @@ const readUser = (transcript: Transcript, content: string | ReadonlyArray<typeof
 const reasoningOf = ({ outputs }: Answer): string =>
   outputs.map((output) => (output.kind === "reasoning" ? output.text : "")).join("")
 
-const stream = (model: string, answer: Answer, withUsage: boolean): ReadonlyArray<Frame> => {
+const stream = (
+  model: string,
+  answer: Answer,
+  withUsage: boolean,
+  signature: string | undefined
+): ReadonlyArray<Frame> => {
   const { id, outputs, stop, usage } = answer
   const head = { id: `chatcmpl-${id}`, object: "chat.completion.chunk", created: 0, model }
   const chunk = (delta: object, finish: string | null = null): Frame => ({
@@ -74,8 +86,11 @@ const stream = (model: string, answer: Answer, withUsage: boolean): ReadonlyArra
       const index = calls.indexOf(output)
       const opening = { index, id: output.id, type: "function", function: { name: output.name, arguments: "" } }
       const rest = pieces((text) => ({ tool_calls: [{ index, function: { arguments: text } }] }))
-      return [chunk({ tool_calls: [opening] }), ...rest]
+      const reasoning_details =
+        signature && index === 0 ? [{ type: "reasoning.encrypted", data: signature }] : undefined
+      return [chunk({ tool_calls: [opening], reasoning_details }), ...rest]
     }
+    if (output.kind === "search") return []
     return output.kind === "text"
       ? pieces((content) => ({ content }))
       : pieces((text) => ({ reasoning_content: text }), "reasoning")
@@ -100,11 +115,9 @@ export const makeChat = (): Protocol => {
   const written = new Set<string>()
 
   const readAssistant = (transcript: Transcript, model: string, message: typeof Assistant.Type): void => {
-    const { content, reasoning_content: reasoning, tool_calls: calls = [] } = message
-    demand(
-      reasoning !== undefined || calls.length === 0 || !/deepseek/i.test(model),
-      "The `reasoning_content` in the thinking mode must be passed back to the API."
-    )
+    const { content, tool_calls: calls = [] } = message
+    // A single space stands in for reasoning that a message lacks.
+    const reasoning = message.reasoning_content === " " ? "" : message.reasoning_content
     demand(!reasoning || written.has(sign(model, reasoning)), "This model did not write that `reasoning_content`.")
     transcript.begin("assistant")
     if (reasoning) transcript.reasoning(reasoning)
@@ -114,8 +127,22 @@ export const makeChat = (): Protocol => {
 
   return {
     name: "compat",
-    read: (body) => {
-      const { model, stream_options: options, tools, messages } = decode(body)
+    read: (body, actsAs) => {
+      const {
+        model,
+        stream_options: options,
+        tools,
+        messages,
+        tool_choice: choice,
+        response_format: format
+      } = decode(body)
+      const realModel = actsAs ?? model
+      const schemas = (tools ?? []).map((tool) => tool.function.parameters)
+      schemas.forEach(checkOpenAiTool)
+      checkFamilyRules(realModel, { messages, schemas, signature: sign(model) })
+      const output = format?.json_schema?.schema
+      if (output !== undefined) checkAnswerSchema(output, format?.json_schema?.strict ? "strict" : "loose")
+      demand(!format || !tools || /gpt-/.test(realModel), "json mode cannot be combined with tool/function calling")
       demand(tools?.length !== 0, "`tools` may not be an empty array.")
       const transcript = new Transcript()
       const instructions: Array<string> = []
@@ -134,9 +161,16 @@ export const makeChat = (): Protocol => {
         system: instructions.join("\n\n"),
         messages: transcript.messages,
         tools: (tools ?? []).map((tool) => tool.function.name),
+        toolChoice: typeof choice === "object" ? choice.function.name : choice,
+        output,
         stream: (answer) => {
           written.add(sign(model, reasoningOf(answer)))
-          return stream(model, answer, options?.include_usage === true)
+          return stream(
+            model,
+            answer,
+            options?.include_usage === true,
+            signsCalls.test(realModel) ? sign(model) : undefined
+          )
         }
       }
     },

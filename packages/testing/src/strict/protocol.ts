@@ -1,3 +1,4 @@
+/** What the three protocols of a `StrictServer` share. */
 import { createHash } from "node:crypto"
 import * as Either from "effect/Either"
 import * as ParseResult from "effect/ParseResult"
@@ -23,7 +24,7 @@ export interface Frame {
 }
 
 export type Output =
-  | { readonly kind: "text" | "reasoning"; readonly text: string; readonly pieces: ReadonlyArray<string> }
+  | { readonly kind: "text" | "reasoning" | "search"; readonly text: string; readonly pieces: ReadonlyArray<string> }
   | {
       readonly kind: "call"
       readonly id: string
@@ -40,15 +41,16 @@ export interface Answer {
   readonly usage: Usage
 }
 
-export interface Reading extends Pick<StrictRequest, "model" | "system" | "messages" | "tools"> {
+export interface Reading
+  extends Pick<StrictRequest, "model" | "system" | "messages" | "tools" | "toolChoice" | "output"> {
   /** The stream that answers this request. Its first event carries no content. */
   readonly stream: (answer: Answer) => ReadonlyArray<Frame>
 }
 
 export interface Protocol {
   readonly name: StrictRequest["protocol"]
-  /** Throws a `Refusal` for what only this protocol refuses. */
-  readonly read: (body: unknown) => Reading
+  /** Throws a `Refusal` for what only this protocol refuses. The rules are those of the model `actsAs`, if given. */
+  readonly read: (body: unknown, actsAs: string | undefined) => Reading
   readonly error: (error: StrictError, status: number) => Frame["data"]
   readonly overflow: (tokens: number, window: number) => Refusal
 }
@@ -65,8 +67,6 @@ export const decoder = <A, I>(schema: Schema.Schema<A, I>): ((body: unknown) => 
       return new Refusal(`${issue?.path.join(".")}: ${issue?.message.slice(0, 300)}`)
     })
 }
-
-export const ObjectSchema = Schema.Struct({ type: Schema.Literal("object") })
 
 export const sign = (...facts: ReadonlyArray<unknown>): string =>
   createHash("sha256").update(JSON.stringify(facts)).digest("base64")
@@ -113,6 +113,11 @@ export class Transcript {
   reasoning(text: string): void {
     const message = this.current("assistant")
     message.reasoning = [...message.reasoning, text]
+  }
+
+  search(query: string): void {
+    const message = this.current("assistant")
+    message.searches = [...(message.searches ?? []), query]
   }
 
   call(id: string, name: string, input: unknown): void {

@@ -1,3 +1,4 @@
+/** Sends a script's reply as a stream or an error, with its faults. */
 import { randomBytes } from "node:crypto"
 import type { ServerResponse } from "node:http"
 import { setTimeout as sleep } from "node:timers/promises"
@@ -20,6 +21,7 @@ const answerOf = (reply: StrictReply, inputTokens: number): Answer => {
   const streamed = (text: string): Pick<Output, "text" | "pieces"> => ({ text, pieces: cut(text, reply.deltas ?? 2) })
   const outputs = blocks.map((block, index): Output => {
     if ("text" in block) return { kind: "text", ...streamed(block.text) }
+    if ("search" in block) return { kind: "search", ...streamed(block.search) }
     if ("reasoning" in block) return { kind: "reasoning", ...streamed(block.reasoning) }
     const { name, input = {}, arguments: text = JSON.stringify(input) } = block.call
     return { kind: "call", id: block.call.id ?? `call_${id}_${index}`, name, ...streamed(text) }

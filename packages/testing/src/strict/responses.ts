@@ -1,3 +1,4 @@
+/** OpenAI Responses, as a `StrictServer` reads and writes it. */
 import * as Schema from "effect/Schema"
 import {
   type Answer,
@@ -5,7 +6,6 @@ import {
   decoder,
   demand,
   type Frame,
-  ObjectSchema,
   type Output,
   type Protocol,
   parseArguments,
@@ -13,8 +13,9 @@ import {
   sign,
   Transcript
 } from "./protocol.js"
+import { checkAnswerSchema, checkOpenAiTool } from "./schemas.js"
 
-const { Array: List, Literal, NullishOr, String: Str, Struct, Union, optional } = Schema
+const { Array: List, Literal, NullishOr, String: Str, Struct, Union, Unknown, optional } = Schema
 
 const Part = Union(
   Struct({ type: Literal("input_text", "output_text"), text: Str }),
@@ -30,6 +31,7 @@ const Item = Union(
     encrypted_content: optional(NullishOr(Str)),
     summary: List(Struct({ text: Str }))
   }),
+  Struct({ type: Literal("web_search_call"), id: Str, status: Str, action: Struct({ query: Str }) }),
   Struct({ type: Literal("function_call"), id, call_id: Str, name: Str, arguments: Str }),
   Struct({ type: Literal("function_call_output"), id, call_id: Str, output: Parts }),
   Struct({
@@ -48,7 +50,11 @@ const decode = decoder(
     stream: Literal(true),
     store: Literal(false),
     include: optional(List(Str)),
-    tools: optional(List(Struct({ name: Str, parameters: ObjectSchema }))),
+    tools: optional(List(Struct({ type: optional(Str), name: optional(Str), parameters: optional(Unknown) }))),
+    tool_choice: optional(Union(Str, Struct({ type: Str, name: optional(Str) }))),
+    text: optional(
+      Struct({ format: optional(Struct({ schema: optional(Unknown), strict: optional(Schema.Boolean) })) })
+    ),
     input: List(Item)
   })
 )
@@ -63,7 +69,7 @@ const readMedia = (transcript: Transcript, role: "user" | "tool", part: typeof P
 }
 
 // The server keeps nothing, so an item's id tells what it must be replayed with: its phase, or the kind that followed.
-const prefixes = { text: "msg", reasoning: "rs", call: "fc" }
+const prefixes = { text: "msg", reasoning: "rs", call: "fc", search: "ws" }
 const itemId = (answer: Answer, index: number): string => {
   const output = answer.outputs[index]
   const next = answer.outputs[index + 1]
@@ -87,6 +93,8 @@ const readItem = (transcript: Transcript, model: string, item: Item, next: Item 
     demand(item.encrypted_content === sign(model, item.id, summary), "The encrypted content could not be verified.")
     demand(follows(item.id, next), `Item '${item.id}' of type 'reasoning' lacks its required following item.`)
     transcript.reasoning(summary)
+  } else if (item.type === "web_search_call") {
+    transcript.search(item.action.query)
   } else if (item.type === "function_call") {
     transcript.call(item.call_id, item.name, parseArguments(item.arguments))
   } else if (item.type === "function_call_output") {
@@ -118,6 +126,10 @@ const itemFrames = (output: Output, index: number, id: string, encrypted?: strin
     const call = { type: "function_call", call_id: output.id, name: output.name, arguments: "" }
     const ending = { arguments: output.text, status: "completed" }
     return between(call, ending, pieces("response.function_call_arguments.delta"))
+  }
+  if (output.kind === "search") {
+    const action = { type: "search", query: output.text }
+    return between({ type: "web_search_call", status: "in_progress" }, { status: "completed", action }, [])
   }
   if (output.kind === "text") {
     const message = { type: "message", role: "assistant", phase: id.split("-")[3] }
@@ -158,7 +170,10 @@ const ending = ({ stop, usage }: Answer): Frame["data"] => {
 export const responses: Protocol = {
   name: "openai",
   read: (body) => {
-    const { model, include = [], tools = [], input } = decode(body)
+    const { model, include = [], tools = [], input, tool_choice: choice, text } = decode(body)
+    for (const tool of tools) if (tool.name !== undefined) checkOpenAiTool(tool.parameters)
+    const output = text?.format?.schema
+    if (output !== undefined) checkAnswerSchema(output, text?.format?.strict ? "strict" : "loose")
     const ids = input.flatMap((item) => item.id ?? [])
     demand(new Set(ids).size === ids.length, "Duplicate item found.")
     const transcript = new Transcript()
@@ -172,7 +187,9 @@ export const responses: Protocol = {
       model,
       system: instructions.join("\n\n"),
       messages: transcript.messages,
-      tools: tools.map(({ name }) => name),
+      tools: tools.map(({ name, type }) => name ?? type ?? ""),
+      toolChoice: typeof choice === "object" ? (choice.name ?? choice.type) : choice,
+      output,
       stream: (answer) => [
         { data: { type: "response.created", response: { id: `resp_${answer.id}`, created_at: 0, model } } },
         ...answer.outputs.flatMap((output, index) => {

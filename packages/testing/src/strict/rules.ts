@@ -1,3 +1,4 @@
+/** The rules that hold in every protocol. */
 import * as Predicate from "effect/Predicate"
 import { demand, type Reading } from "./protocol.js"
 
@@ -14,17 +15,24 @@ const checkUnicode = (value: unknown): void => {
 const checkName = (name: string): void => demand(/^[\w-]{1,64}$/.test(name), `Invalid tool name "${name}".`)
 
 /** What every provider refuses. */
-export const checkCommonRules = (body: unknown, { messages, tools }: Reading): void => {
+export const checkCommonRules = (body: unknown, { messages, tools, toolChoice }: Reading): void => {
   checkUnicode(body)
   tools.forEach(checkName)
   demand(new Set(tools).size === tools.length, "Tool names must be unique.")
+  demand(
+    toolChoice === undefined || (tools.length > 0 && ["auto", "required", "none", ...tools].includes(toolChoice)),
+    "The choice of a tool needs that tool in `tools`."
+  )
   demand(messages.length > 0, "At least one message is required.")
   const ids = new Set<string>()
   const open = new Set<string>()
   const checkAnswered = (): void => demand(open.size === 0, `Tool calls without a result right after: ${[...open]}.`)
-  for (const { role, text, calls, results, media } of messages) {
+  for (const { role, text, calls, results, media, searches = [] } of messages) {
     if (role !== "tool") checkAnswered()
-    demand(text.trim() !== "" || calls.length + media > 0, `A message of the role ${role} has no content.`)
+    demand(
+      text.trim() !== "" || calls.length + searches.length + media > 0,
+      `A message of the role ${role} has no content.`
+    )
     for (const { id, name, input } of calls) {
       demand(/^[\w-]{1,40}$/.test(id), `Invalid tool call id "${id}".`)
       demand(!ids.has(id), `Tool call ids must be unique: ${id}.`)

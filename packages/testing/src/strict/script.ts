@@ -1,3 +1,4 @@
+/** What a script of a `StrictServer` is given, and what it answers. */
 import type { Usage } from "rewake"
 
 /** A message as a `StrictServer` read it. Each text block of the user's is a message of its own. */
@@ -7,6 +8,8 @@ export interface StrictMessage {
   readonly text: string
   readonly reasoning: ReadonlyArray<string>
   readonly calls: ReadonlyArray<{ readonly id: string; readonly name: string; readonly input: unknown }>
+  /** The queries of the web searches that it returns to the provider that ran them. */
+  readonly searches?: ReadonlyArray<string> | undefined
   /** All the results of one step are in one message. */
   readonly results: ReadonlyArray<{ readonly id: string; readonly text: string }>
   /** How many images and files it carries. */
@@ -24,6 +27,10 @@ export interface StrictRequest {
   readonly messages: ReadonlyArray<StrictMessage>
   /** The names of the tools on offer. */
   readonly tools: ReadonlyArray<string>
+  /** `auto`, `required`, `none` or a tool's name, if the request makes a choice. */
+  readonly toolChoice?: string | undefined
+  /** The JSON Schema that the request asks for in the protocol's own structured format. */
+  readonly output?: unknown
   readonly url: string
   readonly headers: Readonly<Record<string, string | ReadonlyArray<string> | undefined>>
   /** As it was sent. */
@@ -46,7 +53,12 @@ export interface StrictError {
   readonly code?: string | undefined
 }
 
-export type Block = { readonly text: string } | { readonly reasoning: string } | { readonly call: StrictCall }
+/** `search` is the query of a web search that the provider runs itself. Chat Completions has none. */
+export type Block =
+  | { readonly search: string }
+  | { readonly text: string }
+  | { readonly reasoning: string }
+  | { readonly call: StrictCall }
 
 /** What a `StrictServer` answers: reasoning, text and calls, in that order, and then `blocks`. */
 export interface StrictReply {
@@ -55,8 +67,8 @@ export interface StrictReply {
   readonly toolCalls?: ReadonlyArray<StrictCall> | undefined
   /** Content in any order. */
   readonly blocks?: ReadonlyArray<Block> | undefined
-  /** `overflow` is a window that fills up while the model writes. */
-  readonly stop?: "max-tokens" | "refused" | "overflow" | undefined
+  /** `overflow` is a window that fills up while the model writes. `paused` is Anthropic's `pause_turn`. */
+  readonly stop?: "max-tokens" | "refused" | "overflow" | "paused" | undefined
   /** By default, a token for every four characters, and no cache. */
   readonly usage?: Partial<Omit<Usage, "cost">> | undefined
   /** Into how many pieces each block is cut. 2 by default. */

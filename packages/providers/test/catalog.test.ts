@@ -1,0 +1,91 @@
+import { execFileSync } from "node:child_process"
+import { readdirSync, readFileSync } from "node:fs"
+import { fileURLToPath } from "node:url"
+import { expect, it } from "@effect/vitest"
+import { Effect } from "effect"
+import { Providers } from "rewake/providers"
+import { caller, serve } from "./fixtures.js"
+
+const root = fileURLToPath(new URL("../../..", import.meta.url))
+const usage = { inputTokens: 1000, outputTokens: 100, cacheReadTokens: 10_000, cacheWriteTokens: 0 }
+
+it.scoped.each([
+  ["anthropic:claude-sonnet-5-5", 1_000_000, (2000 + 1000 + 1000) / 1e6],
+  ["openai:gpt-6.1-sol", 922_000, (2000 + 1000 + 1000) / 1e6],
+  ["openai:gpt-6.1-terra", 922_000, (1000 + 500 + 500) / 1e6],
+  ["openai:gpt-5.4-mini", 272_000, (750 + 450 + 750) / 1e6],
+  ["compat:claude-opus-5-5", 1_000_000, (4000 + 2000 + 2000) / 1e6]
+])("a window and a price are known: %j", ([model, window, cost]) =>
+  Effect.gen(function* () {
+    const { ask, info } = yield* serve({ text: "Hi", usage })
+    expect(info(model).contextWindow).toBe(window)
+    expect((yield* ask(model)).usage.cost).toBeCloseTo(cost, 9)
+  })
+)
+
+it.scoped("a long request is priced at its tier", () =>
+  Effect.gen(function* () {
+    const { ask } = yield* serve({ text: "Hi", usage: { inputTokens: 300_000, outputTokens: 1000 } })
+    expect((yield* ask("openai:gpt-6.2-sol")).usage.cost).toBeCloseTo(0.3 * 4 + 0.001 * 15, 9)
+  })
+)
+
+it.scoped("other providers' models are found by address, by provider or by name, and Ollama's are not", () =>
+  Effect.gen(function* () {
+    const google = (modelId) => ({ specificationVersion: "v4", provider: "google.generative-ai", modelId })
+    // `info` sends nothing.
+    const windowOf = (model, options) =>
+      Effect.map(caller(Providers.layerWith(options)), ({ info }) => info(model).contextWindow)
+    const windows = yield* Effect.all([
+      windowOf("compat:llama-3.3-70b-versatile", { baseUrl: "https://api.groq.com/openai/v1" }),
+      windowOf("fast", { languageModels: { fast: google("gemini-3.8-flash") } }),
+      windowOf("compat:google/gemini-3.8-flash", { baseUrl: "" }),
+      windowOf("compat:deepseek-chat", { baseUrl: "http://localhost:11434/v1" })
+    ])
+    expect(windows).toEqual([131_072, 1_000_000, 1_048_576, undefined])
+  })
+)
+
+it.scoped("a retired model gets one warning, and is still called", () =>
+  Effect.gen(function* () {
+    const { ask, warnings, server } = yield* serve({ text: "Hi" })
+    const retired = ["anthropic:claude-sonnet-4-20250514", "compat:mistral-tiny"]
+    for (const model of [...retired, ...retired, "anthropic:claude-sonnet-5-5"]) yield* ask(model)
+    expect(warnings).toEqual([
+      "anthropic:claude-sonnet-4-20250514 was retired on 2026-06-15. Choose a current model.",
+      "compat:mistral-tiny is deprecated or retired. Choose a current model."
+    ])
+    expect(server.requests).toHaveLength(5)
+  })
+)
+
+it.scoped("each model that the manual or an example names is current, and has a window and a price", () =>
+  Effect.gen(function* () {
+    const inFolder = (folder) =>
+      readdirSync(root + folder)
+        .filter((file) => /\.(md|ts)$/.test(file))
+        .map((file) => `${folder}/${file}`)
+    const texts = ["README.md", ...inFolder("docs"), ...inFolder("examples")].map((file) =>
+      readFileSync(root + file, "utf8")
+    )
+    const named = new Set(texts.join().match(/\b(anthropic:claude|openai:gpt)-[\w.-]*\w/g))
+    const { ask, info, warnings } = yield* serve({ text: "Hi" })
+    expect(named.size).toBeGreaterThan(1)
+    for (const model of named)
+      expect([model, info(model).contextWindow > 0, (yield* ask(model)).usage.cost > 0]).toEqual([model, true, true])
+    expect(warnings).toEqual([])
+  })
+)
+
+it("the price library is loaded at the first lookup, and not with the layer", () => {
+  const program = `
+    import { createRequire } from "node:module"
+    import * as Effect from "effect/Effect"
+    import { Model } from "rewake"
+    import { Providers } from "rewake/providers"
+    const isLoaded = () => Object.keys(createRequire(process.cwd()).cache).some((path) => path.includes("genai-prices"))
+    const model = await Effect.runPromise(Effect.provide(Model, Providers.layer))
+    console.log(isLoaded(), model.info("openai:gpt-6.1-sol").contextWindow, isLoaded())`
+  const output = execFileSync(process.execPath, ["--input-type=module", "-e", program], { cwd: root, env: {} })
+  expect(String(output)).toBe("false 922000 true\n")
+})
