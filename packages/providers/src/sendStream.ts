@@ -1,9 +1,9 @@
 /** Calls a language model of AI SDK 6 or 7, and feeds its stream to a `ResponseBuilder`. */
 import type { LanguageModelV3CallOptions } from "@ai-sdk/provider"
-import { invalidRequest } from "./classify.js"
-import { field, listOf } from "./json.js"
 import * as Effect from "effect/Effect"
 import { constVoid } from "effect/Function"
+import { invalidRequest } from "./classify.js"
+import { field, listOf } from "./json.js"
 import type { SdkModel } from "./options.js"
 import type { ResponseBuilder } from "./response/ResponseBuilder.js"
 import type { Shaped } from "./shaping/shape.js"
@@ -11,7 +11,10 @@ import { isKnownPart, v4Prompt } from "./specification.js"
 import { tap } from "./wire/fetch.js"
 import type { MakeMender } from "./wire/Mender.js"
 
-const open = async (model: SdkModel, options: LanguageModelV3CallOptions): Promise<ReadableStream<{ readonly type: string }>> => {
+const open = async (
+  model: SdkModel,
+  options: LanguageModelV3CallOptions
+): Promise<ReadableStream<{ readonly type: string }>> => {
   try {
     const result = await (model.specificationVersion === "v3"
       ? model.doStream(options)

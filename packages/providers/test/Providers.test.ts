@@ -137,6 +137,31 @@ describe("a model that is handed over", () => {
     })
   )
 
+  it.scoped("may be of the specification v4, whose files are tagged and whose custom parts go back", () =>
+    Effect.gen(function* () {
+      const [prompts, providerMetadata] = [[], { mine: { sealed: "x" } }]
+      const usage = { inputTokens: { total: 1 }, outputTokens: { total: 1 } }
+      const parts = [
+        { type: "ping" },
+        { type: "text-delta", id: "0", delta: "Hi" },
+        { type: "custom", kind: "mine.note", providerMetadata },
+        { type: "finish", finishReason: { unified: "stop" }, usage }
+      ]
+      const doStream = async ({ prompt }) => {
+        prompts.push(prompt)
+        return { stream: ReadableStream.from(parts) }
+      }
+      const next = { specificationVersion: "v4", provider: "mine", modelId: "next", doStream }
+      const { ask, signs } = yield* caller(Providers.layerWith({ languageModels: { next } }))
+      yield* ask("next", [user(image(4)), assistant(...(yield* ask("next")).content), user("And?")])
+      expect(prompts[1].slice(1, 3)).toMatchObject([
+        { content: [{ type: "file", data: { type: "data", data: "AAAA" } }] },
+        { content: [{ text: "Hi" }, { type: "custom", kind: "mine.note", providerOptions: providerMetadata }] }
+      ])
+      expect(signs.ofThinking).toBe(2)
+    })
+  )
+
   it.scoped("has what looks like a key taken out of its errors, and must be of the right version", () =>
     Effect.gen(function* () {
       const doStream = () => Promise.reject(new Error("https://me:pw@host/?key=abc refused sk-0123456789abcdef"))

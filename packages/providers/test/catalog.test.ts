@@ -1,8 +1,10 @@
 import { execFileSync } from "node:child_process"
 import { readdirSync, readFileSync } from "node:fs"
+import { tmpdir } from "node:os"
 import { fileURLToPath } from "node:url"
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
+import { buildSync } from "esbuild"
 import { Providers } from "rewake/providers"
 import { caller, serve } from "./fixtures.js"
 
@@ -37,12 +39,13 @@ it.scoped("other providers' models are found by address, by provider or by name,
     const windowOf = (model, options) =>
       Effect.map(caller(Providers.layerWith(options)), ({ info }) => info(model).contextWindow)
     const windows = yield* Effect.all([
-      windowOf("compat:llama-3.3-70b-versatile", { baseUrl: "https://api.groq.com/openai/v1" }),
+      windowOf("compat:openai/gpt-oss-120b", { baseUrl: "https://api.groq.com/openai/v1" }),
       windowOf("fast", { languageModels: { fast: google("gemini-3.8-flash") } }),
       windowOf("compat:google/gemini-3.8-flash", { baseUrl: "" }),
+      windowOf("compat:mistral-large-latest", { baseUrl: "" }),
       windowOf("compat:deepseek-chat", { baseUrl: "http://localhost:11434/v1" })
     ])
-    expect(windows).toEqual([131_072, 1_000_000, 1_048_576, undefined])
+    expect(windows).toEqual([131_072, 1_000_000, 1_048_576, 128_000, undefined])
   })
 )
 
@@ -77,15 +80,24 @@ it.scoped("each model that the manual or an example names is current, and has a 
   })
 )
 
+const lookUp = `
+  import { createRequire } from "node:module"
+  import * as Effect from "effect/Effect"
+  import { Model } from "rewake"
+  import { Providers } from "rewake/providers"
+  const isLoaded = () => Object.keys(createRequire(process.cwd()).cache).some((path) => path.includes("genai-prices"))
+  const model = await Effect.runPromise(Effect.provide(Model, Providers.layer))
+  console.log(isLoaded(), model.info("openai:gpt-6.1-sol").contextWindow, isLoaded())`
+
+const outputOf = (input, cwd) =>
+  String(execFileSync(process.execPath, ["--input-type=module"], { input, cwd, env: {} }))
+
 it("the price library is loaded at the first lookup, and not with the layer", () => {
-  const program = `
-    import { createRequire } from "node:module"
-    import * as Effect from "effect/Effect"
-    import { Model } from "rewake"
-    import { Providers } from "rewake/providers"
-    const isLoaded = () => Object.keys(createRequire(process.cwd()).cache).some((path) => path.includes("genai-prices"))
-    const model = await Effect.runPromise(Effect.provide(Model, Providers.layer))
-    console.log(isLoaded(), model.info("openai:gpt-6.1-sol").contextWindow, isLoaded())`
-  const output = execFileSync(process.execPath, ["--input-type=module", "-e", program], { cwd: root, env: {} })
-  expect(String(output)).toBe("false 922000 true\n")
+  expect(outputOf(lookUp, root)).toBe("false 922000 true\n")
+})
+
+it("a bundle has the price library in it", () => {
+  const options = { bundle: true, platform: "node", format: "esm", write: false, tsconfigRaw: {} } as const
+  const [bundle] = buildSync({ ...options, stdin: { contents: lookUp, resolveDir: root } }).outputFiles
+  expect(outputOf(bundle.text, tmpdir())).toBe("false 922000 false\n")
 })

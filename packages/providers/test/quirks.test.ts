@@ -131,6 +131,7 @@ it.scoped.each([
     {},
     { tools: [] }
   ],
+  ["At most 1 image(s) may be provided in one request.", (b) => JSON.stringify(b).split("base64").length > 2],
   ["unknown variant `image_url`, expected `text`", has("image_url")],
   [
     "JSON schema conversion failed",
@@ -142,10 +143,10 @@ it.scoped.each([
   Effect.gen(function* () {
     const { ask, bodies } = yield* gateway((body) => (isRefused(body) ? refuses(message) : says("Hi")))
     const request = { settings: { maxOutputTokens: 50_000, temperature: 0.2, ...settings }, ...more }
-    yield* ask("compat:m", [...history, user(image())], request)
+    yield* ask("compat:m", [...history, user(image(), image())], request)
     const sent = bodies.length
     expect(sent).toBeGreaterThan(1)
-    yield* ask("compat:m", [...history, user(image())], { ...request, sessionId: "other" })
+    yield* ask("compat:m", [...history, user(image(), image())], { ...request, sessionId: "other" })
     expect(bodies).toHaveLength(sent + 1)
   })
 )

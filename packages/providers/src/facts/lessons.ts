@@ -69,12 +69,14 @@ const wordings: ReadonlyArray<readonly [ReadonlyArray<RegExp>, ...ReadonlyArray<
 ]
 
 const outputLimit = /max_(?:completion_|output_)?tokens.{0,80}?(?:> |at most |less than or equal to `?|\[1, ?)(\d{3,})/i
+const imageLimit = /(?:at most|up to|maximum of) (\d+) image|images, exceeding the limit of (\d+)/i
 const noImages =
   /image.{0,40}not supported|(not|n't) support.{0,20}(image|vision)|not a multimodal model|unknown variant `image_url`|support image input/i
 
 /** What might make the provider take the request, in the order in which to try it. */
 export const lessonsIn = (refusal: string): ReadonlyArray<Lesson> => {
   const limit = outputLimit.exec(refusal)?.[1]
+  const [, most, orMost] = imageLimit.exec(refusal) ?? []
   const named = unsupported.test(refusal)
     ? optionalFields.filter((name) => new RegExp(`\\b${name}\\b`).test(refusal))
     : []
@@ -83,6 +85,7 @@ export const lessonsIn = (refusal: string): ReadonlyArray<Lesson> => {
       patterns.every((pattern) => pattern.test(refusal)) ? remedies.map((quirks) => ({ quirks })) : []
     ),
     ...(limit === undefined ? [] : [{ maxOutputTokens: Number(limit) }]),
+    ...(Number(most ?? orMost) > 0 ? [{ quirks: { maxMedia: Number(most ?? orMost) } }] : []),
     ...named.map((name) => ({ quirks: { omitFields: [name] } })),
     // A refusal of one image's type or size says nothing of the next image.
     ...(noImages.test(refusal) && !/format|type|size/i.test(refusal) ? [{ images: false }] : [])

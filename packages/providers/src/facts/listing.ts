@@ -12,7 +12,14 @@ export interface Listing {
 }
 
 // Loaded at the first lookup, so that start-up doesn't pay for it. `Model.info` can't wait for an `import()`.
-const library = (): typeof Prices => createRequire(import.meta.url)("@pydantic/genai-prices")
+const library = (): typeof Prices => {
+  try {
+    // Only a bundle has `require`, and a bundler takes the library along only if it sees this call.
+    return require("@pydantic/genai-prices")
+  } catch {
+    return createRequire(import.meta.url)("@pydantic/genai-prices")
+  }
+}
 
 /** OpenAI's models that are newer than the library's data. */
 const newest = (): Prices.Provider => {
@@ -49,16 +56,25 @@ const find = ({ name, provider, address }: Identity): Prices.PriceCalculation | 
 const inputWindow = ({ id, context_window: window }: Prices.ModelInfo): number | undefined =>
   window !== undefined && window >= 400_000 && /gpt-[5-9]/.test(id) ? window - 128_000 : window
 
+/** Some sellers' entries have no window, where OpenRouter's for the same model has one. */
+const windowElsewhere = ({ id }: Prices.ModelInfo): number | undefined =>
+  library()
+    .findProvider({ providerId: "openrouter" })
+    ?.models.filter((other) => other.id.endsWith(`/${id}`))
+    .map(inputWindow)
+    .find(Boolean)
+
 export const listingOf = (identity: Identity): Listing | undefined => {
   // With `@effect/ai`, the name is only a label.
   const found = identity.provider === "effect-ai" || localServer.test(identity.address) ? undefined : find(identity)
   if (found === undefined) return undefined
   const { model } = found
+  const { calcPrice } = library()
   // Narrowed to the one model, so that pricing a step searches nothing.
   const provider = { ...found.provider, models: [{ ...model, match: { equals: "it" } }] }
   const isPriced = Object.keys(found.model_price).length > 0
   return {
-    contextWindow: inputWindow(model),
+    contextWindow: inputWindow(model) ?? windowElsewhere(model),
     isDeprecated: model.deprecated === true,
     costOf: ({ inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens }) => {
       const usage = {
@@ -67,7 +83,7 @@ export const listingOf = (identity: Identity): Listing | undefined => {
         cache_read_tokens: cacheReadTokens,
         cache_write_tokens: cacheWriteTokens
       }
-      return isPriced ? library().calcPrice(usage, "it", { provider })?.total_price : undefined
+      return isPriced ? calcPrice(usage, "it", { provider })?.total_price : undefined
     }
   }
 }
