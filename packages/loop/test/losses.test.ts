@@ -128,7 +128,7 @@ describe("a task is never called done", () => {
   test("because another's session ticked it", three, function* (repo, start) {
     const run = yield* start({}, () => tickAll(repo))
     expect(repo.outcomes()).toEqual(["a: done", "b: done", "c: done"])
-    expect(run.reason).toContain('opened again: "b", "c".')
+    expect(run.reason).toBe('These were ticked before their turn, and were opened again: "b", "c".')
   })
 
   test("because a session reworded and ticked it, or removed it", three, function* (repo, start) {

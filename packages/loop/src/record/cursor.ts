@@ -12,6 +12,10 @@ export type Span = typeof Span.Type
 const Boxes = Struct({ open: List(TaskKey), ticked: List(TaskKey) })
 export type Boxes = typeof Boxes.Type
 
+/** One file or task that a person should hear of, and what there is to say of it. */
+const Note = Struct({ what: Text, item: Text })
+export type Note = typeof Note.Type
+
 /** Something that a session may have to work on until a check is green, and how far it has come. */
 export const Work = Struct({
   kind: Literal("task", "stage", "pre-wrap-up", "repair"),
@@ -37,7 +41,7 @@ export interface Cursor {
   /** The plan when the work in hand began. */
   readonly boxes?: Boxes | undefined
   /** What a person should hear of when the run is done. */
-  readonly notes?: ReadonlyArray<string> | undefined
+  readonly notes?: ReadonlyArray<Note> | undefined
   /** The stage that has had work since its last check. */
   readonly stage?: TaskKey | undefined
   /** The session of the last task that was ticked, which gets the failures of a wider check. */
@@ -67,7 +71,7 @@ export const readCursor = (json: unknown): Cursor => {
   return {
     work: detail(Work, stored.work),
     boxes: detail(Boxes, stored.boxes),
-    notes: detail(List(Text), stored.notes),
+    notes: detail(List(Note), stored.notes),
     stage: detail(TaskKey, stored.stage),
     lastSession: detail(Text, stored.lastSession),
     progress: detail(Progress, stored.progress),

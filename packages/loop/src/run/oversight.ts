@@ -1,26 +1,31 @@
 // Watches for what a session can do beside its task: tick other boxes, drop tasks, or delete the user's ignored files.
 // What can be put right is put right. All of it is noted, and a run that ends as `done` gives its notes as its reason.
+import { groupBy } from "effect/Array"
 import * as Effect from "effect/Effect"
 import { readPlan, setBoxes } from "../plan/file.js"
 import { among, keyOf, sameKey } from "../plan/order.js"
 import type { Task } from "../plan/parse.js"
 import { boxlessItems } from "../plan/unread.js"
-import type { Boxes, Cursor } from "../record/cursor.js"
+import type { Boxes, Cursor, Note } from "../record/cursor.js"
 import type { TaskKey } from "../record/views.js"
 import { clip, listed } from "../text.js"
 import type { Act, ActiveRun } from "./ActiveRun.js"
 
-const maxNotes = 50
+const maxNotes = 500
 
-const note = (what: string, items: ReadonlyArray<string>): ReadonlyArray<string> =>
-  items.length === 0 ? [] : [`${what}: ${listed(items)}.`]
+const note = (what: string, items: ReadonlyArray<string>): ReadonlyArray<Note> => items.map((item) => ({ what, item }))
 
 const quoted = ({ text }: { readonly text: string }): string => `"${clip(text, 80)}"`
 
-const withNotes = ({ notes = [] }: Cursor, more: ReadonlyArray<string>): ReadonlyArray<string> =>
-  [...new Set([...notes, ...more])].slice(0, maxNotes)
+const withNotes = ({ notes = [] }: Cursor, more: ReadonlyArray<Note>): ReadonlyArray<Note> =>
+  [...new Map([...notes, ...more].map((one) => [`${one.what} ${one.item}`, one])).values()].slice(0, maxNotes)
 
-const deletedFiles = (run: ActiveRun): Act<ReadonlyArray<string>> =>
+const sentencesOf = (notes: ReadonlyArray<Note>): ReadonlyArray<string> =>
+  Object.entries(groupBy(notes, ({ what }) => what)).map(
+    ([what, all]) => `${what}: ${listed(all.map(({ item }) => item))}.`
+  )
+
+const deletedFiles = (run: ActiveRun): Act<ReadonlyArray<Note>> =>
   Effect.map(run.setting.checkout.rememberIgnored(), (paths) => note("These ignored files were deleted", paths))
 
 export const boxesOf = (tasks: ReadonlyArray<Task>): Boxes => ({
@@ -74,5 +79,5 @@ export const closingNotes = (run: ActiveRun): Act<string | undefined> =>
       ...note("These submodules have changes that are not committed", submodules),
       ...note("These items have no box, and were not run", boxless)
     ]
-    return notes.length === 0 ? undefined : notes.join(" ")
+    return notes.length === 0 ? undefined : sentencesOf(notes).join(" ")
   })
