@@ -1,9 +1,9 @@
+// The connection to one server: choosing the protocol's revision, reconnecting, and telling whether a request ran.
 import { setTimeout as delay } from "node:timers/promises"
-import { Client } from "@modelcontextprotocol/sdk/client/index.js"
-import { StreamableHTTPError } from "@modelcontextprotocol/sdk/client/streamableHttp.js"
-import { ErrorCode, McpError } from "@modelcontextprotocol/sdk/types.js"
+import { Client, ProtocolError, SdkHttpError } from "@modelcontextprotocol/client"
 import { codeOf, messageOf } from "../failure.js"
-import { type Channel, type Endpoint, redact } from "./Endpoint.js"
+import { type Channel, connectionClosed, type Endpoint, redact } from "./Endpoint.js"
+import { passResultsUnchecked } from "./unchecked.js"
 
 const leaveMs = 2000
 const maxDetail = 1000
@@ -22,31 +22,43 @@ export class RequestFailed extends Error {
 interface Link extends Channel {
   readonly client: Client
   readonly ready: Promise<void>
+  readonly discovers: boolean
   requests: number
 }
 
+const codesOf = (error: unknown): ReadonlyArray<string> =>
+  error instanceof Error && error.cause ? [codeOf(error.cause) ?? [], codesOf(error.cause)].flat() : []
+
 const fateOf = (error: unknown): RequestFailed["fate"] => {
-  if (error instanceof McpError) {
-    // Servers use the SDK's code for a closed connection for errors of their own too.
-    return error.code === ErrorCode.ConnectionClosed && error.message.endsWith("Connection closed") ? "lost" : "refused"
+  if (error instanceof ProtocolError) {
+    // Servers use this code for errors of their own too.
+    return error.code === connectionClosed.code && error.message.endsWith(connectionClosed.message) ? "lost" : "refused"
   }
-  if (error instanceof StreamableHTTPError && error.code !== undefined && error.code >= 400 && error.code < 500) {
-    return "refused"
-  }
-  return error instanceof Error && codeOf(error.cause) === "ECONNREFUSED" ? "unsent" : "lost"
+  if (error instanceof SdkHttpError && error.status >= 400 && error.status < 500) return "refused"
+  return codesOf(error).includes("ECONNREFUSED") ? "unsent" : "lost"
 }
 
 const describe = (error: unknown): string => {
-  const status = error instanceof StreamableHTTPError && (error.code ?? 0) > 0 ? `Status ${error.code}. ` : ""
-  const cause = error instanceof Error && error.cause ? ` (${codeOf(error.cause) ?? messageOf(error.cause)})` : ""
-  return `${status}${messageOf(error)}${cause}`
+  const status = error instanceof SdkHttpError ? `Status ${error.status}. ` : ""
+  const code = error instanceof ProtocolError ? `MCP error ${error.code}: ` : ""
+  const cause = error instanceof Error && error.cause ? ` (${codesOf(error)[0] ?? messageOf(error.cause)})` : ""
+  return `${status}${code}${messageOf(error)}${cause}`
 }
+
+/** Whether a server that answered `initialize` like this may be one that has no such handshake. */
+const refusesHandshake = (error: unknown): boolean =>
+  error instanceof SdkHttpError ? [400, 404].includes(error.status) : fateOf(error) === "refused"
 
 /** The way to one server. It connects when a request finds no connection, so a server that died is started again. */
 export class Connection {
   private current: Link | undefined
   private readonly links = new Set<Link>()
   private closed = false
+  /**
+   * Revisions from 2026-07-28 on have `server/discover` in place of `initialize`. It is asked only of a server that has
+   * refused `initialize`, because older servers may hang or exit on it, and the SDK starts an extra process to ask it.
+   */
+  private discovers = false
 
   constructor(private readonly endpoint: Endpoint) {}
 
@@ -61,6 +73,10 @@ export class Connection {
       return await send(link.client)
     } catch (error) {
       if (!connected || link.broken?.(error)) this.retire(link)
+      if (!connected && !link.discovers && refusesHandshake(error)) {
+        this.discovers = true
+        return this.request(send, mayResend)
+      }
       if (connected && mayResend && link.expired?.(error)) return this.request(send, false)
       throw this.failure(connected ? fateOf(error) : "unsent", error, link)
     } finally {
@@ -86,8 +102,13 @@ export class Connection {
 
   private connect(): Link {
     const channel = this.endpoint.open()
-    const client = new Client({ name: "rewake", version: "1" })
-    const link: Link = { ...channel, client, ready: client.connect(channel.transport), requests: 0 }
+    const { discovers } = this
+    const client = new Client(
+      { name: "rewake", version: "1" },
+      { versionNegotiation: { mode: discovers ? "auto" : "legacy" } }
+    )
+    const ready = client.connect(channel.transport).then(() => passResultsUnchecked(channel.transport))
+    const link: Link = { ...channel, client, ready, discovers, requests: 0 }
     client.onclose = () => {
       this.retire(link)
       this.links.delete(link)
@@ -105,7 +126,9 @@ export class Connection {
     if (!this.links.has(link)) return
     // A server that is gone can't be told, and that changes nothing for us.
     await Promise.race([link.leave?.().catch(() => undefined), delay(leaveMs, undefined, { ref: false })])
-    await link.client.close()
+    // The transport, because a client that is still finding out the revision doesn't have it yet.
+    await link.transport.close()
+    this.links.delete(link)
   }
 
   private failure(fate: RequestFailed["fate"], error: unknown, link?: Link): RequestFailed {

@@ -1,4 +1,5 @@
-import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js"
+// What the two transports have in common: how to reach a server, and which text to keep out of errors.
+import type { Transport } from "@modelcontextprotocol/client"
 import * as Redacted from "effect/Redacted"
 
 /** One connection's transport, and what only its kind knows. */
@@ -13,6 +14,9 @@ export interface Channel {
   /** Tells the server that the connection is ending. */
   readonly leave?: () => Promise<void>
 }
+
+/** The error that stands in for the answer to a request whose stream ended without one. */
+export const connectionClosed = { code: -32000, message: "Connection closed" } as const
 
 /** How to reach a server. */
 export interface Endpoint {

@@ -1,19 +1,16 @@
-import type { Client } from "@modelcontextprotocol/sdk/client/index.js"
-import {
-  CallToolResultSchema,
-  ListToolsResultSchema,
-  type Progress,
-  type Tool as ServerTool
-} from "@modelcontextprotocol/sdk/types.js"
+// An extension of one server's tools: listing them at start-up, and calling them.
+import type { Progress } from "@modelcontextprotocol/client"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { type Extension, Tool, type ToolCall } from "rewake"
 import { messageOf } from "../failure.js"
 import { progressOf } from "../progress.js"
 import { Connection, RequestFailed } from "./Connection.js"
+import { type Entry, listTools, type ServerTool } from "./catalog.js"
 import { type Endpoint, redact } from "./Endpoint.js"
 import { safeName } from "./names.js"
 import { contentOf } from "./result.js"
+import { uncheckedResult } from "./unchecked.js"
 
 /** `true` for all of a server's tools, or some by the names that the server gives them. */
 type Selection = boolean | ReadonlyArray<string> | undefined
@@ -49,23 +46,6 @@ const mayHaveRun = "The call may or may not have taken effect: check before you 
 const selects = (selection: Selection, name: string): boolean =>
   typeof selection === "object" ? selection.includes(name) : selection === true
 
-const listTools = async (client: Client): Promise<ReadonlyArray<ServerTool>> => {
-  if (client.getServerCapabilities()?.tools === undefined) throw new Error("It offers no tools")
-  const tools = new Map<string, ServerTool>()
-  const cursors = new Set<string | undefined>()
-  let cursor: string | undefined
-  do {
-    if (cursors.has(cursor)) throw new Error("Its list of tools goes round in a circle")
-    cursors.add(cursor)
-    // Not `listTools`, which fails altogether on one output schema that it can't compile.
-    const page = await client.request({ method: "tools/list", params: { cursor } }, ListToolsResultSchema)
-    for (const tool of page.tools) if (tool.execution?.taskSupport !== "required") tools.set(tool.name, tool)
-    cursor = page.nextCursor
-  } while (cursor)
-  // In one order, so that a restart keeps the provider's prompt cache.
-  return [...tools.values()].sort((a, b) => (a.name < b.name ? -1 : 1))
-}
-
 const progressLine = ({ message, progress, total }: Progress): string =>
   `${message ?? (total === undefined ? progress : `${progress}/${total}`)}\n`
 
@@ -82,7 +62,8 @@ const explain = (server: string, error: unknown): string => {
 
 const callTool = (
   { options, endpoint, connection }: Server,
-  params: { readonly name: string; readonly arguments: Record<string, unknown> },
+  { name, inputSchema }: ServerTool,
+  input: Record<string, unknown>,
   call: ToolCall
 ): Effect.Effect<unknown, unknown> =>
   Effect.gen(function* () {
@@ -90,13 +71,20 @@ const callTool = (
     const duration = Duration.decode(options.timeout ?? "2 minutes")
     const result = yield* Effect.tryPromise({
       try: (signal) =>
-        connection.request((client) =>
-          client.request({ method: "tools/call", params }, CallToolResultSchema, {
-            signal,
-            timeout: noSdkTimeout,
-            onprogress: (update) => progress(progressLine(update))
-          })
-        ),
+        connection
+          .request((client) =>
+            client.callTool(
+              { name, arguments: input },
+              {
+                // The schema may name arguments that are to be sent as headers too.
+                toolDefinition: { name, inputSchema },
+                signal,
+                timeout: noSdkTimeout,
+                onprogress: (update) => progress(progressLine(update))
+              }
+            )
+          )
+          .then(uncheckedResult),
       catch: (error) => explain(options.name, error)
     }).pipe(
       Effect.timeoutFail({
@@ -106,7 +94,7 @@ const callTool = (
       })
     )
     const parts = contentOf(result)
-    if (!result.isError) return Tool.content(...parts)
+    if (result.isError !== true) return Tool.content(...parts)
     return yield* Effect.fail(
       Tool.content(
         ...parts.map((part) => (part.type === "text" ? { ...part, text: redact(part.text, endpoint.secrets) } : part))
@@ -114,24 +102,22 @@ const callTool = (
     )
   }).pipe(Effect.scoped)
 
-const toolOf = (server: Server, tool: ServerTool, names: ReadonlyArray<string>): Tool => {
-  const { $schema: _dialect, ...schema } = tool.inputSchema
-  return {
-    ...Tool.make({
-      name: safeName(tool.name, names, server.options.prefix),
-      description: tool.description ?? tool.title ?? tool.name,
-      // The server checks its own arguments: its schema may be of a dialect that we would misjudge.
-      parameters: { type: "object" },
-      approval: selects(server.options.approval, tool.name),
-      replay: selects(server.options.safeToReplay, tool.name) ? "safe" : "never",
-      execute: (input, call) => callTool(server, { name: tool.name, arguments: input }, call)
-    }),
-    parameters: { properties: {}, ...schema }
-  }
-}
+const toolOf = (server: Server, tool: ServerTool, names: ReadonlyArray<string>): Tool => ({
+  ...Tool.make({
+    name: safeName(tool.name, names, server.options.prefix),
+    description: tool.description,
+    // The server checks its own arguments: its schema may be of a dialect that we would misjudge.
+    parameters: { type: "object" },
+    approval: selects(server.options.approval, tool.name),
+    replay: selects(server.options.safeToReplay, tool.name) ? "safe" : "never",
+    execute: (input, call) => callTool(server, tool, input, call)
+  }),
+  parameters: { properties: {}, ...tool.inputSchema }
+})
 
 /** A misspelt name under `approval` would let the real tool run unasked. */
-const checkNames = (options: McpOptions, names: ReadonlyArray<string>): Effect.Effect<void, string> => {
+const checkNames = (options: McpOptions, listed: ReadonlyArray<Entry>): Effect.Effect<void, string> => {
+  const names = listed.map(({ name }) => name)
   const unknown = [options.tools, options.approval, options.safeToReplay]
     .flatMap((selection) => (typeof selection === "object" ? selection : []))
     .find((name) => !names.includes(name))
@@ -152,9 +138,13 @@ export const mcpExtension = (options: McpOptions, endpoint: Endpoint): Extension
         onTimeout: () => `It gave no answer in ${Duration.toSeconds(startTimeout)} s.`
       })
     )
-    const names = listed.map((tool) => tool.name)
-    yield* checkNames(options, names)
-    const wanted = listed.filter((tool) => selects(options.tools ?? true, tool.name))
-    return { tools: wanted.map((tool) => toolOf({ options, endpoint, connection }, tool, names)) }
+    yield* checkNames(options, listed)
+    const wanted = listed.filter(({ name }) => selects(options.tools ?? true, name))
+    for (const { name, warning } of wanted) {
+      if (warning !== undefined)
+        yield* Effect.logWarning(`The tool ${JSON.stringify(name)} of the MCP server ${options.name} ${warning}.`)
+    }
+    const names = listed.flatMap(({ tool }) => tool?.name ?? [])
+    return { tools: wanted.flatMap(({ tool }) => (tool ? toolOf({ options, endpoint, connection }, tool, names) : [])) }
   }).pipe(Effect.mapError((reason) => new Error(`Can't use the MCP server ${options.name}. ${reason}`)))
 })

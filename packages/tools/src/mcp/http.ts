@@ -1,7 +1,12 @@
-import { StreamableHTTPClientTransport, StreamableHTTPError } from "@modelcontextprotocol/sdk/client/streamableHttp.js"
-import type { FetchLike } from "@modelcontextprotocol/sdk/shared/transport.js"
-import { ErrorCode, isJSONRPCRequest, type RequestId } from "@modelcontextprotocol/sdk/types.js"
-import { type Endpoint, reveal, type Settings } from "./Endpoint.js"
+// A server over streamable HTTP.
+import {
+  type FetchLike,
+  isJSONRPCRequest,
+  type RequestId,
+  SdkHttpError,
+  StreamableHTTPClientTransport
+} from "@modelcontextprotocol/client"
+import { connectionClosed, type Endpoint, reveal, type Settings } from "./Endpoint.js"
 
 export interface HttpServer {
   readonly url: string | URL
@@ -15,7 +20,7 @@ export interface HttpServer {
  */
 const alwaysAnswered = (body: ReadableStream<Uint8Array>, id: RequestId): ReadableStream<Uint8Array> => {
   const reader = body.getReader()
-  const answer = { jsonrpc: "2.0", id, error: { code: ErrorCode.ConnectionClosed, message: "Connection closed" } }
+  const answer = { jsonrpc: "2.0", id, error: connectionClosed }
   let recent = "\n"
   let resumable = false
   return new ReadableStream({
@@ -64,9 +69,8 @@ export const overHttp = ({ url, headers }: HttpServer): Endpoint => {
       return {
         transport,
         // A failed fetch is a `TypeError`. Servers answer a session that they don't know with all kinds of status.
-        broken: (error) => error instanceof TypeError || (error instanceof StreamableHTTPError && error.code !== 429),
-        expired: (error) =>
-          error instanceof StreamableHTTPError && error.code === 404 && transport.sessionId !== undefined,
+        broken: (error) => error instanceof TypeError || (error instanceof SdkHttpError && error.status !== 429),
+        expired: (error) => error instanceof SdkHttpError && error.status === 404 && transport.sessionId !== undefined,
         leave: () => transport.terminateSession()
       }
     }

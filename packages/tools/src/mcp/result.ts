@@ -1,13 +1,17 @@
-import type { CallToolResult, ContentBlock } from "@modelcontextprotocol/sdk/types.js"
+// Turns a server's result into what the model gets. A block that can't be read becomes a note, and the rest is kept.
+
 import type { Content } from "rewake"
+import { decodeText } from "#shared/text"
 import { messageOf } from "../failure.js"
 import { imageOf } from "../image.js"
+import { type Fields, fieldsOf, stringOf } from "./json.js"
+import { structuredText } from "./structured.js"
 
 const text = (value: string): Content => ({ type: "text", text: value })
 
 const image = (data: string): Content => {
   try {
-    return imageOf(Buffer.from(data, "base64"))
+    return imageOf(Buffer.from(data.replace(/^data:[^,]*,/, ""), "base64"))
   } catch (error) {
     return text(`[An image was left out. ${messageOf(error)}]`)
   }
@@ -16,39 +20,57 @@ const image = (data: string): Content => {
 const blob = (uri: string, mediaType: string, data: string): Content => {
   if (mediaType.startsWith("image/")) return image(data)
   if (mediaType === "application/pdf") return { type: "file", mediaType, data, name: uri }
-  if (/^text\/|\bjson$/.test(mediaType)) return text(`[Resource ${uri}]\n${Buffer.from(data, "base64")}`)
+  if (/^text\/|\b(json|xml|yaml)(;|$)/.test(mediaType))
+    return text(`[Resource ${uri}]\n${decodeText(Buffer.from(data, "base64"))}`)
   return text(`[Resource ${uri} was left out, as it is ${mediaType}.]`)
 }
 
-const partOf = (block: ContentBlock): Content => {
-  switch (block.type) {
+const resourceOf = ({ uri, text: body, blob: data, mimeType }: Fields): Content =>
+  typeof data === "string" && typeof body !== "string"
+    ? blob(stringOf(uri) ?? "", stringOf(mimeType) ?? "binary", data)
+    : text(`[Resource ${uri}]\n${stringOf(body) ?? ""}`)
+
+const partOf = (given: unknown): Content => {
+  if (typeof given === "string") return text(given)
+  const block = fieldsOf(given)
+  switch (block.type ?? (block.text === undefined ? "unknown" : "text")) {
     case "text":
-      return text(block.text)
+      return text(typeof block.text === "string" ? block.text : (JSON.stringify(block.text ?? undefined) ?? ""))
     case "image":
-      return image(block.data)
+      return image(stringOf(block.data) ?? "")
     case "audio":
       return text(`[Audio (${block.mimeType}) was left out.]`)
     case "resource_link":
       return text(`[Resource ${block.uri}: ${block.description ?? block.name}]`)
-    case "resource": {
-      const { resource } = block
-      return "text" in resource
-        ? text(`[Resource ${resource.uri}]\n${resource.text}`)
-        : blob(resource.uri, resource.mimeType ?? "binary", resource.blob)
-    }
+    case "resource":
+      return resourceOf(fieldsOf(block.resource))
+    default:
+      return text(JSON.stringify(given, withoutBinaryData))
   }
 }
 
-/** A server's result as the model gets it. */
-export const contentOf = ({ content, structuredContent }: CallToolResult): ReadonlyArray<Content> => {
+const withoutBinaryData = (_key: string, value: unknown): unknown =>
+  typeof value === "string" && value.length > 1000 && !/[^\w+/=-]/.test(value) ? "[Binary data was left out.]" : value
+
+/** Some providers join text parts with nothing between them. */
+const joinTexts = (all: ReadonlyArray<Content>): ReadonlyArray<Content> => {
   const parts: Array<Content> = []
-  for (const part of content.map(partOf)) {
+  for (const part of all) {
     const last = parts.at(-1)
-    // Some providers join text parts with nothing between them.
     if (part.type === "text" && last?.type === "text") parts[parts.length - 1] = text(`${last.text}\n${part.text}`)
     else if (part.type !== "text" || part.text !== "") parts.push(part)
   }
-  // Servers repeat a structured result as content, images and all, and the model needs it once.
-  if (parts.length > 0) return parts
-  return [text(structuredContent === undefined ? "[No output.]" : JSON.stringify(structuredContent))]
+  return parts
+}
+
+/** A server's result as the model gets it. `toolResult` is the data's name in the protocol's first revision. */
+export const contentOf = ({ content, structuredContent, toolResult }: Fields): ReadonlyArray<Content> => {
+  const blocks = [content].flat().filter((block) => block !== undefined && block !== null)
+  const parts = blocks.map(partOf)
+  const structured = structuredContent ?? toolResult ?? undefined
+  const shown = joinTexts(parts)
+  if (shown.length === 0) return [text(JSON.stringify(structured) ?? "[No output.]")]
+  const texts = parts.flatMap((part) => (part.type === "text" ? part.text : []))
+  const data = structured === undefined ? undefined : structuredText(structured, blocks, texts)
+  return data === undefined ? shown : joinTexts([...shown, text(data)])
 }

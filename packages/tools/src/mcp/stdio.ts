@@ -1,5 +1,6 @@
+// A server that runs as a child process.
 import { StringDecoder } from "node:string_decoder"
-import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js"
+import { StdioClientTransport } from "@modelcontextprotocol/client/stdio"
 import * as Redacted from "effect/Redacted"
 import { type Endpoint, reveal, type Settings } from "./Endpoint.js"
 

@@ -1,0 +1,54 @@
+// Lists a server's tools. Each is read by itself, so that an odd one costs a warning and not the others.
+import { isDeepStrictEqual } from "node:util"
+import type { Client } from "@modelcontextprotocol/client"
+import { type Fields, fieldsOf, isFields, stringOf } from "./json.js"
+import { validSchema } from "./schema.js"
+import { uncheckedResult } from "./unchecked.js"
+
+export interface ServerTool {
+  readonly name: string
+  readonly description: string
+  readonly inputSchema: Fields & { readonly type: "object" }
+}
+
+/** One entry of a server's list. It has no `tool` if it can't be used, and a `warning` if there is something to say. */
+export interface Entry {
+  readonly name: string
+  readonly tool?: ServerTool
+  readonly warning?: string
+}
+
+const readEntry = (listed: Fields): Entry => {
+  const name = stringOf(listed.name)
+  const leftOut = (why: string): Entry => ({ name: name ?? "", warning: `is left out, because ${why}` })
+  if (name === undefined) return leftOut("it has no name")
+  if (fieldsOf(listed.execution).taskSupport === "required") return leftOut("it runs only as a task")
+  const given = listed.inputSchema ?? true
+  if (given !== true && !isFields(given)) return leftOut("its inputSchema is not a JSON Schema")
+
+  const { $schema: _dialect, ...original } = fieldsOf(given)
+  const valid = validSchema(original)
+  if (![valid.type ?? "object"].flat().includes("object")) return leftOut("its arguments are not an object")
+  const description = stringOf(listed.description) ?? stringOf(listed.title) ?? name
+  const tool: ServerTool = { name, description, inputSchema: { ...valid, type: "object" } }
+  return isDeepStrictEqual(tool.inputSchema, original)
+    ? { name, tool }
+    : { name, tool, warning: "has an inputSchema that is not valid. The model gets as much of it as can be read" }
+}
+
+export const listTools = async (client: Client): Promise<ReadonlyArray<Entry>> => {
+  if (client.getServerCapabilities()?.tools === undefined) throw new Error("It offers no tools")
+  const entries = new Map<string, Entry>()
+  const cursors = new Set<string | undefined>()
+  let cursor: string | undefined
+  do {
+    if (cursors.has(cursor)) throw new Error("Its list of tools goes round in a circle")
+    cursors.add(cursor)
+    const page = uncheckedResult(await client.request({ method: "tools/list", params: { cursor } }))
+    if (!Array.isArray(page.tools)) throw new Error("Its answer to tools/list has no list of tools")
+    for (const entry of page.tools.map(fieldsOf).map(readEntry)) entries.set(entry.name, entry)
+    cursor = stringOf(page.nextCursor)
+  } while (cursor !== undefined)
+  // In one order, so that a restart keeps the provider's prompt cache.
+  return [...entries.values()].sort((a, b) => (a.name < b.name ? -1 : 1))
+}
