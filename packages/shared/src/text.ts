@@ -22,8 +22,9 @@ const countOf = (text: string, pattern: RegExp): number => text.length - text.re
 /** UTF-16 shows in its BOM, or in ASCII characters, which have a zero byte on one side. */
 const unicodeEncodingOf = (bytes: Uint8Array): Encoding => {
   const evidenceFor = (encoding: Encoding): number => {
-    const start = new TextDecoder(encoding, { ignoreBOM: true }).decode(bytes.subarray(0, 512))
-    return /^(\uFEFF|[\t-~]{2})/.test(start) ? 1 : countOf(start, /[\t-~]+/g) / start.length
+    const text = new TextDecoder(encoding, { ignoreBOM: true }).decode(bytes.subarray(0, 8192))
+    const asciiShare = (start: string): number => countOf(start, /[\t-~]+/g) / start.length
+    return /^(\uFEFF|[\t-~]{2})/.test(text) ? 1 : Math.max(asciiShare(text.slice(0, 256)), asciiShare(text))
   }
   const [little, big] = [evidenceFor("utf-16le"), evidenceFor("utf-16be")]
   return Math.max(little, big) > 1 / 4 ? (little >= big ? "utf-16le" : "utf-16be") : "utf-8"

@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto"
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs"
 import { createRequire } from "node:module"
 import { tmpdir } from "node:os"
-import { join } from "node:path"
+import { dirname, join } from "node:path"
 import { Effect } from "effect"
 import type { Tool, ToolCall } from "rewake"
 import { onTestFinished, vi } from "vitest"
@@ -27,7 +27,10 @@ export const workspace = (files: Record<string, string | Buffer> = {}) => {
   const directory = join(outside, "work")
   mkdirSync(directory)
   const path = (name: string) => join(directory, name)
-  for (const [name, content] of Object.entries(files)) writeFileSync(path(name), content)
+  for (const [name, content] of Object.entries(files)) {
+    mkdirSync(dirname(path(name)), { recursive: true })
+    writeFileSync(path(name), content)
+  }
   const call = (changes: Partial<ToolCall> = {}): ToolCall => ({
     sessionId: "s",
     agent: "a",

@@ -1,4 +1,6 @@
-import { StringDecoder } from "node:string_decoder"
+// Each encoding as code units, so that an edit can change some bytes of a file and leave all others as they are.
+import iconv from "iconv-lite"
+import { decodeText, type Encoding as EncodingName, makeDecoder } from "#shared/text"
 
 /** How a file's characters are stored. */
 export interface Encoding {
@@ -9,7 +11,7 @@ export interface Encoding {
   readonly units: (bytes: Buffer) => string
   /** The reverse of `units`. */
   readonly bytes: (units: string) => Buffer
-  /** A decoder for a file's chunks, which ends on `undefined`. What is not valid becomes U+FFFD. */
+  /** A decoder for a file's chunks, which ends on `undefined`. It drops a BOM. What is not valid becomes U+FFFD. */
   readonly decoder: () => (chunk: Buffer | undefined) => string
   readonly encode: (text: string) => Buffer
   /** The first character of `text` that `encode` can't store. */
@@ -21,46 +23,41 @@ export const utf8: Encoding = {
   width: 1,
   units: (bytes) => bytes.toString("latin1"),
   bytes: (units) => Buffer.from(units, "latin1"),
-  decoder: () => {
-    const decoder = new StringDecoder("utf8")
-    return (chunk) => (chunk === undefined ? decoder.end() : decoder.write(chunk))
-  },
+  decoder: () => makeDecoder("utf-8"),
   encode: (text) => Buffer.from(text),
   lacks: () => undefined
 }
 
-const utf16 = (name: string, toLittleEndian: (bytes: Buffer) => Buffer): Encoding => ({
-  name,
+const utf16 = (name: "utf-16le" | "utf-16be"): Encoding => ({
+  name: name.toUpperCase(),
   width: 2,
-  units: (bytes) => toLittleEndian(bytes).toString("utf16le"),
-  bytes: (units) => toLittleEndian(Buffer.from(units, "utf16le")),
-  decoder: () => {
-    const decoder = new TextDecoder(name, { ignoreBOM: true })
-    return (chunk) => decoder.decode(chunk, { stream: chunk !== undefined })
-  },
-  encode: (text) => toLittleEndian(Buffer.from(text.toWellFormed(), "utf16le")),
+  units: (bytes) => iconv.decode(bytes, name, { stripBOM: false }),
+  bytes: (units) => iconv.encode(units, name),
+  decoder: () => makeDecoder(name),
+  encode: (text) => iconv.encode(text.toWellFormed(), name),
   lacks: () => undefined
 })
 
-export const utf16le = utf16("UTF-16LE", (bytes) => bytes)
-export const utf16be = utf16("UTF-16BE", (bytes) => Buffer.from(bytes.subarray(0, bytes.length & ~1)).swap16())
-
-// Bytes 0x80 to 0x9F, where it differs from Latin-1. Some versions of Node's TextDecoder read them as Latin-1.
-const specials = "€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8DŽ\x8F\x90‘’“”•–—˜™š›œ\x9DžŸ"
-const special = new RegExp(`[${specials}]`, "g")
-const foreign = new RegExp(`[^\\0-\\x7F\\xA0-\\xFF${specials}]`, "u")
+// The library has no characters for the five bytes that Windows leaves unused. They are read as in Latin-1.
+const toWindows1252 = (text: string): Buffer =>
+  utf8.bytes(text.replace(/[^\0-\xFF]+/g, (run) => utf8.units(iconv.encode(run, "windows-1252"))))
 
 export const windows1252: Encoding = {
   name: "Windows-1252",
   width: 1,
   units: utf8.units,
   bytes: utf8.bytes,
-  decoder: () => (chunk) =>
-    chunk?.toString("latin1").replace(/[\x80-\x9F]/g, (unit) => specials.charAt(unit.charCodeAt(0) - 0x80)) ?? "",
-  encode: (text) =>
-    Buffer.from(
-      text.replace(special, (character) => String.fromCharCode(0x80 + specials.indexOf(character))),
-      "latin1"
-    ),
-  lacks: (text) => foreign.exec(text)?.[0]
+  decoder: () => makeDecoder("windows-1252"),
+  encode: toWindows1252,
+  lacks: (text) =>
+    [...new Set(text)].find(
+      (character) => decodeText(toWindows1252(character), makeDecoder("windows-1252")) !== character
+    )
+}
+
+export const encodings: Readonly<Record<EncodingName, Encoding>> = {
+  "utf-8": utf8,
+  "utf-16le": utf16("utf-16le"),
+  "utf-16be": utf16("utf-16be"),
+  "windows-1252": windows1252
 }

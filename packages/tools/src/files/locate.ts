@@ -1,9 +1,11 @@
-import { readlink, realpath } from "node:fs/promises"
+// Finds the file that a path means, inside the session's directory, and makes work on one file take turns.
+import { lstat, readlink, realpath } from "node:fs/promises"
 import { homedir } from "node:os"
 import { basename, dirname, isAbsolute, join, relative, sep } from "node:path"
 import type { SessionContext } from "rewake"
 import { directoryOf } from "../directory.js"
-import { tolerate } from "../failure.js"
+import { codeOf, tolerate } from "../failure.js"
+import { gapIn, lookalikeOf, nearMisses, readingsOf, withoutEscapes } from "./spelling.js"
 
 const maxLinks = 40
 
@@ -22,16 +24,51 @@ const resolveLinks = async (path: string, followed = { links: 0 }): Promise<stri
   return resolveLinks(under(folder, target), followed)
 }
 
-const locate = async (session: SessionContext, path: string): Promise<string> => {
-  const root = await directoryOf(session)
-  if (path.includes("\0")) throw new Error("A path can't hold a NUL character.")
-  const file = await resolveLinks(path.startsWith("~/") ? under(homedir(), `.${path.slice(1)}`) : under(root, path))
+const confine = async (root: string, path: string): Promise<string> => {
+  const file = await resolveLinks(path)
   const route = relative(root, file)
   if (route.split(sep)[0] === ".." || isAbsolute(route)) {
     throw new Error(`It leads outside the session's directory, ${root}.`)
   }
-  if (path.endsWith("/")) throw new Error("It names a folder, not a file.")
   return file
+}
+
+const exists = async (file: string): Promise<boolean> => (await lstat(file).catch(tolerate("ENOENT"))) !== undefined
+
+interface Location {
+  readonly file: string
+  /** Whether the file's own name only looks like the one that was given. */
+  readonly isLookalike: boolean
+}
+
+const locate = async (root: string, path: string): Promise<Location> => {
+  if (path.includes("\0")) throw new Error("A path can't hold a NUL character.")
+  let file = await confine(root, path.startsWith("~/") ? under(homedir(), `.${path.slice(1)}`) : under(root, path))
+  if (path.endsWith("/")) throw new Error("It names a folder, not a file.")
+  let isLookalike = false
+  // One part at a time, because each may be a link that leads outside.
+  for (let turns = 0; turns < maxLinks && !(await exists(file)); turns++) {
+    const gap = await gapIn(file)
+    const lookalike = lookalikeOf(gap)
+    if (lookalike === undefined) break
+    isLookalike ||= gap.rest.length === 0 && basename(lookalike) !== withoutEscapes(gap.name)
+    file = await confine(root, lookalike)
+  }
+  return { file, isLookalike }
+}
+
+/** An existing file that a path which names none may have meant. It is only suggested, as it is not what was approved. */
+const suggestionFor = async (root: string, path: string, file: string): Promise<string | undefined> => {
+  const gap = await gapIn(file)
+  const respelled = nearMisses(gap).map((entry) => relative(root, join(gap.folder, entry, ...gap.rest)))
+  for (const candidate of [...readingsOf(path), ...respelled]) {
+    const isFound = await locate(root, candidate).then(
+      (found) => exists(found.file),
+      () => false
+    )
+    if (isFound) return candidate
+  }
+  return undefined
 }
 
 const makeQueues = (): (<A>(key: string, work: () => Promise<A>) => Promise<A>) => {
@@ -57,12 +94,17 @@ const byFile = makeQueues()
 export const withFile = async <A>(
   session: SessionContext,
   path: string,
-  work: (file: string) => Promise<A>
+  work: (file: string, isLookalike: boolean) => Promise<A>
 ): Promise<A> => {
   // A session's paths are resolved one by one, so that its calls join a file's queue in the order that they began.
   const queued = await bySession(session.sessionId, async () => {
-    const file = await locate(session, path)
-    return { result: byFile(file, () => work(file)) }
+    const root = await directoryOf(session)
+    const { file, isLookalike } = await locate(root, path)
+    const explain = async (error: unknown): Promise<never> => {
+      const meant = codeOf(error) === "ENOENT" ? await suggestionFor(root, path, file) : undefined
+      throw meant === undefined ? error : new Error(`There is no such file. Did you mean ${JSON.stringify(meant)}?`)
+    }
+    return { result: byFile(file, () => work(file, isLookalike).catch(explain)) }
   })
   return queued.result
 }

@@ -1,11 +1,12 @@
 import type { FileHandle } from "node:fs/promises"
 import * as Schema from "effect/Schema"
 import { Tool } from "rewake"
+import { sampleSize } from "#shared/text"
 import { imageOf, imageTypeOf, maxImageBytes } from "../image.js"
 import { lineCount, Path } from "../parameters.js"
 import { attempt, closing, openFile, startOf } from "./disk.js"
 import { windows1252 } from "./encoding.js"
-import { formatOf, notText, sampleSize, type TextFormat, withLf } from "./format.js"
+import { formatOf, notText, type TextFormat, withLf } from "./format.js"
 import { withFile } from "./locate.js"
 
 const defaultLimit = 2000

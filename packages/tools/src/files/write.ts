@@ -1,12 +1,15 @@
+import { basename } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { Tool } from "rewake"
+import { sampleSize } from "#shared/text"
 import { tolerate } from "../failure.js"
 import { Path } from "../parameters.js"
 import { attempt, closing, discardDraft, openFile, replaceFile, startOf } from "./disk.js"
 import { utf8 } from "./encoding.js"
-import { formatOf, sampleSize } from "./format.js"
+import { formatOf } from "./format.js"
 import { withFile } from "./locate.js"
+import { spelledOut } from "./spelling.js"
 
 /** Models write LF whatever the file had. A line that the `old` text has gets the end that it had there. */
 const withLineEnds = (text: string, old: string, commonest: string): string => {
@@ -37,6 +40,13 @@ const encode = (content: string, sample: Buffer): { readonly bytes: Buffer; read
     : { bytes: utf8.encode(text), note: ` It is now UTF-8, as ${encoding.name} has no "${lacking}".` }
 }
 
+/** Guessing would either replace the wrong file, or make two that nobody can tell apart. */
+const looksLikeAnother = (file: string): Error =>
+  new Error(
+    `A file that only looks the same is there: ${spelledOut(basename(file))}. ` +
+      "To replace it, give that name with its escapes. For a new file, choose another name."
+  )
+
 /** Creates or replaces a file inside the session's directory, atomically. It waits for approval. */
 export const write: Tool = Tool.make({
   name: "write",
@@ -51,7 +61,8 @@ export const write: Tool = Tool.make({
   reconcile: discardDraft,
   execute: ({ path, content }, call) =>
     attempt("write", path, () =>
-      withFile(call, path, async (file) => {
+      withFile(call, path, async (file, isLookalike) => {
+        if (isLookalike) throw looksLikeAnother(file)
         const old = await openFile(file).catch(tolerate("ENOENT"))
         const sample = old === undefined ? Buffer.alloc(0) : await closing(old, () => startOf(old, sampleSize))
         const { bytes, note } = encode(content, sample)

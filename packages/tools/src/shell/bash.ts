@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Schema from "effect/Schema"
 import { Tool, type ToolCall } from "rewake"
+import { withoutSecrets } from "#shared/secrets"
 import { directoryOf } from "../directory.js"
 import { codeOf, messageOf } from "../failure.js"
 import { nonEmptyText, seconds } from "../parameters.js"
@@ -21,21 +22,6 @@ export interface BashOptions {
 
 const keptBytes = 24 * 1024
 const maxTimeoutSeconds = 86_400
-const secrets = [
-  "ANTHROPIC_API_KEY",
-  "OPENAI_API_KEY",
-  "COMPAT_API_KEY",
-  "REWAKE_TOKEN",
-  "REWAKE_BASE_URL",
-  "PGPASSWORD"
-]
-
-const withoutSecrets = (env: NodeJS.ProcessEnv): NodeJS.ProcessEnv =>
-  Object.fromEntries(
-    Object.entries(env).filter(
-      ([name, value]) => !secrets.includes(name) && !(name === "REWAKE_DB" && value?.includes("://"))
-    )
-  )
 
 const start = (
   command: string,
