@@ -198,3 +198,39 @@ it("exits with 3 at an approval, goes on once it is given, and shows progress on
   expect(out).toContain("0/1 Paint it \\u001b[31mred  ✓ task: exit status 0")
   expect(out).toMatch(/Done. 1\/1 tasks are ticked.\n$/)
 })
+
+const bash = (command) => ({ toolCalls: [{ name: "bash", input: { command } }] })
+
+it("stops, and says why, when the agent's git clean takes the default database", async () => {
+  const repo = repository({ "PLAN.md": "- [ ] a\n" })
+  const { flags } = await serve(({ afterTool }) => (afterTool ? { text: "Done." } : bash("git clean -fdx")))
+  const { status, err } = await launch(repo.root, "loop", "start", "PLAN.md", "--yes", ...flags).ended
+  expect([status, repo.read("PLAN.md")]).toEqual([1, "- [ ] a\n"])
+  expect(err).toContain("rewake.db was deleted during the run")
+})
+
+it("takes no tick of the agent's for done, and undoes once, after a kill -9 in its turn and in the undo", async () => {
+  const repo = repository({ "PLAN.md": "- [ ] a\n- [ ] b\n" })
+  const hook = `#!/bin/sh\nif grep -q Undo "$1" && [ -f .git/pid ]; then kill -9 $(cat .git/pid); rm .git/pid; exit 1; fi\n`
+  repo.write(".git/hooks/prepare-commit-msg", hook)
+  chmodSync(repo.path(".git/hooks/prepare-commit-msg"), 0o755)
+  let killed = false
+  const { flags } = await serve(({ task, prompt, afterTool, request }) => {
+    if (afterTool && !killed) {
+      killed = first.child.kill("SIGKILL")
+      return request.closed.then(() => ({ text: "Too late." }))
+    }
+    if (afterTool || !prompt.includes("Your task")) return { text: "jump: no way" }
+    return bash(task === "a" ? "touch broken; printf -- '- [x] a\\n- [x] b\\n' > PLAN.md" : "touch b")
+  })
+  const start = ["loop", "start", "PLAN.md", "--check", "test ! -e broken", "--continue", "--yes", ...flags]
+  const first = launch(repo.root, ...start)
+  await first.ended
+  const second = launch(repo.root, ...start)
+  repo.write(".git/pid", String(second.child.pid))
+  expect((await second.ended).status).toBe(null)
+
+  expect((await commandIn(repo)(...start)).status).toBe(0)
+  expect(repo.subjects()).toEqual(["Begin", "a", "Undo: a", "b", "Tick: b"])
+  expect([repo.read("PLAN.md"), repo.has("broken")]).toEqual(["- [ ] a\n- [x] b\n", false])
+})

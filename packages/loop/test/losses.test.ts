@@ -68,6 +68,11 @@ describe("ignored files", () => {
     expect([repo.outcomes(), everCommitted(repo).includes("vendor/lib")]).toEqual([["a: jumped", "b: done"], false])
   })
 
+  test("are named if a session commits them by itself", "- [ ] a\n", function* (_, start) {
+    const run = yield* start({}, () => sh(`git add -f .env && ${git} commit -qm Keys`))
+    expect(run.reason).toBe("These were ignored, and someone committed them during the run: .env.")
+  })
+
   test("are named if a session deletes them", "- [ ] a\n", function* (_, start) {
     expect((yield* start({}, () => sh("git clean -fdx"))).reason).toBe("These ignored files were deleted: .env, data.")
   })

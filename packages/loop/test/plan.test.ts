@@ -145,3 +145,11 @@ it.each(Object.keys(encodings))("a plan saved as %s reads like a clean one", asy
   write("plan.md", encodings[name]("- [ ] café\r\n"))
   expect((await Effect.runPromise(readPlan(path("plan.md")))).tasks).toMatchObject([{ text: "café", line: 1 }])
 })
+
+it.each(Object.keys(encodings))("a box with a no-break space is ticked in %s", async (name) => {
+  const { path, write } = folder()
+  write("plan.md", encodings[name]("-\u00A0[\u00A0]\u00A0a\n- [ ] b\n"))
+  await Effect.runPromise(setBox(path("plan.md"), { text: "a", occurrence: 1 }, true))
+  const { tasks } = await Effect.runPromise(readPlan(path("plan.md")))
+  expect(tasks.map(({ text, done }) => `${text} ${done}`)).toEqual(["a true", "b false"])
+})

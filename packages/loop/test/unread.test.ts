@@ -8,7 +8,17 @@ const unread = (rest) => {
 }
 
 it.each([
-  ...["-[ ] do", "- [] do", "- [ ]do", "- [  ] do", "- [\u00A0] do", "[ ] do", "- \\[ \\] do", "- **[ ] do**"],
+  ...[
+    "-[ ] do",
+    "- [] do",
+    "- [ ]do",
+    "- [  ] do",
+    "- [\u2003] do",
+    "\x1b[32m- [ ] do",
+    "[ ] do",
+    "- \\[ \\] do",
+    "- **[ ] do**"
+  ],
   ...["- [~] do", "- [-] do", "- ［ ］ do", "☐ do", "- ⬜ do", "a) [ ] do", "1.1 [ ] do", "## [ ] do", "| do | [ ] |"],
   ...["        - [ ] do", "\nText\n\n    - [ ] do", "\nText\n2. [ ] do", "\n<details>\n- [ ] do\n</details>"],
   ...["\n```\n- [ ] do", "\n<!--\n- [ ] do", '<li><input type="checkbox"> do', "- [ ] one\u2028- [ ] do"]

@@ -24,7 +24,8 @@ const unicodeEncodingOf = (bytes: Uint8Array): Encoding => {
   const evidenceFor = (encoding: Encoding): number => {
     const text = new TextDecoder(encoding, { ignoreBOM: true }).decode(bytes.subarray(0, 8192))
     const asciiShare = (start: string): number => countOf(start, /[\t-~]+/g) / start.length
-    return /^(\uFEFF|[\t-~]{2})/.test(text) ? 1 : Math.max(asciiShare(text.slice(0, 256)), asciiShare(text))
+    const share = Math.max(asciiShare(text.slice(0, 256)), asciiShare(text))
+    return text.startsWith("\uFEFF") ? 2 : share + (/^[\t-~]{2}/.test(text) ? 1 / 4 : 0)
   }
   const [little, big] = [evidenceFor("utf-16le"), evidenceFor("utf-16be")]
   return Math.max(little, big) > 1 / 4 ? (little >= big ? "utf-16le" : "utf-16be") : "utf-8"

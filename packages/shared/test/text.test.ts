@@ -13,7 +13,8 @@ const savings = {
 const json = `{"a":"${"日本語一é😀".repeat(200)}"}`
 
 it.each(Object.entries(savings))("reads %s, whole and a byte at a time", (_, save) => {
-  for (const text of ["", "a", "{}", "é and more\r\n", "a \uFFFD b", json]) expect(decodeText(save(text))).toBe(text)
+  for (const text of ["", "a", "{}", "一一 and more", "é and more\r\n", "a \uFFFD b", json])
+    expect(decodeText(save(text))).toBe(text)
   const decode = makeStrictDecoder()
   expect([...save(json)].map((byte) => decode(Uint8Array.of(byte))).join("") + decode()).toBe(json)
 })

@@ -156,14 +156,20 @@ export class Checkout {
     return this.ignored.remember({ forgetTracked: true })
   }
 
-  /** The changes that no commit of a run takes, Rewake's own aside. */
-  leftOut(): Git<{ readonly unignored: ReadonlyArray<string>; readonly submodules: ReadonlyArray<string> }> {
+  /** What the commits lack, Rewake's own files aside, and what they should lack and have. */
+  irregularities(): Git<Readonly<Record<"unignored" | "committed" | "submodules", ReadonlyArray<string>>>> {
     return Effect.gen(this, function* () {
       const changes = (yield* this.changes()).filter((change) => !this.isRewakes(change))
       const unignored = new Set(changes.flatMap(({ raw }) => this.ignored.covering(raw) ?? []))
       const seen = new Set(changes.map(({ raw }) => raw))
       const inner = (yield* this.changes("none")).filter((change) => this.isWork(change) && !seen.has(change.raw))
-      return { unignored: [...unignored].map(readable), submodules: inner.map(({ path }) => path) }
+      const tracked = entriesOf(yield* gitBytes(this.root, ["ls-files", "-z"]))
+      const committed = new Set(tracked.flatMap((raw) => this.ignored.covering(raw) ?? []))
+      return {
+        committed: [...committed].map(readable),
+        unignored: [...unignored].map(readable),
+        submodules: inner.map(({ path }) => path)
+      }
     })
   }
 

@@ -79,14 +79,18 @@ const writeMarks = (file: string, plan: Plan, tasks: ReadonlyArray<Task>, mark: 
   const descriptor = openSync(file, "r+")
   try {
     if (!readFileSync(descriptor).equals(plan.bytes)) throw new Error("it keeps changing")
-    for (const { box } of tasks) writeSync(descriptor, Buffer.from(mark), 0, 1, placeOf(box))
+    for (const place of tasks.map(({ box }) => placeOf(box))) {
+      // In UTF-8 a no-break space takes two bytes, so the bracket moves up.
+      const bytes = Buffer.from(plan.bytes[place] === 0xc2 ? `${mark}] ` : mark)
+      writeSync(descriptor, bytes, 0, bytes.length, place)
+    }
     fsyncSync(descriptor)
   } finally {
     closeSync(descriptor)
   }
 }
 
-/** Ticks or clears boxes by writing one byte of each in place. It says whether the plan still has any of the tasks. */
+/** Ticks or clears boxes in place. It says whether the plan still has any of the tasks. */
 export const setBoxes = (
   file: string,
   keys: ReadonlyArray<TaskKey>,

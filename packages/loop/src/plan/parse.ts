@@ -65,7 +65,7 @@ const counter = (): ((text: string) => TaskKey) => {
 
 /** What word processors and web pages put before a box: other bullets, other spaces, and a BOM where files were joined. */
 const withPlainBullets = (text: string): string =>
-  text.replace(/^[^\S\r\n]*[-*+•◦▪–—\d][\d.)]*[^\S\r\n]+\[[ xX]\][^\S\r\n]/gm, (start) =>
+  text.replace(/^[^\S\r\n]*[-*+•◦▪–—\d][\d.)]*[^\S\r\n]+\[[ \u00A0xX]\][^\S\r\n]/gm, (start) =>
     start.replace(/[•◦▪–—]/, "-").replace(/[^\S\t]/g, " ")
   )
 
@@ -87,7 +87,7 @@ export const parsePlan = (text: string): ReadonlyArray<Task> => {
     if (node.type === "listItem" && typeof node.checked === "boolean") {
       const { offset = 0, line = 1 } = node.position?.start ?? {}
       const end = node.children.find(({ type }) => type === "paragraph")?.position?.end.offset ?? offset
-      const found = /\[[ \txX]\]/.exec(text.slice(offset, end))
+      const found = /\[[ \t\u00A0xX]\]/.exec(text.slice(offset, end))
       if (found !== null) {
         const box = offset + found.index + 1
         const { text: wording, tests } = wordingOf(text.slice(box + 2, end))

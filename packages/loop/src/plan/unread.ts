@@ -1,4 +1,5 @@
 // Finds the lines that a person would read as tasks and Markdown doesn't, so that none is passed over in silence.
+import { stripVTControlCharacters } from "node:util"
 import { type Node, parseMarkdown, type Task } from "./parse.js"
 
 export interface Line {
@@ -9,7 +10,7 @@ export interface Line {
 /** Bullets, numbers, quotes, emphasis and tags: whatever can stand before the first word of an item. */
 const lead = String.raw`(?:[^\p{L}<\x60]|<[^>]*>|(?<!\p{L})(?:\p{L}|[ivx]{2,4})[.)]){0,120}?`
 /** Empty, or with a mark that doesn't mean "done". A link's brackets are no box. */
-const box = String.raw`[\[［【](?:[\s\u200B]|&nbsp;)*[-~/?!>*_.…]?\s*\\?[\]］】](?![(\[])|[☐□▢◻⬜🔲🔳]`
+const box = String.raw`[\[［【](?:[\s\u200B]|&nbsp;)*(?:[-~/?!>*_.…]\s*)?\\?[\]］】](?![(\[])|[☐□▢◻⬜🔲🔳]`
 const htmlBox = String.raw`<input(?![^>]*\bchecked)[^>]*checkbox[^>]*>`
 const openItem = new RegExp(String.raw`^${lead}(?:${box}|${htmlBox}).*[\p{L}\p{N}]|\|\s*(?:- )?(?:\[ \]|☐)\s*\|`, "iu")
 
@@ -43,7 +44,9 @@ export const malformedTasks = (text: string, tasks: ReadonlyArray<Task>): Readon
     visible += text.slice(visible.length, start) + replacement
   const written = linesOf(text)
   return linesOf(visible + text.slice(visible.length))
-    .filter(({ text }) => text.split(/[\v\f\x85\u2028\u2029]/).some((part) => openItem.test(part)))
+    .filter(({ text }) =>
+      text.split(/[\v\f\x85\u2028\u2029]/).some((part) => openItem.test(stripVTControlCharacters(part.slice(0, 2000))))
+    )
     .flatMap(({ line }) => written[line - 1] ?? [])
 }
 

@@ -72,10 +72,11 @@ export const closingNotes = (run: ActiveRun): Act<string | undefined> =>
   Effect.gen(function* () {
     const { checkout, place } = run.setting
     const boxless = boxlessItems((yield* readPlan(place.file)).text).map((item) => `line ${item.line} ${quoted(item)}`)
-    const { unignored, submodules } = yield* checkout.leftOut()
+    const { unignored, committed, submodules } = yield* checkout.irregularities()
     const notes = [
       ...withNotes(run.cursor, yield* deletedFiles(run)),
       ...note("These are no longer ignored, and were kept out of the commits", unignored),
+      ...note("These were ignored, and someone committed them during the run", committed),
       ...note("These submodules have changes that are not committed", submodules),
       ...note("These items have no box, and were not run", boxless)
     ]
