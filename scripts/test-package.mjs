@@ -1,133 +1,135 @@
-// Installs Rewake into empty folders, from `npm pack`'s tarball and from the git URL of HEAD, and uses it as a newcomer would.
+// Installs the package into empty folders, and uses it as a newcomer would.
+//
+//   npm run test:package               the tarball and the git URL of HEAD, with this Node and npm
+//   npm run test:package:all [-- TEXT]   also every package manager on Node 20 and 24, or the cases whose name has TEXT
 import assert from "node:assert/strict"
-import { execFile, spawn } from "node:child_process"
-import { once } from "node:events"
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
-import { tmpdir } from "node:os"
-import { delimiter, join } from "node:path"
-import { createInterface } from "node:readline"
-import { fileURLToPath, pathToFileURL } from "node:url"
-import { promisify } from "node:util"
+import { readFileSync } from "node:fs"
+import { join } from "node:path"
+import { pathToFileURL } from "node:url"
+import { parseArgs } from "node:util"
+import { nodeBin, prebuiltSqlite, root, scratch, shellIn, toolBin } from "./package/machine.mjs"
+import { managers } from "./package/managers.mjs"
+import { products, rewake } from "./package/products.mjs"
+import { failsWithLine, uses } from "./package/use.mjs"
 
-const root = fileURLToPath(new URL("..", import.meta.url))
-const manifest = JSON.parse(readFileSync(join(root, "package.json"), "utf8"))
-const scratch = mkdtempSync(join(tmpdir(), "rewake-package-"))
-// A newcomer has no key, and none of the settings that `npm run` hands down for this project.
-const env = Object.fromEntries(
-  Object.entries(process.env).filter(
-    ([name]) => !/^(REWAKE_|npm_(package|lifecycle|config_local_prefix))|_API_KEY$/.test(name)
-  )
-)
-// With this checkout's commands on the path, `npx rewake` would work even where nothing was installed.
-env.PATH = env.PATH.split(delimiter)
-  .filter((folder) => !folder.includes("node_modules"))
-  .join(delimiter)
-const run = async (cwd, command, ...args) => (await promisify(execFile)(command, args, { cwd, env })).stdout
+const { devDependencies, dependencies } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"))
+const tools = [
+  ...["typescript", "@types/node"].map((name) => `${name}@${devDependencies[name]}`),
+  `jiti@${dependencies.jiti}`
+]
+const thisNode = Number.parseInt(process.versions.node, 10)
 
-let passed = 0
-const check = async (name, body) => {
-  await body()
-  passed++
-  console.log(`ok - ${name}`)
-}
+let [projects, passed] = [0, 0]
 
-/** Offers this checkout's SQLite addon to better-sqlite3's installer as a prebuilt one, since compiling takes minutes. */
-const offerAddon = async () => {
-  const folder = join(root, "node_modules/better-sqlite3")
-  const { version } = JSON.parse(readFileSync(join(folder, "package.json"), "utf8"))
-  const name = `better-sqlite3-v${version}-node-v${process.versions.modules}-${process.platform}-${process.arch}.tar.gz`
-  await run(folder, "tar", "-czf", join(scratch, name), "build/Release/better_sqlite3.node")
-  env.npm_config_better_sqlite3_local_prebuilds = scratch
-}
-
-const install = (folder, source) => {
-  mkdirSync(folder)
-  writeFileSync(join(folder, "package.json"), '{ "private": true }')
-  const tools = ["typescript", "@types/node"].map((name) => `${name}@${manifest.devDependencies[name]}`)
-  const flags = ["--prefer-offline", "--no-audit", "--strict-peer-deps", "--engine-strict"]
-  return run(folder, "npm", "install", ...flags, "effect@3", source, ...tools)
-}
-
-const servesInspector = async (folder) => {
-  const args = ["node_modules/.bin/rewake", "demo", "--serve", "--port", "0", "--json"]
-  const server = spawn(process.execPath, args, { cwd: folder, env, stdio: ["ignore", "pipe", "inherit"] })
-  const closed = once(server, "close")
-  try {
-    for await (const line of createInterface({ input: server.stdout })) {
-      const { type, inspectorUrl } = JSON.parse(line)
-      if (type !== "listening") continue
-      assert.match(await (await fetch(inspectorUrl)).text(), /<script type="module">.{1000}/s)
-      const headers = {
-        authorization: `Bearer ${new URLSearchParams(new URL(inspectorUrl).hash.slice(1)).get("token")}`
-      }
-      assert.notEqual(
-        (await (await fetch(new URL("/v1/sessions", inspectorUrl), { headers })).json()).sessions.length,
-        0
-      )
-      return
+/** An empty project, whose commands run on this Node and package manager. */
+const newProject = async (label, product, major, managerName) => {
+  const manager = managers[managerName]
+  const bins = [...(manager.tool ? [await toolBin(manager.tool)] : []), await nodeBin(major)]
+  const shell = shellIn(join(scratch, `project-${++projects}`), bins, await prebuiltSqlite())
+  return {
+    ...shell,
+    product,
+    manager,
+    exec: (...args) => shell.run(...manager.exec, ...args),
+    node: (...args) => shell.run(...manager.node, ...args),
+    add: (...specs) => {
+      shell.write("package.json", '{ "private": true }')
+      return manager.add(shell, specs)
+    },
+    check: async (name, body) => {
+      await body()
+      passed++
+      console.log(`ok - ${label}: ${name}`)
     }
-    assert.fail("The server ended without listening.")
-  } finally {
-    server.kill()
-    server.stdout.resume()
-    await closed
   }
 }
 
-const use = async (label, source) => {
-  const folder = join(scratch, label)
-  await check(`${label}: installs with one copy of effect`, async () => {
-    await install(folder, source)
-    const copies = readdirSync(join(folder, "node_modules"), { recursive: true }).filter((path) =>
-      /(^|node_modules\/)effect\/package\.json$/.test(path)
-    )
-    assert.deepEqual(copies, ["effect/package.json"])
-    assert.ok(!existsSync(join(folder, "node_modules/rewake/packages/core/src")))
+const tarballOf = async (product) => `${product.name}@file:${await product.pack()}`
+
+const install = (project, ...source) =>
+  project.check("installs with no warning about peers", async () => {
+    const { stdout, stderr } = await project.add(project.product.effect, ...source, ...tools)
+    assert.doesNotMatch(stdout + stderr, /peer|YN0002|YN0060|YN0086/i)
   })
-  await check(`${label}: npx rewake demo runs`, async () =>
-    assert.match(await run(folder, "npx", "--no", "rewake", "demo"), /SIGKILL.*--model/s)
+
+const use = async (project) => {
+  for (const [name, body] of Object.entries(uses)) await project.check(name, () => body(project))
+}
+
+const fromTarball = (product, major, manager) => async (label) => {
+  const project = await newProject(label, product, major, manager)
+  await install(project, await tarballOf(product))
+  if (major === 20 && project.manager.allowSqlite) {
+    await project.check("says that it has no SQLite", () => failsWithLine(project, /SQLite cannot load.*Node 22\.16/))
+    await project.manager.allowSqlite(project)
+  }
+  await use(project)
+}
+
+const fromGit = (major, manager) => async (label) => {
+  const project = await newProject(label, rewake, major, manager)
+  const commit = (await shellIn(root).run("git", "rev-parse", "HEAD")).stdout.trim()
+  await install(project, "--allow-git=root", `git+${pathToFileURL(root).href.replace(/\/$/, "")}#${commit}`)
+  await use(project)
+}
+
+/** npm refuses to install the wrong one. pnpm only warns. */
+const withWrongEffect = (product, major) => async (label) => {
+  const project = await newProject(label, product, major, "pnpm")
+  await project.add(product.wrongEffect, await tarballOf(product))
+  await project.check("the command says what to install", () => failsWithLine(project, /needs Effect \d.*Install/))
+  for (const subpath of ["", "/node", "/server"]) {
+    project.write("importing.mjs", `import "${product.name}${subpath}"`)
+    await project.check(`so does importing ${product.name}${subpath}`, () =>
+      assert.rejects(project.node("importing.mjs"), ({ stderr }) => /^Error.*needs.Effect.\d/m.test(stderr))
+    )
+  }
+}
+
+/** With no install scripts, this is also where the conformance tests and the sweeps run on node:sqlite. */
+const inClone = async (label) => {
+  const project = await newProject(label, rewake, 24, "npm 12")
+  await project.run("git", "clone", "--quiet", root, ".")
+  await project.check("npm start", async () => assert.match((await project.run("npm", "start")).stdout, /SIGKILL/))
+  await project.check("better-sqlite3 has no binary", () =>
+    assert.rejects(project.node("-e", 'new (require("better-sqlite3"))()'), /bindings file/)
   )
-  await check(`${label}: the README's first example compiles, and runs with no key`, async () => {
-    writeFileSync(
-      join(folder, "agent.mts"),
-      readFileSync(join(root, "README.md"), "utf8").match(/^```ts\n(.*?)^```/ms)[1]
-    )
-    const options = "--strict --module nodenext --target es2022 --skipLibCheck --types node".split(" ")
-    await run(folder, "npx", "--no", "--", "tsc", "agent.mts", ...options)
-    assert.equal(await run(folder, "npx", "--no", "jiti", "agent.mts"), "Refunded.\n")
-    assert.equal(await run(folder, process.execPath, "agent.mjs"), "Refunded.\n")
-  })
-  await check(`${label}: the inspector is served`, () => servesInspector(folder))
-  await check(`${label}: every subpath imports, or names the optional peer that it lacks`, async () => {
-    const peers = Object.keys(manifest.peerDependenciesMeta)
-    for (const [subpath, { types }] of Object.entries(manifest.exports).filter(([, { types }]) => types)) {
-      assert.ok(existsSync(join(folder, "node_modules/rewake", types)), `${subpath} has no declarations`)
-      const importing = run(folder, process.execPath, "--input-type=module", "-e", `import "rewake${subpath.slice(1)}"`)
-      if (!["./cluster", "./effect-ai"].includes(subpath)) await importing
-      else
-        await assert.rejects(importing, ({ stderr }) =>
-          peers.some((peer) => stderr.includes(`'${peer}'`) || stderr.includes(`npm install ${peer}`))
-        )
-    }
-  })
+  await project.check("npm test", () => project.run("npm", "test"))
 }
 
-const fromTarball = async () => {
-  const output = await run(root, "npm", "pack", "--silent", "--pack-destination", scratch)
-  await use("tarball", join(scratch, output.trim().split("\n").at(-1)))
-}
+const matrix = { 20: ["npm 11", "pnpm", "yarn"], 24: ["npm 11", "npm 12", "pnpm", "yarn"] }
+const quickCases = [
+  ...products.map((product) => [`${product.name} from its tarball`, fromTarball(product, thisNode, "npm")]),
+  ["rewake from git", fromGit(thisNode, "npm")]
+]
+const slowCases = [
+  ...products.flatMap((product) =>
+    Object.entries(matrix).flatMap(([major, names]) => [
+      ...names.map((name) => [
+        `${product.name} on Node ${major} with ${name}`,
+        fromTarball(product, Number(major), name)
+      ]),
+      [`${product.name} on Node ${major} beside ${product.wrongEffect}`, withWrongEffect(product, Number(major))]
+    ])
+  ),
+  ["rewake from git on Node 24 with npm 12", fromGit(24, "npm 12")],
+  ["a clone on Node 24 with npm 12", inClone]
+]
 
-const fromGit = async () => {
-  const commit = (await run(root, "git", "rev-parse", "HEAD")).trim()
-  await use("git", `git+${pathToFileURL(root).href.replace(/\/$/, "")}#${commit}`)
+const { values, positionals } = parseArgs({ options: { all: { type: "boolean" } }, allowPositionals: true })
+const waiting = [...quickCases, ...(values.all ? slowCases : [])].filter(
+  ([label]) => positionals.length === 0 || positionals.some((text) => label.includes(text))
+)
+let failed = 0
+const work = async () => {
+  while (waiting.length > 0) {
+    const [label, run] = waiting.shift()
+    await run(label).catch((error) => {
+      failed++
+      console.error(`not ok - ${label}\n${error.stack}\n${error.stdout?.slice(-8000) ?? ""}`)
+    })
+  }
 }
-
-try {
-  await offerAddon()
-  const failures = (await Promise.allSettled([fromTarball(), fromGit()])).filter(({ status }) => status === "rejected")
-  for (const { reason } of failures) console.error(reason)
-  console.log(`package: ${passed} passed, ${failures.length} failed`)
-  if (failures.length > 0) process.exitCode = 1
-} finally {
-  rmSync(scratch, { recursive: true, force: true })
-}
+await Promise.all([work(), work()])
+console.log(`package: ${passed} passed, ${failed} failed`)
+if (failed > 0 || passed === 0) process.exitCode = 1
