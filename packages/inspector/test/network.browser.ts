@@ -4,17 +4,15 @@ import { address, api, button, field, inbox, open, page, prompt, proxy, run, sen
 
 const pending = async (id) => (await api(`sessions/${id}/inputs`)).map(({ content }) => content[0].text)
 
-it("connections that go silent are noticed and replaced, and a change that was sent into one is given up", async () => {
+it("connections that go silent are noticed and replaced", async () => {
   await open("silent")
-  await send("call deploy first")
-  await button("Approve").click({ trial: true })
+  await shows("Nothing has been said")
   proxy.silence()
-  await button("Approve").click()
+  await prompt("silent", "call deploy first")
   await shows("Offline", page)
-  await shows("Connected", page)
-  await shows("No answer came", inbox())
   await button("Approve").click()
   await shows("Result: first")
+  await shows("Connected", page)
 })
 
 it("an event stream that is silent while the polls work is replaced", async () => {
@@ -137,7 +135,7 @@ it("a decision or a cancel that came too late says so, and the message outlasts 
   await send("call deploy it")
   await prompt("late", "then this", { delivery: "queue" })
   await button("Cancel").click({ trial: true })
-  proxy.holdAnswers(/^GET/)
+  proxy.refuse(/forkedFrom/)
   await api(`sessions/late/approvals/${(await api("sessions/late")).approvals[0].id}/approve`, {})
   await shows("Heard: then this")
   await button("Cancel").click()
@@ -150,12 +148,13 @@ it("a decision or a cancel that came too late says so, and the message outlasts 
   ])
 })
 
-it("the complaint about a missing answer goes when the server is back", async () => {
+it("a change that gets no answer is given up, and the complaint goes after a reconnect", async () => {
   await open("back")
   await button("Pause").waitFor()
-  proxy.refuse()
+  proxy.holdAnswers(/^POST/)
   await button("Pause").click()
   await shows("No answer came", page)
+  proxy.refuse()
   await shows("Offline", page)
   proxy.heal()
   await page.getByText("No answer came").waitFor({ state: "detached" })

@@ -18,7 +18,9 @@ const waitingSince = ({ approvals, updatedAt }: Session): number => approvals[0]
 
 /** Those that have waited longest come first, so a new one moves no other. */
 const needingAPerson = async (filter: Query, signal: AbortSignal): Promise<ReadonlyArray<Session>> => {
-  const lists = await Promise.all(needs.map((need) => listAll({ ...filter, ...need }, signal)))
+  const lists: Array<ReadonlyArray<Session>> = []
+  // One after the other, so that the polls leave one of the browser's six connections free for a change.
+  for (const need of needs) lists.push(await listAll({ ...filter, ...need }, signal))
   // A dead owner's session needs a worker, not a person.
   const found = lists.flat().filter(({ reason }) => reason !== "owner-dead")
   const distinct = [...new Map(found.map((session) => [session.id, session])).values()]
@@ -28,12 +30,12 @@ const needingAPerson = async (filter: Query, signal: AbortSignal): Promise<Reado
 }
 
 const load = async ({ state, ...filter }: Filter, cursor: string | undefined, signal: AbortSignal) => {
-  const [page, all, matching] = await Promise.all([
+  const [page, all] = await Promise.all([
     listPage({ ...filter, state, cursor, limit: pageSize }, signal),
-    needingAPerson({}, signal),
-    Object.values(filter).some(Boolean) ? needingAPerson(filter, signal) : undefined
+    needingAPerson({}, signal)
   ])
-  const urgent = (matching ?? all).filter((session) => state === "" || session.state === state)
+  const matching = all.length > 0 && Object.values(filter).some(Boolean) ? await needingAPerson(filter, signal) : all
+  const urgent = matching.filter((session) => state === "" || session.state === state)
   const listed = new Set(urgent.map(({ id }) => id))
   const anyPaused = urgent.some((session) => session.state === "paused")
   return {

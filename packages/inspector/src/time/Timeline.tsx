@@ -28,7 +28,7 @@ const Bar = (props: { readonly span: Span; readonly length: number | undefined; 
     return <span />
   const share = (millis: number): number => Math.max(0, Math.min(100, (100 * millis) / Math.max(1, scale.length)))
   const left = share(span.start.time - scale.from)
-  const style = { left: `${left}%`, width: `${Math.min(100 - left, share(length ?? scale.length))}%` }
+  const style = { left: `${left}%`, width: `${Math.min(100 - left, share(length ?? scale.length / 5))}%` }
   return (
     <span class="track">
       <i
