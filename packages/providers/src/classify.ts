@@ -96,6 +96,9 @@ const overflow = new RegExp(
 const quota =
   /insufficient[_ ](quota|balance|credits|funds)|billing_(error|hard_limit|not_active)|credit balance is too low|exceeded_current_quota|arrearage|reached your specified .{0,20}usage limits|budget has been exceeded/i
 
+/** Groq answers 400 when the model's own call or JSON is malformed. The next try may do better. */
+const badSample = /tool_use_failed|json_validate_failed|output_parse_failed/
+
 /** Google and xAI answer a wrong key with 400. */
 const wrongKey = /API key (not valid|expired)|incorrect API key/i
 
@@ -103,6 +106,7 @@ const kindOf = ({ message, codes, status, headers }: Failure): ModelError["kind"
   const words = `${codes} ${message}`
   if (status === 413 || (status !== 429 && overflow.test(words))) return "overflow"
   if (status === 402 || quota.test(words)) return "quota"
+  if (badSample.test(codes)) return "transient"
   const byDefault = status === undefined || status >= 500 || [408, 409, 429].includes(status)
   const advice = headers["x-should-retry"]
   if (advice === "true" || (advice !== "false" && byDefault)) return status === 429 ? "rate-limit" : "transient"

@@ -33,7 +33,7 @@ const maxPauses = 10
 
 const formsAfter = (form: Form, shaped: Shaped, error: ModelError): ReadonlyArray<Form> => {
   // llama.cpp reports what a chat template refuses with the status 500.
-  const lessons = error.kind === "invalid-request" || error.kind === "transient" ? lessonsIn(error.detail) : []
+  const lessons = error.kind === "invalid-request" || error.status === 500 ? lessonsIn(error.detail) : []
   return [
     ...lessons.map((lesson) => ({ ...form, lesson: addLesson(form.lesson, lesson) })),
     ...omissionsFor(error, shaped.mediaCount).map((more) => ({ ...form, omissions: { ...form.omissions, ...more } }))

@@ -23,10 +23,12 @@ export interface Quirks {
   readonly standInSignature?: "nowhere" | "extra_content" | "reasoning_details" | undefined
   /** How much of JSON Schema a tool may use: draft 2020-12, a few keywords with no references, or only top-level types. */
   readonly toolSchemas?: "full" | "simple" | "flat" | undefined
-  /** When a typed answer uses the protocol's own format. Otherwise the system prompt asks for it. */
+  /** When a typed answer uses the protocol's own format, besides being asked for in the system prompt. */
   readonly structuredOutput?: "always" | "without-tools" | "never" | undefined
   /** With `false`, a `toolChoice` that forces a call is asked for in words. */
   readonly forcedToolChoice?: boolean | undefined
+  /** Whether each message of a Responses request must say `type: "message"`. */
+  readonly typedMessages?: boolean | undefined
   /** Whether the prompt cache needs markers in the request. */
   readonly cacheMarkers?: boolean | undefined
   /** How many images and files a request may carry. */

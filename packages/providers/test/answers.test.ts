@@ -15,7 +15,12 @@ describe("a typed answer is asked for", () => {
     Effect.gen(function* () {
       const { ask, sent } = yield* serve({ text: "{}" })
       yield* ask(model, undefined, { output })
-      expect(sent()).toMatchObject({ output, tools: ["read"], toolChoice: undefined })
+      expect(sent()).toMatchObject({
+        output,
+        tools: ["read"],
+        toolChoice: undefined,
+        system: expect.stringContaining("total")
+      })
     })
   )
 
@@ -45,7 +50,7 @@ describe("a typed answer is asked for", () => {
       for (const { schema } of fc.sample(rootSchemas, { seed: 1, numRuns: 40 }))
         yield* ask(model, undefined, { output: schema, tools: [] })
       expect(server.refusals.map(({ message }) => message)).toEqual([])
-      expect(server.requests.filter(({ output, system }) => !output && !system.includes("JSON Schema"))).toEqual([])
+      expect(server.requests.filter(({ system }) => !system.includes("JSON Schema"))).toEqual([])
     })
   )
 })

@@ -162,6 +162,14 @@ it.scoped("a refusal that no change mends ends with the provider's words, and te
   })
 )
 
+it.scoped("a call that the model got wrong is tried again, and says nothing about schemas", () =>
+  Effect.gen(function* () {
+    const error = { code: "tool_use_failed", message: "parameters for tool read did not match schema" }
+    const { ask, bodies } = yield* gateway(() => ({ status: 400, json: { error } }))
+    expect([(yield* Effect.flip(ask("compat:m", undefined, { tools }))).kind, bodies.length]).toEqual(["transient", 1])
+  })
+)
+
 it.scoped("a setting with a wrong value is reported, and not left out", () =>
   Effect.gen(function* () {
     const { ask, bodies } = yield* gateway(() => refuses("temperature must be at most 2"))
@@ -239,5 +247,17 @@ it.scoped("cache markers in Chat Completions are on text parts", () =>
       null,
       marked("Done.")
     ])
+  })
+)
+
+it.scoped("a server of the Responses protocol that needs each message's type gets it", () =>
+  Effect.gen(function* () {
+    const { ask, server } = yield* serve(({ body }) =>
+      JSON.parse(body).input.every(({ type }) => type)
+        ? { text: "Hi" }
+        : { error: { status: 400, message: "Cannot determine type of 'item'" } }
+    )
+    for (const _ of [1, 2]) yield* ask("openai:local", history)
+    expect(server.requests).toHaveLength(3)
   })
 )

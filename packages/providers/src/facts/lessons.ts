@@ -51,6 +51,7 @@ const wordings: ReadonlyArray<readonly [ReadonlyArray<RegExp>, ...ReadonlyArray<
     [/tool.?choice/i, new RegExp(`${unsupported.source}|may not|incompatible|invalid`, "i")],
     { forcedToolChoice: false }
   ],
+  [[/cannot determine type of 'item'/i], { typedMessages: true }],
   [[/cache_control|cachePoint|prompt caching/i], { cacheMarkers: false }],
   [
     [
@@ -61,7 +62,7 @@ const wordings: ReadonlyArray<readonly [ReadonlyArray<RegExp>, ...ReadonlyArray<
   ],
   [
     [
-      /input_?schema|function_?declarations|function\.parameters|schema for function|(tool|function).{0,40}schema|schema conversion failed/i
+      /input_?schema|function_?declarations|function\.parameters|schema for function|(tool|function).{0,40}schema|schema conversion failed|unable to generate parser/i
     ],
     { toolSchemas: "simple" },
     { toolSchemas: "flat" }

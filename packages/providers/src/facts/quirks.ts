@@ -20,6 +20,7 @@ const noQuirks: AllQuirks = {
   toolSchemas: "full",
   structuredOutput: "always",
   forcedToolChoice: true,
+  typedMessages: false,
   cacheMarkers: false,
   maxMedia: Number.POSITIVE_INFINITY,
   maxImageBytes: Number.POSITIVE_INFINITY,
@@ -59,6 +60,8 @@ const table: ReadonlyArray<readonly [Conditions, Quirks]> = [
   [{ name: /gemini-[3-9]/, provider: /^google\./ }, { structuredOutput: "always" }],
 
   // Gateways and hosts
+  // Ollama passes over `tool_choice` without a word.
+  [{ address: /:11434(\/|$)/ }, { forcedToolChoice: false }],
   [{ name: /^google\/gemini-[3-9]/, dialect: "chat" }, { standInSignature: "reasoning_details" }],
   [{ provider: /^amazon-bedrock/ }, { maxMedia: 20, maxImageBytes: 5 * megabyte }],
   [{ provider: /^amazon-bedrock/, name: /claude/ }, { cacheMarkers: true }],

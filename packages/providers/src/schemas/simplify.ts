@@ -4,7 +4,7 @@
  */
 import { type JsonObject, listOf, mapValues, objectOf, objectsOf, without } from "../json.js"
 import { mergeAll } from "./merge.js"
-import { targetOf, withNote } from "./walk.js"
+import { targetOf, withNamesLike, withNote } from "./walk.js"
 
 /** References that share targets can double the schema at each level. */
 const maxExpansions = 200
@@ -60,7 +60,11 @@ export const simplify = (root: JsonObject): JsonObject => {
     }
     const values =
       typeof node.additionalProperties === "object" ? { additionalProperties: node.additionalProperties } : {}
-    return withNote(kept, type === "null" ? {} : { ...without(node, [...unsaid, ...keys]), ...values })
+    // llama.cpp takes a property named `$ref` for a reference.
+    return withNote(
+      withNamesLike(kept, /^(?!\$ref$)/),
+      type === "null" ? {} : { ...without(node, [...unsaid, ...keys]), ...values }
+    )
   }
 
   const convert = (schema: JsonObject, path: ReadonlyArray<unknown>): JsonObject => {

@@ -1,10 +1,10 @@
 /** A tool's schema in the form that a provider takes. It may allow more than the original, against which the call is still checked. */
 import type { AllQuirks } from "../facts/quirks.js"
-import { type JsonObject, listOf, mapValues, objectOf, objectsOf, without } from "../json.js"
+import { type JsonObject, mapValues, objectOf, objectsOf, without } from "../json.js"
 import { canBeObject, mergeAll, mergeAny } from "./merge.js"
 import { normalize } from "./normalize.js"
 import { simplify } from "./simplify.js"
-import { targetOf, withNote } from "./walk.js"
+import { targetOf, withNamesLike, withNote } from "./walk.js"
 
 /** A call's arguments must be an object, so those of a tool that takes anything else are this property of one. */
 export const valueKey = "value"
@@ -36,22 +36,6 @@ const asObject = (schema: JsonObject, root: JsonObject, path: ReadonlyArray<unkn
   return unions.some((branches) => branches.length === 0) ? { type: "null" } : merged
 }
 
-const withPortableNames = (schema: JsonObject): JsonObject => {
-  const properties = objectOf(schema.properties)
-  const odd = Object.keys(properties).filter((name) => !portableName.test(name))
-  if (odd.length === 0) return schema
-  const isOdd = (name: unknown): boolean => odd.includes(String(name))
-  const required = listOf(schema.required)
-  return withNote(
-    {
-      ...without(schema, ["additionalProperties"]),
-      properties: without(properties, odd),
-      required: required.filter((name) => !isOdd(name))
-    },
-    { properties: Object.fromEntries(odd.map((name) => [name, properties[name]])), required: required.filter(isOdd) }
-  )
-}
-
 const fullSchema = (parameters: JsonObject): ToolSchema => {
   const root = normalize(parameters)
   const merged = asObject(root, root)
@@ -64,7 +48,7 @@ const fullSchema = (parameters: JsonObject): ToolSchema => {
   }
   const removed = Object.fromEntries(notAtRoot.filter((key) => key in root).map((key) => [key, root[key]]))
   const schema = { type: "object", properties: {}, ...without(merged, [...notAtRoot, "type"]) }
-  return { schema: withPortableNames(withNote(schema, removed)), isWrapped: false }
+  return { schema: withNamesLike(withNote(schema, removed), portableName), isWrapped: false }
 }
 
 /** The last resort: each property has only its type, and its whole schema in words. */

@@ -1,6 +1,6 @@
 /** Finds the schemas inside a JSON Schema, and keeps in a description what a provider has no keyword for. */
 import * as Predicate from "effect/Predicate"
-import { field, type JsonObject, objectOf, objectsOf, stringOf } from "../json.js"
+import { field, type JsonObject, listOf, objectOf, objectsOf, stringOf, without } from "../json.js"
 
 /** The keywords of draft 2020-12 whose value is one schema, a list of them, or a map of them. */
 export const holders = {
@@ -56,3 +56,20 @@ export const withNote = (schema: JsonObject, removed: JsonObject): JsonObject =>
         ...schema,
         description: `${stringOf(schema.description)} Must also fit the JSON Schema ${JSON.stringify(removed)}`.trim()
       }
+
+/** Moves the properties whose names a provider refuses into the description. The model can still write them. */
+export const withNamesLike = (schema: JsonObject, accepted: RegExp): JsonObject => {
+  const properties = objectOf(schema.properties)
+  const odd = Object.keys(properties).filter((name) => !accepted.test(name))
+  if (odd.length === 0) return schema
+  const isOdd = (name: unknown): boolean => odd.includes(String(name))
+  const required = listOf(schema.required)
+  return withNote(
+    {
+      ...without(schema, ["additionalProperties"]),
+      properties: without(properties, odd),
+      required: required.filter((name) => !isOdd(name))
+    },
+    { properties: Object.fromEntries(odd.map((name) => [name, properties[name]])), required: required.filter(isOdd) }
+  )
+}

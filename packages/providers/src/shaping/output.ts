@@ -1,4 +1,4 @@
-/** Asks for a typed answer: in the protocol's own format where the schema and the model allow it, and otherwise in words. */
+/** Asks for a typed answer: in words, and in the protocol's own format too where the schema and the model allow it. */
 import type { LanguageModelV3CallOptions, SharedV3ProviderOptions } from "@ai-sdk/provider"
 import type { Facts } from "../facts/catalog.js"
 import { type JsonObject, listOf, objectOf } from "../json.js"
@@ -57,8 +57,8 @@ export const outputFormat = (
   const strict = { strictJsonSchema: nodesOf(schema).every(isStrict) }
   return {
     responseFormat: { type: "json", name: "answer", schema: JSON.parse(JSON.stringify(schema, wellFormed)) },
-    // Anthropic and OpenAI show the model the schema. A server that only enforces a grammar doesn't.
-    ...((dialect === "chat" || dialect === "other") && { instruction }),
+    // Some servers pass over the format without a word, and others enforce it without showing it to the model.
+    instruction,
     // Left to itself, Anthropic's SDK may force a call of a tool of its own, which rules out text and thinking.
     providerOptions: { anthropic: { structuredOutputMode: "outputFormat" }, openai: strict, openaiCompatible: strict }
   }

@@ -132,7 +132,7 @@ export const shape = (request: ModelRequest, { purpose, facts, omissions, isResu
     options,
     quirks,
     mediaCount: countMedia(messages),
-    digest: () => JSON.stringify([options, quirks.omitFields, quirks.renameFields]),
+    digest: () => JSON.stringify([options, quirks.omitFields, quirks.renameFields, quirks.typedMessages]),
     mark: (response) => mark(noteOmissions(response.map(unwrap), omissions)).filter(isWorthKeeping)
   }
 }

@@ -82,9 +82,10 @@ const providerWork = (part: AssistantPart, slot: Slot, item: JsonObject, all: Re
   return providerToolPart({ ...ran, output, isError }, { metadata: metadataOf(part), item })
 }
 
-const withVerbatimItems = (body: JsonObject): JsonObject => ({
+const rewriteInput = (body: JsonObject, typedMessages: boolean): JsonObject => ({
   ...body,
   input: objectsOf(body.input).map((item) => {
+    if (typedMessages && item.role !== undefined) return { type: "message", ...item }
     const content = stringOf(item.encrypted_content)
     return content.startsWith(verbatimPrefix) ? JSON.parse(content.slice(verbatimPrefix.length)) : item
   })
@@ -216,7 +217,8 @@ export const responsesMender: MakeMender = (keep) => {
     })
 
   return {
-    rewrite: (body) => (body.includes(verbatimPrefix) ? withVerbatimItems : undefined),
+    rewrite: (text, { typedMessages }) =>
+      typedMessages || text.includes(verbatimPrefix) ? (body) => rewriteInput(body, typedMessages) : undefined,
     event,
     asStream: (response) => (response.status ? [{ type: `response.${response.status}`, response }] : []),
     amend

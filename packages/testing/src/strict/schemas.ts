@@ -75,6 +75,7 @@ export const checkSubsetTool = (schema: unknown): void =>
     const valid = (condition: boolean, reason: string): void =>
       demand(condition, `function_declarations.parameters: ${reason}.`)
     for (const key of Object.keys(node)) valid(subsetKeyword.test(key), `Unknown name "${key}"`)
+    valid(!("$ref" in record(node.properties)), "a property may not be named $ref")
     valid(!Array.isArray(node.type), "Proto field is not repeating, cannot start list")
     valid(list(node.enum).every(Predicate.isString), "enum is only allowed for the STRING type")
     valid(
