@@ -135,6 +135,25 @@ it.scoped.each(
   })
 )
 
+it.scoped.each([
+  [chat, [hi, hi, chunk({ content: "!", reasoning_content: "Hm" }), stop]],
+  [claude, message(...hiBlock.toSpliced(1, 0, hiBlock[1]), ...block(10, { type: "text", text: "!" }))],
+  [
+    gpt,
+    [
+      ...item(0, hiMessage, hiDelta, hiDelta),
+      ...item(1, { type: "message", id: "b" }, { ...hiDelta, delta: "!" }),
+      completed()
+    ]
+  ]
+])("pieces of one text that arrive together are one delta (%#)", ([model, reply]) =>
+  Effect.gen(function* () {
+    const { ask, deltas } = yield* gateway(() => reply)
+    yield* ask(model)
+    expect(deltas.filter(({ kind }) => kind === "text").map(({ text }) => text)).toEqual(["HiHi", "!"])
+  })
+)
+
 it.scoped("a model that was billed for saying nothing has finished", () =>
   Effect.gen(function* () {
     const reply = [chunk({}, "stop", { usage: { prompt_tokens: 9, completion_tokens: 0 } })]

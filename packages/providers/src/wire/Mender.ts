@@ -13,6 +13,11 @@ export interface Mender {
   readonly rewrite?: (body: string, quirks: AllQuirks) => ((body: JsonObject) => JsonObject) | undefined
   /** The events that the SDK gets in place of this one. */
   readonly event: (event: JsonObject) => Events
+  /**
+   * Two mended events as one, if both are only pieces of the same text. Most of a step's CPU is the SDK's for each event,
+   * so the pieces that arrive together go through it together.
+   */
+  readonly join: (first: JsonObject, second: JsonObject) => JsonObject | undefined
   /** The events that the SDK gets at `[DONE]`. */
   readonly done?: () => Events
   /** The events that a server would have sent, if it had not ignored `stream: true` and sent this. */

@@ -1,7 +1,7 @@
 /** Mends Anthropic Messages streams: those of other servers that speak the protocol, and Anthropic's own newer events. */
 import { identity } from "effect/Function"
 import { field, type JsonObject, objectOf, objectsOf, stringOf } from "../json.js"
-import type { Events, MakeMender } from "./Mender.js"
+import type { Events, MakeMender, Mender } from "./Mender.js"
 
 const knownBlock = /^(text|(redacted_)?thinking|compaction|fallback|(server_|mcp_)?tool_use|\w+_tool_result)$/
 const knownDelta = /^(text|thinking|signature|input_json|compaction|citations)_delta$/
@@ -22,6 +22,12 @@ const mendDelta = (event: JsonObject): Events => {
   if (!knownCitation.test(stringOf(citation.type))) return []
   const untitled = citation.type === "web_search_result_location" && !citation.title
   return [untitled ? { ...event, delta: { ...delta, citation: { ...citation, title: "" } } } : event]
+}
+
+const join: Mender["join"] = (first, second) => {
+  const [before, after] = [field(first.delta, "text"), field(second.delta, "text")]
+  if (typeof before !== "string" || typeof after !== "string" || first.index !== second.index) return undefined
+  return { type: first.type, index: first.index, delta: { type: "text_delta", text: before + after } }
 }
 
 export const anthropicMender: MakeMender = () => {
@@ -82,5 +88,5 @@ export const anthropicMender: MakeMender = () => {
         ]
       : []
 
-  return { event, asStream, amend: identity }
+  return { event, join, asStream, amend: identity }
 }

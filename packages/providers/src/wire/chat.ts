@@ -3,7 +3,7 @@ import * as Predicate from "effect/Predicate"
 import type { AssistantPart } from "rewake"
 import { field, type JsonObject, listOf, objectOf, objectsOf, stringOf } from "../json.js"
 import { withOrigin } from "../shaping/origin.js"
-import type { Events, MakeMender } from "./Mender.js"
+import type { Events, MakeMender, Mender } from "./Mender.js"
 
 /** Where servers put the text of reasoning. It goes back in the field that it came in. */
 const textFields = ["reasoning_content", "reasoning", "reasoning_text"]
@@ -47,6 +47,20 @@ const withCacheMarkers = (body: JsonObject): JsonObject => ({
     return { ...message, content: [...parts.slice(0, -1), { ...parts.at(-1), cache_control }] }
   })
 })
+
+/** The text of a mended chunk that has nothing else. */
+const onlyText = (chunk: JsonObject): unknown => {
+  const { delta, finish_reason } = objectOf(listOf(chunk.choices)[0])
+  const { content, refusal, reasoning_content, tool_calls } = objectOf(delta)
+  return chunk.usage || finish_reason || refusal || reasoning_content || tool_calls ? undefined : content
+}
+
+const join: Mender["join"] = (first, second) => {
+  const [before, after] = [onlyText(first), onlyText(second)]
+  return typeof before === "string" && typeof after === "string"
+    ? { choices: [{ delta: { content: before + after } }] }
+    : undefined
+}
 
 export const chatMender: MakeMender = (keep) => {
   const signed: Record<string, Array<JsonObject> | string> = {}
@@ -116,6 +130,7 @@ export const chatMender: MakeMender = (keep) => {
   return {
     rewrite: (_, { cacheMarkers }) => (cacheMarkers ? withCacheMarkers : undefined),
     event,
+    join,
     // `[DONE]` alone proves nothing: a gateway also sends it when its upstream has broken off.
     done: () => (!hasFinished && hasUsage && !countsAsItGoes ? [{ choices: [{ finish_reason: "stop" }] }] : []),
     asStream: (response) =>

@@ -2,18 +2,22 @@
 import { constVoid } from "effect/Function"
 import * as Predicate from "effect/Predicate"
 import { createParser, type EventSourceMessage } from "eventsource-parser"
+import { ModelError } from "rewake"
 import { tooLarge } from "../classify.js"
-import { objectOf, parseJson } from "../json.js"
+import { type JsonObject, objectOf, parseJson } from "../json.js"
 import type { Events, Mender } from "./Mender.js"
 
 const maxEventLength = 64 * 1024 * 1024
 const lastEvents: ReadonlyArray<unknown> = ["message_stop", "response.completed", "response.incomplete"]
 
+const brokenEvent = (): ModelError =>
+  new ModelError({ kind: "transient", detail: "The provider's stream has an event that is not whole JSON." })
+
 /** Takes a body's text piece by piece, and gives the mended text. */
 class Transcoder {
   /** Whether the response's last event has passed. */
   isOver = false
-  private output = ""
+  private readonly output: Array<JsonObject> = []
   /** The body so far, until it is known to be a stream. */
   private unstreamed: string | undefined = ""
   private isJson = false
@@ -64,18 +68,24 @@ class Transcoder {
       this.isOver = true
     }
     // Broken JSON has lost content, and must fail the stream. Anything else is a gateway's keep-alive.
-    else if (data.trimStart().startsWith("{")) this.output += "data: {\n\n"
+    else if (data.trimStart().startsWith("{")) throw brokenEvent()
     else if (name === "error") this.write(this.mender.event({ type: "error", error: { message: data } }))
   }
 
   private write(events: Events): void {
-    for (const event of events) this.output += `data: ${JSON.stringify(event)}\n\n`
+    for (const event of events) {
+      const last = this.output.at(-1)
+      const joined = last && this.mender.join(last, event)
+      if (joined === undefined) this.output.push(event)
+      else this.output[this.output.length - 1] = joined
+    }
   }
 
   private take(): string {
-    const { output } = this
-    this.output = ""
-    return output
+    return this.output
+      .splice(0)
+      .map((event) => `data: ${JSON.stringify(event)}\n\n`)
+      .join("")
   }
 }
 

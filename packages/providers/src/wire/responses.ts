@@ -7,7 +7,7 @@ import { field, type JsonObject, objectOf, objectsOf, parseJson, stringOf } from
 import { providerToolPart } from "../response/parts.js"
 import { metadataOf, noteOf, withOrigin } from "../shaping/origin.js"
 import { verbatimPrefix } from "../shaping/providerWork.js"
-import type { Events, MakeMender } from "./Mender.js"
+import type { Events, MakeMender, Mender } from "./Mender.js"
 
 /** One item of the response. */
 interface Slot {
@@ -90,6 +90,11 @@ const rewriteInput = (body: JsonObject, typedMessages: boolean): JsonObject => (
     return content.startsWith(verbatimPrefix) ? JSON.parse(content.slice(verbatimPrefix.length)) : item
   })
 })
+
+const join: Mender["join"] = (first, second) =>
+  first.type === "response.output_text.delta" && second.type === first.type && second.item_id === first.item_id
+    ? { type: first.type, item_id: first.item_id, delta: `${first.delta}${second.delta}` }
+    : undefined
 
 export const responsesMender: MakeMender = (keep) => {
   const slots: Array<Slot> = []
@@ -220,6 +225,7 @@ export const responsesMender: MakeMender = (keep) => {
     rewrite: (text, { typedMessages }) =>
       typedMessages || text.includes(verbatimPrefix) ? (body) => rewriteInput(body, typedMessages) : undefined,
     event,
+    join,
     asStream: (response) => (response.status ? [{ type: `response.${response.status}`, response }] : []),
     amend
   }
