@@ -23,7 +23,7 @@ const isStorable = (value: unknown, depth = 0): boolean => {
 }
 
 /** Leaves out what the log would refuse, such as `undefined` and the sign of zero. */
-export const plainJson = <A>(value: A): A => JSON.parse(JSON.stringify(value))
+const plainJson = <A>(value: A): A => JSON.parse(JSON.stringify(value))
 
 const parseInput = (text: string): Pick<ToolCallPart, "input" | "malformed"> => {
   const parsed = parseJson(text.trim() || "{}")
