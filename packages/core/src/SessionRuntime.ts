@@ -1,30 +1,69 @@
+// Composes the layers into a runtime, with the application's own wrappers around any of them.
 import { SqlClient } from "@effect/sql/SqlClient"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type { Agent } from "./agent/Agent.js"
 import type { Extension } from "./agent/Extension.js"
+import { toEffect } from "./agent/promises.js"
 import { type Needs, Registry, type RegistryOptions } from "./agent/Registry.js"
-import { Database } from "./database/Database.js"
-import type { InvalidConfig } from "./errors.js"
-import { SessionExecution } from "./execution/SessionExecution.js"
-import { SessionRecovery } from "./execution/SessionRecovery.js"
-import { type RunnerOptions, SessionRunner } from "./execution/SessionRunner.js"
-import { SessionInput } from "./inbox/SessionInput.js"
-import type { Limits } from "./limits.js"
+import { Database, SessionRunner } from "./layers.js"
 import { EventV2 } from "./log/EventV2.js"
 import type { Model } from "./model/Model.js"
-import { SessionProjector } from "./session/SessionProjector.js"
-import { SessionStore } from "./session/SessionStore.js"
-import { Sessions } from "./session/Sessions.js"
+import { InvalidConfig } from "./schema/errors.js"
+import type { Limits } from "./schema/limits.js"
+import { Sessions } from "./sessions/Sessions.js"
+import { SessionInput } from "./store/SessionInput.js"
+import { SessionProjector } from "./store/SessionProjector.js"
+import { SessionStore } from "./store/SessionStore.js"
+import { type ConcurrencyOptions, SessionExecution } from "./worker/SessionExecution.js"
+import { SessionRecovery } from "./worker/SessionRecovery.js"
+import type { RunnerOptions } from "./worker/SessionRunner.js"
+
+const wrappable = { EventV2, SessionProjector, SessionStore, SessionInput, SessionRunner, SessionExecution }
+
+type Wrapper<Service> = (real: Service) => Service | Effect.Effect<Service>
+
+/** For each service, a function from the real one to the one that the rest of the runtime gets. */
+interface Wrappers {
+  readonly EventV2?: Wrapper<EventV2["Type"]> | undefined
+  readonly SessionProjector?: Wrapper<SessionProjector["Type"]> | undefined
+  readonly SessionStore?: Wrapper<SessionStore["Type"]> | undefined
+  readonly SessionInput?: Wrapper<SessionInput["Type"]> | undefined
+  readonly SessionRunner?: Wrapper<SessionRunner["Type"]> | undefined
+  readonly SessionExecution?: Wrapper<SessionExecution["Type"]> | undefined
+}
+
+const wrapped = <Id, Service, E, R>(
+  tag: Context.Tag<Id, Service>,
+  layer: Layer.Layer<Id, E, R>,
+  wrap: Wrapper<Service> | undefined
+): Layer.Layer<Id, E, R> =>
+  wrap === undefined
+    ? layer
+    : Layer.flatMap(layer, (context) =>
+        Layer.effect(tag, Effect.orDie(toEffect<Service>(() => wrap(Context.get(context, tag)))))
+      )
+
+const faultIn = ({
+  wrap = {},
+  concurrencyBy
+}: ConcurrencyOptions & { readonly wrap?: Wrappers | undefined }): string | undefined => {
+  const stray = Object.keys(wrap).find((name) => !Object.hasOwn(wrappable, name))
+  if (stray !== undefined) return `wrap has no service ${stray}. It takes ${Object.keys(wrappable).join(", ")}.`
+  const isSound = concurrencyBy === undefined || (typeof concurrencyBy.label === "string" && concurrencyBy.limit >= 1)
+  return isSound ? undefined : "concurrencyBy needs the name of a label, and a limit of at least 1."
+}
 
 /** What every runtime takes, on any database. */
 export interface RuntimeOptions<A extends Agent<unknown>, X extends Extension<unknown>, Worker extends boolean = true>
   extends RegistryOptions<A, X>,
-    RunnerOptions {
+    RunnerOptions,
+    ConcurrencyOptions {
   /** `false` admits and reads, executes nothing, and needs no `Model`. */
   readonly worker?: Worker | undefined
-  /** Sessions that this process runs at once. 256 by default. */
-  readonly concurrency?: number | undefined
+  /** Wraps or replaces single services, as in `{ EventV2: (real) => ({ ...real, append }) }`. */
+  readonly wrap?: Wrappers | undefined
   readonly limits?: Partial<Limits> | undefined
 }
 
@@ -66,20 +105,32 @@ const layer = <
       Effect.map(Database, ({ sql }) => sql)
     )
   )
-  const base = Layer.mergeAll(SessionInput.layer, SessionStore.layer, Registry.layer(options)).pipe(
-    Layer.provideMerge(SessionProjector.layer),
-    Layer.provideMerge(EventV2.layerWith(options)),
+  const detail = faultIn(options)
+  if (detail !== undefined)
+    return Layer.fail(new InvalidConfig({ detail })) as Layer.Layer<RuntimeServices<Worker>, InvalidConfig>
+  const { wrap = {} } = options
+  const base = Layer.mergeAll(
+    wrapped(SessionInput, SessionInput.layer, wrap.SessionInput),
+    wrapped(SessionStore, SessionStore.layer, wrap.SessionStore),
+    Registry.layer(options)
+  ).pipe(
+    Layer.provideMerge(wrapped(SessionProjector, SessionProjector.layer, wrap.SessionProjector)),
+    Layer.provideMerge(wrapped(EventV2, EventV2.layerWith(options), wrap.EventV2)),
     Layer.provideMerge(database)
   )
   const local = options.worker === false ? SessionExecution.layerNone : SessionExecution.layerWith(options)
-  const executing: Layer.Layer<SessionExecution, E, R | SessionRunner> = execution ?? local
+  const executing = wrapped<SessionExecution, SessionExecution["Type"], E, R | SessionRunner>(
+    SessionExecution,
+    execution ?? local,
+    wrap.SessionExecution
+  )
   const composed: Layer.Layer<Sessions, unknown, unknown> =
     options.worker === false
       ? Sessions.layer.pipe(Layer.provideMerge(executing), Layer.provideMerge(base))
       : SessionRecovery.layer.pipe(
           Layer.provideMerge(Sessions.layer),
           Layer.provideMerge(executing),
-          Layer.provideMerge(SessionRunner.layerWith(options)),
+          Layer.provideMerge(wrapped(SessionRunner, SessionRunner.layerWith(options), wrap.SessionRunner)),
           Layer.provideMerge(base)
         )
   // The signature follows `worker`, which the compiler can't do for a branch. Fresh, so that two runtimes share nothing.

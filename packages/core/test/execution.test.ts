@@ -223,11 +223,7 @@ it.scopedLive("closing lets a running tool finish, starts no step, and the next 
     const receipt = yield* first.send("Go")
     const waiting = yield* Effect.fork(Effect.flip(first.wait(receipt)))
     yield* work.reached
-    const closing = yield* Effect.fork(first.close)
-    yield* eventually(
-      Effect.sync(() => first.get(SessionRunner).running.get("s").closing),
-      Boolean
-    )
+    const closing = yield* first.beginToClose
     yield* work.open
     yield* Effect.zipRight(Fiber.join(closing), first.close)
     expect([yield* Fiber.join(waiting), yield* Effect.flip(first.sessions.get("s"))]).toMatchObject(

@@ -1,10 +1,17 @@
 import { SqlClient } from "@effect/sql/SqlClient"
-import { Chunk, Context, Deferred, Effect, Exit, Layer, Option, Schema, Scope, Stream } from "effect"
+import { Chunk, Context, Deferred, Effect, Exit, Fiber, Layer, Option, Schema, Scope, Stream } from "effect"
 import { Agent, Database, Driver, Host, SessionRuntime, Sessions, StorageError, Tool } from "rewake"
 import { ScriptedModel } from "rewake/testing"
 import { driverAt, freshLocation } from "./databases.mjs"
 
 const dead = new Set()
+
+const announcingInterruption = (effect, latch) =>
+  Effect.flatMap(Effect.forkDaemon(effect), (fiber) =>
+    Effect.onInterrupt(Fiber.join(fiber), () =>
+      Effect.all([Fiber.interruptFork(fiber), Effect.yieldNow(), latch.open, fiber.await])
+    )
+  )
 
 /**
  * Starts a runtime for the test's scope. `crash` cuts it off from its database and has it count as dead, and `freeze` stops
@@ -48,7 +55,10 @@ export const start = Effect.fnUntraced(function* (options = {}) {
   })
   const agents = [Agent.make({ name: "main", model: "test:one", tools, ...agent })]
   const scope = yield* Scope.fork(yield* Effect.scope, { _tag: "Sequential" })
-  const context = yield* SessionRuntime.layer({ agents, shutdownGrace: 0, ...rest }).pipe(
+  const closing = yield* Effect.makeLatch(false)
+  const SessionRunner = (real) => ({ ...real, run: (id) => announcingInterruption(real.run(id), closing) })
+  const wrap = options.shutdownGrace ? { SessionRunner } : undefined
+  const context = yield* SessionRuntime.layer({ agents, shutdownGrace: 0, wrap, ...rest }).pipe(
     Layer.provide([model, host, Layer.provide(Layer.fresh(Database.layer), driver)]),
     Layer.buildWithScope(scope)
   )
@@ -66,6 +76,8 @@ export const start = Effect.fnUntraced(function* (options = {}) {
       Effect.sync(() => dead.add(identity)),
       close
     ),
+    /** Starts to close, and gives the closing fiber once every execution has heard of it. */
+    beginToClose: Effect.tap(Effect.fork(close), () => closing.await),
     freeze: thawed.close,
     thaw: thawed.open,
     wait: (receipt) => sessions.wait(receipt.sessionId, receipt.id),

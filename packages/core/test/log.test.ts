@@ -135,9 +135,10 @@ it.scopedLive("deltas come only on request, in their place, and are never replay
 
 it.scopedLive("unknown fields and enum values are tolerated, and an unknown event stops only its own session", () =>
   Effect.gen(function* () {
-    const { sessions, sql, ask, send, wait, events } = yield* start()
-    const receipt = yield* send("Hi")
-    yield* wait(receipt)
+    const first = yield* start()
+    const receipt = yield* Effect.tap(first.send("Hi"), first.wait)
+    yield* first.close
+    const { sessions, sql, ask, wait, events } = yield* start({ location: first.location })
     const { seq, data } = (yield* events("turn/end"))[0]
     yield* sql`UPDATE rewake_events SET data = ${JSON.stringify({ ...data, finishReason: "novel", extra: 1 })} WHERE seq = ${seq}`
     expect((yield* wait(receipt)).finishReason).toBe("error")

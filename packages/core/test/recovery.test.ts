@@ -1,6 +1,6 @@
 import { expect, it } from "@effect/vitest"
-import { Cause, Effect, Fiber } from "effect"
-import { EventV2, SessionInput, SessionRecovery, SessionRunner } from "rewake"
+import { Effect, Fiber } from "effect"
+import { SessionExecution, SessionRecovery } from "rewake"
 import { call, eventually, gate, replies, said, start, tool } from "./harness.js"
 
 /** Runs a session into its tool `t`, and crashes there. */
@@ -163,13 +163,11 @@ it.scopedLive("a crash between storing a continuation and promoting it gives tha
     expect((yield* events("input/promoted")).map(({ data }) => data.id)).toEqual([receipt.id, inputId])
 
     const before = yield* log()
-    const twice = yield* Effect.sandbox(
-      get(EventV2).update("s", (locked) => get(SessionInput).promoteExact(locked, inputId))
-    ).pipe(Effect.flip)
-    expect([Cause.isDie(twice), Cause.squash(twice).message]).toEqual([
-      true,
-      `Recovery wake already settled: ${inputId}`
-    ])
+    yield* sql`UPDATE rewake_recoveries SET wake_pending = 1`
+    yield* Effect.zipRight(
+      get(SessionExecution).wake("s"),
+      eventually(sessions.active, (active) => active.length === 0)
+    )
     expect(yield* log()).toEqual(before)
   })
 )
@@ -195,8 +193,8 @@ it.scopedLive.each([
     let receipt = null
     for (let run = 0; run <= expected; run++) {
       const hang = gate()
-      const script = ({ messages }) =>
-        progress && messages.at(-1).role === "user" ? call({ name: "t", input: { n: run } }) : hang.pass
+      const script = (request) =>
+        progress && said(request, "tool").length === run ? call({ name: "t", input: { n: run } }) : hang.pass
       const runtime = yield* start({ location, script, tools: [tool("t")], maxRecoveries })
       location = runtime.location
       receipt ??= yield* runtime.send("Go")
@@ -241,11 +239,7 @@ it.scopedLive("a shutdown during a replay still leaves the crash in the log, and
     const tools = [tool("t", () => replay.pass, { replay: "safe" })]
     const second = yield* start({ location, tools, shutdownGrace: "1 minute" })
     yield* replay.reached
-    const closing = yield* Effect.fork(second.close)
-    yield* eventually(
-      Effect.sync(() => second.get(SessionRunner).running.get("s").closing),
-      Boolean
-    )
+    const closing = yield* second.beginToClose
     yield* Effect.zipRight(replay.open, Fiber.join(closing))
 
     const { wait, events } = yield* start({ location, tools, lease: "1 hour" })

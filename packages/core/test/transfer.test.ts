@@ -56,7 +56,7 @@ it.scopedLive("a truncated or damaged export is refused with its line, and leave
     for (const [damaged, line, detail] of [
       [[], 1, /empty/],
       [["{}"], 1, /not a Rewake export/],
-      [lines.with(0, '{"format":"rewake","version":2}'), 1, /format 2/],
+      [lines.with(0, '{"format":"rewake","version":3}'), 1, /format 3/],
       [lines.slice(0, -1), lines.length - 1, /cut short/],
       [[...lines.slice(0, 4), lines[4].slice(0, 20)], 5, /not a whole JSON value/],
       [lines.toSpliced(3, 1), 4, /seq 3 follows seq 1/],

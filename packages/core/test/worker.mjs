@@ -1,5 +1,5 @@
 // A real process for the tests to kill: `worker.mjs DATABASE LEDGER [send ID]`. A session's first prompt picks its script.
-import { appendFileSync } from "node:fs"
+import { appendFileSync, existsSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { Agent, Model, SessionRecovery, Sessions, Tool } from "rewake"
@@ -37,7 +37,9 @@ const call = ({ messages }) => {
   const script = messages[0].content[0].text
   const steps = messages.filter(({ role }) => role === "assistant").length
   if (script === "repeat") {
-    return steps === 4 && messages.at(-1).role === "tool" ? signal("SIGKILL") : calls("plain")
+    if (steps !== 4 || existsSync(`${ledger}.killed`)) return calls("plain")
+    appendFileSync(`${ledger}.killed`, "")
+    return signal("SIGKILL")
   }
   // Slow enough to be in mid-stream when a neighbour kills the process.
   if (script === "neighbour") return Effect.delay(answer(messages), "200 millis")

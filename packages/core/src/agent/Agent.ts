@@ -1,7 +1,15 @@
+// Agents: a model, a system prompt and tools under a name.
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import type { ModelSettings } from "../model/Model.js"
+import type { ModelSettings } from "../schema/request.js"
+import type { AnySchema } from "./schemas.js"
 import { type Settled, Tool } from "./Tool.js"
+
+/** How long a turn waits for a provider that is down, or that refuses its key or quota, before it ends as `error`. */
+export interface Outage {
+  readonly waitUpTo: Duration.DurationInput
+}
 
 /** A model, a system prompt and tools under a name. `R` is the services that its tools need. */
 export interface Agent<R = never> {
@@ -9,6 +17,12 @@ export interface Agent<R = never> {
   readonly name: string
   /** `provider:name`, as in `anthropic:claude-sonnet-5-5`. */
   readonly model: string
+  /** Tried in order when a model's retries are spent, or its key or quota is refused. */
+  readonly fallbackModels?: ReadonlyArray<string> | undefined
+  /** The runtime's by default. `false` ends the turn when every model has failed. */
+  readonly outage?: Outage | false | undefined
+  /** What each turn's final text must fit, as JSON. `TurnResult.output` is then its value. */
+  readonly output?: AnySchema | undefined
   readonly system?: string | undefined
   readonly settings?: ModelSettings | undefined
   readonly tools?: ReadonlyArray<Tool<R>> | undefined
@@ -54,7 +68,18 @@ export const Agent = {
   /** Lets another agent call this one. Each call is a child session, and its answer is the call's result. */
   asTool: <R>(
     agent: Agent<R>,
-    options: { readonly description: string; readonly name?: string; readonly approval?: boolean }
+    {
+      output,
+      ...options
+    }: {
+      readonly description: string
+      readonly name?: string
+      readonly formerNames?: ReadonlyArray<string>
+      readonly approval?: boolean
+      readonly approvalTimeout?: Duration.DurationInput
+      /** What its answer must fit, in place of the agent's own `output`. */
+      readonly output?: AnySchema
+    }
   ): Tool<R> => ({
     ...Tool.make({
       ...options,
@@ -62,6 +87,7 @@ export const Agent = {
       parameters: SubagentInput,
       execute: () => Effect.fail("A subagent runs only as a child of a session.")
     }),
-    subagent: agent
+    subagent: agent,
+    answer: output
   })
 }

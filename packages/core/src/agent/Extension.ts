@@ -1,9 +1,10 @@
+// Extensions: named bundles of tools, rules, hooks, commands, providers and event types.
 import type * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import type { SessionEvent } from "../log/events.js"
-import type { Content, Message } from "../model/Message.js"
 import type { ModelInfo, ModelService } from "../model/Model.js"
+import type { SessionEvent } from "../schema/events.js"
+import type { Content, Message } from "../schema/Message.js"
 import type { SessionContext, Settled, Tool } from "./Tool.js"
 
 /** What a hook gives back. It may fail with anything. */

@@ -1,12 +1,15 @@
-import { Validator } from "@cfworker/json-schema"
+// Tools: what a model can call, and what becomes of a call that a crash cuts off.
+import type { StandardSchemaV1 } from "@standard-schema/spec"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as JSONSchema from "effect/JSONSchema"
-import * as ParseResult from "effect/ParseResult"
-import * as Schema from "effect/Schema"
-import type { Content, JsonObject } from "../model/Message.js"
+import * as Either from "effect/Either"
+import type * as Schema from "effect/Schema"
 import type { ModelInfo } from "../model/Model.js"
+import type { Content, JsonObject } from "../schema/Message.js"
 import type { Agent } from "./Agent.js"
+import type { DurableOperations } from "./durable.js"
+import { type Eventually, toEffect } from "./promises.js"
+import { type AnySchema, describeSchema } from "./schemas.js"
 
 /** Where a tool, hook or command finds itself. */
 export interface SessionContext {
@@ -17,7 +20,7 @@ export interface SessionContext {
   /** Counted from 1 over the whole session. */
   readonly step: number
   readonly directory: string | undefined
-  /** The session's metadata, and over it that of the turn's inputs. */
+  /** A copy of the session's metadata, and over it that of the turn's inputs. */
   readonly metadata: JsonObject
 }
 
@@ -30,6 +33,19 @@ export interface ToolCall extends SessionContext {
   readonly model: ModelInfo
   /** Shows text to live followers. It is not stored, and the model never sees it. */
   readonly progress: (text: string) => Effect.Effect<void>
+  /** Aborted when the call times out or is interrupted. The runtime always gives one. */
+  readonly signal?: AbortSignal
+}
+
+type RunningCall = ToolCall & { readonly signal: AbortSignal }
+
+/** One call of a durable tool. Its `step` is not the number of the model's step, but the way to make one of its own. */
+export interface DurableCall extends Omit<RunningCall, "step">, DurableOperations {}
+
+/** The call of a durable tool that was interrupted. */
+export interface CancelledCall extends RunningCall {
+  /** The stored value of each step that had finished, by name. */
+  readonly steps: Readonly<Record<string, unknown>>
 }
 
 /** What became of a call whose process died. */
@@ -38,69 +54,76 @@ export type Reconciliation =
   | { readonly outcome: "unknown" }
   | { readonly outcome: "never-happened" }
 
-interface ToolBehaviour<Input, R, R2> {
+/** What tools of every kind take. */
+interface Basics {
   /** 1 to 64 letters, digits, `_` or `-`. */
   readonly name: string
   readonly description: string
-  /** A string reaches the model as it is, `Tool.content` as its parts, and any other value as JSON. So does a failure. */
-  readonly execute: (input: Input, call: ToolCall) => Effect.Effect<unknown, unknown, R>
-  /** `safe`: after a crash the call may run again, with the same `idempotencyKey`. The default is `never`. */
-  readonly replay?: "safe" | "never" | undefined
-  /** After a crash, finds out what happened to a call that may not be replayed. */
-  readonly reconcile?: ((input: Input, call: ToolCall) => Effect.Effect<Reconciliation, unknown, R2>) | undefined
-  /** Runs in the transaction that stores its result, so its SQL takes effect exactly once. It must do nothing else. */
-  readonly transactional?: boolean | undefined
-  /** Whether a call waits for `Sessions.approve`. */
-  readonly approval?: boolean | ((input: Input, context: SessionContext) => boolean) | undefined
+  /** Names that it had in earlier deploys, so that it can finish the calls that still wait under them. */
+  readonly formerNames?: ReadonlyArray<string> | undefined
+  /** A call that nobody has decided on by then is denied. None by default. */
+  readonly approvalTimeout?: Duration.DurationInput | undefined
   /** Runs with no other call of its step beside it. A subagent is a session of its own, and may still be working. */
   readonly exclusive?: boolean | undefined
-  /** None by default. */
-  readonly timeout?: Duration.DurationInput | undefined
+  /** Calls that have this take effect in the model's order, even if one waits for approval. Reads may overlap. */
+  readonly access?: "read" | "write" | undefined
   /** `false` lets the model repeat the same call, as polling does. */
   readonly loopDetection?: boolean | undefined
 }
 
+interface Asking<Input, R> extends Basics {
+  /** Whether a call waits for `Sessions.approve`. If the function fails, it does. */
+  readonly approval?:
+    | boolean
+    | ((input: Input, context: SessionContext) => boolean | Eventually<boolean, R>)
+    | undefined
+}
+
+interface Running {
+  /** `safe`: after a crash the call may run again, with the same `idempotencyKey`. The default is `never`. */
+  readonly replay?: "safe" | "never" | undefined
+  /** Runs in the transaction that stores its result, so its SQL takes effect exactly once. It must do nothing else. */
+  readonly transactional?: boolean | undefined
+  /** None by default. */
+  readonly timeout?: Duration.DurationInput | undefined
+}
+
+interface ToolBehaviour<Input, R, R2, R4> extends Asking<Input, R4>, Running {
+  /** A string reaches the model as it is, `Tool.content` as its parts, and any other value as JSON. So does a failure. */
+  readonly execute: (input: Input, call: RunningCall) => Eventually<unknown, R>
+  /** After a crash, finds out what happened to a call that may not be replayed. */
+  readonly reconcile?: ((input: Input, call: RunningCall) => Eventually<Reconciliation, R2>) | undefined
+}
+
+interface DurableBehaviour<Input, R, R2, R4> extends Asking<Input, R4> {
+  /** After a wait or a crash it starts again from its top, so whatever has an effect belongs in a step. */
+  readonly execute: (input: Input, call: DurableCall) => Eventually<unknown, R>
+  /** Runs at least once after an interrupt has ended the call. */
+  readonly onCancel?: ((input: Input, call: CancelledCall) => Eventually<unknown, R2>) | undefined
+  /** For each stretch that it runs without waiting. None by default. */
+  readonly timeout?: Duration.DurationInput | undefined
+}
+
 /** Something that a model can call. `R` is the services that it needs. */
-export interface Tool<R = never> extends Omit<ToolBehaviour<unknown, R, R>, "approval"> {
+export interface Tool<R = never> extends Asking<unknown, R>, Running {
   /** The JSON Schema that the model is shown. */
   readonly parameters: JsonObject
   /** Turns the model's arguments into `execute`'s input, or says what is wrong with them. */
   readonly decode: (input: unknown) => Effect.Effect<unknown, string, R>
-  readonly approval?: boolean | ((input: unknown, context: SessionContext) => boolean) | undefined
+  readonly execute: (input: unknown, call: ToolCall) => Effect.Effect<unknown, unknown, R>
+  readonly reconcile?: ((input: unknown, call: ToolCall) => Effect.Effect<Reconciliation, unknown, R>) | undefined
   /** For a tool from `Agent.asTool`: the agent whose sessions answer its calls, in place of `execute`. */
   readonly subagent?: Agent<R> | undefined
+  /** Set by `Tool.durable` and `Tool.external`. `execute` then gets a `DurableCall`. */
+  readonly durable?: boolean | undefined
+  readonly onCancel?: ((input: unknown, call: CancelledCall) => Eventually<unknown, R>) | undefined
+  /** For a tool that is answered from outside, or by a subagent: what the answer must fit. */
+  readonly answer?: AnySchema | undefined
 }
 
 /** A tool's output as parts, made by `Tool.content`. */
 export class ToolContent {
   constructor(readonly parts: ReadonlyArray<Content>) {}
-}
-
-const describeSchema = (schema: Schema.Schema.Any): JsonObject => {
-  const { $schema: _dialect, ...described } = JSONSchema.make(schema)
-  // An empty struct comes out as "an object or an array", and providers take only an object.
-  return "$id" in described && described.$id === "/schemas/%7B%7D" ? { type: "object", properties: {} } : described
-}
-
-const decodeWithSchema = (schema: Schema.Schema<unknown, unknown, unknown>): Tool<unknown>["decode"] => {
-  const decode = ParseResult.decodeUnknown(schema, { errors: "all" })
-  const explain = (issue: ParseResult.ParseIssue): string =>
-    ParseResult.ArrayFormatter.formatIssueSync(issue)
-      .map(({ path, message }) => (path.length === 0 ? message : `${path.join(".")}: ${message}`))
-      .join("; ")
-  return (input) => ParseResult.mapError(decode(input), explain)
-}
-
-const decodeWithJsonSchema = (schema: JsonObject): Tool["decode"] => {
-  // The validator writes its own notes into the schema that it is given.
-  const validator = new Validator(structuredClone(schema), "2020-12", false)
-  return (input) =>
-    Effect.suspend(() => {
-      const { valid, errors } = validator.validate(input)
-      return valid
-        ? Effect.succeed(input)
-        : Effect.fail(errors.map((error) => `${error.instanceLocation}: ${error.error}`).join(" "))
-    })
 }
 
 /**
@@ -109,26 +132,87 @@ const decodeWithJsonSchema = (schema: JsonObject): Tool["decode"] => {
  */
 export type Settled<R> = [R] extends [infer Services extends R] ? Services : never
 
+/** What start-up has to say about the `parameters` that a tool was made with. A tool is made before there is a runtime to tell. */
+export const remarksOn = new WeakMap<JsonObject, { readonly fault: string } | "opaque">()
+
+type AnyBehaviour = Basics & {
+  readonly parameters?: unknown
+  readonly execute: (input: never, call: never) => unknown
+  readonly reconcile?: ((input: never, call: never) => unknown) | undefined
+}
+
+const build = (options: AnyBehaviour): Tool<unknown> => {
+  // The overloads tie each function's input to what `decode` gives, which a list of different tools cannot express.
+  const tool = options as Tool<unknown>
+  const { execute, reconcile } = tool
+  const described = describeSchema(options.parameters ?? { type: "object", properties: {} })
+  const schema = Either.getOrUndefined(described)
+  const parameters = schema === undefined || schema.isOpaque ? { type: "object" } : schema.jsonSchema
+  if (Either.isLeft(described)) remarksOn.set(parameters, { fault: described.left })
+  if (schema?.isOpaque) remarksOn.set(parameters, "opaque")
+  return {
+    ...tool,
+    parameters,
+    decode: schema?.decode ?? (() => Effect.fail("Its parameters cannot be used.")),
+    execute: typeof execute === "function" ? (input, call) => toEffect(() => execute(input, call)) : execute,
+    ...(reconcile && { reconcile: (input, call) => toEffect(() => reconcile(input, call)) })
+  }
+}
+
 /** Makes a tool whose parameters are an Effect Schema. */
-function make<Input, Encoded, R = never, R2 = never, R3 = never>(
-  options: ToolBehaviour<Input, R, R2> & { readonly parameters: Schema.Schema<Input, Encoded, R3> }
-): Tool<Settled<R | R2 | R3>>
+function make<Input, Encoded, R = never, R2 = never, R3 = never, R4 = never>(
+  options: ToolBehaviour<Input, R, R2, R4> & { readonly parameters: Schema.Schema<Input, Encoded, R3> }
+): Tool<Settled<R | R2 | R3 | R4>>
+/** Makes a tool whose parameters are a Standard Schema, such as zod's. */
+function make<Input, R = never, R2 = never, R4 = never>(
+  options: ToolBehaviour<Input, R, R2, R4> & { readonly parameters: StandardSchemaV1<unknown, Input> }
+): Tool<Settled<R | R2 | R4>>
 /** Makes a tool whose parameters are a JSON Schema that is known only at run time, or that has none. */
-function make<R = never, R2 = never>(
-  options: ToolBehaviour<JsonObject, R, R2> & { readonly parameters?: JsonObject | undefined }
-): Tool<Settled<R | R2>>
-function make(options: ToolBehaviour<never, unknown, unknown> & { readonly parameters?: unknown }): Tool<unknown> {
-  // The overloads tie `execute`'s input to what `decode` gives, which a list of different tools cannot express.
-  const behaviour = options as ToolBehaviour<unknown, unknown, unknown>
-  const parameters = options.parameters ?? { type: "object", properties: {} }
-  return Schema.isSchema(parameters)
-    ? { ...behaviour, parameters: describeSchema(parameters), decode: decodeWithSchema(parameters) }
-    : { ...behaviour, parameters: { ...parameters }, decode: decodeWithJsonSchema({ ...parameters }) }
+function make<R = never, R2 = never, R4 = never>(
+  options: ToolBehaviour<JsonObject, R, R2, R4> & { readonly parameters?: JsonObject | undefined }
+): Tool<Settled<R | R2 | R4>>
+function make(options: AnyBehaviour): Tool<unknown> {
+  return build(options)
+}
+
+/** Makes a tool that outlives its process, with parameters that are an Effect Schema. */
+function durable<Input, Encoded, R = never, R2 = never, R3 = never, R4 = never>(
+  options: DurableBehaviour<Input, R, R2, R4> & { readonly parameters: Schema.Schema<Input, Encoded, R3> }
+): Tool<Settled<R | R2 | R3 | R4>>
+/** The same, with a Standard Schema. */
+function durable<Input, R = never, R2 = never, R4 = never>(
+  options: DurableBehaviour<Input, R, R2, R4> & { readonly parameters: StandardSchemaV1<unknown, Input> }
+): Tool<Settled<R | R2 | R4>>
+/** The same, with a JSON Schema or no parameters. */
+function durable<R = never, R2 = never, R4 = never>(
+  options: DurableBehaviour<JsonObject, R, R2, R4> & { readonly parameters?: JsonObject | undefined }
+): Tool<Settled<R | R2 | R4>>
+function durable(options: AnyBehaviour): Tool<unknown> {
+  return { ...build(options), durable: true }
+}
+
+/** Makes a tool whose result comes from outside, through `Sessions.answer`. */
+const external = (
+  options: Basics & {
+    readonly parameters?: AnySchema | undefined
+    /** What the answer must fit. Any JSON, by default. */
+    readonly answer?: AnySchema | undefined
+    /** A call that has no answer by then gets an error result. None by default. */
+    readonly timeout?: Duration.DurationInput | undefined
+    readonly approval?: boolean | undefined
+  }
+): Tool => {
+  const execute = (_input: unknown, { waitFor, idempotencyKey }: DurableCall): Effect.Effect<unknown, unknown> =>
+    waitFor(idempotencyKey.replaceAll("-", "").slice(0, 12), { schema: options.answer, timeout: options.timeout })
+  // It runs none of the user's code, so it needs no service.
+  return { ...build({ ...options, execute }), durable: true } as Tool
 }
 
 /** Makes tools. */
 export const Tool = {
   make,
+  durable,
+  external,
   /** Output that holds images or files. Return it from `execute`, or fail with it. */
   content: (...parts: ReadonlyArray<Content>): unknown => new ToolContent(parts)
 }

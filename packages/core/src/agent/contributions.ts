@@ -1,28 +1,25 @@
+// Puts agents and extensions together, and finds the names that clash.
 import * as Either from "effect/Either"
-import { InvalidConfig } from "../errors.js"
-import { accept } from "../json.js"
-import { defaultLimits } from "../limits.js"
-import { isKnownType } from "../log/events.js"
-import { isStorable } from "../log/headsTable.js"
-import type { Configured } from "../log/state.js"
-import { RequestHeader } from "../model/Model.js"
+import type { Configured } from "../kernel/state.js"
+import { InvalidConfig } from "../schema/errors.js"
+import { isKnownType } from "../schema/events.js"
 import type { Agent } from "./Agent.js"
+import { agentFault } from "./checks.js"
 import type { Contributions } from "./Extension.js"
-import { strayOption } from "./strayOption.js"
 import type { Tool } from "./Tool.js"
 
 /** An extension whose `setup` has run. */
-export interface Installed extends Contributions {
+export interface InstalledExtension extends Contributions {
   readonly name: string
   readonly agents: ReadonlyArray<string> | undefined
 }
 
 /** An agent with all that extensions give it. */
-export interface Equipped {
+export interface ResolvedAgent {
   readonly agent: Agent
-  readonly extensions: ReadonlyArray<Installed>
+  readonly extensions: ReadonlyArray<InstalledExtension>
   readonly tools: ReadonlyArray<Tool>
-  /** All that `configure` may add. */
+  /** All that `configure` may add, by their names and their former names. */
   readonly available: ReadonlyMap<string, Tool>
 }
 
@@ -36,7 +33,7 @@ export interface Contribution {
 
 const hooks = ["prepareTurn", "beforeTool", "afterTool", "onMistakes", "onEvent"] as const
 
-export const contributedBy = (extension: Installed): ReadonlyArray<Contribution> => {
+export const contributedBy = (extension: InstalledExtension): ReadonlyArray<Contribution> => {
   const named = (kind: Contribution["kind"], names: ReadonlyArray<string> = []): ReadonlyArray<Contribution> =>
     names.map((name) => ({ kind, name, from: `extension ${extension.name}` }))
   return [
@@ -58,6 +55,8 @@ export const contributedBy = (extension: Installed): ReadonlyArray<Contribution>
     )
   ]
 }
+
+const namesOf = ({ name, formerNames = [] }: Tool): ReadonlyArray<string> => [name, ...formerNames]
 
 const ownTools = (agent: Agent): ReadonlyArray<Tool> => [...(agent.tools ?? []), ...(agent.optionalTools ?? [])]
 
@@ -81,66 +80,49 @@ const clash = (all: ReadonlyArray<Contribution>): string | undefined => {
   return undefined
 }
 
-const faultIn = (agent: Agent): string | undefined => {
-  if (!agent.name || !isStorable(agent.name)) return "An agent needs a name of plain text."
-  if (!agent.model) return `The agent ${agent.name} needs a model.`
-  const { maxSteps, maxConsecutiveMistakes, toolConcurrency, maxToolOutputBytes } = agent
-  for (const [option, value] of Object.entries({
-    maxSteps,
-    maxConsecutiveMistakes,
-    toolConcurrency,
-    maxToolOutputBytes
-  })) {
-    if (value !== undefined && !(value >= 1)) return `${option} of the agent ${agent.name} must be at least 1.`
+const formerNameClash = (tools: ReadonlyArray<Tool>): string | undefined => {
+  for (const tool of tools) {
+    const taken = tool.formerNames?.find((name) =>
+      tools.some((other) => other !== tool && namesOf(other).includes(name))
+    )
+    if (taken !== undefined) return `The tool ${tool.name} has the former name ${taken}, which another tool has too.`
   }
   return undefined
 }
 
-/** The header goes into the log as it is, so it must read back. */
-const faultInHeader = (
-  { name, model, settings = {}, system = "" }: Agent,
-  tools: ReadonlyArray<Tool>
-): string | undefined => {
-  const offered = tools.map(({ name, description, parameters }) => ({
-    name,
-    description,
-    parameters: JSON.parse(JSON.stringify(parameters))
-  }))
-  const checked = accept(RequestHeader, { model, settings, system, tools: offered }, "agent", defaultLimits)
-  return Either.isLeft(checked) ? `The agent ${name} cannot be used. ${checked.left.message}` : undefined
-}
-
 /** Every agent, subagents included, by name. Fails where two things share a name. */
-export const equip = (
+export const resolveAgents = (
   declared: ReadonlyArray<Agent>,
-  extensions: ReadonlyArray<Installed>
-): Either.Either<ReadonlyMap<string, Equipped>, InvalidConfig> => {
+  extensions: ReadonlyArray<InstalledExtension>
+): Either.Either<ReadonlyMap<string, ResolvedAgent>, InvalidConfig> => {
   const subagents = (tools: ReadonlyArray<Tool>): Array<Agent> => tools.flatMap((tool) => tool.subagent ?? [])
   const shared = extensions.flatMap((extension) => extension.tools ?? [])
   const agents = new Set([...declared, ...subagents(shared)])
-  const equipped = new Map<string, Equipped>()
+  const resolved = new Map<string, ResolvedAgent>()
   const twice = extensions.find(({ name }, index) => extensions.findIndex((other) => other.name === name) !== index)
   let fault = twice ? `Two extensions are named ${twice.name}. Rename one.` : clash(extensions.flatMap(contributedBy))
 
   for (const agent of agents) {
     for (const subagent of subagents(ownTools(agent))) agents.add(subagent)
+    const all = [...shared, ...ownTools(agent)]
     const own = extensions.filter((extension) => extension.agents?.includes(agent.name) ?? true)
-    fault ??= equipped.has(agent.name) ? `Two agents are named ${agent.name}. Rename one.` : faultIn(agent)
+    fault ??= resolved.has(agent.name) ? `Two agents are named ${agent.name}. Rename one.` : agentFault(agent, all)
     fault ??= clash([...toolsOf(agent), ...own.flatMap(contributedBy)])
-    fault ??= strayOption(agent, [...shared, ...ownTools(agent)])
-    fault ??= faultInHeader(agent, [...shared, ...ownTools(agent)])
-    equipped.set(agent.name, {
+    fault ??= formerNameClash(all)
+    resolved.set(agent.name, {
       agent,
       extensions: own,
       tools: [...(agent.tools ?? []), ...own.flatMap((extension) => extension.tools ?? [])],
-      available: new Map([...shared, ...ownTools(agent)].map((tool) => [tool.name, tool]))
+      available: new Map(all.flatMap((tool) => namesOf(tool).map((name) => [name, tool])))
     })
   }
-  return fault === undefined ? Either.right(equipped) : Either.left(new InvalidConfig({ detail: fault }))
+  return fault === undefined ? Either.right(resolved) : Either.left(new InvalidConfig({ detail: fault }))
 }
 
 /** A session's tools. Added ones come last, in the order they were added. */
-export const toolsFor = ({ tools, available }: Equipped, config: Configured | undefined): ReadonlyArray<Tool> => {
+export const toolsFor = ({ tools, available }: ResolvedAgent, config: Configured | undefined): ReadonlyArray<Tool> => {
   const added = config?.added.flatMap((name) => available.get(name) ?? []) ?? []
-  return [...new Set([...tools, ...added])].filter(({ name }) => !config?.removed.includes(name))
+  return [...new Set([...tools, ...added])].filter(
+    (tool) => !namesOf(tool).some((name) => config?.removed.includes(name))
+  )
 }

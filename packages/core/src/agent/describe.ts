@@ -1,3 +1,4 @@
+// Turns what a user's code gave, or failed with, into text for a model or a person.
 import * as Cause from "effect/Cause"
 import * as Predicate from "effect/Predicate"
 

@@ -1,47 +1,58 @@
+// The migrated database: reads, transactions, and the writers that commit them in groups.
 import { SqlClient } from "@effect/sql/SqlClient"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import { identity } from "effect/Function"
 import * as Hash from "effect/Hash"
-import * as Layer from "effect/Layer"
-import { RuntimeClosed, type RuntimeError, StorageError } from "../errors.js"
+import type * as Scope from "effect/Scope"
+import { RuntimeClosed, type RuntimeError, StorageError } from "../schema/errors.js"
 import { makeClient } from "./client.js"
-import { Driver, type DriverService, type Params } from "./Driver.js"
+import type { DriverService, Params } from "./Driver.js"
 import { dialects } from "./dialect.js"
-import { makeWriter } from "./groupCommit.js"
-import { migrate } from "./migrations.js"
+import { unlessFenced } from "./fence.js"
 import { makeOwnTransactions } from "./ownTransaction.js"
 import { maxTries, type Reader, type Transaction } from "./Transaction.js"
+import { makeWriter, type Submit, type WriteMany } from "./writer.js"
 
-interface DatabaseService {
+export interface DatabaseService extends Pick<DriverService, "signals" | "scrub"> {
   /** Writes a consistent copy of a SQLite database to a new file, while workers go on. */
   readonly backup: (path: string) => Effect.Effect<void, StorageError>
-  /** @internal Reads what is committed, or what the caller's open transaction sees. */
+  /** The application's client. */
+  readonly sql: SqlClient
+  /** Reads what is committed, or what the caller's open transaction sees. */
   readonly reader: Reader
-  /** @internal The runtime's own SQL, committed in a group. Bodies with one `key` run in the order they came. */
+  /** The same, but never part of the caller's transaction. */
+  readonly outside: Reader
+  /** The transaction that the caller is inside, if any. */
+  readonly transaction: Effect.Effect<Transaction | undefined>
+  /** A short transaction that shares its commit with others. Those with one `key` run in the order they came. */
   readonly write: <A, E>(
     key: string,
     body: (tx: Transaction) => Effect.Effect<A, E>
   ) => Effect.Effect<A, E | RuntimeError>
-  /** @internal A transaction of its own, for a user's code or for long work. `once` forbids running it again. */
+  /** The same for work that many callers do alike: `write` gets all their items at once. It needs no savepoint. */
+  readonly writeMany: <Item, A, E>(
+    key: string,
+    write: WriteMany<Item, A, E>,
+    item: Item
+  ) => Effect.Effect<A, E | RuntimeError>
+  /** A transaction of its own, for a user's code or for long work. `once` forbids running it again. */
   readonly writeAlone: <A, E, R>(
     body: (tx: Transaction) => Effect.Effect<A, E, R>,
     options?: { readonly once: boolean }
   ) => Effect.Effect<A, E | RuntimeError, R>
-  /** @internal */
-  readonly inTransaction: Effect.Effect<boolean>
-  /** @internal */
-  readonly signals: DriverService["signals"]
-  /** @internal */
-  readonly sql: SqlClient
 }
 
-const make = Effect.gen(function* () {
-  const driver = yield* Driver
-  yield* migrate(driver)
+export class Database extends Context.Tag("rewake/Database")<Database, DatabaseService>() {}
+
+/** On a driver whose tables are in the current format. */
+export const makeDatabase = Effect.fnUntraced(function* (
+  driver: DriverService
+): Effect.fn.Return<Context.Context<Database | SqlClient>, never, Scope.Scope> {
   const own = makeOwnTransactions(driver)
   const sql = yield* makeClient(driver, own)
-  const first = yield* makeWriter(driver)
-  const writers = [first, ...(yield* Effect.replicateEffect(makeWriter(driver), driver.writers - 1))]
+  const first = yield* makeWriter(driver, own)
+  const writers = [first, ...(yield* Effect.replicateEffect(makeWriter(driver, own), driver.writers - 1))]
   let closed = false
   yield* Effect.addFinalizer(() =>
     Effect.sync(() => {
@@ -49,46 +60,39 @@ const make = Effect.gen(function* () {
     })
   )
 
-  const writerFor = (key: string): typeof first =>
-    writers.length === 1 ? first : (writers[Math.abs(Hash.string(key)) % writers.length] ?? first)
+  const submit: Submit = (key, write, item) => {
+    const writer = writers.length === 1 ? first : (writers[Math.abs(Hash.string(key)) % writers.length] ?? first)
+    return unlessFenced(writer(key, write, item), identity)
+  }
 
   const database: DatabaseService = {
     sql,
     backup: driver.backup,
     signals: driver.signals,
+    scrub: driver.scrub,
     reader: {
       dialect: dialects[driver.dialect],
       query: <Row>(statement: string, params?: Params) =>
         own.current((tx) => (tx ?? driver).query<Row>(statement, params))
     },
-    inTransaction: own.current((tx) => Effect.succeed(tx !== undefined)),
-    write: (key, body) => own.current((tx) => (tx === undefined ? writerFor(key)(key, body) : own.run(body))),
+    outside: { dialect: dialects[driver.dialect], query: (statement, params) => driver.query(statement, params) },
+    transaction: own.current(Effect.succeed),
+    write: (key, body) =>
+      own.current((tx) =>
+        tx ? own.run(body) : submit(key, (open) => Effect.map(body(open), (result) => [result]), undefined)
+      ),
+    writeMany: <Item, A, E>(key: string, write: WriteMany<Item, A, E>, item: Item) =>
+      // One item gives one result.
+      own.current((tx) => (tx ? Effect.map(write(tx, [item]), ([result]) => result as A) : submit(key, write, item))),
     writeAlone: <A, E, R>(body: (tx: Transaction) => Effect.Effect<A, E, R>, options?: { readonly once: boolean }) =>
-      own.current<A, E | RuntimeError, R>((tx) =>
-        closed
-          ? Effect.fail(new RuntimeClosed())
-          : Effect.retry(
-              own.run((open) => Effect.mapError(body(open), (error) => open.driver.fault?.() ?? error)),
-              {
-                times: tx === undefined && !options?.once ? maxTries : 0,
-                while: (error) => error instanceof StorageError && error.reason === "conflict"
-              }
-            )
-      )
+      own.current<A, E | RuntimeError, R>((tx) => {
+        if (closed) return Effect.fail(new RuntimeClosed())
+        const attempt = own.run((open) => Effect.mapError(body(open), (error) => open.driver.fault?.() ?? error))
+        return Effect.retry(unlessFenced(attempt, identity), {
+          times: tx === undefined && !options?.once ? maxTries : 0,
+          while: (error) => error instanceof StorageError && error.reason === "conflict"
+        })
+      })
   }
   return Context.make(Database, database).pipe(Context.add(SqlClient, sql))
 })
-
-/** The migrated database and its writer. */
-export class Database extends Context.Tag("rewake/Database")<Database, DatabaseService>() {
-  /** Also provides the `SqlClient` whose transactions the runtime's writes join. */
-  static readonly layer: Layer.Layer<Database | SqlClient, StorageError, Driver> = Layer.scopedContext(make)
-}
-
-/** Gives a user's code inside one of the runtime's transactions 5 s: it holds up every other writer meanwhile. */
-export const briefly = <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E | StorageError, R> =>
-  Effect.timeoutFail(Effect.interruptible(effect), {
-    duration: "5 seconds",
-    onTimeout: () =>
-      new StorageError({ reason: "timeout", detail: "Code inside a transaction took over 5 s, and was rolled back." })
-  })

@@ -1,7 +1,8 @@
+// The SQL that differs between SQLite and Postgres. All other statements are the same on both.
 import type { DriverService } from "./Driver.js"
 
-/** The SQL that differs between SQLite and Postgres. All other statements are the same on both. */
 export interface Dialect {
+  readonly name: DriverService["dialect"]
   readonly integer: string
   /** A primary key that is given out in rising order and never reused. */
   readonly serial: string
@@ -21,6 +22,7 @@ export interface Dialect {
 
 export const dialects: Record<DriverService["dialect"], Dialect> = {
   sqlite: {
+    name: "sqlite",
     integer: "INTEGER",
     serial: "INTEGER PRIMARY KEY AUTOINCREMENT",
     clustered: " WITHOUT ROWID",
@@ -31,6 +33,7 @@ export const dialects: Record<DriverService["dialect"], Dialect> = {
     migrationLock: undefined
   },
   postgres: {
+    name: "postgres",
     integer: "BIGINT",
     serial: "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
     clustered: "",

@@ -1,16 +1,18 @@
+// The transaction that a fiber is inside. Whatever the fiber calls joins it: the runtime's services, and the application's SQL.
 import type { Connection } from "@effect/sql/SqlConnection"
+import { SqlError } from "@effect/sql/SqlError"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as FiberRef from "effect/FiberRef"
-import type { StorageError } from "../errors.js"
-import { countCommit } from "../metrics.js"
+import type { StorageError } from "../schema/errors.js"
 import type { DriverService, DriverTransaction } from "./Driver.js"
-import { dialects } from "./dialect.js"
-import { Transaction } from "./Transaction.js"
+import { unlessFenced, untilFenced } from "./fence.js"
+import { countCommit } from "./metrics.js"
+import { OpenTransaction } from "./Transaction.js"
 
 /** A transaction, or a savepoint in one. */
 interface Level {
-  readonly tx: Transaction
+  readonly tx: OpenTransaction
   readonly parent: Level | undefined
   readonly depth: number
   /** Sibling fibers take turns, so that one's rollback never undoes another's work. */
@@ -21,9 +23,15 @@ interface Level {
 /** Transactions that run a user's code: each commits by itself, in its caller's fiber. */
 export interface OwnTransactions {
   /** Opens a transaction, or a savepoint if the fiber is inside one. */
-  readonly run: <A, E, R>(body: (tx: Transaction) => Effect.Effect<A, E, R>) => Effect.Effect<A, E | StorageError, R>
+  readonly run: <A, E, R>(
+    body: (tx: OpenTransaction) => Effect.Effect<A, E, R>
+  ) => Effect.Effect<A, E | StorageError, R>
+  /** Runs `body` inside a transaction that the writer has opened, and will end. */
+  readonly inside: <A, E>(tx: OpenTransaction, body: Effect.Effect<A, E>) => Effect.Effect<Exit.Exit<A, E>>
   /** Gives the transaction that the fiber is inside, if any. */
-  readonly current: <A, E, R>(use: (tx: Transaction | undefined) => Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
+  readonly current: <A, E, R>(
+    use: (tx: OpenTransaction | undefined) => Effect.Effect<A, E, R>
+  ) => Effect.Effect<A, E, R>
   /** The connection that an application's statement runs on. */
   readonly acquirer: Connection.Acquirer
 }
@@ -43,14 +51,16 @@ export const makeOwnTransactions = (driver: DriverService): OwnTransactions => {
   const runLevel = <A, E, R>(
     begin: Effect.Effect<DriverTransaction, StorageError>,
     parent: Level | undefined,
-    body: (tx: Transaction) => Effect.Effect<A, E, R>,
-    end: (tx: Transaction, succeeded: boolean) => Effect.Effect<void, StorageError>
+    body: (tx: OpenTransaction) => Effect.Effect<A, E, R>,
+    end: (tx: OpenTransaction, succeeded: boolean) => Effect.Effect<void, StorageError>
   ): Effect.Effect<A, E | StorageError, R> =>
     Effect.uninterruptibleMask((restore) =>
       Effect.gen(function* () {
-        const tx = new Transaction(yield* begin, dialects[driver.dialect])
+        const tx = new OpenTransaction(yield* begin, driver, parent?.tx.writer)
         const level = { tx, parent, depth: (parent?.depth ?? 0) + 1, lock: Effect.unsafeMakeSemaphore(1), open: true }
-        const exit = yield* Effect.exit(Effect.locally(restore(Effect.suspend(() => body(tx))), ref, level))
+        const exit = yield* Effect.exit(
+          Effect.locally(restore(untilFenced(Effect.suspend(() => body(tx)))), ref, level)
+        )
         yield* level.lock.take(1)
         level.open = false
         yield* level.lock.release(1)
@@ -59,27 +69,26 @@ export const makeOwnTransactions = (driver: DriverService): OwnTransactions => {
       })
     )
 
-  const finish = (tx: Transaction, succeeded: boolean): Effect.Effect<void, StorageError> =>
+  const finish = (tx: OpenTransaction, succeeded: boolean): Effect.Effect<void, StorageError> =>
     succeeded
       ? Effect.flatMap(tx.driver.commit, () => {
           countCommit()
-          for (const callback of tx.onCommit) callback()
-          return Effect.all(tx.afterCommit, { discard: true })
+          return tx.committed() ?? Effect.void
         })
       : tx.driver.rollback
 
   const nested = <A, E, R>(
     parent: Level,
-    body: (tx: Transaction) => Effect.Effect<A, E, R>
+    body: (tx: OpenTransaction) => Effect.Effect<A, E, R>
   ): Effect.Effect<A, E | StorageError, R> => {
     const open = parent.tx.driver
+    parent.tx.wrote = true
     const name = `rewake_${parent.depth}`
     return runLevel(Effect.as(open.query(`SAVEPOINT ${name}`), open), parent, body, (tx, succeeded) => {
       const release = Effect.asVoid(open.query(`RELEASE SAVEPOINT ${name}`))
       // If the rollback fails, the whole transaction is lost and its COMMIT will say so. The body's error is the cause.
       if (!succeeded) return Effect.ignore(Effect.zipRight(open.query(`ROLLBACK TO SAVEPOINT ${name}`), release))
-      parent.tx.onCommit.push(...tx.onCommit)
-      parent.tx.afterCommit.push(...tx.afterCommit)
+      tx.releaseInto(parent.tx)
       return release
     })
   }
@@ -91,13 +100,23 @@ export const makeOwnTransactions = (driver: DriverService): OwnTransactions => {
         : level.lock.withPermits(1)(Effect.suspend(() => (level.open ? nested(level, body) : run(body))))
     )
 
-  const acquirer: Connection.Acquirer = withLevel((level) =>
-    level === undefined
-      ? driver.reserve
-      : Effect.acquireRelease(level.lock.take(1), () => level.lock.release(1)).pipe(
-          Effect.flatMap(() => (level.open ? Effect.succeed(level.tx.driver.connection) : acquirer))
-        )
-  )
+  const connection: Connection.Acquirer = withLevel((level) => {
+    if (level === undefined) return driver.reserve
+    level.tx.wrote = true
+    return Effect.acquireRelease(level.lock.take(1), () => level.lock.release(1)).pipe(
+      Effect.flatMap(() => (level.open ? Effect.succeed(level.tx.driver.connection) : acquirer))
+    )
+  })
+  const acquirer = unlessFenced(connection, (cause) => new SqlError({ cause, message: cause.message }))
 
-  return { run, acquirer, current: (use) => withLevel((level) => use(level?.tx)) }
+  // The writer's fiber runs nothing else, so the ref needs no restoring.
+  const inside: OwnTransactions["inside"] = (tx, body) => {
+    const level = { tx, parent: undefined, depth: 1, lock: Effect.unsafeMakeSemaphore(1), open: true }
+    return Effect.map(Effect.exit(Effect.zipRight(FiberRef.set(ref, level), body)), (exit) => {
+      level.open = false
+      return exit
+    })
+  }
+
+  return { run, inside, acquirer, current: (use) => withLevel((level) => use(level?.tx)) }
 }

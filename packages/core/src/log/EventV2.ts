@@ -1,25 +1,30 @@
+// The append-only log of every session, and the one path by which anything is written to it.
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Either from "effect/Either"
 import * as Layer from "effect/Layer"
 import type * as Stream from "effect/Stream"
-import { briefly, Database } from "../database/Database.js"
+import { Database } from "../database/Database.js"
+import { countEvent } from "../database/metrics.js"
+import { inOrder } from "../database/statements.js"
 import type { Transaction } from "../database/Transaction.js"
-import { type ArgumentError, InvalidArgument, type RuntimeError, type SessionError } from "../errors.js"
-import { snapshot } from "../json.js"
-import { defaultLimits, type Limits } from "../limits.js"
-import { countEvent } from "../metrics.js"
-import { type Draft, type IgnorableDraft, isEvent, type LiveDelta, type SessionEvent } from "./events.js"
-import { decodeEvent, findEvent } from "./eventsTable.js"
+import type { Change, Head } from "../kernel/Head.js"
+import type { ArgumentError, RuntimeError, SessionError, SessionNotFound, StorageError } from "../schema/errors.js"
+import type { LiveDelta, SessionEvent } from "../schema/events.js"
+import { defaultLimits, type Limits } from "../schema/limits.js"
+import { deleteEvents, insertEvents } from "./eventsTable.js"
 import { type FollowOptions, follow } from "./follow.js"
-import { type Head, isStorable } from "./headsTable.js"
-import { type Log, Logs, type Projector } from "./Log.js"
+import { deleteHead, insertHead, lockHead, moveHeads, moveLockedHead, updateFactsAndClaims } from "./headsTable.js"
 import { makeNotices, type Notices } from "./notices.js"
-import { BrokenInvariant } from "./state.js"
+import { makePublish, type Publishable } from "./publish.js"
 
-type Publishable = (Draft | IgnorableDraft) & { readonly sessionId: string }
+/** What keeps tables in step with the log, inside the transaction that changes it. */
+export interface Projector {
+  readonly project: (change: Change, tx: Transaction) => Effect.Effect<void, StorageError>
+  /** Removes a session's rows. */
+  readonly remove: (head: Head, tx: Transaction) => Effect.Effect<void, StorageError>
+}
 
-interface EventService {
+export interface EventService extends Notices {
   /**
    * Appends events to existing sessions, with their projections and `commit`, in one transaction. If any part fails,
    * nothing is stored and nobody is told.
@@ -30,119 +35,85 @@ interface EventService {
   ) => Effect.Effect<ReadonlyArray<SessionEvent>, SessionError | ArgumentError | E, R>
   /** Reads a log, and follows it if asked. */
   readonly read: (sessionId: string, options?: FollowOptions) => Stream.Stream<SessionEvent | LiveDelta, SessionError>
-  /** @internal Locks a log, lets `body` decide, and saves whatever logs it changed. It commits in a group. */
-  readonly update: <A, E>(
-    sessionId: string,
-    body: (log: Log) => Effect.Effect<A, E>,
-    known?: Omit<Head, "claim">
-  ) => Effect.Effect<A, E | SessionError>
-  /** @internal The same, for a body that opens its own logs. */
-  readonly transact: <A, E>(
-    key: string,
-    body: (logs: Logs) => Effect.Effect<A, E>
-  ) => Effect.Effect<A, E | RuntimeError>
-  /** @internal The same, in a transaction of its own. */
-  readonly transactAlone: <A, E, R>(
-    body: (logs: Logs) => Effect.Effect<A, E, R>,
-    options?: { readonly once: boolean }
-  ) => Effect.Effect<A, E | RuntimeError, R>
-  /** @internal */
-  readonly addProjector: (projector: Projector) => void
-  /** @internal */
-  readonly notices: Notices
-  /** @internal */
+  /**
+   * Stores a change that the runtime has decided on, with its projections, in the caller's transaction or in one of its
+   * own. It gives false, and stores nothing, if another writer came first. That can't happen to a log that is `locked`.
+   */
+  readonly append: (change: Change, options?: { readonly locked: boolean }) => Effect.Effect<boolean, RuntimeError>
+  /** Locks a log until the transaction ends. */
+  readonly lock: (sessionId: string, tx: Transaction) => Effect.Effect<Head, StorageError | SessionNotFound>
+  /** Starts an empty log, which is locked, unless the id is taken. */
+  readonly create: (sessionId: string, tx: Transaction) => Effect.Effect<Head | undefined, StorageError>
+  /** Deletes a locked log, and its projections. */
+  readonly remove: (head: Head, tx: Transaction) => Effect.Effect<void, StorageError>
+  /** Sends every later change through this projector, in place of the last one. */
+  readonly projectThrough: (projector: Projector) => Effect.Effect<void>
   readonly limits: Limits
 }
 
-const make = (limits: Limits) =>
-  Effect.gen(function* () {
-    const database = yield* Database
-    const clock = yield* Effect.clock
-    const notices = yield* makeNotices(database.reader, database.signals)
-    const projectors: Array<Projector> = []
+const make = Effect.fnUntraced(function* (limits: Limits) {
+  const database = yield* Database
+  const notices = yield* makeNotices(database.reader, database.signals)
+  let projector: Projector | undefined
 
-    const announce = (logs: Logs): void => {
-      for (const { sessionId, appended, stirred } of logs.opened.values()) {
-        for (const event of appended) countEvent(event)
-        if (appended.length > 0) notices.send({ type: "committed", sessionId, events: appended })
-        if (stirred) notices.send({ type: "runnable", sessionId })
-      }
+  const announce = (change: Change): void => {
+    for (const event of change.events) countEvent(event)
+    notices.notify({ type: "committed", sessionId: change.sessionId, change })
+  }
+
+  /** All of the changes but their rows in `rewake_logs`. */
+  const store = (tx: Transaction, changes: ReadonlyArray<Change>): Effect.Effect<void, StorageError> => {
+    const writes = [insertEvents(tx, changes), updateFactsAndClaims(tx, changes)]
+    for (const change of changes) {
+      if (change.events.length > 0) writes.push(Effect.suspend(() => projector?.project(change, tx) ?? Effect.void))
+      // A copy may be a whole import, which must not stay in memory until its commit.
+      if (change.copiedFrom === undefined) tx.onCommit(() => announce(change))
     }
-    const withLogs =
-      <A, E, R>(body: (logs: Logs) => Effect.Effect<A, E, R>) =>
-      (tx: Transaction) => {
-        const logs = new Logs(tx, Math.floor(clock.unsafeCurrentTimeMillis()), projectors)
-        tx.onCommit.push(() => announce(logs))
-        return Effect.flatMap(body(logs), (result) => Effect.as(logs.save(), result))
-      }
+    return inOrder(writes)
+  }
 
-    const transact: EventService["transact"] = (key, body) => database.write(key, withLogs(body))
-    const transactAlone: EventService["transactAlone"] = (body, options) => database.writeAlone(withLogs(body), options)
+  const appendGuarded = (
+    tx: Transaction,
+    changes: ReadonlyArray<Change>
+  ): Effect.Effect<ReadonlyArray<boolean>, StorageError> =>
+    Effect.flatMap(moveHeads(tx, changes), (moved) =>
+      Effect.as(
+        store(tx, moved),
+        changes.map((change) => moved.includes(change))
+      )
+    )
 
-    const publish: EventService["publish"] = (events, options) =>
-      Effect.gen(function* () {
-        const checked = yield* Either.all(events.map((event, index) => check(event, `events[${index}]`, limits)))
-        const store = (logs: Logs) =>
-          Effect.forEach(checked, ({ sessionId, seq: _seq, time: _time, ...draft }, index) =>
-            Effect.flatMap(logs.open(sessionId), (log) => appendChecked(log, draft, `events[${index}]`))
-          )
-        const commit = options?.commit
-        if (commit === undefined) return yield* transact(checked[0]?.sessionId ?? "", store)
-        return yield* transactAlone((logs) =>
-          store(logs).pipe(
-            Effect.tap(() => logs.save()),
-            Effect.tap(briefly(commit))
-          )
-        )
+  const appendLocked: typeof appendGuarded = (tx, changes) =>
+    Effect.as(
+      inOrder([...changes.map((change) => moveLockedHead(tx, change)), store(tx, changes)]),
+      changes.map(() => true)
+    )
+
+  const append: EventService["append"] = (change, options) =>
+    database.writeMany(change.sessionId, options?.locked ? appendLocked : appendGuarded, change)
+
+  return EventV2.of({
+    ...notices,
+    limits,
+    append,
+    publish: makePublish(database, append, yield* Effect.clock, limits),
+    read: (sessionId, options = {}) => follow(database.reader, notices, sessionId, options),
+    lock: (sessionId, tx) => lockHead(tx, sessionId),
+    create: (sessionId, tx) => insertHead(tx, sessionId),
+    remove: (head, tx) =>
+      Effect.suspend(() => {
+        tx.onCommit(() => notices.notify({ type: "changed", sessionId: head.sessionId }))
+        return inOrder([
+          projector?.remove(head, tx) ?? Effect.void,
+          deleteEvents(tx, head.key),
+          deleteHead(tx, head.key)
+        ])
+      }),
+    projectThrough: (next) =>
+      Effect.sync(() => {
+        projector = next
       })
-
-    return EventV2.of({
-      publish,
-      read: (sessionId, options = {}) => follow(database.reader, notices, sessionId, options),
-      update: (sessionId, body, known) =>
-        transact(sessionId, (logs) => Effect.flatMap(logs.open(sessionId, known), body)),
-      transact,
-      transactAlone,
-      addProjector: (projector) => void projectors.push(projector),
-      notices,
-      limits
-    })
   })
-
-/** The event as it would read back. */
-const check = (event: Publishable, path: string, limits: Limits): Either.Either<SessionEvent, ArgumentError> =>
-  Either.flatMap(snapshot(event.data, `${path}.data`, limits), (data) => {
-    const { type } = event
-    const row = { seq: 0, time: 0, type, ignorable: event.ignorable ? 1 : 0, data: JSON.stringify(data) }
-    const decoded = isStorable(type) ? decodeEvent(event.sessionId, row) : Either.left("its type is not plain text.")
-    return Either.mapLeft(decoded, (detail) => new InvalidArgument({ path, detail }))
-  })
-
-const appendChecked = Effect.fnUntraced(function* (
-  log: Log,
-  draft: Draft | IgnorableDraft,
-  path: string
-): Effect.fn.Return<SessionEvent, SessionError | InvalidArgument> {
-  const { sessionId } = log
-  const event: SessionEvent = { sessionId, seq: log.state.seq + 1, ...draft, time: log.logs.now }
-  if (!event.ignorable && event.type.startsWith("input/")) {
-    return yield* new InvalidArgument({ path, detail: "inputs go through Sessions, which keeps the inbox whole." })
-  }
-  if (isEvent(event, "history/replaced")) {
-    yield* log.save()
-    const next = yield* findEvent(log.tx, log, ["tool/result", "step/start"], "after", event.data.shadows.to)
-    const last = yield* findEvent(log.tx, log, ["assistant/message", "step/start"], "upTo", event.data.shadows.to)
-    if (next?.type === "tool/result" && last?.type === "assistant/message") {
-      return yield* new InvalidArgument({ path, detail: "its range parts a tool call from its result." })
-    }
-  }
-  try {
-    log.append(draft)
-  } catch (error) {
-    if (!(error instanceof BrokenInvariant)) throw error
-    return yield* new InvalidArgument({ path, detail: `${error.message}.` })
-  }
-  return event
 })
 
 /** The append-only log of every session. */

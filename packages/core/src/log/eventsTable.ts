@@ -1,127 +1,157 @@
+// `rewake_events`: the log itself.
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import type * as Schema from "effect/Schema"
-import { Batch, type Reader, type Transaction } from "../database/Transaction.js"
-import { SessionDamaged, type StorageError } from "../errors.js"
-import { decode, deepFreeze } from "../json.js"
-import { type Draft, EventData, type EventOf, isEvent, isKnownType, type SessionEvent } from "./events.js"
+import { ManyRows } from "../database/statements.js"
+import type { Reader, Transaction } from "../database/Transaction.js"
+import { isEvent } from "../kernel/events.js"
+import type { Change } from "../kernel/Head.js"
+import { deepFreeze } from "../kernel/values.js"
+import { SessionDamaged, type SessionNotFound, type StorageError } from "../schema/errors.js"
+import {
+  decodeEvent,
+  type EventOf,
+  type EventRow,
+  isKnownType,
+  type SessionEvent,
+  type Type
+} from "../schema/events.js"
+import { type LogRef, notFound, SessionTooNew, stillExists } from "./headsTable.js"
 
-/** A log, by its key in the tables and by its session's id. */
-export interface LogRef {
-  readonly key: number
-  readonly sessionId: string
-}
-
-/** An event as it is stored. */
-export interface EventRow {
-  readonly seq: number
-  readonly type: string
-  readonly time: number
-  readonly ignorable: number
-  readonly data: string
-}
-
-export type ReadError = StorageError | SessionDamaged
+export type ReadError = StorageError | SessionDamaged | SessionNotFound
 
 const columns = "seq, type, time, ignorable, data"
-const pageSize = 256
-
-/** Checks stored data against its type's schema. Gives what is wrong with it otherwise. */
-export const decodeEvent = (sessionId: string, row: EventRow): Either.Either<SessionEvent, string> => {
-  const { seq, type, time } = row
-  const data = Either.try({ try: (): unknown => JSON.parse(row.data), catch: () => "its data is not JSON." })
-  if (row.ignorable)
-    return Either.map(data, (data) => deepFreeze({ sessionId, seq, type, time, data, ignorable: true }))
-  if (!isKnownType(type)) return Either.left(`its type, ${type}, is unknown to this version. Upgrade Rewake.`)
-  const schema: Schema.Schema.AnyNoContext = EventData[type]
-  return data.pipe(
-    Either.flatMap((value) => Either.mapLeft(decode(schema, value, "data"), (error) => error.message)),
-    // The compiler can't see that the schema was the one for this type.
-    Either.map((data) => deepFreeze({ sessionId, seq, type, time, data } as SessionEvent))
-  )
-}
+const pageEvents = 256
+const pageBytes = 1024 * 1024
 
 export const damagedAt = (log: LogRef, seq: number, detail: string): SessionDamaged =>
   new SessionDamaged({ sessionId: log.sessionId, detail: `event ${seq} cannot be read: ${detail}` })
 
-export const decodeRow = (log: LogRef, row: EventRow): Either.Either<SessionEvent, SessionDamaged> =>
-  Either.mapLeft(decodeEvent(log.sessionId, row), (detail) => damagedAt(log, row.seq, detail))
+/** A reader takes no lock, so the session may have been deleted under it. */
+const missing = (reader: Reader, log: LogRef, seq: number): Effect.Effect<never, ReadError> =>
+  Effect.flatMap(stillExists(reader, log), (exists) =>
+    Effect.fail(exists ? damagedAt(log, seq, "it is missing.") : notFound(log.sessionId))
+  )
 
-const inserts = new Batch(
-  "rewake_events",
+export const decodeRow = (log: LogRef, row: EventRow): Either.Either<SessionEvent, SessionDamaged> =>
+  Either.mapBoth(decodeEvent(log.sessionId, row), {
+    onRight: deepFreeze,
+    onLeft: (problem) => {
+      const { sessionId, detail } = damagedAt(log, row.seq, problem)
+      return row.ignorable || isKnownType(row.type)
+        ? new SessionDamaged({ sessionId, detail })
+        : new SessionTooNew({ sessionId, detail })
+    }
+  })
+
+export const decodeRows = (
+  log: LogRef,
+  rows: ReadonlyArray<EventRow>
+): Either.Either<ReadonlyArray<SessionEvent>, SessionDamaged> => Either.all(rows.map((row) => decodeRow(log, row)))
+
+const inserts = new ManyRows(
   (values) => `INSERT INTO rewake_events (log, ${columns}) VALUES ${values}`,
   "(?, ?, ?, ?, ?, ?)"
 )
 
-export const insertEvents = (
-  tx: Transaction,
-  key: number,
-  rows: ReadonlyArray<EventRow>
-): Effect.Effect<void, StorageError> =>
-  tx.writeRows(
-    inserts,
-    rows.map((row) => [key, row.seq, row.type, row.time, row.ignorable, row.data])
+export const insertEvents = (tx: Transaction, changes: ReadonlyArray<Change>): Effect.Effect<void, StorageError> =>
+  inserts.write(
+    tx,
+    changes.flatMap(({ after: { key }, events, copiedFrom }) =>
+      events.map(({ seq, type, time, ignorable, data }, index) => [
+        key,
+        seq,
+        type,
+        time,
+        ignorable ? 1 : 0,
+        copiedFrom?.[index] ?? JSON.stringify(data)
+      ])
+    )
   )
 
-/** The next rows after `after`, up to `last`, which must exist. */
-export const readPage = (
+/** The rows from `from` to `to`, which must exist. */
+export const readRows = (
   reader: Reader,
   log: LogRef,
-  after: number,
-  last: number
-): Effect.Effect<ReadonlyArray<EventRow>, ReadError> => {
-  const until = Math.min(last, after + pageSize)
-  return Effect.flatMap(
-    reader.query<EventRow>(`SELECT ${columns} FROM rewake_events WHERE log = ? AND seq > ? AND seq <= ? ORDER BY seq`, [
-      log.key,
-      after,
-      until
-    ]),
+  from: number,
+  to: number
+): Effect.Effect<ReadonlyArray<EventRow>, ReadError> =>
+  Effect.flatMap(
+    reader.query<EventRow>(
+      `SELECT ${columns} FROM rewake_events WHERE log = ? AND seq >= ? AND seq <= ? ORDER BY seq`,
+      [log.key, from, to]
+    ),
     (rows) => {
-      if (rows.length === until - after) return Effect.succeed(rows)
-      const gap = rows.findIndex((row, index) => row.seq !== after + 1 + index)
-      return damagedAt(log, after + 1 + (gap === -1 ? rows.length : gap), "it is missing.")
+      if (rows.length === to - from + 1) return Effect.succeed(rows)
+      const gap = rows.findIndex((row, index) => row.seq !== from + index)
+      return missing(reader, log, from + (gap === -1 ? rows.length : gap))
     }
   )
-}
 
-/** Hands over the events from `from` to `to`, a page at a time. */
+/** The first rows from `from` to `to`: at least one, and otherwise as many as are small enough to hold. */
+export const readPage = Effect.fnUntraced(function* (
+  reader: Reader,
+  log: LogRef,
+  from: number,
+  to: number
+): Effect.fn.Return<ReadonlyArray<EventRow>, ReadError> {
+  let last = Math.min(to, from + pageEvents - 1)
+  if (last - from >= 8) {
+    const sizes = yield* reader.query<{ seq: number; bytes: number }>(
+      "SELECT seq, octet_length(data) AS bytes FROM rewake_events WHERE log = ? AND seq >= ? AND seq <= ? ORDER BY seq",
+      [log.key, from, last]
+    )
+    let total = 0
+    for (const { seq, bytes } of sizes) {
+      total += bytes
+      if (total < pageBytes) continue
+      last = seq
+      break
+    }
+  }
+  return yield* readRows(reader, log, from, last)
+})
+
+/** Hands over the events from 0 to `to`, a page at a time, each with its data as it is stored. */
 export const forEachPage = Effect.fnUntraced(function* <E, R>(
   reader: Reader,
   log: LogRef,
-  range: { readonly from: number; readonly to: number },
-  use: (events: ReadonlyArray<SessionEvent>, rows: ReadonlyArray<EventRow>) => Effect.Effect<unknown, E, R>
+  to: number,
+  use: (page: ReadonlyArray<readonly [SessionEvent, string]>) => Effect.Effect<unknown, E, R>
 ): Effect.fn.Return<void, E | ReadError, R> {
-  for (let after = range.from - 1; after < range.to; after += pageSize) {
-    const rows = yield* readPage(reader, log, after, range.to)
-    yield* use(yield* Either.all(rows.map((row) => decodeRow(log, row))), rows)
+  for (let from = 0; from <= to; ) {
+    const rows = yield* readPage(reader, log, from, to)
+    yield* use(
+      yield* Either.all(rows.map((row) => Either.map(decodeRow(log, row), (event) => [event, row.data] as const)))
+    )
+    from += rows.length
   }
 })
 
 export const readEvent = (reader: Reader, log: LogRef, seq: number): Effect.Effect<SessionEvent, ReadError> =>
   Effect.flatMap(
     reader.query<EventRow>(`SELECT ${columns} FROM rewake_events WHERE log = ? AND seq = ?`, [log.key, seq]),
-    ([row]) => (row === undefined ? damagedAt(log, seq, "it is missing.") : decodeRow(log, row))
+    ([row]) => (row === undefined ? missing(reader, log, seq) : decodeRow(log, row))
   )
 
-export const expectType = <T extends Draft["type"]>(
+export const expectType = <T extends Type>(
   log: LogRef,
-  event: SessionEvent,
+  seq: number,
+  event: SessionEvent | undefined,
   type: T
 ): Effect.Effect<EventOf<T>, SessionDamaged> =>
-  isEvent(event, type) ? Effect.succeed(event) : damagedAt(log, event.seq, `it should be a ${type}.`)
+  event !== undefined && isEvent(event, type) ? Effect.succeed(event) : damagedAt(log, seq, `it should be a ${type}.`)
 
 /** The event that another one, or a read table, points at. */
-export const eventAt = <T extends Draft["type"]>(
+export const eventAt = <T extends Type>(
   reader: Reader,
   log: LogRef,
   seq: number,
   type: T
 ): Effect.Effect<EventOf<T>, ReadError> =>
-  Effect.flatMap(readEvent(reader, log, seq), (event) => expectType(log, event, type))
+  Effect.flatMap(readEvent(reader, log, seq), (event) => expectType(log, seq, event, type))
 
 /** The nearest event of one of `types`, at or before `seq`, or after it. */
-export const findEvent = Effect.fnUntraced(function* <T extends Draft["type"]>(
+export const findEvent = Effect.fnUntraced(function* <T extends Type>(
   reader: Reader,
   log: LogRef,
   types: ReadonlyArray<T>,

@@ -1,15 +1,18 @@
+// Replays a log and then follows it. The cursor alone decides what comes next, so nothing is missed or repeated.
 import * as Chunk from "effect/Chunk"
 import * as Effect from "effect/Effect"
-import * as Either from "effect/Either"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import type { Reader } from "../database/Transaction.js"
-import { RuntimeClosed, type SessionError, SessionNotFound } from "../errors.js"
-import { deepFreeze } from "../json.js"
-import type { LiveDelta, SessionEvent } from "./events.js"
-import { decodeRow, readPage } from "./eventsTable.js"
-import { readHeadRow } from "./headsTable.js"
+import { hasTrait } from "../kernel/events.js"
+import type { Change } from "../kernel/Head.js"
+import { bytesIn, deepFreeze } from "../kernel/values.js"
+import { RuntimeClosed, type SessionError, SessionNotFound } from "../schema/errors.js"
+import type { LiveDelta, SessionEvent } from "../schema/events.js"
+import { decodeRows, readPage } from "./eventsTable.js"
+import { readMark } from "./headsTable.js"
 import type { Notices } from "./notices.js"
+import { withoutSlot } from "./slot.js"
 
 export interface FollowOptions {
   readonly after?: number | undefined
@@ -20,13 +23,19 @@ export interface FollowOptions {
 type Item = SessionEvent | LiveDelta
 
 /** A follower that is further behind than this keeps nothing in memory, and reads the log when it asks again. */
-const maxBufferedEvents = 64
+const maxBufferedBytes = 128 * 1024
 /** Deltas past this many characters are dropped. The stored message that follows has their text. */
 const maxBufferedText = 256 * 1024
 
-const endsStreaming = new Set(["assistant/message", "assistant/attempt", "step/end"])
+const sizes = new WeakMap<Change, number>()
 
-/** Replays a log and then follows it. The cursor alone decides what comes next, so nothing is missed or repeated. */
+/** Measured once, however many follow the session. */
+const sizeOf = (change: Change): number => {
+  const size = sizes.get(change) ?? bytesIn(change.events)
+  sizes.set(change, size)
+  return size
+}
+
 export const follow = (
   reader: Reader,
   notices: Notices,
@@ -38,6 +47,7 @@ export const follow = (
       const news = Effect.unsafeMakeLatch(false)
       let events: Array<SessionEvent> = []
       let deltas: Array<LiveDelta> = []
+      let bufferedBytes = 0
       let bufferedText = 0
       let mustRead = false
 
@@ -47,8 +57,9 @@ export const follow = (
             if (!options.deltas || bufferedText > maxBufferedText) return
             bufferedText += notice.text.length + 32
             deltas.push(notice)
-          } else if (notice.type === "committed" && events.length + notice.events.length <= maxBufferedEvents) {
-            events.push(...notice.events.map(deepFreeze))
+          } else if (notice.type === "committed" && bufferedBytes + sizeOf(notice.change) <= maxBufferedBytes) {
+            bufferedBytes += sizeOf(notice.change)
+            events.push(...notice.change.events.map(deepFreeze))
           } else {
             events = []
             mustRead = true
@@ -56,7 +67,7 @@ export const follow = (
           news.unsafeOpen()
         })
       }
-      const log = yield* readHeadRow(reader, sessionId)
+      const log = yield* readMark(reader, sessionId)
       let stored = log.seq
       let cursor = options.after !== undefined && options.after >= 0 ? Math.floor(options.after) : -1
       let streamedUntil = -1
@@ -64,16 +75,17 @@ export const follow = (
       const nextEvents = Effect.gen(function* () {
         const fresh = events.filter((event) => event.seq > cursor)
         events = []
+        bufferedBytes = 0
         const contiguous = fresh.every((event, index) => event.seq === cursor + 1 + index)
         if (contiguous && fresh.length > 0) return fresh
         if (mustRead || !contiguous) {
           mustRead = false
-          const head = yield* readHeadRow(reader, sessionId)
+          const head = yield* readMark(reader, sessionId)
           if (head.key !== log.key) return yield* new SessionNotFound({ sessionId })
           stored = head.seq
         }
         if (cursor >= stored) return []
-        return yield* Either.all((yield* readPage(reader, log, cursor, stored)).map((row) => decodeRow(log, row)))
+        return yield* decodeRows(log, yield* readPage(reader, log, cursor + 1, stored))
       })
 
       /** The deltas that belong at the cursor. One that comes after its message has nothing left to say. */
@@ -93,12 +105,12 @@ export const follow = (
           const items: Array<Item> = [...dueDeltas()]
           for (const event of batch) {
             cursor = event.seq
-            if (endsStreaming.has(event.type)) streamedUntil = cursor
+            if (hasTrait(event, "endsStream")) streamedUntil = cursor
             items.push(event, ...dueDeltas())
           }
           if (items.length > 0) return Option.some([Chunk.unsafeFromArray(items), undefined] as const)
           if (!options.follow) return Option.none()
-          if (!mustRead) yield* news.await
+          if (!mustRead) yield* withoutSlot(news.await)
         }
       })
       return Stream.unfoldChunkEffect(undefined, () => pull)

@@ -1,169 +1,300 @@
+// The three rows that make a head. `rewake_logs` has what every write changes, and is the row that writers lock.
+// `rewake_facts` and `rewake_claims` are written only when they change.
 import * as Effect from "effect/Effect"
-import * as Either from "effect/Either"
-import { Batch, type Reader, type Transaction } from "../database/Transaction.js"
-import { SessionDamaged, SessionNotFound, type StorageError } from "../errors.js"
-import type { LogRef } from "./eventsTable.js"
-import { emptyState, type LogState, parseState } from "./state.js"
+import { breathe } from "../database/background.js"
+import { inOrder, ManyRows } from "../database/statements.js"
+import type { Reader, Transaction } from "../database/Transaction.js"
+import { type Change, type Claim, type Halt, type Head, unclaimed } from "../kernel/Head.js"
+import { emptyState, type Facts, type Folded, noFacts, type State, stateFormat } from "../kernel/state.js"
+import { isStorable } from "../kernel/values.js"
+import { SessionDamaged, SessionNotFound, type StorageError } from "../schema/errors.js"
 
-/**
- * Who is executing a session. It is no part of the log: a rebuild, a fork and an export all leave it alone. How far the
- * owner has got is in the state, under the same lock, so a step never has to write this.
- */
-export interface Claim {
-  readonly owner: string | null
-  /** Rises whenever the claim is taken. An execution writes only while the epoch is its own. */
-  readonly epoch: number
-  /** 1 from the admission of an input until its execution begins. Nothing has run, so losing it is no crash. */
-  readonly reserved: number
-  /** The last step in which it was taken from an owner that may only be frozen, and so could still run that step's calls. */
-  readonly contested: number
-  /** Recoveries since a step last completed. */
-  readonly attempts: number
-  /** Recoveries since a turn last ended for good. */
-  readonly inputAttempts: number
-  /** Why no worker takes it up: `imported`, or what went wrong. */
-  readonly halted: string | null
+/** A log, by its key in the tables and by its session's id. */
+export interface LogRef {
+  readonly key: number
+  readonly sessionId: string
 }
 
-const unclaimed: Claim = {
-  owner: null,
-  epoch: 0,
-  reserved: 0,
-  contested: 0,
-  attempts: 0,
-  inputAttempts: 0,
-  halted: null
-}
+/** The session holds something that a newer version wrote, and that this one would have to understand. */
+export class SessionTooNew extends SessionDamaged {}
 
-export const released = (claim: Claim): Claim => ({ ...claim, owner: null, reserved: 0 })
-
-/** A log's end: its folded state, and the claim on it. Every writer locks this first. */
-export interface Head extends LogRef {
-  readonly state: LogState
-  readonly claim: Claim
-}
-
-export interface HeadRow extends Claim, LogRef {
+export interface HeadRow extends LogRef {
   readonly seq: number
+  readonly epoch: number
   readonly state: string
+  readonly facts: string
+  readonly owner: string | null
+  readonly reserved: number
+  readonly recovering: number
+  readonly contested: number
+  readonly attempts: number
+  readonly inputAttempts: number
+  readonly isolated: number
+  readonly halt: string | null
+  readonly haltDetail: string | null
 }
 
-export const headColumns = `l.log AS "key", l.id AS "sessionId", l.seq, l.state, c.owner, c.epoch, c.reserved,
-  c.contested, c.attempts, c.input_attempts AS "inputAttempts", c.halted`
-export const headTables = "rewake_logs l JOIN rewake_claims c ON c.log = l.log"
+export const headColumns = `l.log AS "key", l.id AS "sessionId", l.seq, l.epoch, l.state, f.facts, c.owner, c.reserved,
+  c.recovering, c.contested, c.attempts, c.input_attempts AS "inputAttempts", c.isolated, c.halt, c.halt_detail AS "haltDetail"`
+export const headTables = "rewake_logs l JOIN rewake_claims c ON c.log = l.log JOIN rewake_facts f ON f.log = l.log"
 const selectHead = `SELECT ${headColumns} FROM ${headTables} WHERE l.id = ?`
 
-export const claimOf = (row: HeadRow): Claim => {
-  const { owner, epoch, reserved, contested, attempts, inputAttempts, halted } = row
-  return { owner, epoch, reserved, contested, attempts, inputAttempts, halted }
+const haltOf = ({ halt, haltDetail }: Pick<HeadRow, "halt" | "haltDetail">): Halt | undefined => {
+  if (halt === null) return undefined
+  return halt === "imported"
+    ? { type: halt }
+    : { type: halt === "too-new" ? halt : "damaged", detail: haltDetail ?? halt }
 }
 
-/** `known` saves parsing the state again, if the log has not moved since. */
-export const decodeHead = (row: HeadRow, known?: Omit<Head, "claim">): Either.Either<Head, SessionDamaged> => {
-  const { key, sessionId } = row
-  const state = known?.key === key && known.state.seq === row.seq ? known.state : parseState(row.state)
-  return state?.seq === row.seq
-    ? Either.right({ key, sessionId, state, claim: claimOf(row) })
-    : Either.left(new SessionDamaged({ sessionId, detail: "its stored state is damaged. A rebuild mends that." }))
-}
+const claimOf = (row: HeadRow): Claim => ({
+  owner: row.owner,
+  epoch: row.epoch,
+  reserved: row.reserved === 1,
+  recovering: row.recovering === 1,
+  contestedStep: row.contested,
+  attempts: row.attempts,
+  inputAttempts: row.inputAttempts,
+  isolated: row.isolated === 1,
+  halt: haltOf(row)
+})
 
-/** An id that SQL would not hold as it is can belong to no session. */
-export const isStorable = (text: string): boolean => text.isWellFormed() && !text.includes("\0")
-
-const isId = (sessionId: string): boolean => typeof sessionId === "string" && isStorable(sessionId)
-
-export const selectById = <Row = HeadRow>(
-  reader: Reader,
-  sql: string,
-  sessionId: string
-): Effect.Effect<Row | undefined, StorageError> =>
-  isId(sessionId) ? Effect.map(reader.query<Row>(sql, [sessionId]), (rows) => rows[0]) : Effect.succeed(undefined)
-
-/** Locks a head until COMMIT. The first caller in a group locks the heads of all, with one statement. */
-export const lockHeadRow = (tx: Transaction, sessionId: string): Effect.Effect<HeadRow | undefined, StorageError> => {
-  const { group, dialect } = tx
-  if (group !== undefined && group.locked === undefined) {
-    const ids = JSON.stringify(group.keys.filter(isId))
-    const all = `SELECT ${headColumns} FROM ${headTables} WHERE l.id IN ${dialect.strings} ORDER BY l.id${dialect.forUpdate}`
-    return Effect.flatMap(tx.query<HeadRow>(all, [ids]), (rows) => {
-      group.locked = new Map(rows.map((row) => [row.sessionId, row]))
-      return lockHeadRow(tx, sessionId)
-    })
+/** Stored states are the runtime's own, so this looks only for the damage that would make the fold throw. */
+const parseFolded = (row: HeadRow): Folded | "too-new" | undefined => {
+  try {
+    const state: State = JSON.parse(row.state)
+    if (state.format > stateFormat) return "too-new"
+    const facts: Facts = JSON.parse(row.facts)
+    const hasParts = typeof state.context.from === "number" && typeof state.usage.inputTokens === "number"
+    const hasCalls = !("step" in state) || state.step?.calls.every((call) => typeof call.name === "string")
+    const isSound = hasParts && hasCalls && Array.isArray(state.waits) && typeof facts.agent === "string"
+    return isSound && state.seq === row.seq ? { state, facts } : undefined
+  } catch {
+    return undefined
   }
-  const row = group?.locked?.get(sessionId)
-  if (row === undefined) return selectById(tx, selectHead + dialect.forUpdate, sessionId)
-  group?.locked?.delete(sessionId)
-  // Only the query above fills that map.
-  return Effect.succeed(row as HeadRow)
 }
+
+export const decodeHead = (row: HeadRow): Head => {
+  const { key, sessionId, seq } = row
+  const folded = parseFolded(row)
+  const claim = claimOf(row)
+  if (typeof folded === "object")
+    return { sessionId, key, state: folded.state, facts: folded.facts, claim, unreadable: undefined }
+  const unreadable =
+    folded === "too-new"
+      ? ({ type: folded, detail: "a newer version has written to it. Upgrade Rewake." } as const)
+      : ({ type: "damaged", detail: "its stored state is damaged. A rebuild mends that." } as const)
+  return { sessionId, key, state: { ...emptyState, seq }, facts: noFacts, claim, unreadable }
+}
+
+export const errorFor = (sessionId: string, { type, detail }: Exclude<Halt, { type: "imported" }>): SessionDamaged =>
+  type === "too-new" ? new SessionTooNew({ sessionId, detail }) : new SessionDamaged({ sessionId, detail })
+
+/** Fails if the head's state can't be used. */
+export const readable = (head: Head): Effect.Effect<Head, SessionDamaged> =>
+  head.unreadable === undefined ? Effect.succeed(head) : errorFor(head.sessionId, head.unreadable)
 
 export const notFound = (sessionId: string): SessionNotFound => new SessionNotFound({ sessionId: String(sessionId) })
 
-export const readHeadRow = (
+export const selectById = <Row>(
   reader: Reader,
-  sessionId: string
-): Effect.Effect<HeadRow, StorageError | SessionNotFound> =>
-  Effect.flatMap(selectById(reader, selectHead, sessionId), (row) => (row ? Effect.succeed(row) : notFound(sessionId)))
+  sql: string,
+  sessionId: string,
+  ...more: ReadonlyArray<string | null>
+): Effect.Effect<Row, StorageError | SessionNotFound> =>
+  isStorable(sessionId)
+    ? Effect.flatMap(reader.query<Row>(sql, [...more, sessionId]), ([row]) =>
+        row ? Effect.succeed(row) : notFound(sessionId)
+      )
+    : notFound(sessionId)
 
-export const readHead = (
-  reader: Reader,
-  sessionId: string
-): Effect.Effect<Head, StorageError | SessionNotFound | SessionDamaged> =>
-  Effect.flatMap(readHeadRow(reader, sessionId), (row) => decodeHead(row))
+export const readHead = (reader: Reader, sessionId: string): Effect.Effect<Head, StorageError | SessionNotFound> =>
+  Effect.map(selectById<HeadRow>(reader, selectHead, sessionId), decodeHead)
 
-/** Starts an empty log, unless the id is taken. */
-export const insertHead = Effect.fnUntraced(function* (
-  tx: Transaction,
-  sessionId: string
-): Effect.fn.Return<Head | undefined, StorageError> {
-  const [row] = yield* tx.query<{ log: number }>(
-    "INSERT INTO rewake_logs (id, seq, state) VALUES (?, -1, '') ON CONFLICT (id) DO NOTHING RETURNING log",
-    [sessionId]
-  )
-  if (row === undefined) return undefined
-  yield* tx.write("INSERT INTO rewake_claims (log) VALUES (?)", [row.log])
-  return { key: row.log, sessionId, state: emptyState, claim: unclaimed }
-})
+export const stillExists = (reader: Reader, { key }: LogRef): Effect.Effect<boolean, StorageError> =>
+  Effect.map(reader.query("SELECT 1 FROM rewake_logs WHERE log = ?", [key]), (rows) => rows.length > 0)
 
-const stateUpdates = new Batch(
-  "rewake_logs",
-  (values) =>
-    `UPDATE rewake_logs SET seq = v.column2, state = v.column3 FROM (VALUES ${values}) v WHERE log = v.column1`,
-  "(CAST(? AS BIGINT), CAST(? AS BIGINT), ?)"
-)
+const lockedGroups = new WeakSet<Transaction["writer"]>()
 
-export const updateState = (tx: Transaction, key: number, state: LogState): Effect.Effect<void, StorageError> =>
-  tx.group === undefined
-    ? tx.write("UPDATE rewake_logs SET seq = ?, state = ? WHERE log = ?", [state.seq, JSON.stringify(state), key])
-    : tx.writeRows(stateUpdates, [[key, state.seq, JSON.stringify(state)]], key)
-
-export const updateClaim = (tx: Transaction, key: number, claim: Claim): Effect.Effect<void, StorageError> =>
-  tx.write(
-    `UPDATE rewake_claims SET owner = ?, epoch = ?, reserved = ?, contested = ?, attempts = ?, input_attempts = ?, halted = ?
-      WHERE log = ?`,
-    [claim.owner, claim.epoch, claim.reserved, claim.contested, claim.attempts, claim.inputAttempts, claim.halted, key]
-  )
-
-export const releaseReservations = (tx: Transaction, owner: string): Effect.Effect<void, StorageError> =>
-  tx.write("UPDATE rewake_claims SET owner = NULL, reserved = 0 WHERE owner = ? AND reserved = 1", [owner])
-
-export const deleteHead = (tx: Transaction, key: number): Effect.Effect<void, StorageError> =>
-  Effect.zipRight(
-    tx.write("DELETE FROM rewake_claims WHERE log = ?", [key]),
-    tx.write("DELETE FROM rewake_logs WHERE log = ?", [key])
-  )
-
-export interface Mark extends LogRef {
-  readonly seq: number
-  readonly halted: string | null
+/** Where writers run side by side, each locks all the logs of its group first and in one order, to avoid deadlocks. */
+const afterLockingGroup = <A, E>(tx: Transaction, next: Effect.Effect<A, E>): Effect.Effect<A, E | StorageError> => {
+  const { writer, dialect } = tx
+  if (!dialect.rowLocks || writer.keys.length < 2 || lockedGroups.has(writer)) return next
+  lockedGroups.add(writer)
+  const lock = `SELECT 1 FROM rewake_logs WHERE id IN ${dialect.strings} ORDER BY id${dialect.forUpdate}`
+  return Effect.zipRight(tx.write(lock, [JSON.stringify(writer.keys.filter(isStorable))]), next)
 }
 
-const selectMarks = `SELECT l.log AS "key", l.id AS "sessionId", l.seq, c.halted FROM ${headTables}`
+/** Locks a head until COMMIT. */
+export const lockHead = (tx: Transaction, sessionId: string): Effect.Effect<Head, StorageError | SessionNotFound> =>
+  Effect.map(afterLockingGroup(tx, selectById<HeadRow>(tx, selectHead + tx.dialect.forUpdate, sessionId)), decodeHead)
+
+/** Starts an empty log, unless the id is taken. Its first change writes its other rows. */
+export const insertHead = (tx: Transaction, sessionId: string): Effect.Effect<Head | undefined, StorageError> =>
+  Effect.map(
+    tx.query<{ log: number }>(
+      "INSERT INTO rewake_logs (id, seq, state) VALUES (?, -1, '') ON CONFLICT (id) DO NOTHING RETURNING log",
+      [sessionId]
+    ),
+    ([row]) => row && { sessionId, key: row.log, state: emptyState, facts: noFacts, claim: unclaimed }
+  )
+
+const moveOne = `UPDATE rewake_logs SET seq = ?, epoch = ?, time = coalesce(?, time), state = coalesce(?, state)
+  WHERE log = ? AND seq = ? AND epoch = ?`
+const integer = "CAST(? AS BIGINT)"
+const moveMany = new ManyRows(
+  (
+    values
+  ) => `UPDATE rewake_logs SET seq = v.column1, epoch = v.column2, time = coalesce(v.column3, time), state = coalesce(v.column4, state)
+    FROM (VALUES ${values}) v WHERE log = v.column5 AND seq = v.column6 AND epoch = v.column7 RETURNING log`,
+  `(${integer}, ${integer}, ${integer}, ?, ${integer}, ${integer}, ${integer})`
+)
+
+const moveOf = ({ before, after: { key, state, claim } }: Change): Array<string | number | null> => {
+  const moved = state !== before.state
+  return [
+    state.seq,
+    claim.epoch,
+    moved ? state.time : null,
+    moved ? JSON.stringify(state) : null,
+    key,
+    before.state.seq,
+    before.claim.epoch
+  ]
+}
+
+/** Moves each log's row on, if it is still at the seq and epoch that its change was decided on. Gives those changes. */
+export const moveHeads = (
+  tx: Transaction,
+  changes: ReadonlyArray<Change>
+): Effect.Effect<ReadonlyArray<Change>, StorageError> => {
+  // Of two changes to one log, only one can be right, and one statement could not say which.
+  const byKey = new Map(changes.toReversed().map((change) => [change.after.key, change]))
+  const rows = [...byKey.values()].map(moveOf)
+  const moved =
+    rows.length === 1
+      ? tx.query<{ log: number }>(`${moveOne} RETURNING log`, rows[0])
+      : moveMany.query<{ log: number }>(tx, rows)
+  return Effect.map(afterLockingGroup(tx, moved), (found) => found.flatMap(({ log }) => byKey.get(log) ?? []))
+}
+
+/** The same for a log that the transaction has locked, which can't have moved. */
+export const moveLockedHead = (tx: Transaction, change: Change): Effect.Effect<void, StorageError> =>
+  tx.write(moveOne, moveOf(change))
+
+const factsWrites = new ManyRows(
+  (values) =>
+    `INSERT INTO rewake_facts (log, facts) VALUES ${values} ON CONFLICT (log) DO UPDATE SET facts = excluded.facts`,
+  "(?, ?)"
+)
+const claimColumns = [
+  "owner",
+  "epoch",
+  "reserved",
+  "recovering",
+  "contested",
+  "attempts",
+  "input_attempts",
+  "isolated",
+  "halt",
+  "halt_detail"
+]
+const claimWrites = new ManyRows(
+  (values) => `INSERT INTO rewake_claims (log, ${claimColumns.join(", ")}) VALUES ${values}
+    ON CONFLICT (log) DO UPDATE SET ${claimColumns.map((column) => `${column} = excluded.${column}`).join(", ")}`,
+  `(?${", ?".repeat(claimColumns.length)})`
+)
+
+const claimRow = ({ key, claim }: Head): Array<string | number | null> => {
+  const { owner, epoch, reserved, recovering, contestedStep, attempts, inputAttempts, isolated, halt } = claim
+  const detail = halt !== undefined && "detail" in halt ? halt.detail.toWellFormed().replaceAll("\0", "") : null
+  return [
+    key,
+    owner,
+    epoch,
+    +reserved,
+    +recovering,
+    contestedStep,
+    attempts,
+    inputAttempts,
+    +isolated,
+    halt?.type ?? null,
+    detail
+  ]
+}
+
+/** Writes the facts and the claims that changed. */
+export const updateFactsAndClaims = (
+  tx: Transaction,
+  changes: ReadonlyArray<Change>
+): Effect.Effect<void, StorageError> => {
+  const facts = changes.filter(({ before, after }) => after.facts !== before.facts)
+  const claims = changes.filter(({ before, after }) => after.claim !== before.claim || before.state.seq === -1)
+  if (facts.length + claims.length === 0) return Effect.void
+  return Effect.zipRight(
+    factsWrites.write(
+      tx,
+      facts.map(({ after }) => [after.key, JSON.stringify(after.facts)])
+    ),
+    claimWrites.write(
+      tx,
+      claims.map(({ after }) => claimRow(after))
+    )
+  )
+}
+
+/** Puts what a rebuild has folded in the place of what was stored. */
+export const replaceFolded = (
+  tx: Transaction,
+  key: number,
+  { state, facts }: Folded
+): Effect.Effect<void, StorageError> =>
+  Effect.zipRight(
+    tx.write("UPDATE rewake_logs SET seq = ?, time = ?, state = ? WHERE log = ?", [
+      state.seq,
+      state.time,
+      JSON.stringify(state),
+      key
+    ]),
+    factsWrites.write(tx, [[key, JSON.stringify(facts)]])
+  )
+
+export const deleteHead = (tx: Transaction, key: number): Effect.Effect<void, StorageError> =>
+  inOrder([
+    // This tells the trigger that refuses older writers that the delete is not one of theirs.
+    tx.write("UPDATE rewake_logs SET epoch = -1 WHERE log = ?", [key]),
+    ...["facts", "claims", "logs"].map((table) => tx.write(`DELETE FROM rewake_${table} WHERE log = ?`, [key]))
+  ])
+
+/** How far a log has got. */
+export interface Mark extends LogRef {
+  readonly seq: number
+  readonly epoch: number
+}
+
+const selectMarks = `SELECT log AS "key", id AS "sessionId", seq, epoch FROM rewake_logs`
+
+export const readMark = (reader: Reader, sessionId: string): Effect.Effect<Mark, StorageError | SessionNotFound> =>
+  selectById(reader, `${selectMarks} WHERE id = ?`, sessionId)
 
 /** How far each of these logs has got, all at one instant. */
 export const marksOf = (reader: Reader, ids: ReadonlyArray<string>): Effect.Effect<ReadonlyArray<Mark>, StorageError> =>
-  reader.query(`${selectMarks} WHERE l.id IN ${reader.dialect.strings} ORDER BY l.log`, [JSON.stringify(ids)])
+  reader.query(`${selectMarks} WHERE id IN ${reader.dialect.strings} ORDER BY log`, [JSON.stringify(ids)])
 
 /** The same for every log, oldest first. */
-export const allMarks = (reader: Reader): Effect.Effect<ReadonlyArray<Mark>, StorageError> =>
-  reader.query(`${selectMarks} ORDER BY l.log`)
+export const everyMarkAtOnce = (reader: Reader): Effect.Effect<ReadonlyArray<Mark>, StorageError> =>
+  reader.query(`${selectMarks} ORDER BY log`)
+
+/** Every log, but not at one instant. It reads a page at a time, so that a large database doesn't hold up the event loop. */
+export const allMarks = Effect.fnUntraced(function* (
+  reader: Reader
+): Effect.fn.Return<ReadonlyArray<Mark>, StorageError> {
+  const marks: Array<Mark> = []
+  while (true) {
+    const page = yield* reader.query<Mark>(`${selectMarks} WHERE log > ? ORDER BY log LIMIT 4096`, [
+      marks.at(-1)?.key ?? 0
+    ])
+    if (page.length === 0) return marks
+    marks.push(...page)
+    yield* breathe
+  }
+})

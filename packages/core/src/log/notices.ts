@@ -1,41 +1,43 @@
+// News of sessions, from this process's commits, from other processes' signals, and from a poll that misses nothing.
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import { realSleep } from "#shared/realTime"
+import { keepRunning } from "../database/background.js"
 import type { DriverService } from "../database/Driver.js"
 import type { Reader } from "../database/Transaction.js"
-import { pollMillis, realSleep } from "../realTime.js"
-import type { LiveDelta, SessionEvent } from "./events.js"
+import { hasTrait } from "../kernel/events.js"
+import type { Change } from "../kernel/Head.js"
+import type { LiveDelta } from "../schema/events.js"
 import { type Mark, marksOf } from "./headsTable.js"
 
-/** News of a session. `changed` carries nothing: another process wrote, or the runtime is closing. Read to find out. */
+/** News of a session. */
 export type Notice =
-  | { readonly type: "committed"; readonly sessionId: string; readonly events: ReadonlyArray<SessionEvent> }
+  /** This process has stored a change. */
+  | { readonly type: "committed"; readonly sessionId: string; readonly change: Change }
+  /** Another process wrote, the session is deleted, or the runtime is closing. Read to find out. */
   | { readonly type: "changed"; readonly sessionId: string }
-  | { readonly type: "runnable"; readonly sessionId: string }
+  /** The session has been given work, and nobody has woken it. */
+  | { readonly type: "runnable"; readonly sessionId: string; readonly fromAnotherProcess?: boolean | undefined }
   | LiveDelta
 
-/** Listeners are the runtime's own. They only take note, and never throw or block. */
+/** A listener only takes note. It never throws or blocks. */
 type Listener = (notice: Notice) => void
 
 export interface Notices {
   /** Tells this process's listeners, and other processes where the driver can. */
-  readonly send: (notice: Notice) => void
+  readonly notify: (notice: Notice) => void
   /** Hears of one session, whichever process changes it. */
   readonly watch: (sessionId: string, listener: Listener) => Effect.Effect<void, never, Scope.Scope>
-  /** Hears of every commit of this process, and of other processes' hints that a session can run. */
+  /** Hears of every commit of this process, and of other processes' hints, but of no delta. */
   readonly watchAll: (listener: Listener) => Effect.Effect<void, never, Scope.Scope>
   readonly isClosed: () => boolean
 }
 
-const asksForWork = new Set([
-  "input/admitted",
-  "interrupt/requested",
-  "approval/decided",
-  "session/resumed",
-  "compaction/requested"
-])
+/** How often a process looks for what others have committed. */
+const pollMillis = 100
 
 const isOldNews = (known: Mark | undefined, found: Mark | undefined): boolean =>
-  known !== undefined && known.key === found?.key && known.seq >= found.seq && known.halted === found.halted
+  known !== undefined && known.key === found?.key && known.seq >= found.seq && known.epoch >= found.epoch
 
 export const makeNotices = Effect.fnUntraced(function* (
   reader: Reader,
@@ -49,15 +51,20 @@ export const makeNotices = Effect.fnUntraced(function* (
   const deliver = (notice: Notice): void => {
     const entry = watched.get(notice.sessionId)
     // What this process commits right after the known end needs no poll to be heard of.
-    if (entry?.mark !== undefined && notice.type === "committed" && notice.events[0]?.seq === entry.mark.seq + 1) {
-      entry.mark = { ...entry.mark, seq: entry.mark.seq + notice.events.length }
+    if (entry?.mark !== undefined && notice.type === "committed") {
+      const { before, after } = notice.change
+      if (isOldNews(entry.mark, { ...entry.mark, key: before.key, seq: before.state.seq, epoch: before.claim.epoch })) {
+        entry.mark = { key: after.key, sessionId: after.sessionId, seq: after.state.seq, epoch: after.claim.epoch }
+      }
     }
-    for (const listener of entry?.listeners ?? []) listener(notice)
     if (notice.type !== "delta") for (const listener of global) listener(notice)
+    for (const listener of entry?.listeners ?? []) listener(notice)
   }
 
   // One query for all that is watched, however many followers and waiters there are.
   const poll = Effect.gen(function* () {
+    yield* anyWatched.await
+    yield* realSleep(pollMillis)
     const ids = [...watched.keys()]
     const marks = new Map((yield* marksOf(reader, ids)).map((mark) => [mark.sessionId, mark]))
     for (const sessionId of ids) {
@@ -65,21 +72,15 @@ export const makeNotices = Effect.fnUntraced(function* (
       const mark = marks.get(sessionId)
       if (entry === undefined || isOldNews(entry.mark, mark)) continue
       entry.mark = mark
-      deliver({ type: "changed", sessionId })
+      for (const listener of entry.listeners) listener({ type: "changed", sessionId })
     }
   })
-  yield* anyWatched.await.pipe(
-    Effect.zipRight(realSleep(pollMillis)),
-    Effect.zipRight(Effect.ignore(poll)),
-    Effect.forever,
-    Effect.interruptible,
-    Effect.forkScoped
-  )
+  yield* keepRunning("Looking for other processes' commits", poll)
 
   const stopListening = signals?.listen((signal) => {
     if (signal.type === "delta") return deliver(signal)
     deliver({ type: "changed", sessionId: signal.sessionId })
-    if (signal.runnable) deliver({ type: "runnable", sessionId: signal.sessionId })
+    if (signal.runnable) deliver({ type: "runnable", sessionId: signal.sessionId, fromAnotherProcess: true })
   })
   yield* Effect.addFinalizer(() =>
     Effect.sync(() => {
@@ -94,13 +95,13 @@ export const makeNotices = Effect.fnUntraced(function* (
 
   return {
     isClosed: () => closed,
-    send: (notice) => {
+    notify: (notice) => {
       deliver(notice)
       if (signals === undefined) return
       if (notice.type === "delta") return signals.send(notice)
       const runnable =
         notice.type === "committed"
-          ? notice.events.some(({ type }) => asksForWork.has(type))
+          ? notice.change.events.some((event) => hasTrait(event, "wakesWorkers"))
           : notice.type === "runnable"
       signals.send({ type: "changed", sessionId: notice.sessionId, runnable })
     },

@@ -1,4 +1,6 @@
-import type { Content } from "./Message.js"
+// Fits text, images and files to what a model can take.
+import { decodeText } from "#shared/text"
+import type { Content } from "../schema/Message.js"
 import type { ModelInfo } from "./Model.js"
 
 type Media = Exclude<Content, { type: "text" }>
@@ -26,13 +28,6 @@ const standardBase64 = (data: string): string | undefined => {
   return digits.slice(0, whole) + btoa(atob(digits.slice(whole)))
 }
 
-const decodeText = (base64: string): string => {
-  const binary = atob(base64)
-  const bytes = new Uint8Array(binary.length).map((_, index) => binary.charCodeAt(index))
-  const encoding = binary.startsWith("\xff\xfe") ? "utf-16le" : binary.startsWith("\xfe\xff") ? "utf-16be" : "utf-8"
-  return new TextDecoder(encoding).decode(bytes)
-}
-
 const note = (text: string): Content => ({ type: "text", text: text.toWellFormed() })
 
 const safeMedia = (part: Media, model: ModelInfo): Content => {
@@ -47,7 +42,7 @@ const safeMedia = (part: Media, model: ModelInfo): Content => {
     signatures.find(([, begins]) => begins(start)) ?? signatures.find(([type]) => type === stated) ?? []
   if (mediaType === undefined) {
     return /^text\/|[/+](json|xml|yaml)$/.test(stated)
-      ? note(`[${label}]\n${decodeText(data)}`)
+      ? note(`[${label}]\n${decodeText(Buffer.from(data, "base64"))}`)
       : note(`[${label} left out: the model can't read this type.]`)
   }
   if (mediaType === "application/pdf") {

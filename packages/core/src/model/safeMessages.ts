@@ -1,5 +1,7 @@
+// Mends a history so that every provider accepts it.
 import * as Predicate from "effect/Predicate"
-import { type AssistantPart, type Message, type ToolCallPart, type ToolResultPart, text } from "./Message.js"
+import { text } from "../kernel/messages.js"
+import type { AssistantPart, Message, ToolCallPart, ToolResultPart } from "../schema/Message.js"
 import type { ModelInfo } from "./Model.js"
 import { safeContent } from "./safeContent.js"
 

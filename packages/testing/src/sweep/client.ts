@@ -32,6 +32,10 @@ export const makeClient = (inProcess: InProcess, witness: Witness): SessionsServ
       )
     }, "unbounded")
 
+  // Their overloads add one fact: without options, there is no argument to refuse.
+  const approve = (...args: Parameters<SessionsService["approve"]>) => call((sessions) => sessions.approve(...args))
+  const deny = (...args: Parameters<SessionsService["deny"]>) => call((sessions) => sessions.deny(...args))
+
   return {
     inputs: (...args) => call((sessions) => sessions.inputs(...args)),
     messages: (...args) => call((sessions) => sessions.messages(...args)),
@@ -74,8 +78,13 @@ export const makeClient = (inProcess: InProcess, witness: Witness): SessionsServ
     interrupt: (...args) => call((sessions) => sessions.interrupt(...args)),
     pause: (...args) => call((sessions) => sessions.pause(...args)),
     resume: (...args) => call((sessions) => sessions.resume(...args)),
-    approve: (...args) => call((sessions) => sessions.approve(...args)),
-    deny: (...args) => call((sessions) => sessions.deny(...args)),
+    approve: approve as SessionsService["approve"],
+    deny: deny as SessionsService["deny"],
+    answer: (...args) => call((sessions) => sessions.answer(...args)),
+    resultOrWaits: (...args) => call((sessions) => sessions.resultOrWaits(...args)),
+    ask: (sessionId, prompt) =>
+      withId(prompt.id, (id) => call((sessions) => sessions.ask(sessionId, { ...prompt, id }))),
+    usage: (...args) => call((sessions) => sessions.usage(...args)),
     configure: (...args) => call((sessions) => sessions.configure(...args)),
     command: (...args) => call((sessions) => sessions.command(...args)),
     compact: (...args) => call((sessions) => sessions.compact(...args)),

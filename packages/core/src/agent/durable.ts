@@ -1,0 +1,43 @@
+// What a durable tool is given: steps that never run twice, and waits that outlive the process.
+import type * as Duration from "effect/Duration"
+import type * as Effect from "effect/Effect"
+import type * as Schema from "effect/Schema"
+import type { InvalidArgument, StepFailed, StepOutcomeUnknown, WaitExpired } from "../schema/errors.js"
+import type { JsonObject } from "../schema/Message.js"
+import type { Eventually } from "./promises.js"
+import type { SchemaOf } from "./schemas.js"
+
+/** One step of a durable tool. */
+export interface StepCall {
+  /** Random, stored before the step starts, and the same if it is replayed. */
+  readonly idempotencyKey: string
+  readonly signal: AbortSignal
+}
+
+export interface StepOptions<A> {
+  /** `safe`: after a crash the step may run again, with the same `idempotencyKey`. The default is `never`. */
+  readonly replay?: "safe" | "never" | undefined
+  /** Runs in the transaction that stores its result, so its SQL takes effect exactly once. It must do nothing else. */
+  readonly transactional?: boolean | undefined
+  /** Turns a value that is not JSON into JSON, and back. */
+  readonly schema?: (Schema.Schema.AnyNoContext & { readonly Type: A }) | undefined
+}
+
+/** Each name and each key may be used once in a run of the tool. */
+export interface DurableOperations {
+  /** Runs `work` at most once. In every later run of the tool, it gives the stored value or failure instead. */
+  readonly step: <A, R = never>(
+    name: string,
+    work: Effect.Effect<A, unknown, R> | ((step: StepCall) => Eventually<A, R>),
+    options?: StepOptions<NoInfer<A>>
+  ) => Effect.Effect<A, StepFailed | StepOutcomeUnknown, R>
+  /** Waits for `Sessions.answer` with this key. It fails with `InvalidArgument` if only a refinement of `schema` refuses it. */
+  readonly waitFor: <A = unknown>(
+    key: string,
+    options?: {
+      readonly schema?: SchemaOf<A> | JsonObject | undefined
+      readonly timeout?: Duration.DurationInput | undefined
+    }
+  ) => Effect.Effect<A, WaitExpired | InvalidArgument>
+  readonly sleep: (name: string, duration: Duration.DurationInput) => Effect.Effect<void>
+}

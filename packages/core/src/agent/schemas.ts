@@ -1,0 +1,144 @@
+// One form for the schemas that users give: an Effect Schema, any Standard Schema, or a JSON Schema.
+import { Validator } from "@cfworker/json-schema"
+import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec"
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import * as JSONSchema from "effect/JSONSchema"
+import * as ParseResult from "effect/ParseResult"
+import * as Predicate from "effect/Predicate"
+import * as Schema from "effect/Schema"
+import { snapshot } from "../schema/json.js"
+import { defaultLimits } from "../schema/limits.js"
+import type { JsonObject } from "../schema/Message.js"
+import { toEffect } from "./promises.js"
+
+/** A schema whose values are of the type `A`. */
+export type SchemaOf<A> = (Schema.Schema.AnyNoContext & { readonly Type: A }) | StandardSchemaV1<unknown, A>
+
+/** An Effect Schema, a Standard Schema such as zod's, or a JSON Schema. */
+export type AnySchema = Schema.Schema.AnyNoContext | StandardSchemaV1 | JsonObject
+
+export interface Described {
+  readonly jsonSchema: JsonObject
+  /** Turns JSON into the schema's type, or says what is wrong with it. */
+  readonly decode: (value: unknown) => Effect.Effect<unknown, string>
+  /** Set if the schema can check values, but not describe them. */
+  readonly isOpaque?: boolean
+}
+
+const explain = (
+  issues: Iterable<{ readonly path?: ReadonlyArray<unknown> | undefined; readonly message: string }>
+): string =>
+  Array.from(issues, ({ path = [], message }) => {
+    const keys = path.map((key) => String(Predicate.hasProperty(key, "key") ? key.key : key))
+    return keys.length === 0 ? message : `${keys.join(".")}: ${message}`
+  }).join("; ")
+
+const fromEffect = (schema: Schema.Schema.AnyNoContext, extraFields: "strict" | "allow"): Described => {
+  const $defs = {}
+  const described =
+    extraFields === "strict"
+      ? JSONSchema.make(schema)
+      : {
+          ...JSONSchema.fromAST(schema.ast, { definitions: $defs, additionalPropertiesStrategy: "allow" }),
+          ...(Object.keys($defs).length > 0 && { $defs })
+        }
+  const { $schema: _dialect, ...jsonSchema }: JsonObject = { ...described }
+  const decode = ParseResult.decodeUnknown(schema, { errors: "all" })
+  return {
+    // An empty struct comes out as "an object or an array", and providers take only an object.
+    jsonSchema: jsonSchema.$id === "/schemas/%7B%7D" ? { type: "object", properties: {} } : jsonSchema,
+    decode: (value) =>
+      ParseResult.mapError(decode(value), (issue) => explain(ParseResult.ArrayFormatter.formatIssueSync(issue)))
+  }
+}
+
+const fromStandard = (standard: StandardSchemaV1.Props & Partial<StandardJSONSchemaV1.Props>): Described => {
+  const { $schema: _dialect, ...jsonSchema } = standard.jsonSchema?.input({ target: "draft-2020-12" }) ?? {}
+  return {
+    jsonSchema,
+    isOpaque: standard.jsonSchema === undefined,
+    decode: (value) =>
+      Effect.flatMap(Effect.orDie(toEffect(() => standard.validate(value))), (result) =>
+        result.issues ? Effect.fail(explain(result.issues)) : Effect.succeed(result.value)
+      )
+  }
+}
+
+/** Says what is wrong with a value, if anything. It throws for a schema that it cannot use. */
+export const checkerFor = (jsonSchema: JsonObject): ((value: unknown) => string | undefined) => {
+  // A copy, since the validator writes its notes into it. It also refuses the ids that Effect gives to several parts.
+  const copy = JSON.parse(
+    JSON.stringify(jsonSchema, (key, value) => (key === "$id" && /^\/schemas\//.test(value) ? undefined : value))
+  )
+  const validator = new Validator(copy, "2020-12", false)
+  return (value) => {
+    const checked = Either.try(() => validator.validate(value))
+    if (Either.isLeft(checked)) return `The schema cannot be applied: ${String(checked.left).split("\n", 1)[0]}`
+    const { valid, errors } = checked.right
+    return valid
+      ? undefined
+      : errors
+          .map((error) => `${error.instanceLocation}: ${error.error}`)
+          .join(" ")
+          .slice(0, 4000)
+  }
+}
+
+const shapeKeywords =
+  /^(type|properties|\$ref|anyOf|oneOf|allOf|not|if|enum|const|items|required|\w+Properties|propertyNames)$/
+const types = /^(object|array|string|number|integer|boolean|null)$/
+
+/** A JSON Schema ignores keys that it doesn't know, so a mere list of fields would be taken for one that allows anything. */
+const isJsonSchema = (given: JsonObject): boolean => {
+  const { type = [], properties = {} } = given
+  const hasShape = Object.keys(given).some((key) => shapeKeywords.test(key))
+  const onlyAnnotates = Object.entries(given).every(
+    ([key, value]) => /^(\$\w+|title|description)$/.test(key) && typeof value === "string"
+  )
+  return (
+    (hasShape || onlyAnnotates) &&
+    [type].flat().every((name) => typeof name === "string" && types.test(name)) &&
+    Predicate.isRecord(properties)
+  )
+}
+
+const fromJsonSchema = (given: unknown): Described => {
+  const copy = Either.getOrUndefined(snapshot(given, "schema", defaultLimits))
+  if (!Predicate.isRecord(copy) || !isJsonSchema(copy)) {
+    throw new Error(
+      "it is not an Effect Schema, a Standard Schema or a JSON Schema. Fields go in Schema.Struct or z.object"
+    )
+  }
+  const check = checkerFor(copy)
+  return {
+    jsonSchema: copy,
+    decode: (value) =>
+      Effect.suspend(() => {
+        const problem = check(value)
+        return problem === undefined ? Effect.succeed(value) : Effect.fail(problem)
+      })
+  }
+}
+
+/** Some libraries hide that property on the JSON Schemas that they write. Those stay JSON Schemas. */
+const isStandard = (given: unknown): given is StandardSchemaV1 =>
+  Predicate.hasProperty(given, "~standard") &&
+  (Object.getPrototypeOf(given) !== Object.prototype ||
+    Object.keys(given).includes("~standard") ||
+    !("$schema" in given))
+
+/** Gives what is wrong with the schema otherwise. `extraFields` is for an Effect Schema, whose JSON Schema can say either. */
+export const describeSchema = (
+  given: unknown,
+  extraFields: "strict" | "allow" = "strict"
+): Either.Either<Described, string> =>
+  Either.try({
+    try: () => {
+      // Whoever takes the schema has put the services that it needs into their own type.
+      if (Schema.isSchema(given)) return fromEffect(given as Schema.Schema.AnyNoContext, extraFields)
+      return isStandard(given) ? fromStandard(given["~standard"]) : fromJsonSchema(given)
+    },
+    catch: (error) =>
+      `${(error instanceof Error ? error.message : String(error)).replaceAll("\n", " ").replace(/\.$/, "")}.`
+  })

@@ -1,0 +1,73 @@
+// Time limits that hold even for code which ignores interruption.
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as FiberId from "effect/FiberId"
+import * as Runtime from "effect/Runtime"
+import type * as Scope from "effect/Scope"
+import { StorageError } from "../schema/errors.js"
+import { Task } from "./fence.js"
+
+/** How long code gets to clean up once its time is over. A job gets a little more, so that this bound comes first. */
+export const cleanUpMillis = 4000
+
+/**
+ * Fails once `effect` has gone `millis` without calling `alive`. A weak sign of life names how long after
+ * the last full one it still counts. Unlike
+ * `Effect.timeout`, this sets no timer for an effect that answers at once, and none for each sign of life.
+ */
+export const withDeadline = <A, E, R, E2>(
+  millis: number,
+  expired: () => E2,
+  effect: (alive: (atMostMillis?: number) => void) => Effect.Effect<A, E, R>,
+  graceMillis = cleanUpMillis
+): Effect.Effect<A, E | E2, R> =>
+  Effect.uninterruptibleMask((restore) =>
+    Effect.flatMap(Effect.zip(Effect.runtime<R>(), Effect.clock), ([runtime, clock]) => {
+      const now = (): number => Number(clock.unsafeCurrentTimeNanos()) / 1e6
+      let lastFullSign = now()
+      let deadline = lastFullSign + millis
+      const alive = (atMostMillis?: number): void => {
+        if (atMostMillis === undefined) lastFullSign = now()
+        deadline = Math.min(now() + millis, lastFullSign + (atMostMillis ?? millis))
+      }
+      // The runtime that the task starts from has the services.
+      const task = new Task(runtime, Effect.suspend(() => effect(alive)) as Effect.Effect<A, E>)
+      const exit = task.fiber.unsafePoll()
+      if (exit !== null) return exit
+
+      // One fiber to watch. A race would take two, and all that a waiting call holds ends up in V8's old generation.
+      const watch: Effect.Effect<void> = Effect.suspend(() => {
+        const left = Math.round(deadline - now())
+        return left <= 0 ? Effect.void : Effect.zipRight(Effect.sleep(left), watch)
+      })
+      const watcher = Runtime.runFork(runtime, Effect.interruptible(watch))
+      const first = Effect.async<Exit.Exit<A, E> | undefined>((resume) => {
+        task.fiber.addObserver((ended) => resume(Effect.succeed(ended)))
+        watcher.addObserver(() => resume(Effect.succeed(undefined)))
+      })
+      return Effect.flatMap(Effect.exit(restore(first)), (waited): Effect.Effect<A, E | E2> => {
+        watcher.unsafeInterruptAsFork(FiberId.none)
+        if (Exit.isFailure(waited)) return Effect.zipRight(task.stop(graceMillis), Effect.failCause(waited.cause))
+        return waited.value ?? Effect.flatMap(task.stop(graceMillis), () => Effect.fail(expired()))
+      })
+    })
+  )
+
+const tooSlow = (): StorageError =>
+  new StorageError({ reason: "timeout", detail: "Code inside a transaction took over 5 s, and was rolled back." })
+
+/** Gives a user's code inside one of the runtime's transactions 5 s: it holds up every other writer meanwhile. */
+export const withTransactionTimeLimit = <A, E, R>(
+  effect: Effect.Effect<A, E, R>
+): Effect.Effect<A, E | StorageError, R> => withDeadline(5000, tooSlow, () => effect, 1000)
+
+/** Whether the code inside a transaction is to blame for its failure, so that another try would end the same way. */
+export const isOwnFault = (error: unknown): error is StorageError =>
+  error instanceof StorageError && (error.reason === "timeout" || error.reason === "constraint")
+
+/** Runs a user's code until the scope closes, which it can hold up only for so long. */
+export const forkBounded = (effect: Effect.Effect<unknown>): Effect.Effect<void, never, Scope.Scope> =>
+  Effect.acquireRelease(
+    Effect.map(Effect.runtime<never>(), (runtime) => new Task(runtime, effect)),
+    (task) => task.stop(cleanUpMillis)
+  )

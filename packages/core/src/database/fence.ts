@@ -1,0 +1,97 @@
+// Runs code that may not stop when it is told to. Such code is given up on after a bound, and fenced from the database.
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as FiberId from "effect/FiberId"
+import * as FiberRef from "effect/FiberRef"
+import * as FiberRefs from "effect/FiberRefs"
+import * as Runtime from "effect/Runtime"
+import { endsWithin } from "#shared/realTime"
+import { StorageError } from "../schema/errors.js"
+
+interface Fence {
+  readonly parent: Fence | undefined
+  closed: boolean
+  readonly onClose: Set<() => void>
+}
+
+const currentFence = FiberRef.unsafeMake<Fence | undefined>(undefined, { join: (parent) => parent })
+
+const fencesFrom = (fence: Fence | undefined): ReadonlyArray<Fence> =>
+  fence ? [fence, ...fencesFrom(fence.parent)] : []
+
+const isClosed = (fence: Fence | undefined): boolean => fence !== undefined && (fence.closed || isClosed(fence.parent))
+
+const fenced = (): StorageError =>
+  new StorageError({
+    reason: "timeout",
+    detail: "This code did not stop when it was told to, so it can no longer use the database."
+  })
+
+/** A fiber that can be given up on. */
+export class Task<A, E> {
+  private readonly fence: Fence
+  readonly fiber: Fiber.RuntimeFiber<A, E>
+
+  /** Starts at once, and runs on this stack until it first waits. */
+  constructor(runtime: Runtime.Runtime<never>, effect: Effect.Effect<A, E>) {
+    const fence = {
+      parent: FiberRefs.getOrDefault(runtime.fiberRefs, currentFence),
+      closed: false,
+      onClose: new Set<() => void>()
+    }
+    this.fence = fence
+    this.fiber = Runtime.runFork(runtime, Effect.interruptible(effect), {
+      updateRefs: (refs, fiberId) => FiberRefs.updateAs(refs, { fiberId, fiberRef: currentFence, value: fence })
+    })
+  }
+
+  /** Interrupts it, and gives it `millis` of real time to clean up. */
+  stop(millis: number): Effect.Effect<void> {
+    return Effect.suspend(() => {
+      this.fiber.unsafeInterruptAsFork(FiberId.none)
+      // In a fiber of its own, so that the wait is whole even if the caller is being interrupted.
+      return Effect.flatMap(Effect.forkDaemon(endsWithin(Fiber.await(this.fiber), millis)), Fiber.join)
+    }).pipe(Effect.flatMap((ended) => (ended ? Effect.void : this.giveUp(millis))))
+  }
+
+  private giveUp(millis: number): Effect.Effect<void> {
+    this.fence.closed = true
+    for (const callback of this.fence.onClose) callback()
+    return Effect.logWarning(`Some code ignored its interruption for ${millis / 1000} s, and is left to itself.`)
+  }
+}
+
+export const unlessFenced = <A, E, R, Refusal>(
+  effect: Effect.Effect<A, E, R>,
+  refusal: (error: StorageError) => Refusal
+): Effect.Effect<A, E | Refusal, R> =>
+  FiberRef.getWith(
+    currentFence,
+    (fence): Effect.Effect<A, E | Refusal, R> => (isClosed(fence) ? Effect.fail(refusal(fenced())) : effect)
+  )
+
+/** For the body of a transaction: fails as soon as its code is given up on, so that the transaction is rolled back. */
+export const untilFenced = <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E | StorageError, R> =>
+  FiberRef.getWith(currentFence, (fence) => {
+    if (fence === undefined) return effect
+    if (isClosed(fence)) return fenced()
+    const fences = fencesFrom(fence)
+    const endOf = (fiber: Fiber.RuntimeFiber<A, E>): Effect.Effect<A, E | StorageError> =>
+      Effect.async((resume) => {
+        const end = (outcome: Effect.Effect<A, E | StorageError>): void => {
+          for (const { onClose } of fences) onClose.delete(fail)
+          resume(outcome)
+        }
+        const fail = (): void => end(Effect.fail(fenced()))
+        if (isClosed(fence)) return fail()
+        for (const { onClose } of fences) onClose.add(fail)
+        fiber.addObserver(end)
+      })
+    return Effect.uninterruptibleMask((restore) =>
+      Effect.flatMap(Effect.forkDaemon(restore(effect)), (fiber) =>
+        Effect.onInterrupt(restore(endOf(fiber)), () =>
+          Effect.zipRight(Fiber.interruptFork(fiber), Effect.exit(endOf(fiber)))
+        )
+      )
+    )
+  })

@@ -1,0 +1,80 @@
+// The end of a log, and a change to it: what the kernel decides on, and what it decides.
+import type { SessionEvent } from "../schema/events.js"
+import type { Facts, State } from "./state.js"
+
+/** Why no worker takes a session up. */
+export type Halt =
+  /** It came in an import, and nobody has prompted or resumed it. */
+  | { readonly type: "imported" }
+  | { readonly type: "damaged"; readonly detail: string }
+  /** A worker found something in it that a newer version wrote. Every other worker still tries it. */
+  | { readonly type: "too-new"; readonly detail: string }
+
+/** Who is executing a session. It is no part of the log: a rebuild, a fork and an export all leave it alone. */
+export interface Claim {
+  readonly owner: string | null
+  /** Rises whenever the claim is taken, released or halted. A write is refused unless it names the current one. */
+  readonly epoch: number
+  /** Set from the admission of an input until its execution begins. Nothing has run, so losing it is no crash. */
+  readonly reserved: boolean
+  /** The last owner stopped in mid-turn, and the log has not been repaired yet. */
+  readonly recovering: boolean
+  /** The last step in which it was taken from an owner that may only be frozen, and so could still run that step's calls. */
+  readonly contestedStep: number
+  /** Recoveries since the session last made progress. */
+  readonly attempts: number
+  /** Recoveries since a turn last ended for good. */
+  readonly inputAttempts: number
+  /** It runs with no other suspect beside it, so the next crash is its own doing. */
+  readonly isolated: boolean
+  readonly halt: Halt | undefined
+}
+
+export const unclaimed: Claim = {
+  owner: null,
+  epoch: 0,
+  reserved: false,
+  recovering: false,
+  contestedStep: 0,
+  attempts: 0,
+  inputAttempts: 0,
+  isolated: false,
+  halt: undefined
+}
+
+/** A session's log as of its last event. Only the runtime makes one, and a wrapper passes it on as it is. */
+export interface Head {
+  readonly sessionId: string
+  /** @internal The log's key in the tables, which is never reused. */
+  readonly key: number
+  /** @internal */
+  readonly state: State
+  /** @internal */
+  readonly facts: Facts
+  /** @internal */
+  readonly claim: Claim
+  /** @internal Set if the stored state can't be used. `state` then has only its seq. */
+  readonly unreadable?: Exclude<Halt, { type: "imported" }> | undefined
+}
+
+/** A wait that a change began or ended. */
+export interface WaitChange {
+  readonly wait: State["waits"][number]
+  /** The tool whose call waits. */
+  readonly tool?: string | undefined
+  readonly ended?: { readonly seq: number; readonly outcome: string } | undefined
+}
+
+/** One write to one log. It may have no events, if it only takes, releases or checks a claim. */
+export interface Change {
+  readonly sessionId: string
+  readonly events: ReadonlyArray<SessionEvent>
+  /** Set if the events happened before, and come from a fork's parent, an import or a rebuild: their data as stored. */
+  readonly copiedFrom?: ReadonlyArray<string> | undefined
+  /** @internal What it was decided on. It is refused if the log's seq or epoch is another by now. */
+  readonly before: Head
+  /** @internal */
+  readonly after: Head
+  /** @internal */
+  readonly waits: ReadonlyArray<WaitChange>
+}

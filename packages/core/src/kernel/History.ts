@@ -1,0 +1,116 @@
+// The fold from events to what the model and the tools are given: messages, and the record of the open step.
+import type { DataOf, EventOf, SessionEvent } from "../schema/events.js"
+import type { Message, ToolCallPart } from "../schema/Message.js"
+import { isEvent } from "./events.js"
+import { callsOf, text } from "./messages.js"
+import { bytesIn, deepFreeze } from "./values.js"
+
+/** The event that made a message. */
+export interface Origin {
+  readonly seq: number
+  readonly time: number
+}
+
+/** It only ever grows, so that a worker extends it by each commit. */
+export class History {
+  readonly messages: Array<Message> = []
+  readonly origins: Array<Origin> = []
+  /** About what it takes in memory. */
+  bytes = 0
+  /** The `request/header` in force, if it has seen that. */
+  header: EventOf<"request/header"> | undefined
+  /** The calls of the last response. */
+  calls: ReadonlyArray<ToolCallPart> = []
+  /** The events since the last `step/start`. */
+  stepEvents: Array<SessionEvent> = []
+  /** The inputs that it has been shown and that are still pending, by seq. */
+  readonly inputs = new Map<number, DataOf<"input/admitted">>()
+  /** The positions of the calls that have their results among `messages`. */
+  private answered: Array<number> = []
+  /** The inputs that approvers put in the place of the model's, by the call's position. */
+  private readonly editedInputs = new Map<number, unknown>()
+
+  /** `seq` is the last event that it has seen. A `transcript` keeps what replacements shadow. */
+  constructor(
+    public seq: number,
+    readonly replacement: number | undefined,
+    private readonly transcript = false
+  ) {}
+
+  /** The seq of an input that `add` would need to be shown first. */
+  lacks(event: SessionEvent): number | undefined {
+    return isEvent(event, "input/promoted") && !this.inputs.has(event.data.admitted) ? event.data.admitted : undefined
+  }
+
+  add(event: SessionEvent): void {
+    this.seq = event.seq
+    if (event.ignorable) return
+    if (event.type === "step/start" || event.type === "step/end") this.stepEvents = []
+    else if (!event.type.startsWith("input/")) this.stepEvents.push(event)
+    switch (event.type) {
+      case "input/promoted": {
+        const { content = [], source } = this.inputs.get(event.data.admitted) ?? {}
+        this.inputs.delete(event.data.admitted)
+        if (!event.data.silent)
+          this.insert(source === undefined ? { role: "user", content } : { role: "user", content, source }, event)
+        break
+      }
+      case "input/cancelled":
+        for (const [seq, { id }] of this.inputs) if (id === event.data.id) this.inputs.delete(seq)
+        break
+      case "request/header":
+        this.header = event
+        break
+      case "assistant/message":
+        this.calls = callsOf(event.data.content)
+        this.answered = []
+        this.editedInputs.clear()
+        this.insert({ role: "assistant", content: event.data.content, model: event.data.model }, event)
+        break
+      case "approval/decided":
+        if (event.data.input !== undefined) this.noteEdit(event.data)
+        break
+      case "tool/result":
+        this.addResult(event)
+        break
+      case "guard/tripped":
+        if (event.data.action !== "stop") {
+          const source = event.data.action === "warn" ? "warning" : "guidance"
+          this.insert({ role: "user", content: text(event.data.message), source }, event)
+        }
+        break
+      case "history/replaced":
+        // After its summary, a compaction only repeats messages that the transcript has.
+        if (!this.transcript) break
+        for (const message of event.data.messages.slice(0, event.data.cause === "compaction" ? 1 : undefined)) {
+          this.insert(message, event)
+        }
+    }
+  }
+
+  insert(message: Message, { seq, time }: Origin, fromEnd = 0): void {
+    this.messages.splice(this.messages.length - fromEnd, 0, deepFreeze(message))
+    this.origins.splice(this.origins.length - fromEnd, 0, { seq, time })
+    this.bytes += bytesIn(message)
+  }
+
+  private noteEdit({ id, input }: DataOf<"approval/decided">): void {
+    for (const event of this.stepEvents) {
+      if (isEvent(event, "approval/requested") && event.data.id === id) this.editedInputs.set(event.data.index, input)
+    }
+  }
+
+  private addResult(event: EventOf<"tool/result">): void {
+    const { index, code } = event.data
+    const { id: callId = "", name = "" } = this.calls[index] ?? {}
+    const edited = this.editedInputs.get(index)
+    const note =
+      edited === undefined ? undefined : `The approver changed the call's input to: ${JSON.stringify(edited)}\n\n`
+    const content = note === undefined ? event.data.content : [...text(note), ...event.data.content]
+    const result = { type: "tool-result", callId, name, content } as const
+    // Results are stored as they finish, and the model gets them in the order of its calls.
+    const later = this.answered.filter((other) => other > index).length
+    this.insert({ role: "tool", content: [code === undefined ? result : { ...result, isError: true }] }, event, later)
+    this.answered.push(index)
+  }
+}

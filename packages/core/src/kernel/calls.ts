@@ -1,0 +1,172 @@
+// Moves the calls of the open step on: refuses, asks about, orders and starts them.
+//
+//   asked for ─▶ checked ─┬─▶ started ─────────────────────────────┬─▶ result
+//       │           │     │     │ ▲ (a durable tool or a subagent) │
+//       │           ▼     │     ▼ │                                │
+//       │        parked ──┘    parked                              │
+//       │     (an approval)                                        │
+//       └─ refused, denied, or repaired after a crash ─────────────┘
+import type { Edit } from "./Edit.js"
+import { isOneRepeatTooMany } from "./guards.js"
+import { text } from "./messages.js"
+import { unanswered } from "./repair.js"
+import { type Call, isInFlight, metadataOf, rootOf } from "./state.js"
+import { isResting } from "./waits.js"
+import type { Job, Policy, Result, Runnable, Situation, Verdict } from "./work.js"
+
+/** What checks have found, and the log doesn't hold yet, by the position of the call. */
+export type Verdicts = Map<number, Verdict>
+
+const maxSubagentDepth = 4
+
+export const failure = (code: string, message: string): Result => ({ code, content: text(message) })
+
+const answer = (edit: Edit, index: number, { content, code, recovered }: Result): void =>
+  void edit.append({ type: "tool/result", data: { step: edit.state.lastStep, index, content, code, recovered } })
+
+/** The result of a call that is refused whatever its tool would say. */
+const refusal = (edit: Edit, call: Call, policy: Policy): Result | undefined => {
+  if (call.result !== undefined || call.startedSeq !== undefined || call.parked) return undefined
+  if (call.approval !== undefined) {
+    const { approved, reason = "" } = call.approval
+    return approved ? undefined : failure("TOOL_DENIED", `The call was denied. ${reason}`.trim())
+  }
+  if (isOneRepeatTooMany(call, policy)) {
+    return failure("TOOL_REPEATED", `The call was not run: it is the same as the ${call.repeat - 1} before it.`)
+  }
+  if (call.cutOff) {
+    const why = "your response reached its token limit, so the call may not be whole"
+    return failure(
+      "TOOL_INVALID_INPUT",
+      `The tool was not run, because ${why}. Make the call again, shorter or in parts.`
+    )
+  }
+  if ((edit.facts.parent?.depth ?? 0) >= maxSubagentDepth && policy.traitsOf(call.name)?.isSubagent) {
+    return failure("TOOL_BLOCKED", `Subagents nest at most ${maxSubagentDepth} deep. Do this yourself.`)
+  }
+  return undefined
+}
+
+/** Stores the results that are known: refusals first, and then what checks and tools have given. */
+export const storeResults = (edit: Edit, verdicts: Verdicts, policy: Policy): void => {
+  const { step, turn } = edit.state
+  if (step === undefined) verdicts.clear()
+  else if (turn?.lastStop === "refused") for (const draft of unanswered(step, "error")) edit.append(draft)
+  for (const [index, call] of (edit.state.step?.calls ?? []).entries()) {
+    const verdict = verdicts.get(index)
+    const refused = turn?.interrupt === undefined ? refusal(edit, call, policy) : undefined
+    const result = refused ?? (verdict?.type === "result" ? verdict.result : undefined)
+    if (call.result === undefined && result !== undefined) answer(edit, index, result)
+    if (call.result !== undefined || result !== undefined) verdicts.delete(index)
+  }
+}
+
+const startSubagent = (edit: Edit, index: number, sessionId: string, task: NonNullable<Runnable["subagent"]>): void => {
+  const { state, facts } = edit
+  const depth = (facts.parent?.depth ?? 0) + 1
+  const parent = {
+    sessionId: edit.sessionId,
+    rootId: rootOf(edit.sessionId, facts),
+    depth,
+    step: state.lastStep,
+    index
+  }
+  edit.familyRequests.push({
+    type: "createChild",
+    sessionId,
+    created: {
+      agent: task.agent,
+      directory: facts.directory,
+      metadata: metadataOf(edit),
+      labels: facts.labels,
+      parent
+    },
+    task: {
+      id: "task",
+      content: text(task.prompt),
+      delivery: "queue",
+      resume: true,
+      approvals: state.turn?.approvals,
+      output: task.output
+    }
+  })
+}
+
+/** Records a call before it starts. Gives its job, unless a subagent does the work. */
+const start = (edit: Edit, runnable: Runnable, { newId }: Situation): Job | undefined => {
+  const { index, mode, call, subagent } = runnable
+  if (mode !== "start") return { type: "runCall", runnable }
+  const child = subagent && newId()
+  edit.append({ type: "tool/call", data: { step: edit.state.lastStep, index, ...call, child } })
+  if (subagent === undefined || child === undefined) return { type: "runCall", runnable }
+  startSubagent(edit, index, child, subagent)
+  return undefined
+}
+
+const askForApproval = (edit: Edit, verdict: Extract<Verdict, { type: "ask" }>, { newId }: Situation): void => {
+  const { index, name, input, timeoutMillis } = verdict
+  const id = newId().replaceAll("-", "").slice(0, 12)
+  const deadline = timeoutMillis === undefined ? undefined : Math.min(Math.ceil(edit.now + timeoutMillis), 8.64e15)
+  edit.append({ type: "approval/requested", data: { step: edit.state.lastStep, index, id, name, input, deadline } })
+}
+
+/**
+ * Starts every call that can start now, and asks for a check of those that have had none. During a recovery that goes
+ * only for the calls that were in flight.
+ *
+ * Calls start in the model's order. An exclusive tool runs alone, but passes calls that rest. Of two calls with `access`,
+ * the later follows the earlier unless both only read, and it does so even while the earlier rests.
+ */
+export const startCalls = (edit: Edit, verdicts: Verdicts, situation: Situation): ReadonlyArray<Job> => {
+  const { policy, running } = situation
+  const isChecking = running.some(({ type }) => type === "callModel" || type === "checkCalls")
+  const active = new Set(running.flatMap((job) => (job.type === "runCall" ? job.runnable.index : [])))
+  const isExclusive = (index: number): boolean =>
+    policy.traitsOf(edit.state.step?.calls[index]?.name ?? "")?.exclusive === true
+  const jobs: Array<Job> = []
+  const unchecked: Array<number> = []
+  let exclusiveAhead = [...active].some(isExclusive)
+  let anyAhead = active.size > 0
+  // The unfinished calls with `access` that a later one must follow: the last write, and the reads since.
+  let lastWrite: Array<number> = []
+  let reads: Array<number> = []
+
+  for (let index = 0; ; index++) {
+    const { step } = edit.state
+    const call = step?.calls[index]
+    if (step === undefined || call === undefined) break
+    const verdict = verdicts.get(index)
+    if (call.result !== undefined || verdict?.type === "lost" || (edit.claim.recovering && !isInFlight(call))) continue
+    const { access, exclusive } = policy.traitsOf(call.name) ?? {}
+    const follows = access === undefined ? [] : access === "write" ? [...lastWrite, ...reads] : lastWrite
+    if (access === "write") [lastWrite, reads] = [[index], []]
+    else if (access === "read") reads.push(index)
+
+    if (verdict?.type === "ask") {
+      askForApproval(edit, verdict, situation)
+      verdicts.delete(index)
+      continue
+    }
+    if (active.has(index) || isResting(step, call)) continue
+    const resting = follows.filter((earlier) => step.calls[earlier] && isResting(step, step.calls[earlier]))
+    if (verdict?.type !== "run") unchecked.push(index)
+    else if (resting.length > 0) {
+      edit.append({ type: "tool/deferred", data: { step: step.number, index, behind: resting } })
+      continue
+    } else if (
+      follows.length === 0 &&
+      !exclusiveAhead &&
+      !(exclusive && anyAhead) &&
+      active.size < policy.toolConcurrency
+    ) {
+      verdicts.delete(index)
+      const job = start(edit, verdict, situation)
+      if (job === undefined) continue
+      jobs.push(job)
+      active.add(index)
+    }
+    anyAhead = true
+    exclusiveAhead ||= exclusive === true
+  }
+  return unchecked.length > 0 && !isChecking ? [...jobs, { type: "checkCalls", indexes: unchecked }] : jobs
+}

@@ -1,0 +1,203 @@
+// The decision between any two pieces of work. It moves the log on as far as it goes without a model or a tool, and says
+// what to do next. It reads no clock, database or service, so it is the same in a worker, a test and a simulation.
+import { startCalls, storeResults, type Verdicts } from "./calls.js"
+import type { Edit } from "./Edit.js"
+import { budgetTrip, correction, loopTrip, mistakesTrip } from "./guards.js"
+import { dueEntries, type Inbox, inboxWakesAt, promote } from "./inbox.js"
+import { applyOutcome, isVerdict, noteProgress } from "./outcomes.js"
+import { continueTurn, repair } from "./recovery.js"
+import { unanswered } from "./repair.js"
+import { modelInUse } from "./retries.js"
+import { isInFlight, must, type State, type Step, type Turn } from "./state.js"
+import { abortTurn, endTurn, trip } from "./turns.js"
+import { expiries, isBetweenTries, nextDeadline } from "./waits.js"
+import { type CompactionTrigger, type Job, type Next, type Outcome, type Policy, type Situation, work } from "./work.js"
+
+export interface Decision {
+  readonly next: Next
+  /** Outcomes that the log doesn't hold yet, such as the check of a call that waits for its turn. Pass them in again. */
+  readonly carried: ReadonlyArray<Outcome>
+}
+
+/** A shorter pause between two tries keeps the claim. Any other wait gives it up. */
+const longestHeldWaitMillis = 2000
+
+/** One decision while it is being made. */
+interface Deciding extends Situation {
+  readonly edit: Edit
+  readonly verdicts: Verdicts
+  inbox: Inbox
+  /** Only the front of the inbox is known, so after a promotion it must be read again before another turn starts. */
+  hasPromoted: boolean
+}
+
+const rest: Next = { type: "rest" }
+
+/** Appends to `edit`, whose claim must be the caller's. The claim is released in the same change, so no wake is lost. */
+export const decide = (edit: Edit, inbox: Inbox, outcomes: ReadonlyArray<Outcome>, situation: Situation): Decision => {
+  const verdicts: Verdicts = new Map()
+  for (const outcome of outcomes) {
+    if (isVerdict(outcome)) verdicts.set(outcome.index, outcome)
+    else applyOutcome(edit, outcome, situation)
+  }
+  const deciding: Deciding = Object.assign({ edit, verdicts, inbox, hasPromoted: false }, situation)
+  let next: Next | undefined
+  while (next === undefined) next = advance(deciding)
+  if (next.type === "rest") edit.transferClaim({ owner: null })
+  const until = next.type === "work" ? nextDeadline(edit.state) : undefined
+  return {
+    next: next.type === "work" && until !== undefined ? { ...next, until } : next,
+    carried: [...verdicts.values()]
+  }
+}
+
+/** One move. It gives nothing if it only moved the log on, and another move may follow. */
+const advance = (deciding: Deciding): Next | undefined => {
+  const { edit, verdicts, policy, running } = deciding
+  // A recovery must see the waits as the crash left them.
+  if (edit.state.waits.length > 0 && !edit.claim.recovering) {
+    for (const draft of expiries(edit.state, edit.now)) edit.append(draft)
+  }
+  storeResults(edit, verdicts, policy)
+  const { turn, step } = edit.state
+  if (turn?.interrupt !== undefined) return running.length > 0 ? { type: "stop" } : void abortTurn(edit)
+  if (edit.claim.recovering) return recover(deciding)
+  if (step?.responseSeq !== undefined) return runCalls(deciding, step)
+  if (running.length > 0) return work()
+  if (edit.state.waits.length > 0) return waitOrRest(deciding)
+  if (step !== undefined) return callModel(deciding, step)
+  return turn === undefined ? betweenTurns(deciding) : betweenSteps(deciding, turn)
+}
+
+const waitOrRest = ({ edit, closing }: Deciding): Next => {
+  const soon = (nextDeadline(edit.state) ?? Number.POSITIVE_INFINITY) <= edit.now + longestHeldWaitMillis
+  return soon && isBetweenTries(edit.state) && !closing ? work() : rest
+}
+
+const mustRest = ({ edit: { state }, closing }: Deciding): boolean =>
+  closing || state.paused === true || state.stopped !== undefined
+
+/** Gets the real results of the calls that were in flight, where their tools allow it, and then repairs the rest. */
+const recover = (deciding: Deciding): Next | undefined => {
+  const { edit, verdicts, running, closing } = deciding
+  const jobs = closing ? [] : startCalls(edit, verdicts, deciding)
+  if (jobs.length > 0 || running.length > 0) return work(...jobs)
+  if (closing && edit.state.step?.calls.some(isInFlight)) return rest
+  verdicts.clear()
+  const continuation = repair(edit, deciding.newId)
+  if (continuation === undefined) return undefined
+  const { entries, inputs } = deciding.inbox
+  deciding.inbox = {
+    entries: [...entries, ...continuation.entries],
+    inputs: new Map([...inputs, ...continuation.inputs])
+  }
+  return undefined
+}
+
+const callModel = ({ edit, closing }: Deciding, { number: step }: Step): Next | undefined => {
+  if (!closing) return work({ type: "callModel" })
+  edit.append({ type: "assistant/attempt", data: { step, kind: "handover", detail: "The runtime closed." } })
+  edit.append({ type: "step/end", data: { step } })
+  return undefined
+}
+
+const runCalls = (deciding: Deciding, step: Step): Next | undefined => {
+  const { edit, verdicts, running, closing } = deciding
+  const lost = unanswered(step, "crash", (_call, index) => verdicts.get(index)?.type !== "lost")
+  for (const draft of lost) edit.append(draft)
+  if (lost.length > 0) return undefined
+  const jobs: ReadonlyArray<Job> = closing ? [] : startCalls(edit, verdicts, deciding)
+  if (jobs.length > 0 || running.length > 0) return work(...jobs)
+  if (step.calls.some((call) => call.result === undefined)) return rest
+  edit.append({ type: "step/end", data: { step: step.number } })
+  noteProgress(edit)
+  return undefined
+}
+
+const dueSteers = ({ edit, inbox }: Deciding): Inbox["entries"] =>
+  dueEntries(edit.state, inbox.entries, edit.now).filter(({ delivery }) => delivery === "steer")
+
+const takeOut = (deciding: Deciding, seqs: ReadonlySet<number | undefined>): void => {
+  const { entries, inputs } = deciding.inbox
+  deciding.inbox = { entries: entries.filter(({ seq }) => !seqs.has(seq)), inputs }
+  deciding.hasPromoted = true
+}
+
+const promoteAll = (deciding: Deciding, entries: Inbox["entries"]): void => {
+  if (entries.length === 0) return
+  for (const { seq } of entries) {
+    const input = deciding.inbox.inputs.get(seq)
+    must(input !== undefined, `the input at seq ${seq} was not loaded`)
+    promote(deciding.edit, seq, input)
+  }
+  takeOut(deciding, new Set(entries.map(({ seq }) => seq)))
+}
+
+const endOnAnswer = (edit: Edit, turn: Turn): void => {
+  const problem = turn.output?.problem
+  const guidance = problem === undefined ? undefined : correction(turn, problem)
+  if (guidance !== undefined) trip(edit, guidance)
+  else if (problem === undefined) endTurn(edit, { finishReason: "completed" })
+  else endTurn(edit, { finishReason: "error", reason: `The answer does not fit the output schema. ${problem}` })
+}
+
+const betweenSteps = (deciding: Deciding, turn: Turn): Next | undefined => {
+  const { edit, policy } = deciding
+  const { lastStop } = turn
+  if (lastStop === "max-tokens" || lastStop === "refused") return void endTurn(edit, { finishReason: lastStop })
+  const steers = dueSteers(deciding)
+  if ((lastStop === "stop" || lastStop === "aborted") && steers.length === 0) return void endOnAnswer(edit, turn)
+
+  const loop = loopTrip(edit.state, policy)
+  if (loop !== undefined) return void trip(edit, loop)
+  const mistakes = mistakesTrip(edit.state, policy)
+  if (mistakes !== undefined && !policy.asksAboutMistakes) return void trip(edit, mistakes)
+  if (mustRest(deciding)) return rest
+  if (mistakes !== undefined) return work({ type: "askAboutMistakes" })
+  promoteAll(deciding, steers)
+  return startStep(deciding)
+}
+
+const compactionDue = (state: State, policy: Policy): CompactionTrigger | undefined => {
+  if (state.turn?.overflowed) return "overflow"
+  if (state.compactionRequested) return "request"
+  const window = modelInUse(state, policy.models)?.contextWindow
+  if (policy.compactAt === undefined || window === undefined || state.turn?.compactedFor !== undefined) return undefined
+  const size = state.tokens + (state.tokensCounted ? 0 : policy.overheadTokens)
+  return size > window * policy.compactAt ? "threshold" : undefined
+}
+
+const startStep = ({ edit, policy, newHeader }: Deciding): Next | undefined => {
+  if ((edit.state.turn?.stepsSinceInput ?? 0) >= policy.maxSteps) {
+    return void endTurn(edit, { finishReason: "max-steps", reason: `The turn used its ${policy.maxSteps} steps.` })
+  }
+  const budget = budgetTrip(edit.state, policy)
+  if (budget !== undefined) return void trip(edit, budget)
+  const trigger = compactionDue(edit.state, policy)
+  if (trigger !== undefined) return work({ type: "compact", trigger })
+  edit.append({ type: "step/start", data: { step: edit.state.lastStep + 1 } })
+  const header = newHeader(edit)
+  if (header !== undefined) edit.append({ type: "request/header", data: header })
+  return work({ type: "callModel" })
+}
+
+const betweenTurns = (deciding: Deciding): Next | undefined => {
+  const { edit, inbox } = deciding
+  if (mustRest(deciding)) return rest
+  if (edit.state.crashed !== undefined) {
+    takeOut(deciding, new Set([continueTurn(edit, inbox)]))
+    // A request that the crash cut off is sent again as it was, and so is a continuation that the model is to answer.
+    const { requestLost, lastStop } = edit.state.turn ?? {}
+    return requestLost || lastStop === undefined ? startStep(deciding) : undefined
+  }
+  const [callSeq] = edit.state.cancellations ?? []
+  if (callSeq !== undefined) return work({ type: "cancelCall", callSeq })
+  if (deciding.hasPromoted && edit.state.pending > 0) return { type: "again" }
+  if ((inboxWakesAt(edit.state, inbox.entries) ?? Number.POSITIVE_INFINITY) > edit.now) {
+    return edit.state.compactionRequested ? work({ type: "compact", trigger: "request" }) : rest
+  }
+  edit.append({ type: "turn/start", data: {} })
+  const [first] = dueEntries(edit.state, inbox.entries, edit.now)
+  if (first !== undefined && first.delivery !== "steer") promoteAll(deciding, [first])
+  return undefined
+}

@@ -1,0 +1,355 @@
+// The fold from events to state. It refuses any event that would break the log's order, so the same code checks an
+// append, an import and `verify`.
+import type { DataOf, SessionEvent } from "../schema/events.js"
+import {
+  betweenSteps,
+  type Folding,
+  foldResponse,
+  foldResult,
+  foldStepEnd,
+  openCall,
+  openStep,
+  spend,
+  updateCall
+} from "./foldStep.js"
+import {
+  addWait,
+  dropEarlyAnswer,
+  foldDecision,
+  foldWaitEnded,
+  foldWaitStarted,
+  keepEarlyAnswer,
+  removeWaits
+} from "./foldWaits.js"
+import { textOf } from "./messages.js"
+import { must } from "./state.js"
+import { estimateText } from "./tokens.js"
+import { noUsage } from "./usage.js"
+
+/**
+ * Folds one more event. It assigns to `session.state`, which must be the caller's own copy, and never changes what that
+ * points to. It throws `BrokenInvariant` for an event that the log so far does not allow.
+ */
+export const fold = (session: Folding, event: SessionEvent): void => {
+  const { state } = session
+  const { seq, time } = event
+  must(seq === state.seq + 1, `seq ${seq} follows seq ${state.seq}`)
+  const creates = !event.ignorable && event.type === "session/created"
+  must(creates === (seq === 0), "a log begins with session/created, and has only one")
+  state.seq = seq
+  state.time = time
+  if (event.ignorable) return
+
+  switch (event.type) {
+    case "session/created": {
+      const { agent, directory, metadata, labels, parent } = event.data
+      session.facts = { createdAt: time, agent, directory, metadata, labels, parent }
+      return
+    }
+    case "session/configured":
+      configured(session, event.data)
+      return
+    case "session/forked":
+      forked(session, event.data)
+      return
+    case "session/paused":
+      state.paused = true
+      return
+    case "session/resumed":
+      state.paused = state.stopped = undefined
+      state.heldThroughSeq = -1
+      state.runRequestedThroughSeq = state.resumedThroughSeq = seq
+      removeWaits(state, (wait) => wait.endsOnResume === true)
+      return
+    case "session/stopped":
+      state.stopped = event.data.reason
+      return
+
+    case "input/admitted":
+      admitted(session, event.data)
+      return
+    case "input/promoted":
+      promoted(session, event.data)
+      return
+    case "input/cancelled":
+      must(state.pending > 0, "no input is pending")
+      state.pending--
+      return
+
+    case "turn/start":
+      started(session, event.data)
+      return
+    case "turn/end":
+      ended(session, event.data)
+      return
+    case "interrupt/requested":
+      must(state.turn?.id === event.data.turn, `turn ${event.data.turn} is not open`)
+      state.heldThroughSeq = seq
+      state.turn = { ...state.turn, interrupt: { reason: event.data.reason } }
+      removeWaits(state, () => true)
+      return
+
+    case "step/start": {
+      const turn = betweenSteps(state)
+      must(event.data.step === state.lastStep + 1, `step ${event.data.step} follows step ${state.lastStep}`)
+      state.lastStep = event.data.step
+      state.step = { number: event.data.step, responseSeq: undefined, calls: [] }
+      if (turn.requestLost) state.turn = { ...turn, requestLost: undefined }
+      return
+    }
+    case "request/header":
+      state.headerSeq = seq
+      return
+    case "request/changed":
+      must(openStep(state, event.data.step).step.responseSeq === undefined, "the step already has its response")
+      return
+    case "assistant/attempt": {
+      const { turn, step } = openStep(state, event.data.step)
+      must(step.responseSeq === undefined, "the step already has its response")
+      state.step = { ...step, tried: true }
+      if (event.data.kind === "overflow") state.turn = { ...turn, overflowed: true }
+      return
+    }
+    case "model/fallback":
+      state.retry = { ...state.retry, failures: 0, position: event.data.position }
+      return
+    case "assistant/message":
+      foldResponse(state, event.data)
+      return
+    case "tool/call": {
+      const { index, child, durable, cancellable } = event.data
+      const call = openCall(state, event.data)
+      must(call.startedSeq === undefined, "the call was started already")
+      must(call.approval === undefined || call.approval.approved, "the call is not approved")
+      updateCall(state, index, {
+        startedSeq: seq,
+        child,
+        durable,
+        cancellable,
+        parked: child === undefined ? undefined : true
+      })
+      if (child !== undefined) addWait(state, { seq, key: child, kind: "subagent", index })
+      return
+    }
+    case "tool/deferred": {
+      const { index, behind } = event.data
+      must(openCall(state, event.data).startedSeq === undefined, "the call was started already")
+      must(
+        behind.every((earlier) => earlier < index),
+        "a call follows only earlier calls"
+      )
+      updateCall(state, index, { behind })
+      return
+    }
+    case "tool/result":
+      foldResult(state, event.data)
+      removeWaits(state, (wait) => wait.index === event.data.index)
+      return
+    case "step/end":
+      foldStepEnd(state, event.data)
+      return
+    case "subagent/ended":
+      spend(state, event.data.usage)
+      return
+
+    case "durable/step":
+    case "durable/result":
+      must(openCall(state, event.data).durable, "the call is not of a durable tool")
+      return
+    case "durable/parked":
+      must(openCall(state, event.data).durable, "the call is not of a durable tool")
+      must(
+        state.waits.some(({ index }) => index === event.data.index),
+        "the call waits for nothing"
+      )
+      updateCall(state, event.data.index, { parked: true })
+      return
+    case "durable/cancelled": {
+      must(state.cancellations?.includes(event.data.call), `the call at seq ${event.data.call} is not being cancelled`)
+      const left = state.cancellations?.filter((call) => call !== event.data.call)
+      state.cancellations = left?.length ? left : undefined
+      return
+    }
+
+    case "approval/requested": {
+      const { index, id, deadline } = event.data
+      const call = openCall(state, event.data)
+      must(call.startedSeq === undefined && call.approval === undefined, "the call is past asking for approval")
+      updateCall(state, index, { approval: { inputSeq: seq }, parked: true })
+      addWait(state, { seq, key: id, kind: "approval", index, deadline })
+      return
+    }
+    case "approval/decided":
+      foldDecision(state, event.data)
+      return
+    case "wait/started":
+      foldWaitStarted(state, event.data)
+      return
+    case "wait/ended":
+      foldWaitEnded(session, event.data)
+      return
+    case "answer/received":
+      if (event.data.early) keepEarlyAnswer(session, event.data.key)
+      return
+    case "answer/discarded":
+      dropEarlyAnswer(session, event.data.answer)
+      return
+
+    case "compaction/requested":
+      state.compactionRequested = true
+      return
+    case "compaction/attempt":
+      spend(state, event.data.usage)
+      return
+    case "compaction/skipped":
+      spend(state, event.data.usage)
+      compacted(session, event.data.trigger)
+      return
+    case "history/replaced":
+      replaced(session, event.data)
+      return
+    case "guard/tripped":
+      tripped(session, event.data)
+      return
+    case "recovery/scheduled":
+      return
+  }
+}
+
+const configured = (session: Folding, data: DataOf<"session/configured">): void => {
+  const { state, facts } = session
+  const merge = (
+    had: ReadonlyArray<string> = [],
+    add: ReadonlyArray<string> = [],
+    drop: ReadonlyArray<string> = []
+  ): ReadonlyArray<string> => [...new Set([...had.filter((name) => !drop.includes(name)), ...add])]
+  const config = {
+    seq: state.seq,
+    model: data.model ?? facts.config?.model,
+    settings: { ...facts.config?.settings, ...data.settings },
+    added: merge(facts.config?.added, data.addTools, data.removeTools),
+    removed: merge(facts.config?.removed, data.removeTools, data.addTools)
+  }
+  session.facts = { ...facts, config }
+  if (data.model !== undefined) state.retry &&= { ...state.retry, position: 0 }
+}
+
+/** A fork has its parent's history, and nothing that its parent was waiting for or had spent. */
+const forked = (session: Folding, forkedFrom: DataOf<"session/forked">): void => {
+  const { state } = session
+  session.facts = { ...session.facts, forkedFrom, createdAt: state.time, parent: undefined, earlyAnswers: undefined }
+  removeWaits(state, () => true)
+  state.paused = state.stopped = state.crashed = state.retry = undefined
+  state.compactionRequested = state.cancellations = state.finishReason = undefined
+  state.pending = 0
+  state.heldThroughSeq = -1
+  state.usage = noUsage
+  state.turn &&= { ...state.turn, interrupt: undefined }
+  state.step &&= {
+    ...state.step,
+    calls: state.step.calls.map((call) => ({ ...call, approval: undefined, child: undefined, cancellable: undefined }))
+  }
+}
+
+const titleLength = 120
+
+const admitted = (session: Folding, data: DataOf<"input/admitted">): void => {
+  const { state, facts } = session
+  state.pending++
+  if (facts.title === undefined && data.source === undefined) {
+    const start = textOf(data.content).trimStart().slice(0, titleLength).toWellFormed()
+    const title = start.replace(/[\s\p{Cc}]+/gu, " ").trim()
+    if (title !== "") session.facts = { ...facts, title }
+  }
+  if (data.continues === undefined) {
+    if (data.resume && data.deliverAt === undefined) state.heldThroughSeq = -1
+    return
+  }
+  const { crashed } = state
+  must(crashed?.turn.id === data.continues, `turn ${data.continues} did not crash`)
+  must(crashed.continuation === undefined, `turn ${data.continues} has a continuation already`)
+  state.crashed = { ...crashed, continuation: data.id }
+}
+
+const promoted = (session: Folding, data: DataOf<"input/promoted">): void => {
+  const { state, facts } = session
+  const turn = betweenSteps(state)
+  must(state.pending > 0, "no input is pending")
+  state.pending--
+  if (data.silent) return
+  state.tokens += data.tokens
+  // One input that insists on approvals is not overruled by another in its turn.
+  const approvals = turn.approvals === "ask" ? "ask" : (data.approvals ?? turn.approvals)
+  state.turn = { ...turn, stepsSinceInput: 0, lastStop: undefined, approvals }
+  if (data.metadata === undefined && data.output === undefined) return
+  const { metadata, output } = facts.turnOptions ?? {}
+  const merged = data.metadata === undefined ? metadata : { ...metadata, ...data.metadata }
+  session.facts = { ...facts, turnOptions: { metadata: merged, output: data.output ?? output } }
+}
+
+const forgetTurnOptions = (session: Folding): void => {
+  if (session.facts.turnOptions !== undefined) session.facts = { ...session.facts, turnOptions: undefined }
+}
+
+const started = (session: Folding, { continues }: DataOf<"turn/start">): void => {
+  const { state } = session
+  const { crashed, seq, time } = state
+  must(state.turn === undefined, "a turn is open already")
+  must(continues === crashed?.turn.id, "only a crashed turn is continued, and it always is")
+  state.crashed = undefined
+  state.turn = crashed
+    ? { ...crashed.turn, id: seq }
+    : { id: seq, startedAt: time, steps: 0, stepsSinceInput: 0, usage: noUsage }
+  if (crashed !== undefined) return
+  state.retry = undefined
+  forgetTurnOptions(session)
+}
+
+const ended = ({ state }: Folding, { turn: id, finishReason }: DataOf<"turn/end">): void => {
+  const turn = betweenSteps(state)
+  must(turn.id === id, `turn ${id} is not open`)
+  state.turn = undefined
+  removeWaits(state, () => true)
+  state.unfinished = finishReason === "completed" ? undefined : { approvals: turn.approvals }
+  if (finishReason !== "aborted") state.runRequestedThroughSeq = state.seq
+  if (finishReason === "completed") state.repeats = undefined
+  if (finishReason === "interrupted") state.crashed = { turn }
+  else state.retry = undefined
+  if (finishReason !== "interrupted" && finishReason !== "forked") state.finishReason = finishReason
+}
+
+const compacted = ({ state }: Folding, trigger: string | undefined): void => {
+  state.compactionRequested = undefined
+  state.retry = state.turn && state.retry?.position ? { failures: 0, position: state.retry.position } : undefined
+  state.turn &&= { ...state.turn, overflowed: undefined, compactedFor: trigger }
+}
+
+const replaced = (session: Folding, data: DataOf<"history/replaced">): void => {
+  const { state } = session
+  const { from, to, replacement } = data.shadows
+  must(state.step === undefined, "the history cannot be replaced inside a step")
+  must(
+    from === state.context.from && replacement === state.context.replacement && to >= from - 1 && to < state.seq,
+    "a replacement shadows the start of the context, and cites all of that"
+  )
+  spend(state, data.usage)
+  state.context = { from: to + 1, replacement: state.seq }
+  state.tokens = data.tokens
+  state.tokensCounted = undefined
+  if (data.cause === "compaction") {
+    compacted(session, data.trigger)
+    return
+  }
+  state.unfinished = (data.messages.at(-1)?.role ?? "assistant") === "assistant" ? undefined : {}
+  state.mistakes = state.repeats = undefined
+  if (state.turn === undefined) forgetTurnOptions(session)
+}
+
+const tripped = ({ state }: Folding, { guard, action, message }: DataOf<"guard/tripped">): void => {
+  const turn = betweenSteps(state)
+  if (action !== "stop") state.tokens += estimateText(message)
+  if (guard === "mistakes") state.mistakes = undefined
+  if (guard === "loop")
+    state.repeats = action === "warn" ? state.repeats && { ...state.repeats, warned: true } : undefined
+  if (guard === "output") state.turn = { ...turn, lastStop: undefined, corrections: (turn.corrections ?? 0) + 1 }
+}

@@ -1,0 +1,64 @@
+// The rules of the inbox: which pending inputs are due, which ask for a run, and how one joins a turn.
+import type { DataOf } from "../schema/events.js"
+import type { Edit } from "./Edit.js"
+import { isBusy, type State } from "./state.js"
+import { estimateParts } from "./tokens.js"
+import { isWaiting, nextDeadline } from "./waits.js"
+
+/** A pending input, without its content. */
+export interface InboxEntry {
+  /** Of its `input/admitted`. */
+  readonly seq: number
+  readonly delivery: string
+  readonly resume: boolean
+  readonly deliverAt?: number | undefined
+}
+
+/** Pending inputs, oldest first. Of a long inbox, the front is enough: the first of each sort, and every steer that is due. */
+export interface Inbox {
+  readonly entries: ReadonlyArray<InboxEntry>
+  /** The `input/admitted` of each entry that `promotable` gives, by seq. */
+  readonly inputs: ReadonlyMap<number, DataOf<"input/admitted">>
+}
+
+export const emptyInbox: Inbox = { entries: [], inputs: new Map() }
+
+/** The entries that are neither held nor early. */
+export const dueEntries = (state: State, entries: Inbox["entries"], now: number): Inbox["entries"] =>
+  entries.filter(({ seq, deliverAt = now }) => seq > state.heldThroughSeq && deliverAt <= now)
+
+/** All that one decision could promote: every steer that is due, and the oldest due input of any kind. */
+export const promotable = (state: State, entries: Inbox["entries"], now: number): Inbox["entries"] =>
+  dueEntries(state, entries, now).filter(({ delivery }, position) => delivery === "steer" || position === 0)
+
+/** When the inbox next asks for a run: 0 for now, and null for never. */
+export const inboxWakesAt = (state: State, entries: Inbox["entries"]): number | null => {
+  let earliest: number | null = null
+  for (const { seq, resume, deliverAt } of entries) {
+    const requestedThrough = deliverAt === undefined ? state.runRequestedThroughSeq : state.resumedThroughSeq
+    if (seq <= state.heldThroughSeq || !(resume || seq <= requestedThrough)) continue
+    if (deliverAt === undefined) return 0
+    earliest = Math.min(earliest ?? deliverAt, deliverAt)
+  }
+  return earliest
+}
+
+/** When the session next has work for a worker: 0 for now, null for never, or whenever its inbox says. */
+export const hasWorkAt = (state: State): number | null | "inbox" => {
+  if (state.stopped !== undefined || state.paused) return null
+  if (isWaiting(state)) return nextDeadline(state) ?? null
+  if (isBusy(state) || state.compactionRequested || state.cancellations !== undefined) return 0
+  return state.pending > 0 ? "inbox" : null
+}
+
+export const runsAt = (state: State, entries: Inbox["entries"]): number | null => {
+  const at = hasWorkAt(state)
+  return at === "inbox" ? inboxWakesAt(state, entries) : at
+}
+
+export const promote = (edit: Edit, admitted: number, input: DataOf<"input/admitted">): void => {
+  const { id, content, approvals, metadata, output } = input
+  const silent = content.length === 0 || undefined
+  const tokens = silent ? 0 : estimateParts(content)
+  edit.append({ type: "input/promoted", data: { id, admitted, tokens, approvals, metadata, output, silent } })
+}

@@ -1,0 +1,141 @@
+// Turns what came of a job into events. An outcome that the log has moved past, as after an interrupt, changes nothing.
+import type { Edit } from "./Edit.js"
+import { mistakesTrip } from "./guards.js"
+import { applyRemedy, remedyFor } from "./retries.js"
+import { endTurn, trip } from "./turns.js"
+import { endWait } from "./waits.js"
+import type { ModelFailure, Outcome, Situation, Verdict } from "./work.js"
+
+type Of<Type> = Extract<Outcome, { type: Type }>
+
+export const isVerdict = (outcome: Outcome): outcome is Verdict =>
+  outcome.type === "run" || outcome.type === "result" || outcome.type === "ask" || outcome.type === "lost"
+
+export const applyOutcome = (edit: Edit, outcome: Exclude<Outcome, Verdict>, situation: Situation): void => {
+  const { step, turn, waits, cancellations } = edit.state
+  const interrupted = turn?.interrupt !== undefined
+  const awaitsResponse = step !== undefined && step.responseSeq === undefined
+  const isOpen = (index: number): boolean => step?.calls[index] !== undefined && step.calls[index].result === undefined
+
+  switch (outcome.type) {
+    case "prepared":
+      if (awaitsResponse && !interrupted) for (const draft of outcome.drafts) edit.append(draft)
+      return
+    case "response":
+      if (awaitsResponse) edit.append({ type: "assistant/message", data: outcome.response })
+      return
+    case "streamStopped": {
+      if (!awaitsResponse || !interrupted) return
+      const content = [{ type: "text", text: outcome.text } as const]
+      edit.append({
+        type: "assistant/message",
+        data: { step: step.number, model: outcome.model, content, stopReason: "aborted" }
+      })
+      return
+    }
+    case "modelFailed":
+      if (awaitsResponse && !interrupted) failModelCall(edit, outcome.failure, situation)
+      return
+    case "stepFailed":
+      if (!awaitsResponse || interrupted) return
+      edit.append({ type: "step/end", data: { step: step.number } })
+      endTurn(edit, { finishReason: "error", reason: outcome.reason })
+      return
+
+    case "stepStarting":
+      if (isOpen(outcome.step.index) && !interrupted && !situation.closing)
+        edit.append({ type: "durable/step", data: outcome.step })
+      return
+    case "stepEnded":
+      if (isOpen(outcome.step.index)) edit.append({ type: "durable/result", data: outcome.step })
+      return
+    case "waitStarting":
+      if (isOpen(outcome.index) && !interrupted) startWait(edit, outcome)
+      return
+    case "waitAbandoned": {
+      const wait = waits.find(({ seq }) => seq === outcome.waitSeq)
+      if (wait !== undefined) edit.append(endWait(wait, "withdrawn"))
+      return
+    }
+    case "parked":
+      // If one of its waits has ended meanwhile, the call is not parked, and simply runs again.
+      if (step === undefined || !outcome.waitSeqs.every((waitSeq) => waits.some(({ seq }) => seq === waitSeq))) return
+      edit.append({ type: "durable/parked", data: { step: step.number, index: outcome.index } })
+      noteProgress(edit)
+      return
+    case "cancelled":
+      if (!cancellations?.includes(outcome.callSeq)) return
+      edit.append({ type: "durable/cancelled", data: { call: outcome.callSeq, error: outcome.error } })
+      if (edit.claim.inputAttempts > 0) edit.claim = { ...edit.claim, attempts: 0, inputAttempts: 0 }
+      return
+
+    case "compacted":
+      endCompaction(edit, outcome, situation)
+      return
+    case "guidance": {
+      const stop = interrupted ? undefined : mistakesTrip(edit.state, situation.policy)
+      if (stop !== undefined) trip(edit, outcome.text ? { ...stop, action: "guide", message: outcome.text } : stop)
+      return
+    }
+  }
+}
+
+/** Crashes in a row are counted from here. */
+export const noteProgress = (edit: Edit): void => {
+  if (edit.claim.attempts > 0) edit.claim = { ...edit.claim, attempts: 0 }
+}
+
+/** A retry repeats the step's request. Anything else ends the step, so that the next one can have another. */
+const failModelCall = (edit: Edit, failure: ModelFailure, situation: Situation): void => {
+  const { lastStep: step, turn } = edit.state
+  const { kind, detail, status } = failure
+  const remedy = remedyFor(edit, failure, situation)
+  const retryInMs = "waitMillis" in remedy ? remedy.waitMillis : undefined
+  edit.append({ type: "assistant/attempt", data: { step, kind, detail, status, retryInMs } })
+  if (remedy.type !== "retry") edit.append({ type: "step/end", data: { step } })
+  if (remedy.type !== "giveUp") applyRemedy(edit, remedy)
+  else if (kind !== "overflow") endTurn(edit, { finishReason: "error", reason: remedy.reason })
+  // An overflow gets one compaction, which the fold has noted as due.
+  else if (situation.policy.compactAt === undefined || turn?.compactedFor === "overflow") {
+    const why = turn?.compactedFor === undefined ? "is off" : "did not make room"
+    endTurn(edit, {
+      finishReason: "error",
+      reason: `The request is too large for the model, and compaction ${why}. ${detail}`
+    })
+  }
+}
+
+const startWait = (edit: Edit, { index, key, kind, timeoutMillis, schema, early }: Of<"waitStarting">): void => {
+  const kept = kind === "answer" ? edit.facts.earlyAnswers?.find((answer) => answer.key === key) : undefined
+  // An answer came after the job had looked. The job will check it, and ask again.
+  if (kept?.seq !== early?.seq) return
+  const deadline = timeoutMillis === undefined ? undefined : Math.min(Math.ceil(edit.now + timeoutMillis), 8.64e15)
+  const seq = edit.append({ type: "wait/started", data: { key, kind, index, deadline, schema } })
+  if (early === undefined) return
+  edit.append(
+    early.problem === undefined
+      ? endWait({ seq, key, kind }, "answered", early.seq)
+      : { type: "answer/discarded", data: { answer: early.seq, key, reason: early.problem } }
+  )
+}
+
+const endCompaction = (edit: Edit, outcome: Of<"compacted">, situation: Situation): void => {
+  const { trigger, summary, failure, model, usage } = outcome
+  const { context, turn } = edit.state
+  const interrupted = turn?.interrupt !== undefined
+  // If a `clear` or a `restore` came first, what was summarised is gone.
+  if (summary !== undefined && summary.shadows.replacement === context.replacement) {
+    edit.append({ type: "history/replaced", data: { cause: "compaction", ...summary, trigger, model, usage } })
+    return
+  }
+  const remedy = failure && !interrupted ? remedyFor(edit, failure, situation) : undefined
+  if (failure !== undefined && remedy !== undefined && remedy.type !== "giveUp") {
+    edit.append({ type: "compaction/attempt", data: { kind: failure.kind, detail: failure.detail, model, usage } })
+    applyRemedy(edit, remedy)
+    return
+  }
+  const error = remedy?.reason ?? failure?.detail
+  edit.append({ type: "compaction/skipped", data: { trigger, error, model, usage } })
+  const noRoom = trigger === "overflow" || (trigger === "threshold" && failure?.kind === "overflow")
+  if (error !== undefined && noRoom && !interrupted) endTurn(edit, { finishReason: "error", reason: error })
+}

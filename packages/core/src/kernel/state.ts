@@ -1,0 +1,222 @@
+// What a session's log comes to when it is folded: all that a decision needs to know. It is plain JSON, in two parts.
+// `State` changes with every event and stays small. `Facts` may be large, and is stored only when it changes.
+import type { DataOf, Labels } from "../schema/events.js"
+import type { JsonObject } from "../schema/Message.js"
+import type { ModelSettings } from "../schema/request.js"
+import type { Usage } from "../schema/Usage.js"
+import { noUsage } from "./usage.js"
+
+/**
+ * Raise this when older workers would misread the state. They then leave the session to newer ones. A new field that
+ * they can safely carry along needs no raise, since the fold keeps fields that it doesn't know.
+ */
+export const stateFormat = 2
+
+/** Something outside the session that it rests on. */
+export interface Wait {
+  /** The seq of the event that began it. */
+  readonly seq: number
+  readonly key: string
+  readonly kind: string
+  /** The position of the call that waits, in the open step. Without one, the whole session waits. */
+  readonly index?: number | undefined
+  readonly deadline?: number | undefined
+  /** Whether `resume` ends it. */
+  readonly endsOnResume?: boolean | undefined
+}
+
+/** A call that the open step's response asked for. */
+export interface Call {
+  readonly name: string
+  /** Of its name and input. */
+  readonly hash: string
+  /** How many times in a row the model has now asked for just this. */
+  readonly repeat: number
+  /** The token limit ended the response, and this call is not known to be whole. */
+  readonly cutOff?: boolean | undefined
+  /** `inputSeq` is the event that holds the input to run. `approved` is missing until somebody decides. */
+  readonly approval?: { readonly inputSeq: number; readonly approved?: boolean; readonly reason?: string } | undefined
+  /** The positions of calls that must have their results first. */
+  readonly behind?: ReadonlyArray<number> | undefined
+  /** The seq of its `tool/call`. */
+  readonly startedSeq?: number | undefined
+  readonly child?: string | undefined
+  readonly durable?: boolean | undefined
+  readonly cancellable?: boolean | undefined
+  /** Nothing runs for it until one of its waits ends. */
+  readonly parked?: boolean | undefined
+  /** `repaired` is a result that the runtime made up, which says nothing about the tool. */
+  readonly result?: "ok" | "failed" | "repaired" | undefined
+  readonly error?: string | undefined
+}
+
+export interface Step {
+  readonly number: number
+  /** Its request was sent before, and failed. */
+  readonly tried?: boolean | undefined
+  /** The seq of its `assistant/message`. */
+  readonly responseSeq?: number | undefined
+  readonly calls: ReadonlyArray<Call>
+}
+
+/** A turn's totals run on through the turns that continue it after a crash. */
+export interface Turn {
+  /** The seq of its `turn/start`. */
+  readonly id: number
+  readonly startedAt: number
+  readonly steps: number
+  readonly stepsSinceInput: number
+  readonly usage: Usage
+  /** The seq of its last response that has text. */
+  readonly answerSeq?: number | undefined
+  readonly approvals?: "ask" | "waive" | undefined
+  /** How the last response ended, until the model has something new to answer. */
+  readonly lastStop?: DataOf<"assistant/message">["stopReason"] | undefined
+  /** Whether the last response fits the output schema, if it had to. */
+  readonly output?: DataOf<"assistant/message">["output"]
+  /** How often the model was told that its answer doesn't fit. */
+  readonly corrections?: number | undefined
+  /** A crash cut off a model call, and the same request is to be sent again. */
+  readonly requestLost?: boolean | undefined
+  /** The provider found the last request too large, and no compaction has answered that. */
+  readonly overflowed?: boolean | undefined
+  /** The trigger of the compaction since the last response, if there was one. */
+  readonly compactedFor?: string | undefined
+  /** The tool of a call that was refused as a repeat. */
+  readonly loopingTool?: string | undefined
+  readonly interrupt?: { readonly reason?: string | undefined } | undefined
+}
+
+/** How model calls have fared since the last one that succeeded. */
+export interface Retry {
+  /** Of the model in use. */
+  readonly failures: number
+  /** The model in use: 0 for the session's own, and from 1 its agent's fallbacks. It stays for the rest of the turn. */
+  readonly position: number
+  /** Every model has failed, first at `since`, and the turn has waited `rounds` times. */
+  readonly outage?: { readonly since: number; readonly rounds: number } | undefined
+}
+
+export interface State {
+  readonly format: number
+  /** Of the last event. */
+  readonly seq: number
+  readonly time: number
+  readonly paused?: boolean | undefined
+  readonly stopped?: string | undefined
+
+  /** How many inputs are in the inbox. */
+  readonly pending: number
+  /** Pending inputs up to this seq are set aside by an interrupt. */
+  readonly heldThroughSeq: number
+  /** Pending inputs up to this seq get a run, whether they asked for one or not. */
+  readonly runRequestedThroughSeq: number
+  /** The same for timed inputs, which only `resume` asks for. */
+  readonly resumedThroughSeq: number
+
+  readonly turn?: Turn | undefined
+  readonly step?: Step | undefined
+  readonly waits: ReadonlyArray<Wait>
+  readonly retry?: Retry | undefined
+  /** A turn that a crash ended, and the id of the input that will take it up. */
+  readonly crashed?: { readonly turn: Turn; readonly continuation?: string } | undefined
+  /** Set if the history ends on work that was cut short, with the choice that its inputs had made. */
+  readonly unfinished?: Pick<Turn, "approvals"> | undefined
+  /** The seqs of the `tool/call`s whose `onCancel` has yet to run. */
+  readonly cancellations?: ReadonlyArray<number> | undefined
+  /** Of the last turn that ended for good. */
+  readonly finishReason?: Exclude<DataOf<"turn/end">["finishReason"], "interrupted" | "forked"> | undefined
+  readonly lastStep: number
+  readonly steps: number
+  readonly usage: Usage
+  /** The last one that answered. */
+  readonly model?: string | undefined
+
+  /** The seq of the `request/header` in force. */
+  readonly headerSeq?: number | undefined
+  /** The model's context is the messages of the event `replacement`, then those of the events from `from` on. */
+  readonly context: { readonly from: number; readonly replacement?: number | undefined }
+  /** The size of that context. Once a provider has counted it, it includes the system prompt and the tools. */
+  readonly tokens: number
+  readonly tokensCounted?: boolean | undefined
+  readonly compactionRequested?: boolean | undefined
+
+  readonly mistakes?:
+    | { readonly count: number; readonly failures: ReadonlyArray<{ readonly tool: string; readonly error: string }> }
+    | undefined
+  readonly repeats?:
+    | { readonly name: string; readonly hash: string; readonly count: number; readonly warned?: boolean }
+    | undefined
+}
+
+export interface Configured {
+  /** The seq of the last change. */
+  readonly seq: number
+  readonly model?: string | undefined
+  readonly settings?: ModelSettings | undefined
+  readonly added: ReadonlyArray<string>
+  readonly removed: ReadonlyArray<string>
+}
+
+export interface Facts {
+  readonly createdAt: number
+  readonly agent: string
+  /** The start of the first prompt. */
+  readonly title?: string | undefined
+  readonly directory?: string | undefined
+  readonly metadata?: JsonObject | undefined
+  readonly labels?: Labels | undefined
+  readonly parent?: DataOf<"session/created">["parent"]
+  readonly forkedFrom?: DataOf<"session/forked"> | undefined
+  readonly config?: Configured | undefined
+  /** What the inputs of the last turn brought. */
+  readonly turnOptions?: { readonly metadata?: JsonObject; readonly output?: JsonObject } | undefined
+  /** Answers that came before their waits. */
+  readonly earlyAnswers?: ReadonlyArray<{ readonly key: string; readonly seq: number; readonly time: number }>
+}
+
+/** A folded log. */
+export interface Folded {
+  readonly state: State
+  readonly facts: Facts
+}
+
+export const emptyState: State = {
+  format: stateFormat,
+  seq: -1,
+  time: 0,
+  pending: 0,
+  heldThroughSeq: -1,
+  runRequestedThroughSeq: -1,
+  resumedThroughSeq: -1,
+  waits: [],
+  lastStep: 0,
+  steps: 0,
+  usage: noUsage,
+  context: { from: 0 },
+  tokens: 0
+}
+
+export const noFacts: Facts = { createdAt: 0, agent: "" }
+
+/** An event that the log so far does not allow. */
+export class BrokenInvariant extends Error {}
+
+export function must(condition: unknown, otherwise: string): asserts condition {
+  if (!condition) throw new BrokenInvariant(otherwise)
+}
+
+/** Whether a turn is under way, or about to be continued. */
+export const isBusy = (state: State): boolean => state.turn !== undefined || state.crashed !== undefined
+
+/** Whether the call's tool was started, may not simply start again, and nothing says how it ended. */
+export const isInFlight = (call: Call): boolean =>
+  call.result === undefined && call.startedSeq !== undefined && call.child === undefined && !call.durable
+
+export const rootOf = (sessionId: string, facts: Facts): string => facts.parent?.rootId ?? sessionId
+
+/** The session's metadata, and over it that of the open turn's inputs. It shares its values with `facts`. */
+export const metadataOf = ({ state, facts }: Folded): JsonObject => ({
+  ...facts.metadata,
+  ...(state.turn && facts.turnOptions?.metadata)
+})

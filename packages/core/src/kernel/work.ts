@@ -1,0 +1,163 @@
+// The kernel's side of its conversation with a worker: the jobs that it asks for, and the outcomes that come back.
+import type { DataOf, Draft } from "../schema/events.js"
+import type { Content, JsonObject } from "../schema/Message.js"
+import type { RequestHeader } from "../schema/request.js"
+import type { Usage } from "../schema/Usage.js"
+import type { Folded } from "./state.js"
+
+/** What the kernel needs to know of a tool before any of its code runs. */
+export interface ToolTraits {
+  readonly exclusive?: boolean | undefined
+  readonly access?: "read" | "write" | undefined
+  readonly loopDetection?: boolean | undefined
+  readonly isSubagent: boolean
+}
+
+/** An agent's options, as they apply to one session. */
+export interface Policy {
+  /** The session's model, then its fallbacks. */
+  readonly models: ReadonlyArray<{ readonly name: string; readonly contextWindow?: number | undefined }>
+  readonly maxSteps: number
+  readonly maxRetries: number
+  /** How long a turn waits out an outage. */
+  readonly outageMillis: number | undefined
+  readonly maxMistakes: number
+  /** Whether an extension wants to be asked before mistakes end a turn. */
+  readonly asksAboutMistakes: boolean
+  readonly loopDetection: boolean
+  readonly tokenBudget: { readonly turn?: number | undefined; readonly session?: number | undefined }
+  /** The share of the window at which to compact. Without one, only a request compacts. */
+  readonly compactAt: number | undefined
+  /** The tokens of the system prompt and the tools, which no compaction can take out. */
+  readonly overheadTokens: number
+  readonly toolConcurrency: number
+  readonly traitsOf: (tool: string) => ToolTraits | undefined
+}
+
+/** What the model will be told of a call. An error has a `code`. */
+export interface Result {
+  readonly content: ReadonlyArray<Content>
+  readonly code?: string | undefined
+  /** How a crashed call got its real result. */
+  readonly recovered?: string | undefined
+}
+
+/** A call that has passed its checks. */
+export interface Runnable {
+  readonly type: "run"
+  readonly index: number
+  /**
+   * - `start`: for the first time.
+   * - `resume`: a durable tool, from its top.
+   * - `replay`, `reconcile`: after a crash.
+   * - `startAfterReconcile`: its tool has found that it never happened.
+   */
+  readonly mode: "start" | "resume" | "replay" | "reconcile" | "startAfterReconcile"
+  /** Its `tool/call`. */
+  readonly call: Omit<DataOf<"tool/call">, "step" | "index" | "child">
+  /** The input as its tool takes it. */
+  readonly decoded: unknown
+  readonly subagent?:
+    | { readonly agent: string; readonly prompt: string; readonly output?: JsonObject | undefined }
+    | undefined
+}
+
+/** What is to be done with one call of the open step. */
+export type Verdict =
+  | Runnable
+  | { readonly type: "result"; readonly index: number; readonly result: Result }
+  | {
+      readonly type: "ask"
+      readonly index: number
+      readonly name: string
+      readonly input: unknown
+      readonly timeoutMillis?: number | undefined
+    }
+  /** It was running at a crash, and its result can't be had. */
+  | { readonly type: "lost"; readonly index: number }
+
+export type CompactionTrigger = "request" | "threshold" | "overflow"
+
+/** Work that a worker does outside any transaction. */
+export type Job =
+  /** It may go on to check the response's calls. */
+  | { readonly type: "callModel" }
+  | { readonly type: "checkCalls"; readonly indexes: ReadonlyArray<number> }
+  | { readonly type: "runCall"; readonly runnable: Runnable }
+  | { readonly type: "cancelCall"; readonly callSeq: number }
+  | { readonly type: "compact"; readonly trigger: CompactionTrigger }
+  | { readonly type: "askAboutMistakes" }
+
+export interface ModelFailure {
+  readonly kind: string
+  readonly detail: string
+  readonly status?: number | undefined
+  readonly retryAfterMs?: number | undefined
+}
+
+export type Summary = Pick<DataOf<"history/replaced">, "shadows" | "messages" | "tokens">
+
+/** What came of a job. A job may have several. */
+export type Outcome =
+  | Verdict
+  /** Whatever of the open step's request the history alone would not give. */
+  | { readonly type: "prepared"; readonly drafts: ReadonlyArray<Draft> }
+  | { readonly type: "response"; readonly response: DataOf<"assistant/message"> }
+  | { readonly type: "modelFailed"; readonly failure: ModelFailure }
+  /** The request could not be made. */
+  | { readonly type: "stepFailed"; readonly reason: string }
+  /** The text that had streamed when the model call was stopped. */
+  | { readonly type: "streamStopped"; readonly model: string; readonly text: string }
+  | { readonly type: "stepStarting"; readonly step: DataOf<"durable/step"> }
+  | { readonly type: "stepEnded"; readonly step: DataOf<"durable/result"> }
+  | {
+      readonly type: "waitStarting"
+      readonly index: number
+      readonly key: string
+      readonly kind: string
+      readonly timeoutMillis?: number | undefined
+      readonly schema?: JsonObject | undefined
+      /** The early answer that the job has seen for this key, and what is wrong with it. */
+      readonly early?: { readonly seq: number; readonly problem?: string | undefined } | undefined
+    }
+  | { readonly type: "waitAbandoned"; readonly waitSeq: number }
+  /** A durable tool has stopped running, because all that it does is blocked on these waits. */
+  | { readonly type: "parked"; readonly index: number; readonly waitSeqs: ReadonlyArray<number> }
+  | { readonly type: "cancelled"; readonly callSeq: number; readonly error?: string | undefined }
+  | {
+      readonly type: "compacted"
+      readonly trigger: CompactionTrigger
+      /** With neither of these, there was nothing to summarise. */
+      readonly summary?: Summary | undefined
+      readonly failure?: ModelFailure | undefined
+      readonly model: string
+      readonly usage: Usage
+    }
+  | { readonly type: "guidance"; readonly text: string | undefined }
+
+/** What the worker does once the decision is stored. */
+export type Next =
+  /** Start these jobs. Decide again when any job has an outcome, when the log changes, or at the time `until`. */
+  | { readonly type: "work"; readonly jobs: ReadonlyArray<Job>; readonly until?: number | undefined }
+  /** Stop every running job, and decide again. */
+  | { readonly type: "stop" }
+  /** Read the inbox anew, and decide again. */
+  | { readonly type: "again" }
+  /** The claim is released. */
+  | { readonly type: "rest" }
+
+/** All that a decision takes from the world, besides the log. */
+export interface Situation {
+  readonly policy: Policy
+  /** The jobs that have started and not ended. */
+  readonly running: ReadonlyArray<Job>
+  /** The worker is shutting down: finish what runs, and start nothing. */
+  readonly closing: boolean
+  /** The header for a step that starts now, if it is known without running a hook and the log has another. */
+  readonly newHeader: (session: Folded) => RequestHeader | undefined
+  /** From 0 to 1. */
+  readonly random: () => number
+  readonly newId: () => string
+}
+
+export const work = (...jobs: ReadonlyArray<Job>): Next => ({ type: "work", jobs })

@@ -1,0 +1,289 @@
+// The schema of every event in a session's log. A stored event never changes, so types and fields can only be added.
+import * as Either from "effect/Either"
+import * as Schema from "effect/Schema"
+import { decode } from "./json.js"
+import { AssistantPart, Content, JsonObject, Message, openEnum } from "./Message.js"
+import { ModelSettings, RequestHeader, stopReasons } from "./request.js"
+import { Usage } from "./Usage.js"
+
+const { Array: List, Boolean: Flag, Number: Num, String: Text, Struct, optional } = Schema
+
+export const finishReasons = [
+  "completed",
+  "aborted",
+  "error",
+  "max-steps",
+  "max-tokens",
+  "refused",
+  "guard",
+  "cancelled"
+] as const
+
+export const Delivery = openEnum(["steer", "queue"], "queue")
+
+export const Labels = Schema.Record({ key: Text, value: Text })
+/** Names and values that sessions can be found, limited and billed by. */
+export type Labels = typeof Labels.Type
+
+/** A call is known by its step and its position among that step's calls. */
+const call = { step: Num, index: Num }
+
+/**
+ * The data of each event type. A `turn` is the seq of its `turn/start`. A `step` is counted from 1 over the session.
+ * Times are milliseconds since the epoch.
+ */
+export const EventData = {
+  "session/created": Struct({
+    agent: Text,
+    directory: optional(Text),
+    metadata: optional(JsonObject),
+    labels: optional(Labels),
+    /** For a subagent: the call that it answers. */
+    parent: optional(Struct({ sessionId: Text, rootId: Text, depth: Num, ...call }))
+  }),
+  "session/configured": Struct({
+    model: optional(Text),
+    settings: optional(ModelSettings),
+    addTools: optional(List(Text)),
+    removeTools: optional(List(Text))
+  }),
+  /** All before it is a copy of the log of `sessionId`, up to `seq`. */
+  "session/forked": Struct({ sessionId: Text, seq: Num }),
+  "session/paused": Struct({}),
+  "session/resumed": Struct({}),
+  "session/stopped": Struct({ reason: Text }),
+  "input/admitted": Struct({
+    id: Text,
+    content: List(Content),
+    delivery: Delivery,
+    /** Whether it asked for a run. */
+    resume: Flag,
+    deliverAt: optional(Num),
+    approvals: optional(openEnum(["ask", "waive"], "ask")),
+    metadata: optional(JsonObject),
+    /** A JSON Schema for the answer. */
+    output: optional(JsonObject),
+    source: optional(Text),
+    /** For a continuation after a crash: the turn that it takes up. If it has no content, the model never sees it. */
+    continues: optional(Num)
+  }),
+  /** The input joins the history here. Its content is in the event at `admitted`. `tokens` is an estimate. */
+  "input/promoted": Struct({
+    id: Text,
+    admitted: Num,
+    tokens: Num,
+    approvals: optional(openEnum(["ask", "waive"], "ask")),
+    metadata: optional(JsonObject),
+    output: optional(JsonObject),
+    /** Set for a continuation that adds no message. */
+    silent: optional(Flag)
+  }),
+  "input/cancelled": Struct({ id: Text }),
+  "turn/start": Struct({ continues: optional(Num) }),
+  /** `interrupted` is a crash, and a continuation follows. Totals include the turns that this one continues. */
+  "turn/end": Struct({
+    turn: Num,
+    finishReason: openEnum([...finishReasons, "interrupted", "forked"], "error"),
+    reason: optional(Text),
+    /** The seq of the turn's last assistant message that has text. */
+    answer: optional(Num),
+    /** Set if that text is JSON that fits the turn's output schema. */
+    typed: optional(Flag),
+    steps: Num,
+    model: optional(Text),
+    startedAt: Num,
+    usage: Usage
+  }),
+  "step/start": Struct({ step: Num }),
+  "step/end": Struct({ step: Num, repaired: optional(Flag) }),
+  "request/header": RequestHeader,
+  /** What hooks made of one step's request. A pair among `messages` stands for that slice of the history. */
+  "request/changed": Struct({
+    step: Num,
+    system: optional(Text),
+    messages: optional(List(Schema.Union(Schema.Tuple(Num, Num), Message)))
+  }),
+  /** A failed model call. `retryInMs` is there if another try follows. */
+  "assistant/attempt": Struct({
+    step: Num,
+    kind: Text,
+    detail: Text,
+    status: optional(Num),
+    retryInMs: optional(Num)
+  }),
+  /** The model `from` failed for good, and the turn goes on with the agent's fallback at `position`, counted from 1. */
+  "model/fallback": Struct({ from: Text, to: Text, position: Num, reason: Text }),
+  "assistant/message": Struct({
+    step: Num,
+    model: Text,
+    content: List(AssistantPart),
+    stopReason: openEnum([...stopReasons, "aborted"], "stop"),
+    usage: optional(Usage),
+    /** For a final text that must fit an output schema: whether it does, and if not, why. */
+    output: optional(Struct({ problem: optional(Text) }))
+  }),
+  "tool/call": Struct({
+    ...call,
+    name: Text,
+    input: Schema.Unknown,
+    idempotencyKey: Text,
+    replay: optional(openEnum(["safe", "transactional", "never"], "never")),
+    /** For a subagent: the session that will answer. */
+    child: optional(Text),
+    /** Set for a tool that starts again from its top after a wait or a crash. */
+    durable: optional(Flag),
+    /** Set for a durable tool that has an `onCancel`. */
+    cancellable: optional(Flag)
+  }),
+  /** The call must follow the calls at these positions, and one of them waits. */
+  "tool/deferred": Struct({ ...call, behind: List(Num) }),
+  /** An error result has a `code`, such as `TOOL_FAILED` or `TOOL_OUTCOME_UNKNOWN`. */
+  "tool/result": Struct({
+    ...call,
+    content: List(Content),
+    code: optional(Text),
+    /** For an unknown outcome: the seq of the `tool/call`. */
+    cites: optional(Num),
+    /** How a crashed call got its real result: `replayed` or `reconciled`. */
+    recovered: optional(Text)
+  }),
+  /** A durable tool's step is about to start. */
+  "durable/step": Struct({
+    ...call,
+    name: Text,
+    idempotencyKey: Text,
+    replay: optional(openEnum(["safe", "transactional", "never"], "never"))
+  }),
+  /** How that step ended. `abandoned` is a step that its own tool interrupted, as the loser of a race. */
+  "durable/result": Struct({
+    ...call,
+    name: Text,
+    outcome: openEnum(["done", "failed", "unknown", "abandoned"], "unknown"),
+    value: optional(Schema.Unknown),
+    error: optional(Text)
+  }),
+  /** The durable tool has stopped running, until one of its waits ends. */
+  "durable/parked": Struct(call),
+  /** The `onCancel` of the `tool/call` at the seq `call` has run. */
+  "durable/cancelled": Struct({ call: Num, error: optional(Text) }),
+  /** A wait of the kind `answer`, `time` or `provider`. Approvals and subagents begin with events of their own. */
+  "wait/started": Struct({
+    key: Text,
+    kind: Text,
+    deadline: optional(Num),
+    /** The position of the call that waits, in the open step. */
+    index: optional(Num),
+    /** The JSON Schema that an answer must fit. */
+    schema: optional(JsonObject),
+    /** For a provider: how its last call failed. */
+    reason: optional(Text),
+    /** Set once the provider's ordinary retries are spent. */
+    outage: optional(Flag)
+  }),
+  /** The wait that began at the seq `wait` is `answered`, by the event at `answer`, or is `expired` or `withdrawn`. */
+  "wait/ended": Struct({ wait: Num, key: Text, outcome: Text, answer: optional(Num) }),
+  /** An `early` answer came before its wait, and is kept for it. */
+  "answer/received": Struct({ key: Text, value: Schema.Unknown, by: optional(Text), early: optional(Flag) }),
+  /** The early answer at the seq `answer` did not fit its wait, or was kept too long. */
+  "answer/discarded": Struct({ answer: Num, key: Text, reason: Text }),
+  "subagent/ended": Struct({ child: Text, usage: Usage }),
+  "interrupt/requested": Struct({ turn: Num, reason: optional(Text) }),
+  "approval/requested": Struct({ ...call, id: Text, name: Text, input: Schema.Unknown, deadline: optional(Num) }),
+  "approval/decided": Struct({
+    id: Text,
+    approved: Flag,
+    reason: optional(Text),
+    by: optional(Text),
+    /** The input that runs, if the approver changed it. */
+    input: optional(Schema.Unknown),
+    /** Set for a denial that the deadline made. */
+    expired: optional(Flag)
+  }),
+  "compaction/requested": Struct({}),
+  /** A compaction whose model call failed, and will be tried again. */
+  "compaction/attempt": Struct({ kind: Text, detail: Text, model: Text, usage: optional(Usage) }),
+  /** A compaction that changed nothing: there was nothing to summarise, or it failed with `error`. */
+  "compaction/skipped": Struct({ trigger: Text, error: optional(Text), model: optional(Text), usage: optional(Usage) }),
+  /** `messages` take the place of those that the events `from` to `to` made, and of the earlier `replacement`'s. */
+  "history/replaced": Struct({
+    cause: openEnum(["initial", "clear", "restore", "compaction"], "restore"),
+    shadows: Struct({ from: Num, to: Num, replacement: optional(Num) }),
+    messages: List(Message),
+    /** An estimate of the whole context afterwards. */
+    tokens: Num,
+    /** For a compaction: `request`, `threshold` or `overflow`. */
+    trigger: optional(Text),
+    model: optional(Text),
+    usage: optional(Usage)
+  }),
+  /** `guard` is `mistakes`, `loop`, `budget` or `output`. The model sees the message unless the action is `stop`. */
+  "guard/tripped": Struct({ guard: Text, action: openEnum(["warn", "guide", "stop"], "stop"), message: Text }),
+  /** `attempt` is 0 after a shutdown or an import, which are not crashes. */
+  "recovery/scheduled": Struct({ turn: Num, inputId: Text, attempt: Num })
+}
+
+export type Type = keyof typeof EventData
+export type DataOf<T extends Type> = (typeof EventData)[T]["Type"]
+
+interface Envelope {
+  readonly sessionId: string
+  /** Starts at 0, and has no gaps. */
+  readonly seq: number
+  readonly time: number
+}
+
+/** One of the runtime's own events, before it has its place in a log. */
+export type Draft = {
+  [T in Type]: { readonly type: T; readonly data: DataOf<T>; readonly ignorable?: undefined }
+}[Type]
+
+/** An event that a reader may skip: an extension's, or a newer version's. */
+export interface IgnorableDraft {
+  readonly type: string
+  readonly data: unknown
+  readonly ignorable: true
+}
+
+/** An entry in a session's log. Once `event.ignorable` is ruled out, `event.type` tells the type of `event.data`. */
+export type SessionEvent = Envelope & (Draft | IgnorableDraft)
+
+/** An event of one of the runtime's own types. */
+export type EventOf<T extends Type> = Envelope & Extract<Draft, { type: T }>
+
+export const isKnownType = (type: string): type is Type => Object.hasOwn(EventData, type)
+
+/** An event as it is stored. */
+export interface EventRow {
+  readonly seq: number
+  readonly type: string
+  readonly time: number
+  readonly ignorable: number
+  readonly data: string
+}
+
+/** Checks stored data against its type's schema. Gives what is wrong with it otherwise. */
+export const decodeEvent = (sessionId: string, row: EventRow): Either.Either<SessionEvent, string> => {
+  const { seq, type, time } = row
+  const data = Either.try({ try: (): unknown => JSON.parse(row.data), catch: () => "its data is not JSON." })
+  if (row.ignorable) return Either.map(data, (data) => ({ sessionId, seq, type, time, data, ignorable: true }))
+  if (!isKnownType(type)) return Either.left(`its type, ${type}, is unknown to this version. Upgrade Rewake.`)
+  const schema: Schema.Schema.AnyNoContext = EventData[type]
+  return data.pipe(
+    Either.flatMap((value) => Either.mapLeft(decode(schema, value, "data"), (error) => error.message)),
+    // The compiler can't see that the schema was the one for this type.
+    Either.map((data) => ({ sessionId, seq, type, time, data }) as SessionEvent)
+  )
+}
+
+/** A piece of a streaming response, or a tool's progress. It is never stored and never replayed. */
+export interface LiveDelta {
+  readonly type: "delta"
+  readonly sessionId: string
+  /** The seq of the event that it follows. */
+  readonly after: number
+  readonly step: number
+  readonly kind: "text" | "reasoning" | "tool-input" | "progress"
+  readonly text: string
+  /** For progress: the position of the call in its step. */
+  readonly index?: number | undefined
+}

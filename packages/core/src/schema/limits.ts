@@ -1,0 +1,21 @@
+// The sizes past which the runtime refuses input.
+import { LimitExceeded } from "./errors.js"
+
+const MiB = 1024 * 1024
+
+export const defaultLimits = {
+  inputBytes: 32 * MiB,
+  jsonDepth: 256,
+  pendingInputs: 10_000,
+  idLength: 256,
+  responseBytes: 32 * MiB,
+  metadataBytes: 64 * 1024,
+  earlyAnswers: 100
+}
+
+export type Limits = typeof defaultLimits
+
+export const exceeded = (limits: Limits, limit: keyof Limits): LimitExceeded =>
+  new LimitExceeded({ limit, maximum: limits[limit] })
+
+export const byteLength = (text: string): number => Buffer.byteLength(text)

@@ -1,0 +1,133 @@
+// What a reader gets: sessions, their waits, inputs and results.
+import * as Schema from "effect/Schema"
+import { Delivery, finishReasons, Labels } from "./events.js"
+import { Content, JsonObject, Message } from "./Message.js"
+import { Usage } from "./Usage.js"
+
+const { Array: List, Boolean: Flag, Literal, Number: Num, String: Text, Struct, optional } = Schema
+
+/** A session reads as the first of these that fits. */
+export const SessionState = Literal("stopped", "paused", "waiting", "running", "idle")
+export type SessionState = typeof SessionState.Type
+
+/** A tool call that waits for a decision. */
+export const Approval = Struct({
+  id: Text,
+  /** The session that asked, which may be a subagent of the one that lists it. */
+  sessionId: Text,
+  tool: Text,
+  input: Schema.Unknown,
+  requestedAt: Num
+})
+export type Approval = typeof Approval.Type
+
+/** Something that a session waits for. */
+export const Wait = Struct({
+  /** What `answer` takes. For an approval it is the approval's id, and for a subagent its session's. */
+  key: Text,
+  /** `approval`, `answer`, `time`, `subagent` or `provider`. Later releases may add kinds. */
+  kind: Text,
+  /** The session that waits, which may be a subagent of the one that lists it. */
+  sessionId: Text,
+  /** The call that waits. A wait for a provider has none. */
+  tool: optional(Text),
+  callId: optional(Text),
+  input: optional(Schema.Unknown),
+  /** The JSON Schema that an answer must fit. */
+  schema: optional(JsonObject),
+  /** For a provider: how its last call failed. */
+  reason: optional(Text),
+  since: Num,
+  deadline: optional(Num)
+})
+export type Wait = typeof Wait.Type
+
+/** A session as it stands. Times are milliseconds since the epoch. */
+export const Session = Struct({
+  id: Text,
+  state: SessionState,
+  /** Why it is `stopped`: `owner-dead`, `crash-loop`, or what is damaged. */
+  reason: optional(Text),
+  /** Whether it has work that a worker would take up now. */
+  runnable: Flag,
+  agent: Text,
+  /** The model that `configure` set, or else the last one that answered. */
+  model: optional(Text),
+  /** The start of its first prompt. */
+  title: optional(Text),
+  directory: optional(Text),
+  metadata: JsonObject,
+  labels: Labels,
+  parentId: optional(Text),
+  forkedFrom: optional(Struct({ sessionId: Text, seq: Num })),
+  createdAt: Num,
+  updatedAt: Num,
+  /** The seq of its last event. */
+  seq: Num,
+  steps: Num,
+  pendingInputs: Num,
+  /** How its last turn ended. */
+  finishReason: optional(Literal(...finishReasons)),
+  /** All that it and its subagents wait for. */
+  waits: List(Wait),
+  /** Those of the waits that are approvals. */
+  approvals: List(Approval),
+  /** Its subagents' included. */
+  usage: Usage
+})
+export type Session = typeof Session.Type
+
+/** The proof that an input is stored. */
+export const Receipt = Struct({ id: Text, sessionId: Text, seq: Num, delivery: Delivery, admittedAt: Num })
+export type Receipt = typeof Receipt.Type
+
+/** An input that the model has not seen yet. */
+export const PendingInput = Struct({
+  ...Receipt.fields,
+  content: List(Content),
+  deliverAt: optional(Num),
+  source: optional(Text),
+  /** Set aside by an interrupt, until the next `prompt` or `resume`. */
+  held: Flag
+})
+export type PendingInput = typeof PendingInput.Type
+
+/** How the turn that took an input ended. */
+export const TurnResult = Struct({
+  sessionId: Text,
+  inputId: Text,
+  finishReason: Literal(...finishReasons),
+  reason: optional(Text),
+  /** The last text that the model wrote in the turn. */
+  text: Text,
+  /** That text as JSON, if the turn had an output schema and completed. */
+  output: optional(Schema.Unknown),
+  steps: Num,
+  model: optional(Text),
+  startedAt: Num,
+  endedAt: Num,
+  durationMs: Num,
+  usage: Usage,
+  /** The seq of the event that settled it. */
+  seq: Num
+})
+export type TurnResult = typeof TurnResult.Type
+
+/** A message, with the seq and time of the event that made it. */
+export const StoredMessage = Schema.extend(Message, Struct({ seq: Num, time: Num }))
+export type StoredMessage = typeof StoredMessage.Type
+
+/** What `Sessions.verify` found. */
+export const Verification = Struct({
+  sessions: Num,
+  events: Num,
+  problems: List(Struct({ sessionId: Text, detail: Text, mended: Flag }))
+})
+export type Verification = typeof Verification.Type
+
+/** The turn that `Sessions.ask` waited for gave no answer of the type that was asked for. */
+export class TurnFailed extends Schema.TaggedError<TurnFailed>()("TurnFailed", { result: TurnResult, detail: Text }) {
+  override get message(): string {
+    return `Session ${this.result.sessionId} gave no typed answer. ${this.detail}`
+  }
+}

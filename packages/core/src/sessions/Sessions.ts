@@ -1,0 +1,105 @@
+// The facade: what an application calls, put together from the operations in this folder.
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
+import * as Stream from "effect/Stream"
+import { Registry } from "../agent/Registry.js"
+import { Database } from "../database/Database.js"
+import { EventV2 } from "../log/EventV2.js"
+import { RuntimeClosed } from "../schema/errors.js"
+import { Host } from "../store/Host.js"
+import { SessionInput } from "../store/SessionInput.js"
+import { makeProjector, SessionProjector } from "../store/SessionProjector.js"
+import { givenStore, type SessionStore } from "../store/SessionStore.js"
+import { type ExecutionService, SessionExecution } from "../worker/SessionExecution.js"
+import { makeAnswers } from "./answers.js"
+import type { EventsOptions, SessionsService } from "./api.js"
+import { makeControls } from "./controls.js"
+import { exportSessions } from "./export.js"
+import { connectExtensions } from "./extensions.js"
+import { makeImport } from "./import.js"
+import { makeLifecycle } from "./lifecycle.js"
+import type { Parts } from "./parts.js"
+import { makePrompts } from "./prompts.js"
+import { makeRewrites } from "./rewrites.js"
+import { makeVerify } from "./verify.js"
+
+type Operations = Record<string, (...args: never) => Effect.Effect<unknown, unknown, unknown>>
+
+/** The log closes after the executions, so a tool that is finishing during a shutdown can still make its calls. */
+const whileOpen = <All extends Operations>({ events }: Parts, operations: All): All => {
+  const guarded = Object.entries(operations).map(([name, operation]) => [
+    name,
+    (...args: never) => Effect.suspend(() => (events.isClosed() ? new RuntimeClosed() : operation(...args)))
+  ])
+  // Each takes and gives what it did, and could fail with `RuntimeClosed` already.
+  return Object.fromEntries(guarded) as All
+}
+
+const facadeOf = (parts: Parts): SessionsService => {
+  const { store, events, database, execution } = parts
+  const { get, list, inputs, messages, request, usage } = store
+  const ifOpen = Effect.suspend(() => (events.isClosed() ? new RuntimeClosed() : Effect.void))
+  const read = (sessionId: string, options?: EventsOptions) =>
+    Stream.unwrap(Effect.as(ifOpen, events.read(sessionId, options)))
+  return {
+    ...whileOpen(parts, {
+      ...{ get, list, inputs, messages, request, usage },
+      ...makeLifecycle(parts),
+      ...makePrompts(parts),
+      ...makeControls(parts),
+      ...makeAnswers(parts),
+      ...makeRewrites(parts),
+      verify: makeVerify(parts)
+    }),
+    import: (source, options) => Effect.zipRight(ifOpen, makeImport(parts)(source, options)),
+    active: Effect.zipRight(ifOpen, execution.active),
+    // The overloads add one fact: no deltas come unless they were asked for.
+    events: read as SessionsService["events"],
+    export: (what) => Stream.unwrap(Effect.as(ifOpen, exportSessions(database.reader, what)))
+  }
+}
+
+/** It takes the store, the projector and the registry that it is given, and makes do if there is none. */
+export const makeSessions = Effect.fnUntraced(function* (
+  execution: ExecutionService
+): Effect.fn.Return<
+  { readonly sessions: SessionsService; readonly parts: Parts },
+  never,
+  Database | EventV2 | SessionInput
+> {
+  const registry = Option.getOrUndefined(yield* Effect.serviceOption(Registry))
+  const parts: Parts = {
+    database: yield* Database,
+    events: yield* EventV2,
+    projector: Option.getOrElse(yield* Effect.serviceOption(SessionProjector), makeProjector),
+    store: yield* givenStore,
+    inbox: yield* SessionInput,
+    host: yield* Host,
+    clock: yield* Effect.clock,
+    execution,
+    registry,
+    provide: (effect) => Effect.provide(effect, services)
+  }
+  const sessions = facadeOf(parts)
+  const services: Context.Context<never> = Context.add(registry?.services ?? Context.empty(), Sessions, sessions)
+  return { sessions, parts }
+})
+
+/** What an application calls: it creates sessions, prompts them, waits for them, reads them and controls them. */
+export class Sessions extends Context.Tag("rewake/Sessions")<Sessions, SessionsService>() {
+  /** Uses a `Registry` if it is given one. */
+  static readonly layer: Layer.Layer<
+    Sessions,
+    never,
+    Database | EventV2 | SessionProjector | SessionStore | SessionInput | SessionExecution
+  > = Layer.scoped(
+    Sessions,
+    Effect.gen(function* () {
+      const { sessions, parts } = yield* makeSessions(yield* SessionExecution)
+      yield* connectExtensions(parts)
+      return sessions
+    })
+  )
+}

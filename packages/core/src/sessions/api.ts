@@ -1,0 +1,220 @@
+// The interface of `Sessions`, and the options of its calls.
+import type * as Effect from "effect/Effect"
+import type * as Stream from "effect/Stream"
+import type { AnySchema, SchemaOf } from "../agent/schemas.js"
+import type * as E from "../schema/errors.js"
+import type { Labels, LiveDelta, SessionEvent } from "../schema/events.js"
+import type { Content, JsonObject, Message } from "../schema/Message.js"
+import type { ModelSettings } from "../schema/request.js"
+import type { Receipt, Session, SessionState, TurnFailed, TurnResult, Verification, Wait } from "../schema/views.js"
+import type { SessionReads } from "../store/SessionStore.js"
+
+type Result<A, Error = never> = Effect.Effect<A, E.SessionError | Error>
+
+/** Options of `Sessions.create`. */
+export interface CreateOptions {
+  /** Random by default. A session that has this id already is adopted as it is, unless its agent or labels differ. */
+  readonly id?: string | undefined
+  /** The runtime's first agent by default. */
+  readonly agent?: string | undefined
+  /** Where its tools work. */
+  readonly directory?: string | undefined
+  /** Yours, for tools and hooks. The model never sees it. */
+  readonly metadata?: JsonObject | undefined
+  /** To find, limit and bill it by. They never change, and its subagents and forks have them too. */
+  readonly labels?: Labels | undefined
+  /** A history to start from. */
+  readonly messages?: ReadonlyArray<Message> | undefined
+}
+
+/** An input for a session. */
+export interface Prompt {
+  /** Makes it safe to send again. Random by default. */
+  readonly id?: string | undefined
+  readonly content: string | ReadonlyArray<Content>
+  /** `steer` (the default) joins a running turn at its next step. `queue` waits for a turn of its own. */
+  readonly delivery?: "steer" | "queue" | undefined
+  /** Holds it until then. */
+  readonly deliverAt?: Date | number | undefined
+  /** `false` stores it without asking for a run. */
+  readonly resume?: boolean | undefined
+  /** `waive` runs its turn's tools without approval. `ask` insists on it, whatever the worker's own setting. */
+  readonly approvals?: "ask" | "waive" | undefined
+  /** Laid over the session's metadata during its turn. */
+  readonly metadata?: JsonObject | undefined
+  /** What its turn's final text must fit, as JSON. Such an input is queued by default. */
+  readonly output?: AnySchema | undefined
+}
+
+/** Options of a call that changes a session's state. */
+export interface ControlOptions {
+  /** From any other state, the call fails with `StateConflict` and writes nothing. */
+  readonly onlyFrom?: ReadonlyArray<SessionState> | undefined
+}
+
+/** Options of `Sessions.events`. */
+export interface EventsOptions {
+  /** Start after this seq. From the beginning by default. */
+  readonly after?: number | undefined
+  /** Go on with new events, from any process, instead of ending at the last stored one. */
+  readonly follow?: boolean | undefined
+}
+
+/** What `Sessions.configure` changes. */
+export interface Configuration {
+  readonly model?: string | undefined
+  /** Laid over the settings so far. */
+  readonly settings?: ModelSettings | undefined
+  /** Names of the agent's `optionalTools`, or of any extension's tools. */
+  readonly addTools?: ReadonlyArray<string> | undefined
+  readonly removeTools?: ReadonlyArray<string> | undefined
+}
+
+/** `delivered`: its wait has it, now or from before. `kept`: its wait has not begun. */
+export type AnswerStatus = "delivered" | "kept"
+
+/** How far a long operation has got, in sessions. */
+export interface Progress {
+  readonly done: number
+  /** Missing if it can't be known yet. */
+  readonly total?: number | undefined
+}
+
+type Undecidable = E.ApprovalNotFound | E.ApprovalConflict
+
+/** What an application calls. A write that is made inside `sql.withTransaction` joins that transaction. */
+export interface SessionsService extends SessionReads {
+  readonly create: (options?: CreateOptions) => Result<Session, E.ArgumentError | E.SessionExists>
+
+  /** Stores an input, then wakes the session. `commit` runs in the same transaction, unless the input is a repeat. */
+  readonly prompt: <Error = never, R = never>(
+    sessionId: string,
+    input: Prompt & { readonly commit?: Effect.Effect<unknown, Error, R> | undefined }
+  ) => Effect.Effect<Receipt, E.SessionError | E.ArgumentError | E.InputConflict | Error, R>
+  /** Withdraws a pending input. Doing it twice is harmless. */
+  readonly cancel: (sessionId: string, inputId: string) => Result<void, E.InputNotFound | E.InputDelivered>
+  /** The result of the turn that took the input, through any recoveries. Giving up the wait doesn't stop the work. */
+  readonly wait: (sessionId: string, inputId: string) => Result<TurnResult, E.InputNotFound | E.WaitInTransaction>
+  /** The same, but it ends early with the approvals and questions that the session or a subagent needs someone for. */
+  readonly resultOrWaits: (
+    sessionId: string,
+    inputId: string
+  ) => Result<
+    | { readonly result: TurnResult; readonly waits?: undefined }
+    | { readonly waits: ReadonlyArray<Wait>; readonly result?: undefined },
+    E.InputNotFound | E.WaitInTransaction
+  >
+  /** Prompts, waits, and gives the answer as `output` decodes it. */
+  readonly ask: <A = unknown>(
+    sessionId: string,
+    input: Omit<Prompt, "output"> & { readonly output: SchemaOf<A> | JsonObject }
+  ) => Result<A, TurnFailed | E.ArgumentError | E.InputConflict | E.InputNotFound | E.WaitInTransaction>
+
+  /** The log, with no gap and no repeat. `deltas` adds what streams in between, to a follower. */
+  readonly events: {
+    (
+      sessionId: string,
+      options?: EventsOptions & { readonly deltas?: false | undefined }
+    ): Stream.Stream<SessionEvent, E.SessionError>
+    (
+      sessionId: string,
+      options: EventsOptions & { readonly deltas: boolean | undefined }
+    ): Stream.Stream<SessionEvent | LiveDelta, E.SessionError>
+  }
+
+  /** Ends the open turn as `aborted`, and holds the pending inputs. It returns once the request is stored. */
+  readonly interrupt: (sessionId: string, reason?: string, options?: ControlOptions) => Result<void, E.StateConflict>
+  /** Takes hold when the running step ends, and lasts until `resume`. */
+  readonly pause: (sessionId: string, options?: ControlOptions) => Result<void, E.StateConflict>
+  /**
+   * Lifts a pause, a stop or a hold, and has the session run. One that has no such reason to run, and whose last turn
+   * was cut short, is told to go on. It returns once that is stored.
+   */
+  readonly resume: (sessionId: string, options?: ControlOptions) => Result<void, E.StateConflict>
+  /** The ids of the sessions that this process is executing. */
+  readonly active: Effect.Effect<ReadonlyArray<string>, E.RuntimeClosed>
+
+  /** `sessionId` is the session that asked, or its root. An `input` runs in place of the model's, and the model is told. */
+  readonly approve: {
+    (sessionId: string, approvalId: string): Result<void, Undecidable>
+    (
+      sessionId: string,
+      approvalId: string,
+      options: { readonly by?: string | undefined; readonly input?: unknown } | undefined
+    ): Result<void, Undecidable | E.ArgumentError>
+  }
+  /** The model gets an error result with the reason. */
+  readonly deny: {
+    (sessionId: string, approvalId: string, reason?: string): Result<void, Undecidable>
+    (
+      sessionId: string,
+      approvalId: string,
+      reason: string | undefined,
+      options: { readonly by?: string | undefined } | undefined
+    ): Result<void, Undecidable | E.ArgumentError>
+  }
+  /** Answers an external tool, or a durable tool's `waitFor`, of the session or of a subagent whose root it is. */
+  readonly answer: (
+    sessionId: string,
+    key: string,
+    value: unknown,
+    options?: { readonly by?: string | undefined }
+  ) => Result<AnswerStatus, E.ArgumentError | E.AnswerConflict>
+  /** Applies from the next step on. */
+  readonly configure: (sessionId: string, changes: Configuration) => Result<void, E.ArgumentError>
+  /** Runs an extension's command in this process. */
+  readonly command: (
+    sessionId: string,
+    name: string,
+    input?: unknown
+  ) => Result<unknown, E.InvalidArgument | E.ExtensionFailed>
+  /** Stores an event of an extension's type, with an input if there is one. If that is a repeat, neither is stored. */
+  readonly ingest: (
+    sessionId: string,
+    event: { readonly type: string; readonly data: unknown; readonly input?: Prompt | undefined }
+  ) => Result<{ readonly receipt?: Receipt | undefined }, E.ArgumentError | E.InputConflict | E.ExtensionFailed>
+
+  /** Makes an idle copy of the session as it was at the seq `at`, by default its last. */
+  readonly fork: (
+    sessionId: string,
+    options?: { readonly at?: number | undefined; readonly id?: string | undefined }
+  ) => Result<Session, E.ArgumentError | E.SessionExists | E.ExtensionFailed>
+  /**
+   * Replaces older messages with a summary. On an idle session it waits for the outcome, unless `wait` is false.
+   * On any other it answers `scheduled`, and the compaction comes before the next step.
+   */
+  readonly compact: (
+    sessionId: string,
+    options?: { readonly wait?: boolean | undefined }
+  ) => Result<"compacted" | "unchanged" | "scheduled", E.CompactionFailed | E.WaitInTransaction>
+  /** Empties the model's context. Refused during a turn. */
+  readonly clear: (sessionId: string) => Result<void, E.StateConflict>
+  /** Replaces the model's context with `messages`, repaired where they need it. Refused during a turn. */
+  readonly restore: (
+    sessionId: string,
+    messages: ReadonlyArray<Message>
+  ) => Result<void, E.ArgumentError | E.StateConflict>
+
+  /** The session and its subagents, or all sessions, as JSON Lines. Each element is a line, with its newline. */
+  readonly export: (what: string | { readonly all: true }) => Stream.Stream<string, E.SessionError>
+  /** Stores all of an export, or none. Its sessions stay still until prompted or resumed, unless `resume` is set. */
+  readonly import: <Error, R>(
+    source: Stream.Stream<string | Uint8Array, Error, R>,
+    options?: {
+      readonly resume?: boolean | undefined
+      readonly onProgress?: ((progress: Progress) => void) | undefined
+    }
+  ) => Effect.Effect<
+    ReadonlyArray<string>,
+    E.RuntimeError | E.InvalidExport | E.SessionExists | E.ExtensionFailed | Error,
+    R
+  >
+  /** Checks the log of one session, or of all, and the read tables against it. `rebuild` mends those tables. */
+  readonly verify: (options?: {
+    readonly sessionId?: string | undefined
+    readonly rebuild?: boolean | undefined
+    readonly onProgress?: ((progress: Progress) => void) | undefined
+  }) => Effect.Effect<Verification, E.RuntimeError | E.SessionNotFound>
+  /** Removes the session and its subagents, and stops their work. Its forks stay. */
+  readonly delete: (sessionId: string) => Effect.Effect<void, E.RuntimeError | E.SessionNotFound | E.ExtensionFailed>
+}

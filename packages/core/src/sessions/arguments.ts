@@ -1,0 +1,87 @@
+// Checks what a caller gives, and copies it, before any of it is stored.
+import * as Either from "effect/Either"
+import * as Schema from "effect/Schema"
+import { describeSchema } from "../agent/schemas.js"
+import { text } from "../kernel/messages.js"
+import { repairMessages } from "../kernel/repair.js"
+import { isStorable } from "../kernel/values.js"
+import type { ArgumentError } from "../schema/errors.js"
+import type { DataOf } from "../schema/events.js"
+import { accept, decode } from "../schema/json.js"
+import { byteLength, exceeded, type Limits } from "../schema/limits.js"
+import { Content, JsonObject, Message } from "../schema/Message.js"
+import { refuse } from "../store/filters.js"
+import type { Prompt } from "./api.js"
+
+type Checked<A> = Either.Either<A, ArgumentError>
+
+/** A reason is kept in the log's state, which must stay small. */
+export const briefReason = (reason: string | undefined): string | undefined =>
+  reason === undefined ? undefined : String(reason).slice(0, 16_384)
+
+export const checkId = (id: unknown, path: string, limits: Limits): Checked<string> => {
+  if (typeof id !== "string" || id === "") return refuse(path, "it must be a string that is not empty.")
+  if (id.length > 2 * limits.idLength || [...id].length > limits.idLength)
+    return Either.left(exceeded(limits, "idLength"))
+  return isStorable(id) ? Either.right(id) : refuse(path, "it must be well-formed text without NUL.")
+}
+
+export const checkMetadata = (metadata: unknown, limits: Limits): Checked<JsonObject | undefined> =>
+  metadata === undefined ? Either.right(undefined) : accept(JsonObject, metadata, "metadata", limits, "metadataBytes")
+
+const Messages = Schema.Array(Message)
+
+export const checkMessages = (messages: unknown, limits: Limits): Checked<ReadonlyArray<Message>> =>
+  Either.map(accept(Messages, messages, "messages", limits), (checked) =>
+    // What `Sessions.messages` gave may come back, and its seqs belong to another place.
+    repairMessages(checked.map((message) => ({ ...message, seq: undefined, time: undefined })))
+  )
+
+const Parts = Schema.Array(Content)
+
+const checkContent = (given: Prompt["content"], limits: Limits): Checked<ReadonlyArray<Content>> =>
+  Either.flatMap(
+    accept(Parts, typeof given === "string" ? text(given) : given, "content", limits),
+    (content): Checked<ReadonlyArray<Content>> => {
+      const payloads = content.map((part) => (part.type === "text" ? part.text : part.data))
+      if (payloads.every((payload) => !/\S/.test(payload))) return refuse("content", "the prompt is empty.")
+      const bytes = payloads.reduce((sum, payload) => sum + byteLength(payload), 0)
+      return bytes > limits.inputBytes ? Either.left(exceeded(limits, "inputBytes")) : Either.right(content)
+    }
+  )
+
+const checkOutput = (output: Prompt["output"], limits: Limits): Checked<JsonObject | undefined> => {
+  if (output === undefined) return Either.right(undefined)
+  const described = describeSchema(output)
+  if (Either.isLeft(described)) return refuse("output", described.left)
+  if (described.right.isOpaque) return refuse("output", "its library gives no JSON Schema, which the model needs.")
+  return accept(JsonObject, described.right.jsonSchema, "output", limits, "metadataBytes")
+}
+
+const PromptOptions = Schema.Struct({
+  delivery: Schema.optional(Schema.Literal("steer", "queue")),
+  resume: Schema.optional(Schema.Boolean),
+  approvals: Schema.optional(Schema.Literal("ask", "waive"))
+})
+
+export const checkPrompt = (prompt: Prompt, limits: Limits): Checked<DataOf<"input/admitted">> =>
+  Either.gen(function* () {
+    const output = yield* checkOutput(prompt.output, limits)
+    // In a running turn, it would change the form of the answer that another input is waiting for.
+    const { delivery = output === undefined ? "steer" : "queue", resume = true, approvals } = prompt
+    yield* decode(PromptOptions, { delivery, resume, approvals }, "input")
+    const deliverAt = prompt.deliverAt === undefined ? undefined : Math.ceil(Number(prompt.deliverAt))
+    if (deliverAt !== undefined && !(Math.abs(deliverAt) <= 8.64e15))
+      return yield* refuse("deliverAt", "it is not a time.")
+    const metadata = yield* checkMetadata(prompt.metadata, limits)
+    return {
+      id: yield* checkId(prompt.id ?? crypto.randomUUID(), "id", limits),
+      content: yield* checkContent(prompt.content, limits),
+      delivery,
+      resume,
+      ...(deliverAt !== undefined && { deliverAt: deliverAt + 0 }),
+      ...(approvals && { approvals }),
+      ...(metadata && { metadata }),
+      ...(output && { output })
+    }
+  })

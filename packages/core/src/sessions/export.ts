@@ -1,0 +1,84 @@
+// Writes sessions out as JSON Lines. Logs only grow, so their lengths at one instant make a consistent snapshot without
+// holding a transaction open.
+import * as Chunk from "effect/Chunk"
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import * as Option from "effect/Option"
+import * as Stream from "effect/Stream"
+import { breathe } from "../database/background.js"
+import type { Reader } from "../database/Transaction.js"
+import { damagedAt, type ReadError, readPage } from "../log/eventsTable.js"
+import { everyMarkAtOnce, type Mark, marksOf, readMark } from "../log/headsTable.js"
+import type { SessionDamaged, SessionError } from "../schema/errors.js"
+import type { EventRow } from "../schema/events.js"
+import { familyOf } from "../store/sessionsTable.js"
+import { formatVersion } from "./format.js"
+
+const line = (value: unknown): string => `${JSON.stringify(value)}\n`
+
+/** The data goes out as it is stored, with whatever this version doesn't know. */
+const eventLine = (log: Mark, { seq, type, time, ignorable, data }: EventRow): Either.Either<string, SessionDamaged> =>
+  Either.try({
+    try: () =>
+      line({
+        sessionId: log.sessionId,
+        seq,
+        type,
+        time,
+        data: JSON.parse(data),
+        ignorable: ignorable ? true : undefined
+      }),
+    catch: () => damagedAt(log, seq, "its data is not JSON.")
+  })
+
+const familyMarks = Effect.fnUntraced(function* (
+  reader: Reader,
+  sessionId: string
+): Effect.fn.Return<ReadonlyArray<Mark>, SessionError> {
+  yield* readMark(reader, sessionId)
+  const marks = yield* marksOf(reader, yield* familyOf(reader, sessionId))
+  // A subagent that was made in between would be called in the export, and not be in it.
+  const grew = (yield* familyOf(reader, sessionId)).length > marks.length
+  return grew ? yield* familyMarks(reader, sessionId) : marks
+})
+
+/** A session that is deleted meanwhile is left out. If some of it has gone out already, a line takes that back. */
+const linesOf = (
+  reader: Reader,
+  marks: ReadonlyArray<Mark>,
+  named: string | undefined
+): Stream.Stream<string, ReadError> => {
+  const counts = { sessions: 0, events: 0 }
+  type Place = readonly [log: number, seq: number]
+  const next = Effect.fnUntraced(function* ([index, from]: Place): Effect.fn.Return<
+    readonly [Chunk.Chunk<string>, Option.Option<Place>],
+    ReadError
+  > {
+    const log = marks[index]
+    if (log === undefined) return [Chunk.of(line({ end: true, ...counts })), Option.none()]
+    yield* breathe
+    const rows = yield* Effect.catchTag(readPage(reader, log, from, log.seq), "SessionNotFound", (error) =>
+      log.sessionId === named ? error : Effect.succeed(undefined)
+    )
+    if (rows === undefined)
+      return [from === 0 ? Chunk.empty() : Chunk.of(line({ deleted: log.sessionId })), Option.some([index + 1, 0])]
+    counts.sessions += from === 0 ? 1 : 0
+    counts.events += rows.length
+    const lines = Chunk.unsafeFromArray(yield* Either.all(rows.map((row) => eventLine(log, row))))
+    return [lines, Option.some(from + rows.length > log.seq ? [index + 1, 0] : [index, from + rows.length])]
+  })
+  return Stream.concat(
+    Stream.make(line({ format: "rewake", version: formatVersion })),
+    Stream.paginateChunkEffect<Place, string, ReadError, never>([0, 0], next)
+  )
+}
+
+export const exportSessions = (
+  reader: Reader,
+  what: string | { readonly all: true }
+): Stream.Stream<string, SessionError> =>
+  Stream.unwrap(
+    typeof what === "string"
+      ? Effect.map(familyMarks(reader, what), (marks) => linesOf(reader, marks, what))
+      : Effect.map(everyMarkAtOnce(reader), (marks) => linesOf(reader, marks, undefined))
+  )

@@ -1,0 +1,21 @@
+// An export is JSON Lines: a header, the events of each session in order, and a trailer that counts them. Without the
+// trailer, a file cut at a line's end would pass for whole.
+import * as Schema from "effect/Schema"
+
+export const formatVersion = 2
+
+export const Header = Schema.Struct({ format: Schema.Literal("rewake"), version: Schema.Int })
+
+export const EventLine = Schema.Struct({
+  sessionId: Schema.String,
+  seq: Schema.NonNegativeInt,
+  type: Schema.String,
+  time: Schema.Int,
+  data: Schema.Unknown,
+  ignorable: Schema.optional(Schema.Boolean)
+})
+
+/** Follows the start of a session that was deleted while it was being exported. */
+export const Deleted = Schema.Struct({ deleted: Schema.String })
+
+export const Trailer = Schema.Struct({ end: Schema.Literal(true), sessions: Schema.Int, events: Schema.Int })

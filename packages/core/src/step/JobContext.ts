@@ -1,0 +1,55 @@
+// What a job is given. A job reads its session, runs a model or a user's code, and reports outcomes. The kernel decides
+// what those mean.
+import type * as Effect from "effect/Effect"
+import type { Span } from "effect/Tracer"
+import type { Head } from "../kernel/Head.js"
+import type { History } from "../kernel/History.js"
+import type { Outcome } from "../kernel/work.js"
+import type { SessionError } from "../schema/errors.js"
+import type { Draft, EventOf, LiveDelta, SessionEvent, Type } from "../schema/events.js"
+import type { Limits } from "../schema/limits.js"
+import type { Setup } from "./setup.js"
+
+/** The options of a worker that its jobs go by. */
+export interface JobOptions {
+  readonly limits: Limits
+  readonly idleTimeoutMillis: number
+  readonly waiveApprovals: boolean
+  readonly hasDirectory: (path: string) => boolean
+}
+
+/** A job's line to the execution that started it. */
+export interface Channel {
+  /** The outcome goes out with the next commit. A failed write or an interrupt never drops it. */
+  readonly report: (outcome: Outcome) => void
+  /** Ends once all that was reported is stored, and `history` shows it. */
+  readonly stored: Effect.Effect<void>
+  /** Ends the whole execution, for a fault that a user's code must not be able to catch. */
+  readonly fail: (error: SessionError) => void
+  /** The session as of the last decision. */
+  readonly latest: () => Head
+  /** Calls back after each decision, until the function that it returns is called. */
+  readonly onDecision: (listener: () => void) => () => void
+  readonly stream: (delta: Pick<LiveDelta, "kind" | "text" | "index">) => void
+  readonly eventAt: <T extends Type>(seq: number, type: T) => Effect.Effect<EventOf<T>, SessionError>
+  readonly events: (from: number, to: number) => Effect.Effect<ReadonlyArray<SessionEvent>, SessionError>
+  /**
+   * Runs `work` in the transaction that stores the event which it gives, if the call at `index` is still this execution's
+   * to answer. If `work` fails, nothing that it wrote is kept.
+   */
+  readonly transact: <D extends Draft, E, R>(
+    index: number,
+    work: Effect.Effect<D, E, R>
+  ) => Effect.Effect<D, E | SessionError, R>
+}
+
+export interface JobContext {
+  /** The session when the job started. */
+  readonly head: Head
+  readonly history: History
+  readonly setup: Setup
+  readonly options: JobOptions
+  readonly channel: Channel
+  /** With tracing on: the span of the turn, if one is open. */
+  readonly trace: { readonly turnSpan: Span | undefined } | undefined
+}

@@ -1,0 +1,83 @@
+// The job that gets the open step its response.
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import { describeCause } from "../agent/describe.js"
+import { checkerFor } from "../agent/schemas.js"
+import { callsOf, jsonIn, textOf } from "../kernel/messages.js"
+import type { ModelDelta } from "../model/Model.js"
+import type { SessionError } from "../schema/errors.js"
+import type { JsonObject } from "../schema/Message.js"
+import type { ModelRequest, ModelResponse } from "../schema/request.js"
+import { askModel, failureOf } from "./askModel.js"
+import { checkNewCalls } from "./checkCalls.js"
+import type { JobContext } from "./JobContext.js"
+import { prepareRequest } from "./request.js"
+
+/** What is wrong with a final text, if anything. The agent's own schema may know more than its JSON Schema says. */
+const outputProblem = (
+  { setup, head }: JobContext,
+  schema: JsonObject,
+  answer: string
+): Effect.Effect<string | undefined> => {
+  const json = jsonIn(answer)
+  if (json === undefined) return Effect.succeed("It is not JSON.")
+  const own = head.facts.turnOptions?.output === undefined ? setup.output : undefined
+  return Effect.suspend(() =>
+    own ? Effect.as(own.decode(json.value), undefined) : Effect.succeed(checkerFor(schema)(json.value))
+  ).pipe(Effect.catchAllCause((cause) => Effect.succeed(describeCause(cause).slice(0, 4000))))
+}
+
+const respond = (
+  job: JobContext,
+  request: ModelRequest,
+  response: ModelResponse
+): Effect.Effect<void, SessionError> => {
+  const { content, stopReason, usage } = response
+  const data = { step: job.head.state.lastStep, model: request.model, content, stopReason, usage }
+  const calls = callsOf(content)
+  if (request.output !== undefined && calls.length === 0) {
+    return Effect.map(outputProblem(job, request.output, textOf(content)), (problem) =>
+      job.channel.report({ type: "response", response: { ...data, output: { problem } } })
+    )
+  }
+  job.channel.report({ type: "response", response: data })
+  // Checking the calls here lets the response and its first `tool/call` share a commit. A hook may read the session,
+  // so with one the response is stored first.
+  const checksHere = calls.length > 0 && !job.setup.extensions.some(({ beforeTool }) => beforeTool !== undefined)
+  return checksHere ? checkNewCalls(job, calls) : Effect.void
+}
+
+const send = (job: JobContext, request: ModelRequest): Effect.Effect<void, SessionError> => {
+  const { channel, options } = job
+  let streamed: string | undefined = ""
+  const onContent = ({ kind, text }: ModelDelta): void => {
+    if (streamed === undefined) return
+    if (kind === "text" && streamed.length < options.limits.responseBytes) streamed += text
+    channel.stream({ kind, text })
+  }
+  const asked = Effect.onInterrupt(Effect.either(askModel(job, request, "step", onContent)), () =>
+    Effect.sync(() => {
+      if (streamed) channel.report({ type: "streamStopped", model: request.model, text: streamed })
+      streamed = undefined
+    })
+  )
+  return Effect.flatMap(asked, (answer) => {
+    streamed = undefined
+    if (Either.isRight(answer)) return respond(job, request, answer.right)
+    channel.report({ type: "modelFailed", failure: failureOf(answer.left) })
+    return Effect.void
+  })
+}
+
+export const callModel = (job: JobContext): Effect.Effect<void, SessionError> => {
+  const fail = (reason: string): Effect.Effect<void> =>
+    Effect.sync(() => job.channel.report({ type: "stepFailed", reason }))
+  const { directory } = job.head.facts
+  if (directory !== undefined && !job.options.hasDirectory(directory))
+    return fail(`The session's directory is gone: ${directory}`)
+  return Effect.matchEffect(prepareRequest(job), {
+    onFailure: ({ detail }) => fail(detail),
+    // An interrupt may have come while the hooks ran, and then the request is not in the log.
+    onSuccess: (request) => (job.channel.latest().state.turn?.interrupt ? Effect.void : send(job, request))
+  })
+}

@@ -1,0 +1,200 @@
+// The job that checks calls against their tools: the schema, `beforeTool` hooks and the need for approval. For a call
+// that has started before, it finds out how that can go on.
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import * as Predicate from "effect/Predicate"
+import * as Schema from "effect/Schema"
+import { SubagentInput } from "../agent/Agent.js"
+import { toEffect } from "../agent/promises.js"
+import { describeSchema } from "../agent/schemas.js"
+import { contextOf } from "../agent/sessionContext.js"
+import type { Tool } from "../agent/Tool.js"
+import { decodeInput, droppedField } from "../agent/toolInput.js"
+import { failure } from "../kernel/calls.js"
+import { isEvent } from "../kernel/events.js"
+import type { Call } from "../kernel/state.js"
+import { deepFreeze } from "../kernel/values.js"
+import type { Result, Runnable, Verdict } from "../kernel/work.js"
+import type { SessionError } from "../schema/errors.js"
+import { snapshot } from "../schema/json.js"
+import type { ToolCallPart } from "../schema/Message.js"
+import { runHook } from "./hooks.js"
+import type { JobContext } from "./JobContext.js"
+
+const invalid = (tool: Tool, problem: string): Result =>
+  failure("TOOL_INVALID_INPUT", `The arguments for ${tool.name} are wrong. ${problem}`)
+const blocked = (why: string): Result => failure("TOOL_BLOCKED", `The call was blocked. ${why}`)
+
+/** A change of configuration waits for the next step, except that a tool which was removed doesn't run on approval. */
+const toolFor = ({ setup, history }: JobContext, name: string, isApproved: boolean): Either.Either<Tool, Result> => {
+  const tool = setup.available.get(name)
+  const wasOffered = (): boolean =>
+    !isApproved && history.header?.data.tools.some((offered) => offered.name === name) === true
+  if (tool !== undefined && (setup.offered.has(tool) || wasOffered())) return Either.right(tool)
+  const names = [...setup.offered].map((offered) => offered.name).join(", ")
+  return Either.left(
+    failure("TOOL_UNKNOWN", `There is no tool ${name.slice(0, 128)}. The tools are: ${names || "none"}.`)
+  )
+}
+
+const beforeTool = Effect.fnUntraced(function* (
+  job: JobContext,
+  name: string,
+  original: unknown
+): Effect.fn.Return<unknown, Result> {
+  let input = original
+  for (const extension of job.setup.extensions) {
+    const hook = extension.beforeTool
+    if (hook === undefined) continue
+    const answer = yield* Effect.mapError(
+      runHook(extension, "beforeTool", () => hook({ name, input: deepFreeze(input) }, contextOf(job.head))),
+      ({ detail }) => blocked(detail)
+    )
+    if (Predicate.hasProperty(answer, "block") && answer.block !== undefined)
+      return yield* Effect.fail(blocked(String(answer.block)))
+    if (!Predicate.hasProperty(answer, "input") || answer.input === undefined) continue
+    input = yield* Either.mapLeft(snapshot(answer.input, "input", job.options.limits), (error) =>
+      blocked(error.message)
+    )
+  }
+  return input
+})
+
+const needsApproval = ({ head, options }: JobContext, { approval }: Tool, decoded: unknown): Effect.Effect<boolean> => {
+  const choice = head.state.turn?.approvals ?? (options.waiveApprovals ? "waive" : "ask")
+  if (!approval || choice === "waive") return Effect.succeed(false)
+  if (approval === true) return Effect.succeed(true)
+  // A test that fails has not said that the call is harmless.
+  return Effect.matchCause(
+    toEffect(() => approval(decoded, contextOf(head))),
+    { onSuccess: (answer) => answer !== false, onFailure: () => true }
+  )
+}
+
+const toStart = (index: number, tool: Tool, input: unknown, decoded: unknown): Runnable => {
+  const replay = tool.transactional ? "transactional" : tool.replay === "safe" ? "safe" : undefined
+  const cancellable = tool.onCancel === undefined ? undefined : true
+  const call = {
+    name: tool.name,
+    input,
+    idempotencyKey: crypto.randomUUID(),
+    replay,
+    durable: tool.durable,
+    cancellable
+  } as const
+  const subagent = tool.subagent && {
+    agent: tool.subagent.name,
+    prompt: Schema.validateSync(SubagentInput)(decoded).prompt,
+    output: tool.answer && Either.getOrUndefined(describeSchema(tool.answer))?.jsonSchema
+  }
+  return { type: "run", index, mode: "start", call, decoded, subagent }
+}
+
+const checkNew = Effect.fnUntraced(function* (
+  job: JobContext,
+  part: ToolCallPart,
+  index: number
+): Effect.fn.Return<Verdict, Result> {
+  const tool = yield* toolFor(job, part.name, false)
+  // Some models write `null` where there is nothing to pass.
+  const given = part.input ?? {}
+  if (part.malformed || !Predicate.isRecord(given)) {
+    const written = (typeof given === "string" ? given : JSON.stringify(given)).slice(0, 500)
+    return yield* Effect.fail(
+      failure(
+        "TOOL_INVALID_INPUT",
+        `The tool was not run, because its arguments are not a valid JSON object: ${written}`
+      )
+    )
+  }
+  const input = job.setup.extensions.length === 0 ? given : yield* beforeTool(job, tool.name, given)
+  const decoded = yield* Effect.mapError(decodeInput(tool, input), (problem) => invalid(tool, problem))
+  if (!tool.approval || !(yield* needsApproval(job, tool, decoded))) return toStart(index, tool, input, decoded)
+  const dropped = yield* droppedField(tool, input, decoded)
+  if (dropped !== undefined)
+    return yield* Effect.fail(invalid(tool, `It has no parameter ${dropped}. Call it again without that.`))
+  const timeoutMillis = tool.approvalTimeout === undefined ? undefined : Duration.toMillis(tool.approvalTimeout)
+  return { type: "ask", index, name: tool.name, input, timeoutMillis }
+})
+
+/** What was approved is what runs. A hook may still block what an approver wrote, but can't change it. */
+const checkApproved = Effect.fnUntraced(function* (
+  job: JobContext,
+  name: string,
+  inputSeq: number,
+  index: number
+): Effect.fn.Return<Verdict, Result> {
+  const tool = yield* toolFor(job, name, true)
+  const event = job.history.stepEvents.find(({ seq }) => seq === inputSeq)
+  const isEdited = event !== undefined && isEvent(event, "approval/decided")
+  if (!isEdited && !(event !== undefined && isEvent(event, "approval/requested")))
+    return yield* Effect.dieMessage("The history lacks an approval of the open step.")
+  const { input } = event.data
+  if (isEdited) yield* beforeTool(job, tool.name, input)
+  const decoded = yield* Effect.mapError(decodeInput(tool, input), (problem) => invalid(tool, problem))
+  const dropped = yield* droppedField(tool, input, decoded)
+  if (dropped !== undefined)
+    return yield* Effect.fail(invalid(tool, `It was approved with ${dropped}, which it does not take.`))
+  return toStart(index, tool, input, decoded)
+})
+
+const checkStarted = Effect.fnUntraced(function* (
+  job: JobContext,
+  startedSeq: number,
+  index: number
+): Effect.fn.Return<Verdict, SessionError> {
+  const { data: call } = yield* job.channel.eventAt(startedSeq, "tool/call")
+  const tool = job.setup.available.get(call.name)
+  const decoded = tool && (yield* Effect.either(decodeInput(tool, call.input)))
+  if (tool === undefined || decoded === undefined || Either.isLeft(decoded) || !call.durable !== !tool.durable) {
+    if (!call.durable) return { type: "lost", index }
+    const gone = `TOOL_OUTCOME_UNKNOWN: The call had begun, and cannot go on because the tool ${call.name} was removed or changed. It may have done part of its work.`
+    return { type: "result", index, result: failure("TOOL_OUTCOME_UNKNOWN", gone) }
+  }
+  // A transactional call with no result was rolled back, so it has not happened.
+  const mayReplay = call.replay === "transactional" || (call.replay === "safe" && tool.replay === "safe")
+  const mode = call.durable ? "resume" : mayReplay ? "replay" : tool.reconcile && "reconcile"
+  return mode === undefined ? { type: "lost", index } : { type: "run", index, mode, call, decoded: decoded.right }
+})
+
+const check = (
+  job: JobContext,
+  part: ToolCallPart,
+  call: Call | undefined,
+  index: number
+): Effect.Effect<Verdict, SessionError> => {
+  if (call?.startedSeq !== undefined) return checkStarted(job, call.startedSeq, index)
+  const checked = call?.approval
+    ? checkApproved(job, part.name, call.approval.inputSeq, index)
+    : checkNew(job, part, index)
+  return Effect.catchAll(checked, (result) => Effect.succeed({ type: "result", index, result } as const))
+}
+
+/** No call starts before all have been checked, so that they start in order. */
+const reportAll = (
+  job: JobContext,
+  checks: ReadonlyArray<Effect.Effect<Verdict, SessionError>>
+): Effect.Effect<void, SessionError> => {
+  const [only] = checks
+  if (only !== undefined && checks.length === 1) return Effect.map(only, job.channel.report)
+  return Effect.map(Effect.all(checks), (verdicts) => verdicts.forEach((verdict) => void job.channel.report(verdict)))
+}
+
+/** For a response that is not in the log yet. */
+export const checkNewCalls = (job: JobContext, parts: ReadonlyArray<ToolCallPart>): Effect.Effect<void, SessionError> =>
+  reportAll(
+    job,
+    parts.map((part, index) => check(job, part, undefined, index))
+  )
+
+export const checkCalls = (job: JobContext, indexes: ReadonlyArray<number>): Effect.Effect<void, SessionError> =>
+  reportAll(
+    job,
+    indexes.map((index) => {
+      const part = job.history.calls[index]
+      return part
+        ? check(job, part, job.head.state.step?.calls[index], index)
+        : Effect.dieMessage("The history lacks a call of the open step.")
+    })
+  )

@@ -1,0 +1,43 @@
+// Does a job that the kernel has asked for.
+import * as Effect from "effect/Effect"
+import { contextOf } from "../agent/sessionContext.js"
+import { copyOf } from "../kernel/values.js"
+import type { Job } from "../kernel/work.js"
+import type { SessionError } from "../schema/errors.js"
+import { callModel } from "./callModel.js"
+import { cancelCall } from "./cancelCall.js"
+import { checkCalls } from "./checkCalls.js"
+import { compact } from "./compact.js"
+import { runHook } from "./hooks.js"
+import type { JobContext } from "./JobContext.js"
+import { runCall } from "./runCall.js"
+
+/** The first hook with guidance keeps the turn going. Without one, the guard ends it. */
+const askAboutMistakes = Effect.fnUntraced(function* ({ head, setup, channel }: JobContext): Effect.fn.Return<void> {
+  const { mistakes } = head.state
+  for (const extension of setup.extensions) {
+    const { onMistakes } = extension
+    if (onMistakes === undefined || mistakes === undefined) continue
+    const asked = runHook(extension, "onMistakes", () => onMistakes(copyOf(mistakes), contextOf(head)))
+    const guidance = (yield* Effect.orElseSucceed(asked, () => undefined))?.guidance
+    if (guidance) return channel.report({ type: "guidance", text: String(guidance) })
+  }
+  channel.report({ type: "guidance", text: undefined })
+})
+
+export const perform = (job: Job, context: JobContext): Effect.Effect<void, SessionError> => {
+  switch (job.type) {
+    case "callModel":
+      return callModel(context)
+    case "checkCalls":
+      return checkCalls(context, job.indexes)
+    case "runCall":
+      return runCall(context, job.runnable)
+    case "cancelCall":
+      return cancelCall(context, job.callSeq)
+    case "compact":
+      return compact(context, job.trigger)
+    case "askAboutMistakes":
+      return askAboutMistakes(context)
+  }
+}

@@ -1,0 +1,120 @@
+// Builds the open step's request. Whatever of it the history alone would not give is logged before it is sent.
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import type { InstalledExtension } from "../agent/contributions.js"
+import { contextOf } from "../agent/sessionContext.js"
+import { isEvent } from "../kernel/events.js"
+import { applyEdits, diffMessages } from "../kernel/requestChanges.js"
+import { deepFreeze } from "../kernel/values.js"
+import { safeMessages } from "../model/safeMessages.js"
+import type { DataOf, Draft } from "../schema/events.js"
+import { accept } from "../schema/json.js"
+import { Message } from "../schema/Message.js"
+import type { ModelRequest, RequestHeader } from "../schema/request.js"
+import { HookFailed, runHook } from "./hooks.js"
+import type { JobContext } from "./JobContext.js"
+import { isLogged } from "./setup.js"
+
+type Changes = Omit<DataOf<"request/changed">, "step">
+
+const withRules = Effect.fnUntraced(function* ({
+  setup,
+  head
+}: JobContext): Effect.fn.Return<RequestHeader, HookFailed> {
+  const header = setup.headerFor(head)
+  const parts = [header.system]
+  for (const extension of setup.extensions) {
+    for (const [name, rule] of Object.entries(extension.rules ?? {})) {
+      parts.push(
+        typeof rule === "string" ? rule : yield* runHook(extension, `The rule ${name}`, () => rule(contextOf(head)))
+      )
+    }
+  }
+  return parts.length === 1 ? header : { ...header, system: parts.filter(Boolean).join("\n\n") }
+})
+
+const shapesRequests = (extension: InstalledExtension): boolean =>
+  extension.messageBuilders !== undefined || extension.prepareTurn !== undefined
+
+/** What builders and then `prepareTurn` make of the request, as a difference from it. */
+const hookChanges = Effect.fnUntraced(function* (
+  job: JobContext,
+  ownSystem: string
+): Effect.fn.Return<Changes, HookFailed> {
+  const { setup, head, history, options } = job
+  const { info } = setup.modelFor(head)
+  let system = ownSystem
+  let messages = applyEdits(history.messages, undefined)
+  for (const extension of setup.extensions) {
+    for (const [name, build] of Object.entries(extension.messageBuilders ?? {})) {
+      const built = yield* runHook(extension, `The message builder ${name}`, () => build(messages, contextOf(head)))
+      if (!Array.isArray(built)) {
+        return yield* new HookFailed({
+          detail: `The message builder ${name} of the extension ${extension.name} gave no list of messages.`
+        })
+      }
+      messages = [...built]
+    }
+  }
+  for (const extension of setup.extensions) {
+    const { prepareTurn } = extension
+    if (prepareTurn === undefined) continue
+    const given = messages
+    const request = {
+      system,
+      messages: given,
+      model: { ...info },
+      get safeMessages() {
+        // They are remembered for the next request, so the hook must not change them.
+        return deepFreeze(safeMessages(given, info))
+      }
+    }
+    const prepared = yield* runHook(extension, "prepareTurn", () => prepareTurn(request, contextOf(head)))
+    system = String(prepared?.system ?? system)
+    messages = prepared?.messages ?? messages
+  }
+  const check = (message: unknown): Message =>
+    Either.getOrThrowWith(accept(Message, message, "message", options.limits), (error) => error)
+  const edits = yield* Either.try({
+    try: () => diffMessages(history.messages, messages, check),
+    catch: (error) => new HookFailed({ detail: `A hook gave messages that cannot be used. ${error}` })
+  })
+  return deepFreeze({ system: system === ownSystem ? undefined : system, messages: edits })
+})
+
+const requestOf = ({ history }: JobContext, header: RequestHeader, changes: Changes | undefined): ModelRequest => {
+  const { model, settings, system, tools, output } = header
+  const messages = applyEdits(history.messages, changes?.messages)
+  const sent = changes?.system ?? system
+  return output === undefined
+    ? { model, settings, system: sent, tools, messages }
+    : { model, settings, system: sent, tools, output, messages }
+}
+
+const withHooks = Effect.fnUntraced(function* (job: JobContext): Effect.fn.Return<ModelRequest, HookFailed> {
+  const { setup, head, history, channel } = job
+  const header = yield* withRules(job)
+  const changes: Changes = setup.extensions.some(shapesRequests) ? yield* hookChanges(job, header.system) : {}
+  const drafts: Array<Draft> = []
+  if (!isLogged(header, history)) drafts.push({ type: "request/header", data: header })
+  if (changes.system !== undefined || changes.messages !== undefined) {
+    drafts.push({ type: "request/changed", data: { step: head.state.lastStep, ...changes } })
+  }
+  if (drafts.length > 0) {
+    channel.report({ type: "prepared", drafts })
+    yield* channel.stored
+  }
+  return requestOf(job, header, changes)
+})
+
+export const prepareRequest = (job: JobContext): Effect.Effect<ModelRequest, HookFailed> => {
+  const { setup, head, history } = job
+  // A retry sends the request that the log has, in whichever process it happens.
+  if (head.state.step?.tried && history.header !== undefined) {
+    const changed = history.stepEvents.find((event) => isEvent(event, "request/changed"))
+    return Effect.succeed(requestOf(job, deepFreeze(history.header.data), changed?.data))
+  }
+  const header = setup.headerFor(head)
+  const isPlain = !setup.hasRules && !setup.extensions.some(shapesRequests) && isLogged(header, history)
+  return isPlain ? Effect.succeed(requestOf(job, header, undefined)) : withHooks(job)
+}

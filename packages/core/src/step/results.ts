@@ -1,0 +1,84 @@
+// Turns what a tool gave, or failed with, into the result that the model will be told.
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import * as Schema from "effect/Schema"
+import { describeCause, describeValue } from "../agent/describe.js"
+import { contextOf } from "../agent/sessionContext.js"
+import { ToolContent } from "../agent/Tool.js"
+import { failure } from "../kernel/calls.js"
+import { text } from "../kernel/messages.js"
+import { defaultOutputBytes, truncate } from "../kernel/truncate.js"
+import { deepFreeze } from "../kernel/values.js"
+import type { Result, Runnable } from "../kernel/work.js"
+import { WaitExpired } from "../schema/errors.js"
+import { accept } from "../schema/json.js"
+import { Content } from "../schema/Message.js"
+import { runHook } from "./hooks.js"
+import type { JobContext } from "./JobContext.js"
+
+export class TimedOut extends Error {
+  constructor(readonly millis: number) {
+    super(`It timed out after ${millis / 1000} s.`)
+  }
+}
+
+const Parts = Schema.Array(Content)
+
+export const resultOf = ({ options }: JobContext, value: unknown, code?: string): Result =>
+  Either.match(
+    value instanceof ToolContent
+      ? accept(Parts, value.parts, "output", options.limits)
+      : Either.try(() => text(describeValue(value))),
+    {
+      onRight: (content) => ({ content, code }),
+      onLeft: (error) => failure("TOOL_FAILED", `The tool ran, but its output cannot be stored. ${error}`)
+    }
+  )
+
+export const resultOfFailure = (job: JobContext, cause: Cause.Cause<unknown>): Result => {
+  const error = Cause.squash(cause)
+  if (error instanceof WaitExpired) return failure("TOOL_TIMEOUT", error.message)
+  if (error instanceof TimedOut) {
+    return failure(
+      "TOOL_TIMEOUT",
+      `The tool timed out after ${error.millis / 1000} s. Its outcome is unknown: it may have done part of its work.`
+    )
+  }
+  return resultOf(job, error instanceof ToolContent ? error : describeCause(cause), "TOOL_FAILED")
+}
+
+/** Lets each `afterTool` change the result. If one fails, what it may have meant to hide is withheld. */
+const afterTool = (job: JobContext, { name, input }: Runnable["call"], original: Result): Effect.Effect<Result> =>
+  Effect.reduce(job.setup.extensions, original, (result, extension) => {
+    const hook = extension.afterTool
+    if (hook === undefined) return Effect.succeed(result)
+    const seen = {
+      name,
+      input: deepFreeze(input),
+      result: { content: result.content, isError: result.code !== undefined }
+    }
+    return Effect.map(
+      runHook(extension, "afterTool", () => hook(seen, contextOf(job.head))),
+      (changed) => {
+        const { content = result.content, isError = seen.result.isError } = changed ?? {}
+        const value = typeof content === "string" ? content : new ToolContent(content)
+        return resultOf(job, value, isError ? (result.code ?? "TOOL_FAILED") : undefined)
+      }
+    )
+  }).pipe(
+    Effect.catchAll(({ detail }) =>
+      Effect.succeed(failure("TOOL_FAILED", `The tool ran, but its result is withheld. ${detail}`))
+    )
+  )
+
+/** The result as it is stored: after the hooks, and cut to size. */
+export const finalResult = (job: JobContext, { call, mode }: Runnable, result: Result): Effect.Effect<Result> => {
+  const recovered = mode === "replay" ? "replayed" : mode === "start" || mode === "resume" ? undefined : "reconciled"
+  const cut = ({ content, code }: Result): Result => ({
+    content: truncate(content, job.setup.agent.maxToolOutputBytes ?? defaultOutputBytes),
+    code,
+    recovered
+  })
+  return job.setup.extensions.length === 0 ? Effect.succeed(cut(result)) : Effect.map(afterTool(job, call, result), cut)
+}

@@ -1,0 +1,87 @@
+// The job that runs one call, whose `tool/call` is stored. Whatever goes wrong in the tool is a result for the model.
+import * as Effect from "effect/Effect"
+import type { Tool } from "../agent/Tool.js"
+import { isOwnFault, withTransactionTimeLimit } from "../database/deadline.js"
+import { failure } from "../kernel/calls.js"
+import type { Result, Runnable } from "../kernel/work.js"
+import type { SessionError } from "../schema/errors.js"
+import { runDurable, stopped } from "./durable.js"
+import type { JobContext } from "./JobContext.js"
+import { finalResult, resultOf, resultOfFailure } from "./results.js"
+import { callOf, withinTimeout, withSignal } from "./toolCall.js"
+import { traceTool } from "./tracing.js"
+
+/** Gives nothing for a durable tool that has stopped to wait. */
+const execute = (
+  job: JobContext,
+  tool: Tool,
+  { index, call, decoded }: Runnable
+): Effect.Effect<Result | undefined> => {
+  const toolCall = callOf(job, index, call.idempotencyKey)
+  const code = tool.durable
+    ? runDurable(job, index, (operations) =>
+        withSignal(Object.assign(toolCall, operations), (given) => tool.execute(decoded, given))
+      )
+    : withSignal(toolCall, (given) => tool.execute(decoded, given))
+  const run = Effect.matchCause(withinTimeout(tool.timeout, code), {
+    onSuccess: (value) => (value === stopped ? undefined : resultOf(job, value)),
+    onFailure: (cause) => resultOfFailure(job, cause)
+  })
+  return traceTool(job, { name: call.name, id: toolCall.callId }, run)
+}
+
+const finish = (job: JobContext, runnable: Runnable, result: Result | undefined): Effect.Effect<void> =>
+  result === undefined
+    ? Effect.void
+    : Effect.map(finalResult(job, runnable, result), (final) =>
+        job.channel.report({ type: "result", index: runnable.index, result: final })
+      )
+
+/** Runs a tool's SQL in the transaction that stores its result. At any crash there is both, or neither. */
+const runTransactional = (job: JobContext, tool: Tool, runnable: Runnable): Effect.Effect<void, SessionError> => {
+  const { index } = runnable
+  const work = Effect.flatMap(execute(job, tool, runnable), (ran = failure("TOOL_FAILED", "It gave no result.")) =>
+    ran.code === undefined ? finalResult(job, runnable, ran) : Effect.fail(ran)
+  )
+  const stored = Effect.map(
+    withTransactionTimeLimit(work),
+    (result) => ({ type: "tool/result", data: { step: job.head.state.lastStep, index, ...result } }) as const
+  )
+  return Effect.catchAll(job.channel.transact(index, stored), (error) => {
+    if ("content" in error) return finish(job, runnable, error)
+    return isOwnFault(error)
+      ? finish(job, runnable, failure("TOOL_FAILED", `Nothing was changed. ${error.detail}`))
+      : Effect.fail(error)
+  })
+}
+
+const reconcile = Effect.fnUntraced(function* (
+  job: JobContext,
+  tool: Tool,
+  runnable: Runnable
+): Effect.fn.Return<void> {
+  const { index, call, decoded } = runnable
+  const asked = withSignal(
+    callOf(job, index, call.idempotencyKey),
+    (given) => tool.reconcile?.(decoded, given) ?? Effect.succeed(undefined)
+  )
+  const answer = yield* Effect.catchAllCause(withinTimeout(tool.timeout, asked), () =>
+    Effect.as(Effect.logWarning(`The tool ${tool.name} failed to reconcile a call.`), undefined)
+  )
+  if (answer?.outcome === "done") return yield* finish(job, runnable, resultOf(job, answer.result))
+  // An owner that is only frozen could still thaw, and run the call that "never happened".
+  const ownersAreGone = job.head.claim.contestedStep !== job.head.state.lastStep
+  job.channel.report(
+    answer?.outcome === "never-happened" && ownersAreGone
+      ? { ...runnable, mode: "startAfterReconcile" }
+      : { type: "lost", index }
+  )
+})
+
+export const runCall = (job: JobContext, runnable: Runnable): Effect.Effect<void, SessionError> => {
+  const tool = job.setup.available.get(runnable.call.name)
+  if (tool === undefined) return Effect.dieMessage(`The tool ${runnable.call.name} passed its check, and is gone.`)
+  if (runnable.mode === "reconcile") return reconcile(job, tool, runnable)
+  if (tool.transactional) return runTransactional(job, tool, runnable)
+  return Effect.flatMap(execute(job, tool, runnable), (result) => finish(job, runnable, result))
+}

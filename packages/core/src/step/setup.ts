@@ -1,0 +1,127 @@
+// What an agent and a session's configuration come to: the models, the tools, the request's header and the kernel's policy.
+import * as Duration from "effect/Duration"
+import * as Either from "effect/Either"
+import { type InstalledExtension, type ResolvedAgent, toolsFor } from "../agent/contributions.js"
+import { type Described, describeSchema } from "../agent/schemas.js"
+import type { Tool } from "../agent/Tool.js"
+import type { History } from "../kernel/History.js"
+import { modelInUse } from "../kernel/retries.js"
+import type { Configured, Folded } from "../kernel/state.js"
+import { estimateText } from "../kernel/tokens.js"
+import { copyOf, deepFreeze } from "../kernel/values.js"
+import type { Policy } from "../kernel/work.js"
+import type { ModelInfo, ModelService } from "../model/Model.js"
+import type { RequestHeader } from "../schema/request.js"
+
+export interface NamedModel {
+  readonly name: string
+  readonly service: ModelService
+  readonly info: ModelInfo
+}
+
+export interface Setup extends ResolvedAgent {
+  readonly configSeq: number | undefined
+  readonly policy: Policy
+  readonly output: Described | undefined
+  /** The tools that the session has now. */
+  readonly offered: ReadonlySet<Tool>
+  readonly modelNamed: (name: string) => NamedModel
+  /** The model that the session would call now. */
+  readonly modelFor: (session: Folded) => NamedModel
+  /** With the agent's own system prompt, before any rule. */
+  readonly headerFor: (session: Folded) => RequestHeader
+  /** Whether an extension adds to the system prompt, so that the header isn't known until its rules have run. */
+  readonly hasRules: boolean
+}
+
+export type SetUp = (agent: ResolvedAgent, config: Configured | undefined) => Setup
+
+const asJson = new WeakMap<RequestHeader, string>()
+
+const jsonOf = (header: RequestHeader): string => {
+  const json = asJson.get(header) ?? JSON.stringify(header)
+  asJson.set(header, json)
+  return json
+}
+
+export const isLogged = (header: RequestHeader, { header: logged }: History): boolean =>
+  logged !== undefined && (logged.data === header || jsonOf(logged.data) === jsonOf(header))
+
+const makeSetup = (resolved: ResolvedAgent, config: Configured | undefined, modelNamed: Setup["modelNamed"]): Setup => {
+  const { agent, extensions, available } = resolved
+  const tools = toolsFor(resolved, config)
+  const first = modelNamed(config?.model ?? agent.model)
+  const models = [first, ...(agent.fallbackModels ?? []).filter((name) => name !== first.name).map(modelNamed)]
+  const output = agent.output === undefined ? undefined : Either.getOrUndefined(describeSchema(agent.output))
+  // The model gets the header as the log will have it.
+  const plain: RequestHeader = deepFreeze(
+    copyOf({
+      model: first.name,
+      settings: { ...agent.settings, ...config?.settings },
+      system: agent.system ?? "",
+      tools: tools.map(({ name, description, parameters }) => ({ name, description, parameters })),
+      output: output?.jsonSchema
+    })
+  )
+  const { toolChoice, ...unforced } = plain.settings
+  const forcesCall = toolChoice === "required" || typeof toolChoice === "object"
+  const modelFor = ({ state }: Folded): NamedModel => modelInUse(state, models) ?? first
+  const traits = new Map(
+    [...available].map(([name, { exclusive, access, loopDetection, subagent }]) => [
+      name,
+      { exclusive, access, loopDetection, isSubagent: subagent !== undefined }
+    ])
+  )
+
+  return {
+    ...resolved,
+    configSeq: config?.seq,
+    output,
+    offered: new Set(tools),
+    modelNamed,
+    modelFor,
+    hasRules: extensions.some(({ rules }) => rules !== undefined),
+    headerFor: (session) => {
+      const { name: model } = modelFor(session)
+      const asked = session.facts.turnOptions?.output
+      // A call that was forced in every step would never let the turn end.
+      const settings = forcesCall && session.state.turn?.stepsSinceInput ? unforced : plain.settings
+      if (model === plain.model && asked === undefined && settings === plain.settings) return plain
+      return deepFreeze({ ...plain, model, settings, ...(asked && { output: asked }) })
+    },
+    policy: {
+      models: models.map(({ name, info }) => ({ name, contextWindow: info.contextWindow })),
+      maxSteps: agent.maxSteps ?? 200,
+      maxRetries: agent.maxRetries ?? 4,
+      outageMillis: agent.outage ? Duration.toMillis(agent.outage.waitUpTo) : undefined,
+      maxMistakes: agent.maxConsecutiveMistakes ?? 6,
+      asksAboutMistakes: extensions.some(({ onMistakes }) => onMistakes !== undefined),
+      loopDetection: agent.loopDetection !== false,
+      tokenBudget: agent.tokenBudget ?? {},
+      compactAt: agent.compaction === false ? undefined : (agent.compaction?.threshold ?? 0.8),
+      overheadTokens: estimateText(plain.system + JSON.stringify(plain.tools)),
+      toolConcurrency: agent.toolConcurrency ?? 8,
+      traitsOf: (tool) => traits.get(tool)
+    }
+  }
+}
+
+export const makeSetUp = (fallback: ModelService, extensions: ReadonlyArray<InstalledExtension>): SetUp => {
+  const modelNamed = (name: string): NamedModel => {
+    const prefix = name.split(":", 1)[0] ?? ""
+    const service =
+      extensions.find(({ providers = {} }) => Object.hasOwn(providers, prefix))?.providers?.[prefix] ?? fallback
+    // A name that `info` throws on is for the call to refuse.
+    const info = Either.getOrUndefined(Either.try(() => service.info?.(name))) ?? { images: true, files: true }
+    return { name, service, info: { ...info } }
+  }
+
+  // Sessions that were never configured share their agent's.
+  const defaults = new WeakMap<ResolvedAgent, Setup>()
+  return (agent, config) => {
+    if (config !== undefined) return makeSetup(agent, config, modelNamed)
+    const setup = defaults.get(agent) ?? makeSetup(agent, undefined, modelNamed)
+    defaults.set(agent, setup)
+    return setup
+  }
+}

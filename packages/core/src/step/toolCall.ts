@@ -1,0 +1,70 @@
+// Runs some of a tool's code: with its `call`, within its timeout, and with its signal aborted if it is stopped.
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import { type Eventually, toEffect } from "../agent/promises.js"
+import { contextOf } from "../agent/sessionContext.js"
+import type { ToolCall } from "../agent/Tool.js"
+import { withDeadline } from "../database/deadline.js"
+import type { JobContext } from "./JobContext.js"
+import { TimedOut } from "./results.js"
+
+const abortion = Symbol("abortion")
+
+interface Abortable {
+  readonly [abortion]: { controller?: AbortController; isStopped?: boolean }
+}
+
+/** Few tools read their signal, and making one costs more than the rest of a call. One getter serves all, so all have one shape. */
+const signalProperty = {
+  enumerable: true,
+  get(this: Abortable): AbortSignal {
+    const state = this[abortion]
+    state.controller ??= new AbortController()
+    if (state.isStopped) state.controller.abort()
+    return state.controller.signal
+  }
+}
+
+/** Runs `code` with `given`, which gains a `signal` that is aborted if the code is interrupted. */
+export const withSignal = <Given extends object, A, R>(
+  given: Given,
+  code: (given: Given & { readonly signal: AbortSignal }) => Eventually<A, R>
+): Effect.Effect<A, unknown, R> => {
+  const state: Abortable[typeof abortion] = {}
+  const signalled: Given = Object.defineProperty(Object.assign(given, { [abortion]: state }), "signal", signalProperty)
+  return Effect.onInterrupt(
+    // The property was defined just above.
+    toEffect<A, R>(() => code(signalled as Given & { readonly signal: AbortSignal })),
+    () =>
+      Effect.sync(() => {
+        state.isStopped = true
+        state.controller?.abort()
+      })
+  )
+}
+
+export const callOf = (
+  { head, history, setup, channel }: JobContext,
+  index: number,
+  idempotencyKey: string
+): ToolCall =>
+  Object.assign(contextOf(head), {
+    callId: history.calls[index]?.id ?? "",
+    idempotencyKey,
+    model: { ...setup.modelFor(head).info },
+    progress: (text: string) => Effect.sync(() => channel.stream({ kind: "progress", text, index }))
+  })
+
+export const withinTimeout = <A>(
+  timeout: Duration.DurationInput | undefined,
+  run: Effect.Effect<A, unknown>
+): Effect.Effect<A, unknown> => {
+  const millis = timeout === undefined ? Number.POSITIVE_INFINITY : Duration.toMillis(timeout)
+  return Number.isFinite(millis)
+    ? withDeadline(
+        millis,
+        () => new TimedOut(millis),
+        () => run
+      )
+    : run
+}

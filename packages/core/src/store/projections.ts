@@ -1,0 +1,105 @@
+// The runtime's own read tables: how each follows a change, and how all are made anew from a log.
+import * as Effect from "effect/Effect"
+import { breathe } from "../database/background.js"
+import { inOrder } from "../database/statements.js"
+import type { Transaction } from "../database/Transaction.js"
+import { makeAudit } from "../kernel/audit.js"
+import { Edit } from "../kernel/Edit.js"
+import { isEvent } from "../kernel/events.js"
+import type { Change, Head } from "../kernel/Head.js"
+import { BrokenInvariant, emptyState, noFacts } from "../kernel/state.js"
+import { spentBy } from "../kernel/usage.js"
+import { canonical } from "../kernel/values.js"
+import { forEachPage, lastSeq, type ReadError } from "../log/eventsTable.js"
+import {
+  allMarks,
+  lockHead,
+  moveLockedHead,
+  replaceFolded,
+  SessionTooNew,
+  updateFactsAndClaims
+} from "../log/headsTable.js"
+import { SessionDamaged, type StorageError } from "../schema/errors.js"
+import type { SessionEvent } from "../schema/events.js"
+import { projectInputs } from "./inputsTable.js"
+import { projectLabels } from "./labelsTable.js"
+import { projectRecoveries } from "./recoveriesTable.js"
+import { projectSession } from "./sessionsTable.js"
+import { projectUsage, recordUsage } from "./usageTable.js"
+import { projectWaits } from "./waitsTable.js"
+
+/** The tables that hold nothing but what logs give. */
+export const projectedTables = ["sessions", "labels", "inputs", "waits", "recoveries"].map((name) => `rewake_${name}`)
+
+const projections = [projectInputs, projectSession, projectLabels, projectWaits, projectRecoveries, projectUsage]
+
+export const projectChange = (change: Change, tx: Transaction): Effect.Effect<void, StorageError> =>
+  inOrder(projections.flatMap((project) => project(change, tx)))
+
+export const removeRows = ({ key }: Head, tx: Transaction): Effect.Effect<void, StorageError> =>
+  inOrder(projectedTables.map((table) => tx.write(`DELETE FROM ${table} WHERE log = ?`, [key])))
+
+/** A session's rows in each table, as text to compare. */
+export const rowsOf = ({ key }: Head, tx: Transaction): Effect.Effect<ReadonlyArray<string>, StorageError> =>
+  Effect.forEach(projectedTables, (table) =>
+    Effect.map(tx.query(`SELECT * FROM ${table} WHERE log = ?`, [key]), (rows) => rows.map(canonical).sort().join())
+  )
+
+/** Checks a whole log, and writes its state and its rows anew. `each` sees every page of it. Gives the new head. */
+export const refold = Effect.fnUntraced(function* <E>(
+  head: Head,
+  tx: Transaction,
+  each: (page: Change) => Effect.Effect<void, E>
+): Effect.fn.Return<Head, ReadError | E> {
+  const { sessionId, key, claim } = head
+  const edit = new Edit({ sessionId, key, claim, state: emptyState, facts: noFacts }, 0)
+  const audit = makeAudit()
+  yield* removeRows(head, tx)
+  // The head's own seq counts too: events that are missing from the end are lost, not merely unread.
+  yield* forEachPage(tx, head, Math.max(head.state.seq, yield* lastSeq(tx, key)), (page) =>
+    Effect.suspend((): Effect.Effect<void, SessionDamaged | StorageError | E> => {
+      for (const [event, stored] of page) {
+        try {
+          edit.copy(event, stored)
+          audit(event)
+        } catch (error) {
+          if (!(error instanceof BrokenInvariant)) throw error
+          return new SessionDamaged({ sessionId, detail: `event ${event.seq} is out of place: ${error.message}.` })
+        }
+      }
+      const change = edit.finish()
+      return inOrder<StorageError | E>([projectChange(change, tx), each(change), breathe])
+    })
+  )
+  yield* replaceFolded(tx, key, edit)
+  return edit.finish().after
+})
+
+const migrateLog = Effect.fnUntraced(function* (tx: Transaction, stored: Head): Effect.fn.Return<void, ReadError> {
+  let spent: Array<SessionEvent> = []
+  const head = yield* refold(stored, tx, ({ events }) =>
+    Effect.sync(() => {
+      for (const event of events) {
+        // What a fork copied was spent by its parent.
+        if (isEvent(event, "session/forked")) spent = []
+        else if (spentBy(event)?.usage !== undefined) spent.push(event)
+      }
+    })
+  )
+  yield* inOrder(spent.flatMap((event) => recordUsage(head, event, tx)))
+})
+
+/** For a migration: rebuilds every session, and enters its usage. A log that can't be read stops only its own session. */
+export const rebuildAll = Effect.fnUntraced(function* (tx: Transaction): Effect.fn.Return<void, StorageError> {
+  for (const { sessionId } of yield* allMarks(tx)) {
+    const head = yield* Effect.catchTag(lockHead(tx, sessionId), "SessionNotFound", () => Effect.succeed(undefined))
+    if (head === undefined) continue
+    yield* Effect.catchTag(migrateLog(tx, head), "SessionDamaged", "SessionNotFound", (error) => {
+      const edit = new Edit(head, 0)
+      const type = error instanceof SessionTooNew ? "too-new" : "damaged"
+      edit.transferClaim({ owner: null, halt: { type, detail: "detail" in error ? error.detail : error.message } })
+      const change = edit.finish()
+      return Effect.zipRight(moveLockedHead(tx, change), updateFactsAndClaims(tx, [change]))
+    })
+  }
+})

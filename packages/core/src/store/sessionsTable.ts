@@ -1,0 +1,87 @@
+// `rewake_sessions`: what lists and workers search by. `run_at` marks a session as runnable, so no wake can be lost.
+import * as Effect from "effect/Effect"
+import type { Reader, Transaction } from "../database/Transaction.js"
+import { isEvent } from "../kernel/events.js"
+import type { Change, Head } from "../kernel/Head.js"
+import { hasWorkAt, inboxWakesAt } from "../kernel/inbox.js"
+import { rootOf, type State } from "../kernel/state.js"
+import { isBetweenTries, isWaiting } from "../kernel/waits.js"
+import type { StorageError } from "../schema/errors.js"
+import { inboxFront } from "./inputsTable.js"
+
+/** What the log alone says. Whether a session is running is for its claim to say. */
+export const statusOf = (state: State): "stopped" | "paused" | "retrying" | "waiting" | "idle" => {
+  if (state.stopped !== undefined) return "stopped"
+  if (state.paused) return "paused"
+  return !isWaiting(state) ? "idle" : isBetweenTries(state) ? "retrying" : "waiting"
+}
+
+/** Text in a form in which case makes no difference, in any script. */
+export const foldCase = (text: string): string =>
+  text.normalize("NFKC").toLowerCase().toUpperCase().toLowerCase().replaceAll("ς", "σ").replaceAll("i\u0307", "i")
+
+const upsert = `INSERT INTO rewake_sessions
+  (status, run_at, interrupting, finish_reason, log, agent, title, root_id, parent_id, forked_from, search)
+  VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (log) DO UPDATE SET status = excluded.status, run_at = excluded.run_at,
+    interrupting = excluded.interrupting, finish_reason = excluded.finish_reason, title = excluded.title, root_id = excluded.root_id,
+    parent_id = excluded.parent_id, forked_from = excluded.forked_from, search = excluded.search`
+const update = "UPDATE rewake_sessions SET status = ?, run_at = ?, interrupting = ?, finish_reason = ? WHERE log = ?"
+
+const writeRow = (
+  tx: Transaction,
+  { before, after }: Change,
+  runAt: number | null
+): Effect.Effect<void, StorageError> => {
+  const { key, sessionId, state, facts } = after
+  const status = [statusOf(state), runAt, state.turn?.interrupt === undefined ? 0 : 1, state.finishReason ?? null, key]
+  if (facts === before.facts) return tx.write(update, status)
+  const { agent, title = null, parent, forkedFrom } = facts
+  const search = foldCase(`${sessionId} ${agent} ${title ?? ""}`)
+  return tx.write(upsert, [
+    ...status,
+    agent,
+    title,
+    rootOf(sessionId, facts),
+    parent?.sessionId ?? null,
+    forkedFrom?.sessionId ?? null,
+    search
+  ])
+}
+
+const looksTheSame = (a: Head, b: Head): boolean =>
+  a.facts === b.facts &&
+  statusOf(a.state) === statusOf(b.state) &&
+  hasWorkAt(a.state) === hasWorkAt(b.state) &&
+  a.state.finishReason === b.state.finishReason &&
+  (a.state.turn?.interrupt === undefined) === (b.state.turn?.interrupt === undefined)
+
+/** It reads the inbox, so it comes after that table's projection. The commits of a plain step change no row. */
+export const projectSession = (change: Change, tx: Transaction): ReadonlyArray<Effect.Effect<void, StorageError>> => {
+  const { before, after, events } = change
+  const runAt = hasWorkAt(after.state)
+  if (runAt !== "inbox") return looksTheSame(before, after) ? [] : [writeRow(tx, change, runAt)]
+  const last = events.at(-1)
+  if (last !== undefined && isEvent(last, "input/admitted") && last.data.resume && last.data.deliverAt === undefined) {
+    return [writeRow(tx, change, 0)]
+  }
+  return [Effect.flatMap(inboxFront(tx, after), (entries) => writeRow(tx, change, inboxWakesAt(after.state, entries)))]
+}
+
+export const childrenOf = (reader: Reader, sessionId: string): Effect.Effect<ReadonlyArray<string>, StorageError> =>
+  Effect.map(
+    reader.query<{ id: string }>(
+      "SELECT l.id FROM rewake_sessions s JOIN rewake_logs l ON l.log = s.log WHERE s.parent_id = ? ORDER BY s.log",
+      [sessionId]
+    ),
+    (rows) => rows.map(({ id }) => id)
+  )
+
+/** The session, its subagents and theirs, parents first. */
+export const familyOf = Effect.fnUntraced(function* (
+  reader: Reader,
+  sessionId: string
+): Effect.fn.Return<ReadonlyArray<string>, StorageError> {
+  const family = new Set([sessionId])
+  for (const parent of family) for (const id of yield* childrenOf(reader, parent)) family.add(id)
+  return [...family]
+})

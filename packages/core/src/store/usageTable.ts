@@ -1,0 +1,121 @@
+// `rewake_usage`: a ledger of what model calls have used, by set of labels, hour, agent and model. It names no session,
+// so that deleting one leaves it whole. `rewake_usage_labels` finds the sets that hold a label.
+import * as Effect from "effect/Effect"
+import { allOf, type Condition, ManyRows } from "../database/statements.js"
+import type { Reader, Transaction } from "../database/Transaction.js"
+import type { Change, Head } from "../kernel/Head.js"
+import { addUsage, noUsage, spentBy, totalTokens } from "../kernel/usage.js"
+import { canonical } from "../kernel/values.js"
+import type { StorageError } from "../schema/errors.js"
+import type { Labels, SessionEvent } from "../schema/events.js"
+import type { Usage } from "../schema/Usage.js"
+
+const hourMillis = 3_600_000
+const counts = ["input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"]
+
+// Each writer adds to rows of its own lane, so that none waits for another's lock.
+const add = `INSERT INTO rewake_usage AS u (labels, hour, agent, model, lane, ${counts.join(", ")}, cost)
+  VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (labels, hour, agent, model, lane)
+  DO UPDATE SET ${counts.map((count) => `${count} = u.${count} + excluded.${count}`).join(", ")},
+    cost = coalesce(u.cost + excluded.cost, u.cost, excluded.cost)`
+const labelInserts = new ManyRows(
+  (values) => `INSERT INTO rewake_usage_labels (name, value, labels) VALUES ${values} ON CONFLICT DO NOTHING`,
+  "(?, ?, ?)"
+)
+
+/** A count that a column can hold, whatever a `Model` reported. */
+const whole = (tokens: number): number => Math.min(Math.max(0, Math.round(tokens)), 2 ** 40)
+
+/** Enters what an event of the session `head` has spent, if anything. */
+export const recordUsage = (
+  { facts, state }: Head,
+  event: SessionEvent,
+  tx: Transaction
+): ReadonlyArray<Effect.Effect<void, StorageError>> => {
+  const { usage, model = state.model ?? "" } = spentBy(event) ?? {}
+  if (usage === undefined || (totalTokens(usage) === 0 && !usage.cost)) return []
+  const labels = canonical(facts.labels ?? {})
+  const tokens = [usage.inputTokens, usage.outputTokens, usage.cacheReadTokens, usage.cacheWriteTokens].map(whole)
+  const name = model.slice(0, 256).toWellFormed().replaceAll("\0", "")
+  return [
+    tx.write(add, [
+      labels,
+      Math.floor(event.time / hourMillis),
+      facts.agent,
+      name,
+      tx.writer.lane,
+      ...tokens,
+      usage.cost ?? null
+    ]),
+    labelInserts.write(
+      tx,
+      Object.entries(facts.labels ?? {}).map(([label, value]) => [label, value, labels])
+    )
+  ]
+}
+
+/** Copied events were paid for where they first happened. */
+export const projectUsage = (
+  { after, events, copiedFrom }: Change,
+  tx: Transaction
+): ReadonlyArray<Effect.Effect<void, StorageError>> =>
+  copiedFrom === undefined ? events.flatMap((event) => recordUsage(after, event, tx)) : []
+
+export interface UsageQuery {
+  readonly labels: Labels
+  readonly from: number | undefined
+  readonly to: number | undefined
+  /** `agent`, `model`, `day`, or the name of a label. */
+  readonly groupBy: ReadonlyArray<string>
+}
+
+/** One group's total, beside the values that name the group. */
+export type UsageGroup = { readonly usage: Usage } & Readonly<Record<string, string | Usage | undefined>>
+
+interface UsageRow extends Omit<Usage, "cost"> {
+  readonly labels?: string
+  readonly agent: string
+  readonly model: string
+  readonly day: number
+  readonly cost: number | null
+}
+
+const isBuiltIn = (name: string): name is "agent" | "model" | "day" =>
+  name === "agent" || name === "model" || name === "day"
+
+const valueIn = (row: UsageRow, name: string): string | undefined => {
+  if (isBuiltIn(name))
+    return name === "day" ? new Date(row.day * 24 * hourMillis).toISOString().slice(0, 10) : row[name]
+  const labels: Labels = JSON.parse(row.labels ?? "{}")
+  return Object.hasOwn(labels, name) ? labels[name] : undefined
+}
+
+export const queryUsage = Effect.fnUntraced(function* (
+  reader: Reader,
+  { labels, from, to, groupBy }: UsageQuery
+): Effect.fn.Return<ReadonlyArray<UsageGroup>, StorageError> {
+  const [where, ...params] = allOf([
+    ["hour >= ? AND hour < ?", Math.floor((from ?? -8.64e15) / hourMillis), Math.ceil((to ?? 8.64e15) / hourMillis)],
+    ...Object.entries(labels).map(
+      (label): Condition => [
+        "labels IN (SELECT labels FROM rewake_usage_labels WHERE name = ? AND value = ?)",
+        ...label
+      ]
+    )
+  ])
+  const byLabels = groupBy.every(isBuiltIn) ? "" : "labels, "
+  const rows = yield* reader.query<UsageRow>(
+    `SELECT ${byLabels}agent, model, hour / 24 AS day, sum(input_tokens) AS "inputTokens", sum(output_tokens) AS "outputTokens",
+      sum(cache_read_tokens) AS "cacheReadTokens", sum(cache_write_tokens) AS "cacheWriteTokens", sum(cost) AS cost
+      FROM rewake_usage WHERE ${where} GROUP BY ${byLabels}agent, model, hour / 24`,
+    params
+  )
+  const groups = new Map<string, UsageGroup>(groupBy.length === 0 ? [["[]", { usage: noUsage }]] : [])
+  for (const row of rows) {
+    const values = groupBy.map((name) => valueIn(row, name))
+    const key = JSON.stringify(values)
+    const usage = addUsage(groups.get(key)?.usage ?? noUsage, { ...row, cost: row.cost ?? undefined })
+    groups.set(key, { ...Object.fromEntries(groupBy.map((name, index) => [name, values[index]])), usage })
+  }
+  return [...groups].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, group]) => group)
+})

@@ -1,0 +1,89 @@
+// `rewake_waits`: every wait of every kind, under its session's root, and how it ended.
+import * as Effect from "effect/Effect"
+import { distinctValues } from "../database/statements.js"
+import type { Reader, Transaction } from "../database/Transaction.js"
+import type { Change, Head } from "../kernel/Head.js"
+import { rootOf } from "../kernel/state.js"
+import { isStorable } from "../kernel/values.js"
+import type { LogRef } from "../log/headsTable.js"
+import type { StorageError } from "../schema/errors.js"
+
+export interface WaitRow extends LogRef {
+  /** Of the event that began it. */
+  readonly seq: number
+  readonly waitKey: string
+  readonly kind: string
+  /** `pending`, or how it ended. */
+  readonly status: string
+  /** The seq of the event that ended it. */
+  readonly ended: number | null
+}
+
+export const projectWaits = (
+  { before, after, waits }: Change,
+  tx: Transaction
+): ReadonlyArray<Effect.Effect<void, StorageError>> => {
+  const { key, sessionId, facts } = after
+  const rootId = rootOf(sessionId, facts)
+  const writes = waits.map(({ wait, tool, ended }) =>
+    ended === undefined
+      ? tx.write(
+          "INSERT INTO rewake_waits (log, seq, key, kind, root_id, needs, status) VALUES (?, ?, ?, ?, ?, ?, 'pending')",
+          [
+            ...[key, wait.seq, wait.key, wait.kind, rootId],
+            tool === undefined ? null : JSON.stringify([facts.agent, tool])
+          ]
+        )
+      : tx.write("UPDATE rewake_waits SET status = ?, ended = ? WHERE log = ? AND seq = ?", [
+          ended.outcome,
+          ended.seq,
+          key,
+          wait.seq
+        ])
+  )
+  // The fork of a subagent is a root of its own, and must not answer for its origin's root.
+  if (before.facts.parent !== undefined && facts.parent === undefined) {
+    writes.push(tx.write("UPDATE rewake_waits SET root_id = ? WHERE log = ?", [rootId, key]))
+  }
+  return writes
+}
+
+/** Waits of the session itself, or of any subagent that has it as its root. */
+const ownOrBeneath = `SELECT w.log AS "key", l.id AS "sessionId", w.seq, w.key AS "waitKey", w.kind, w.status, w.ended
+  FROM rewake_waits w JOIN rewake_logs l ON l.log = w.log WHERE w.root_id = ? AND (w.log = ? OR w.root_id = ?)`
+const scopeOf = ({ key, sessionId, facts }: Head): [string, number, string] => [
+  rootOf(sessionId, facts),
+  key,
+  sessionId
+]
+
+export const pendingWaits = (reader: Reader, head: Head): Effect.Effect<ReadonlyArray<WaitRow>, StorageError> =>
+  reader.query(`${ownOrBeneath} AND w.status = 'pending' ORDER BY w.log, w.seq`, scopeOf(head))
+
+/** The waits that have had this key: first the pending ones, then the latest. */
+export const findWaits = (
+  reader: Reader,
+  head: Head,
+  key: string
+): Effect.Effect<ReadonlyArray<WaitRow>, StorageError> =>
+  isStorable(key)
+    ? reader.query(
+        `${ownOrBeneath} AND w.key = ? ORDER BY CASE w.status WHEN 'pending' THEN 0 ELSE 1 END, w.log DESC, w.seq DESC LIMIT 256`,
+        [...scopeOf(head), key]
+      )
+    : Effect.succeed([])
+
+/** A condition on `rewake_logs l`: it is the root of a pending wait of one of the kinds in the parameter. */
+export const hasPendingWait = ({ dialect }: Reader): string =>
+  `l.id IN (SELECT root_id FROM rewake_waits WHERE status = 'pending' AND kind IN ${dialect.strings})`
+
+/** Each tool that some call waits in, with its agent. */
+export const toolsWaitedIn = (
+  reader: Reader
+): Effect.Effect<ReadonlyArray<{ readonly agent: string; readonly tool: string }>, StorageError> =>
+  Effect.map(reader.query<{ needs: string }>(distinctValues("rewake_waits", "needs", "status = 'pending'")), (rows) =>
+    rows.map(({ needs }) => {
+      const [agent, tool]: [string, string] = JSON.parse(needs)
+      return { agent, tool }
+    })
+  )

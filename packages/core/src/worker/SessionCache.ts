@@ -1,0 +1,173 @@
+// What a worker knows of the sessions that it runs, and has run lately. Without it each turn of a chat would read the
+// whole context again. Nothing rests on it being current: a write that was decided on an old head is refused.
+import * as Effect from "effect/Effect"
+import { isEvent } from "../kernel/events.js"
+import type { Change, Head } from "../kernel/Head.js"
+import type { History } from "../kernel/History.js"
+import { emptyInbox, type Inbox, promotable } from "../kernel/inbox.js"
+import { bytesIn } from "../kernel/values.js"
+import type { ReadError } from "../log/eventsTable.js"
+import { readable } from "../log/headsTable.js"
+import type { Notice } from "../log/notices.js"
+import type { DataOf } from "../schema/events.js"
+import { catchUp, eventFrom, loadContext } from "../store/history.js"
+import type { StoreService } from "../store/SessionStore.js"
+
+/** A longer inbox is read from its table. */
+const maxRememberedInputs = 16
+
+const isOlder = (a: Head, b: Head): boolean =>
+  a.key === b.key && (a.state.seq < b.state.seq || a.claim.epoch < b.claim.epoch)
+
+export class KnownSession {
+  /** Missing until it has been read. */
+  head: Head | undefined
+  history: History | undefined
+  /** Somebody may have written since `head` was read. */
+  isStale = true
+  /** Called when somebody has. */
+  onNews: (() => void) | undefined
+
+  constructor(
+    readonly sessionId: string,
+    private readonly store: StoreService
+  ) {}
+
+  get bytes(): number {
+    return 4096 + (this.history?.bytes ?? 0) + bytesIn([this.head?.facts, [...(this.history?.inputs.values() ?? [])]])
+  }
+
+  markStale(): void {
+    this.isStale = true
+    this.onNews?.()
+  }
+
+  /** Takes in a change that this process has stored. Hearing of one twice is harmless. */
+  absorb({ after, events }: Change): void {
+    this.moveTo(after)
+    const { history } = this
+    for (const event of events) {
+      if (history?.seq !== event.seq - 1 || history.lacks(event) !== undefined) continue
+      if (isEvent(event, "input/admitted") && history.inputs.size < maxRememberedInputs)
+        history.inputs.set(event.seq, event.data)
+      history.add(event)
+    }
+    this.onNews?.()
+  }
+
+  /** The head, read again if it may be stale. */
+  currentHead(): Effect.Effect<Head, ReadError> {
+    if (this.head !== undefined && !this.isStale) return readable(this.head)
+    this.isStale = false
+    return this.store.head(this.sessionId).pipe(
+      Effect.onError(() => Effect.sync(() => this.markStale())),
+      Effect.flatMap((head) => readable(this.moveTo(head)))
+    )
+  }
+
+  /** The model's context, with every event up to the head. It is read once, and after that only what others have added. */
+  historyAt(head: Head): Effect.Effect<History, ReadError> {
+    const { history } = this
+    const { context, seq, headerSeq } = head.state
+    const isCurrent = history !== undefined && history.replacement === context.replacement
+    if (isCurrent && history.seq >= seq) return Effect.succeed(history)
+    return Effect.gen(this, function* () {
+      const loaded = yield* isCurrent
+        ? catchUp(this.store, head, history, seq)
+        : loadContext(this.store, head, context, seq)
+      if (loaded.header === undefined && headerSeq !== undefined)
+        loaded.header = yield* eventFrom(this.store, head, headerSeq, "request/header")
+      if (this.head?.key === head.key) this.history = loaded
+      return loaded
+    })
+  }
+
+  /** What a decision on this head has to know of the inbox. */
+  inboxAt(head: Head, now: number): Effect.Effect<Inbox, ReadError> {
+    const { history } = this
+    const { pending, seq } = head.state
+    if (pending === 0) return Effect.succeed(emptyInbox)
+    if (history?.seq === seq && history.inputs.size === pending) {
+      const entries = Array.from(history.inputs, ([seq, { delivery, resume, deliverAt }]) => ({
+        seq,
+        delivery,
+        resume,
+        deliverAt
+      }))
+      return Effect.succeed({ entries, inputs: new Map(history.inputs) })
+    }
+    return Effect.gen(this, function* () {
+      const entries = yield* this.store.inbox(head, now)
+      const inputs = new Map<number, DataOf<"input/admitted">>()
+      for (const { seq } of promotable(head.state, entries, now)) {
+        inputs.set(seq, history?.inputs.get(seq) ?? (yield* eventFrom(this.store, head, seq, "input/admitted")).data)
+      }
+      return { entries, inputs }
+    })
+  }
+
+  private moveTo(head: Head): Head {
+    if (this.head !== undefined && isOlder(head, this.head)) return this.head
+    // The session was deleted, and another was made under its id.
+    if (this.head?.key !== head.key) this.history = undefined
+    this.head = head
+    return head
+  }
+}
+
+const maxBytes = 32 * 1024 * 1024
+/** A session that waits may do so for days, and is kept only if reading it again would be slow. */
+const minBytesWhileWaiting = 256 * 1024
+
+export class SessionCache {
+  private readonly inUse = new Map<string, KnownSession>()
+  /** The least recently used comes first. */
+  private readonly resting = new Map<string, { readonly session: KnownSession; readonly bytes: number }>()
+  private bytes = 0
+
+  constructor(private readonly store: StoreService) {}
+
+  get running(): ReadonlyMap<string, KnownSession> {
+    return this.inUse
+  }
+
+  checkOut(sessionId: string): KnownSession {
+    const session = this.take(sessionId) ?? new KnownSession(sessionId, this.store)
+    this.inUse.set(sessionId, session)
+    return session
+  }
+
+  /** After a failure, what is known of the session may be wrong, and is not kept. */
+  checkIn(session: KnownSession, isSound: boolean): void {
+    this.inUse.delete(session.sessionId)
+    session.onNews = undefined
+    if (isSound && session.history !== undefined) this.keep(session)
+  }
+
+  hear(notice: Notice): void {
+    if (notice.type !== "committed" && notice.type !== "changed") return
+    const running = this.inUse.get(notice.sessionId)
+    const session = running ?? this.take(notice.sessionId)
+    if (notice.type === "committed") session?.absorb(notice.change)
+    else session?.markStale()
+    if (session !== undefined && running === undefined) this.keep(session)
+  }
+
+  private take(sessionId: string): KnownSession | undefined {
+    const entry = this.resting.get(sessionId)
+    this.resting.delete(sessionId)
+    this.bytes -= entry?.bytes ?? 0
+    return entry?.session
+  }
+
+  private keep(session: KnownSession): void {
+    const { bytes, head } = session
+    if (bytes > maxBytes || (head !== undefined && head.state.waits.length > 0 && bytes < minBytesWhileWaiting)) return
+    this.resting.set(session.sessionId, { session, bytes })
+    this.bytes += bytes
+    for (const sessionId of this.resting.keys()) {
+      if (this.bytes <= maxBytes) break
+      this.take(sessionId)
+    }
+  }
+}

@@ -1,0 +1,141 @@
+// Decides where and when sessions run. The layer here runs them in this process, within its limits on concurrency.
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import * as FiberRefs from "effect/FiberRefs"
+import * as Layer from "effect/Layer"
+import * as Runtime from "effect/Runtime"
+import { loggingDefects } from "../database/background.js"
+import { currentSlot, type Slot } from "../log/slot.js"
+import { type RunnerService, SessionRunner } from "./SessionRunner.js"
+import { type Group, Slots } from "./Slots.js"
+
+/** Decides where and when sessions run. Each call is only a hint, and returns at once: the log says what is to be done. */
+export interface ExecutionService {
+  /**
+   * The session may have new work. Wakes that come while it runs merge into one further pass. With `claimedHere`, this
+   * process holds its claim, so no other can run it.
+   */
+  readonly wake: (sessionId: string, options?: { readonly claimedHere: boolean }) => Effect.Effect<void>
+  /** Someone resumed the session: join its execution, or start one. */
+  readonly resume: (sessionId: string) => Effect.Effect<void>
+  /** An interrupt is stored, or the session is deleted. */
+  readonly interrupt: (sessionId: string) => Effect.Effect<void>
+  /** The sessions that this process is executing. */
+  readonly active: Effect.Effect<ReadonlyArray<string>>
+  /** Called inside the transaction that gives a session work, before the wake. Pass on the runner's, if it has one. */
+  readonly reserve?: RunnerService["reserve"]
+}
+
+/** How many sessions a process runs at once. */
+export interface ConcurrencyOptions {
+  /** 256 by default. */
+  readonly concurrency?: number | undefined
+  /** At most `limit` for each value of the label. The values take turns at the free slots. */
+  readonly concurrencyBy?: { readonly label: string; readonly limit: number } | undefined
+}
+
+/** A running session's slot, which it holds unless its tools are all waiting for other sessions. */
+const holdSlot = (slots: Slots, group: Group): Slot & { readonly release: () => void } => {
+  let holds = true
+  let isOver = false
+  const giveBack = (): void => {
+    if (!holds) return
+    holds = false
+    slots.release(group)
+  }
+  const takeAgain = Effect.async<void>((resume) => {
+    if (holds || isOver) return resume(Effect.void)
+    const withdraw = slots.requestBack(group, () => {
+      // Another of its tools may have come back first.
+      if (holds || isOver) queueMicrotask(() => slots.release(group))
+      else holds = true
+      resume(Effect.void)
+    })
+    return Effect.sync(withdraw)
+  })
+  return {
+    lend: (wait) => Effect.zipLeft(Effect.zipRight(Effect.sync(giveBack), wait), takeAgain),
+    release: () => {
+      isOver = true
+      giveBack()
+    }
+  }
+}
+
+const makeLocal = Effect.fnUntraced(function* ({ concurrency = 256, concurrencyBy }: ConcurrencyOptions) {
+  const runner = yield* SessionRunner
+  // Executions start from the layer's runtime, and inherit nothing from whoever woke them.
+  const fork = Runtime.runFork(yield* Effect.runtime<never>())
+  const slots = new Slots(concurrency, concurrencyBy?.limit ?? concurrency)
+  const active = new Map<string, Fiber.RuntimeFiber<void>>()
+  const queued = new Set<string>()
+  const wokenAgain = new Set<string>()
+  let closed = false
+
+  const enqueue = (sessionId: string, group: Group): void =>
+    slots.request(group, () => {
+      if (closed) return
+      queued.delete(sessionId)
+      const slot = holdSlot(slots, group)
+      const run = loggingDefects(
+        "The execution of a session",
+        Effect.suspend(() => runner.run(sessionId))
+      )
+      const fiber = fork(Effect.interruptible(run), {
+        immediate: false,
+        updateRefs: (refs, fiberId) => FiberRefs.updateAs(refs, { fiberId, fiberRef: currentSlot, value: slot })
+      })
+      active.set(sessionId, fiber)
+      fiber.addObserver(() => {
+        active.delete(sessionId)
+        if (wokenAgain.delete(sessionId)) {
+          queued.add(sessionId)
+          enqueue(sessionId, group)
+        }
+        slot.release()
+      })
+    })
+
+  const wake = (sessionId: string): Effect.Effect<void> =>
+    Effect.suspend(() => {
+      if (active.has(sessionId)) wokenAgain.add(sessionId)
+      if (active.has(sessionId) || queued.has(sessionId)) return Effect.void
+      queued.add(sessionId)
+      if (concurrencyBy === undefined) return Effect.sync(() => enqueue(sessionId, undefined))
+      // If the labels can't be read, the session is still marked as runnable, and is woken again.
+      return Effect.map(Effect.exit(runner.labelsOf(sessionId)), (labels) => {
+        if (Exit.isFailure(labels)) queued.delete(sessionId)
+        else
+          enqueue(
+            sessionId,
+            Object.hasOwn(labels.value, concurrencyBy.label) ? labels.value[concurrencyBy.label] : undefined
+          )
+      }).pipe(Effect.uninterruptible)
+    })
+
+  yield* Effect.addFinalizer(() => {
+    closed = true
+    return Fiber.interruptAll([...active.values()])
+  })
+  const { interrupt, reserve } = runner
+  return SessionExecution.of({ wake, resume: wake, interrupt, reserve, active: Effect.sync(() => [...active.keys()]) })
+})
+
+/** Who runs what. */
+export class SessionExecution extends Context.Tag("rewake/SessionExecution")<SessionExecution, ExecutionService>() {
+  /** Runs sessions in this process. */
+  static readonly layerWith = (options: ConcurrencyOptions): Layer.Layer<SessionExecution, never, SessionRunner> =>
+    Layer.scoped(SessionExecution, makeLocal(options))
+
+  static readonly layer: Layer.Layer<SessionExecution, never, SessionRunner> = SessionExecution.layerWith({})
+
+  /** Runs nothing, and leaves every session to other processes. */
+  static readonly layerNone: Layer.Layer<SessionExecution> = Layer.succeed(SessionExecution, {
+    wake: () => Effect.void,
+    resume: () => Effect.void,
+    interrupt: () => Effect.void,
+    active: Effect.succeed([])
+  })
+}

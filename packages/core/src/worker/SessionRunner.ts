@@ -1,0 +1,124 @@
+// The service that executes sessions in this process. `SessionExecution` says which, and when.
+import * as Context from "effect/Context"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import { Registry } from "../agent/Registry.js"
+import { Database } from "../database/Database.js"
+import type { Transaction } from "../database/Transaction.js"
+import { EventV2 } from "../log/EventV2.js"
+import { Model } from "../model/Model.js"
+import type { RuntimeError, StorageError } from "../schema/errors.js"
+import type { Labels } from "../schema/events.js"
+import { makeSetUp } from "../step/setup.js"
+import { Host } from "../store/Host.js"
+import { givenStore } from "../store/SessionStore.js"
+import { type FoundWork, makeFindWork } from "./findWork.js"
+import { makeLease } from "./lease.js"
+import { makeOwnSessions } from "./ownSessions.js"
+import { makeRunSession } from "./runSession.js"
+import { SessionCache } from "./SessionCache.js"
+import type { ExecutionService } from "./SessionExecution.js"
+import { Suspects } from "./Suspects.js"
+import type { Worker } from "./Worker.js"
+import { warnOfStrandedSessions } from "./warnings.js"
+
+/** How a process executes sessions. */
+export interface RunnerOptions {
+  /** `own` runs only the sessions that this runtime prompts or resumes, and their subagents. The default is `all`. */
+  readonly sessions?: "all" | "own" | undefined
+  /** `waive` skips approvals, in turns whose inputs made no choice of their own. */
+  readonly approvals?: "ask" | "waive" | undefined
+  /** How long a model call may deliver nothing. 120 s by default. */
+  readonly idleTimeout?: Duration.DurationInput | undefined
+  /** How long an owner may go without renewing before this process takes its sessions. 15 s by default. Give all the same. */
+  readonly lease?: Duration.DurationInput | undefined
+  /** How long running tools get when the layer closes. 10 s by default. */
+  readonly shutdownGrace?: Duration.DurationInput | undefined
+  /** Recoveries before a session is stopped: 5 with no step completed between them, and 25 for one input. */
+  readonly maxRecoveries?: { readonly inARow?: number | undefined; readonly perInput?: number | undefined } | undefined
+  /** Makes a span for each turn, model call and tool call. */
+  readonly tracing?: boolean | undefined
+}
+
+export interface RunnerService {
+  /**
+   * Claims the session if it has work and no live owner, and runs it until it has nothing to do. Interrupting this hands
+   * the session over. Run it once at a time for a session.
+   */
+  readonly run: (sessionId: string) => Effect.Effect<void>
+  /** Stops what this process is doing for the session, if its log asks for that or the claim is lost. */
+  readonly interrupt: (sessionId: string) => Effect.Effect<void>
+  /** Looks for sessions that are runnable, or that a dead owner left. */
+  readonly findWork: Effect.Effect<FoundWork, StorageError>
+  readonly labelsOf: (sessionId: string) => Effect.Effect<Labels, StorageError>
+  /** Only a runner with `sessions: "own"` has this. It makes the session one of its own, and claims it if it is free. */
+  readonly reserve?: ((sessionId: string, tx: Transaction) => Effect.Effect<void, RuntimeError>) | undefined
+}
+
+export class SessionRunner extends Context.Tag("rewake/SessionRunner")<SessionRunner, RunnerService>() {}
+
+/**
+ * `servicesForTools` makes the `Sessions` that tools and hooks get. That can't use the application's `SessionExecution`,
+ * which is built on this runner. It gets one that asks for runs through the log's notices, which recovery passes on.
+ */
+export const makeRunner = Effect.fnUntraced(function* <R>(
+  options: RunnerOptions,
+  servicesForTools: (execution: ExecutionService) => Effect.Effect<Context.Context<never>, never, R>
+): Effect.fn.Return<RunnerService, never, Database | EventV2 | Registry | Model | Scope.Scope | R> {
+  const [database, events, registry, store, host] = [
+    yield* Database,
+    yield* EventV2,
+    yield* Registry,
+    yield* givenStore,
+    yield* Host
+  ]
+  const lease = yield* makeLease(Duration.toMillis(options.lease ?? "15 seconds"))
+  const { inARow = 5, perInput = 25 } = options.maxRecoveries ?? {}
+  const recoveryLimits = { inARow, perInput }
+  const cache = new SessionCache(store)
+  const worker: Worker = {
+    ...{ database, events, registry, store, host, lease, cache, recoveryLimits },
+    clock: yield* Effect.clock,
+    suspects: new Suspects(recoveryLimits),
+    own: options.sessions === "own" ? yield* makeOwnSessions({ database, events, store, registry, lease }) : undefined,
+    tooNew: new Set(),
+    setUp: makeSetUp(yield* Model, registry.extensions),
+    graceMillis: Duration.toMillis(options.shutdownGrace ?? "10 seconds"),
+    tracing: options.tracing ?? false,
+    jobOptions: {
+      limits: events.limits,
+      idleTimeoutMillis: Duration.toMillis(options.idleTimeout ?? "120 seconds"),
+      waiveApprovals: options.approvals === "waive",
+      hasDirectory: host.hasDirectory
+    }
+  }
+  yield* events.watchAll((notice) => cache.hear(notice))
+  if (worker.own === undefined) yield* warnOfStrandedSessions(worker)
+
+  const reserve = worker.own?.reserve
+  const interrupt = (sessionId: string): Effect.Effect<void> =>
+    Effect.sync(() => cache.running.get(sessionId)?.markStale())
+  const wake = (sessionId: string): Effect.Effect<void> =>
+    Effect.sync(() => events.notify({ type: "runnable", sessionId }))
+  const active = Effect.sync(() => [...cache.running.keys()])
+  const services = Context.merge(
+    registry.services,
+    yield* servicesForTools({ wake, resume: wake, interrupt, active, reserve })
+  )
+  const runSession = makeRunSession(worker)
+  return {
+    run: (sessionId) => Effect.provide(Effect.annotateLogs(runSession(sessionId), "sessionId", sessionId), services),
+    interrupt,
+    reserve,
+    findWork: makeFindWork(worker),
+    labelsOf: (sessionId) =>
+      store.head(sessionId).pipe(
+        Effect.map(({ facts }): Labels => facts.labels ?? {}),
+        Effect.catchIf(
+          (error) => error._tag === "SessionNotFound",
+          () => Effect.succeed({})
+        )
+      )
+  }
+})

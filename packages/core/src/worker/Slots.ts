@@ -1,0 +1,68 @@
+// Shares out a worker's slots. Sessions that wait for one take turns by their group, which is the value of a label.
+
+/** Sessions without the label have no group, and no limit of their own. */
+export type Group = string | undefined
+
+export class Slots {
+  private taken = 0
+  private readonly takenBy = new Map<Group, number>()
+  /** The group whose turn it is comes first. */
+  private readonly queues = new Map<Group, Set<() => void>>()
+  /** Sessions that have lent their slot out and want one back. They go before all that have not begun. */
+  private readonly returning = new Map<() => void, Group>()
+
+  constructor(
+    private readonly total: number,
+    private readonly perGroup: number
+  ) {}
+
+  /** Calls `grant` once a slot is taken for it. */
+  request(group: Group, grant: () => void): void {
+    this.queues.set(group, (this.queues.get(group) ?? new Set()).add(grant))
+    this.fill()
+  }
+
+  /** The same, ahead of the queues. Gives the way to withdraw the request. */
+  requestBack(group: Group, grant: () => void): () => void {
+    this.returning.set(grant, group)
+    this.fill()
+    return () => this.returning.delete(grant)
+  }
+
+  release(group: Group): void {
+    this.count(group, -1)
+    this.fill()
+  }
+
+  private count(group: Group, change: number): void {
+    const taken = (this.takenBy.get(group) ?? 0) + change
+    this.taken += change
+    if (taken === 0) this.takenBy.delete(group)
+    else this.takenBy.set(group, taken)
+  }
+
+  private hasRoom(group: Group): boolean {
+    return this.taken < this.total && (group === undefined || (this.takenBy.get(group) ?? 0) < this.perGroup)
+  }
+
+  private fill(): void {
+    for (const [grant, group] of this.returning) {
+      if (this.taken >= this.total) return
+      if (!this.hasRoom(group)) continue
+      this.returning.delete(grant)
+      this.count(group, 1)
+      grant()
+    }
+    // A group that is served goes to the end, where this loop comes to it again.
+    for (const [group, queue] of this.queues) {
+      if (this.taken >= this.total) return
+      const [grant] = queue
+      if (grant === undefined || !this.hasRoom(group)) continue
+      queue.delete(grant)
+      this.queues.delete(group)
+      if (queue.size > 0) this.queues.set(group, queue)
+      this.count(group, 1)
+      grant()
+    }
+  }
+}

@@ -1,0 +1,105 @@
+// The owner's write path: decide in memory, and write once. The write is refused if another writer came first, and is
+// then decided again under the log's lock.
+import * as Data from "effect/Data"
+import * as Effect from "effect/Effect"
+import { realSleep } from "#shared/realTime"
+import { backoff } from "../database/background.js"
+import { inOrder } from "../database/statements.js"
+import type { Edit } from "../kernel/Edit.js"
+import type { Change, Head } from "../kernel/Head.js"
+import { readable } from "../log/headsTable.js"
+import { type SessionError, StorageError } from "../schema/errors.js"
+import { Edits } from "../store/Edits.js"
+import type { KnownSession } from "./SessionCache.js"
+import type { Worker } from "./Worker.js"
+
+/** The claim has a new epoch, so this execution must write nothing more and start nothing more. */
+export class ClaimLost extends Data.TaggedError("ClaimLost") {}
+
+/** A decision, and whether it must be stored even if it changes nothing, as a check of the claim. */
+export interface Decided<A> {
+  readonly edit: Edit
+  readonly checksClaim: boolean
+  readonly value: A
+}
+
+/** Gives nothing if the write was refused. */
+type Attempt<A> = Effect.Effect<
+  { readonly change: Change | undefined; readonly head: Head; readonly value: A } | undefined,
+  SessionError
+>
+
+/** Stores the change with what it asks of the session's family, and with the lease if that has lapsed. */
+const store = (worker: Worker, { familyRequests, now }: Edit, change: Change): Effect.Effect<boolean, SessionError> => {
+  const { events, database, lease, own } = worker
+  const takesClaim = change.after.claim.owner === lease.owner && change.after.claim.epoch !== change.before.claim.epoch
+  if (familyRequests.length === 0 && !(takesClaim && lease.hasLapsed())) return events.append(change)
+  return database.write(change.sessionId, (tx) =>
+    Effect.gen(function* () {
+      if (!(yield* events.append(change))) return false
+      if (takesClaim) yield* lease.hold(tx)
+      const edits = new Edits(worker, tx, now)
+      edits.adopt(change.after).familyRequests.push(...familyRequests)
+      yield* edits.save()
+      if (own !== undefined) yield* inOrder(edits.created.map((child) => own.reserve(child, tx)))
+      return true
+    })
+  )
+}
+
+/** Decides on `head` and stores that, unless the claim's epoch is no longer the one in `head`. Gives the new head too. */
+export const commit = <A>(
+  worker: Worker,
+  session: KnownSession,
+  head: Head,
+  decide: (head: Head) => Effect.Effect<Decided<A>, SessionError>
+): Effect.Effect<{ readonly head: Head; readonly value: A }, SessionError | ClaimLost> => {
+  const attempt = (on: Head): Attempt<A> =>
+    Effect.flatMap(decide(on), ({ edit, checksClaim, value }): Attempt<A> => {
+      if (!edit.isChanged && !checksClaim) return Effect.succeed({ change: undefined, head: on, value })
+      const change = edit.finish()
+      return Effect.map(store(worker, edit, change), (stored) =>
+        stored ? { change, head: change.after, value } : undefined
+      )
+    })
+  const underLock = Effect.suspend(() =>
+    worker.database.write(head.sessionId, (tx) =>
+      Effect.flatMap(Effect.flatMap(worker.events.lock(head.sessionId, tx), readable), (locked) =>
+        locked.key === head.key && locked.claim.epoch === head.claim.epoch ? attempt(locked) : Effect.succeed(undefined)
+      )
+    )
+  )
+  const done = (outcome: Effect.Effect.Success<typeof underLock>) => {
+    if (outcome === undefined) return new ClaimLost()
+    if (outcome.change !== undefined) session.absorb(outcome.change)
+    else if (outcome.head !== head) session.markStale()
+    return Effect.succeed(outcome)
+  }
+  return Effect.flatMap(attempt(head), (outcome) =>
+    outcome === undefined ? Effect.flatMap(underLock, done) : done(outcome)
+  )
+}
+
+/** Backs off and tries again for as long as storage fails, unless `givesUp` says otherwise. */
+export const persist = <A, E, R>(
+  effect: Effect.Effect<A, E, R>,
+  givesUp: (error: StorageError) => boolean,
+  failures = 0
+): Effect.Effect<A, E, R> =>
+  Effect.catchAll(effect, (error) => {
+    // An unsettled commit may have taken effect. Recovery goes on from whatever the log holds.
+    if (
+      !(error instanceof StorageError) ||
+      error.reason === "constraint" ||
+      error.reason === "unsettled" ||
+      givesUp(error)
+    ) {
+      return Effect.fail(error)
+    }
+    const warn =
+      failures === 0 ? Effect.logWarning(`Storage failed, and will be tried again: ${error.detail}`) : Effect.void
+    return warn.pipe(
+      Effect.zipRight(Effect.interruptible(realSleep(backoff(failures, 20, 2000)))),
+      Effect.flatMap(() => persist(effect, givesUp, failures + 1))
+    )
+  })

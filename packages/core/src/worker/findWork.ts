@@ -1,0 +1,78 @@
+// A worker's look at the database for all that needs an execution. A wake can be lost, and this can't.
+import * as Effect from "effect/Effect"
+import type { StorageError } from "../schema/errors.js"
+import { ownersWithClaims } from "../store/ownersTable.js"
+import { anyAtWork, type Claimed, type Runnable, runnablePageSize, type WorkerScope } from "../store/scheduling.js"
+import { nowOn, type Worker } from "./Worker.js"
+
+export interface FoundWork {
+  /** With `claimedHere`, this process holds the claim, so no other can run the session. */
+  readonly wake: ReadonlyArray<{ readonly sessionId: string; readonly claimedHere: boolean }>
+  /** Whether any session in the worker's scope is running anywhere, could run now, or is about to try its model again. */
+  readonly isBusy: Effect.Effect<boolean, StorageError>
+}
+
+export const scopeOf = ({ registry, own }: Worker): WorkerScope => ({ agents: registry.agents, roots: own?.roots() })
+
+const worst = (claims: ReadonlyArray<Claimed>): number =>
+  claims.reduce((most, { inputAttempts }) => Math.max(most, inputAttempts), 0)
+
+export const makeFindWork = (worker: Worker): Effect.Effect<FoundWork, StorageError> => {
+  const { store, lease, cache, suspects, tooNew, database } = worker
+  /** A long backlog is read a page a time, so that the sessions at its end are found too. */
+  let lastOfFullPage: Runnable | undefined
+
+  return Effect.gen(function* () {
+    if (worker.own !== undefined) yield* worker.own.forgetFinished
+    const scope = scopeOf(worker)
+    const unconfirmed = new Map([...cache.running].filter(([, { head }]) => head?.claim.owner === lease.owner))
+    // Runnable first: a session that is claimed between the two reads then shows in at least one of them.
+    const wasPaging = lastOfFullPage !== undefined
+    const page = yield* store.runnable(scope, nowOn(worker), lastOfFullPage)
+    lastOfFullPage = page.length >= runnablePageSize ? page.at(-1) : undefined
+    // Once somebody has lifted the mark, this worker tries again too.
+    const runnable = page.filter(({ sessionId, halt }) => halt === null || !tooNew.has(sessionId))
+    const wake = runnable
+      .filter(({ sessionId }) => !cache.running.has(sessionId))
+      .map(({ sessionId }) => ({ sessionId, claimedHere: false }))
+
+    const alive: Array<string> = []
+    const abandoned = new Map<string, ReadonlyArray<Claimed>>()
+    for (const owner of yield* ownersWithClaims(database.reader)) {
+      if (lease.judge(owner) === "alive") {
+        alive.push(owner.id)
+        continue
+      }
+      const claims = yield* store.claimed(scope, owner.id)
+      for (const { sessionId, seq } of owner.id === lease.owner ? claims : []) {
+        if ((unconfirmed.get(sessionId)?.head?.state.seq ?? -1) >= seq) unconfirmed.delete(sessionId)
+      }
+      // A paused session's recovery waits for `resume`.
+      const idle = claims.filter(({ sessionId }) => !cache.running.has(sessionId) && !tooNew.has(sessionId))
+      abandoned.set(
+        owner.id,
+        idle.filter(({ status, interrupting }) => status !== "paused" || interrupting)
+      )
+    }
+    // Each of these was written to, deleted or taken over by another process, or has just finished.
+    for (const session of unconfirmed.values()) session.markStale()
+
+    suspects.keepOnly(new Set(abandoned.keys()))
+    // Those that have seen fewer deaths go first, since they are the more likely to be healthy.
+    for (const [owner, claims] of [...abandoned].sort(([, a], [, b]) => worst(a) - worst(b))) {
+      const admitted = new Set(suspects.admit(owner, claims))
+      for (const claim of claims) {
+        if (!suspects.isSuspect(claim) || admitted.has(claim.sessionId))
+          wake.push({ sessionId: claim.sessionId, claimedHere: owner === lease.owner })
+      }
+    }
+    const hasOwnWork =
+      wasPaging ||
+      cache.running.size + runnable.length > 0 ||
+      [...abandoned.values()].some((claims) => claims.length > 0)
+    return {
+      wake,
+      isBusy: hasOwnWork ? Effect.succeed(true) : Effect.suspend(() => anyAtWork(database.reader, scope, alive))
+    }
+  })
+}

@@ -1,0 +1,154 @@
+// One pass at a session: finds out whether this worker may take it, executes it, and deals with what went wrong.
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import { realSleep } from "#shared/realTime"
+import { describeCause } from "../agent/describe.js"
+import { backoff } from "../database/background.js"
+import type { Halt, Head } from "../kernel/Head.js"
+import { type Claimant, isCrashed, isCrashLoop, isSuspect } from "../kernel/recovery.js"
+import { SessionTooNew } from "../log/headsTable.js"
+import { SessionDamaged, type SessionError, StorageError } from "../schema/errors.js"
+import { Edits } from "../store/Edits.js"
+import { ClaimLost } from "./commit.js"
+import { type ExecutionError, execute } from "./execute.js"
+import { scopeOf } from "./findWork.js"
+import type { KnownSession } from "./SessionCache.js"
+import { nowOn, type Worker } from "./Worker.js"
+
+/** This worker's bid for the claim. It has none if the owner is alive, or the session is a suspect that must wait. */
+const claimantFor = Effect.fnUntraced(function* (
+  worker: Worker,
+  head: Head
+): Effect.fn.Return<Claimant | undefined, StorageError> {
+  const { lease, suspects, store, recoveryLimits: limits } = worker
+  const { claim, sessionId, state } = head
+  const verdict = claim.owner === null || claim.owner === lease.owner ? "presumed" : yield* lease.verdictOn(claim.owner)
+  if (verdict === "alive") return undefined
+  const claimant = { owner: lease.owner, deathIsProven: verdict === "proven", isolated: false, limits }
+  if (
+    claim.owner === null ||
+    !isCrashed(head) ||
+    state.paused ||
+    !isSuspect(claim, limits) ||
+    isCrashLoop(claim, limits)
+  )
+    return claimant
+  let trial = suspects.begin(sessionId)
+  if (trial === undefined) {
+    suspects.admit(claim.owner, yield* store.claimed(scopeOf(worker), claim.owner))
+    trial = suspects.begin(sessionId)
+  }
+  return trial && { ...claimant, isolated: trial.isolated }
+})
+
+/** Says whether it changed anything. */
+const pass = Effect.fnUntraced(function* (
+  worker: Worker,
+  session: KnownSession
+): Effect.fn.Return<boolean, ExecutionError> {
+  const head = yield* session.currentHead()
+  const agent = worker.registry.resolve(head.facts.agent)
+  if (agent === undefined)
+    return yield* Effect.as(Effect.logInfo("This process lacks the session's agent, and leaves it to another."), false)
+  worker.own?.adopt(head)
+  const claimant = yield* claimantFor(worker, head)
+  return claimant !== undefined && (yield* execute(worker, session, agent, head, claimant))
+})
+
+/** Sets a session aside that can't be run, so that it is not tried for ever and holds up no other. */
+const halt = (
+  worker: Worker,
+  sessionId: string,
+  why: Exclude<Halt, { type: "imported" }>
+): Effect.Effect<boolean, SessionError> =>
+  worker.database.write(sessionId, (tx) =>
+    Effect.gen(function* () {
+      const head = yield* worker.events.lock(sessionId, tx)
+      const { owner, halt } = head.claim
+      // A stale owner halts nothing.
+      if (owner !== null && (yield* worker.lease.verdictOn(owner)) === "alive") return false
+      // The claim of a dead owner tells the worker that can read the session that it has crashed.
+      if (why.type === "too-new" && (halt !== undefined || (owner !== null && owner !== worker.lease.owner)))
+        return true
+      const edits = new Edits(worker, tx, nowOn(worker))
+      const edit = edits.adopt(head)
+      edit.transferClaim({ owner: null, halt: why })
+      if (why.type === "damaged")
+        edit.familyRequests.push({ type: "answerParent", failure: `The subagent cannot go on: ${why.detail}` })
+      yield* edits.save()
+      return true
+    })
+  )
+
+export const makeRunSession = (worker: Worker): ((sessionId: string) => Effect.Effect<void>) => {
+  const { cache, suspects } = worker
+  let storageFailures = 0
+
+  const setAside = (sessionId: string, why: Parameters<typeof halt>[2]): Effect.Effect<void> => {
+    if (why.type === "too-new") worker.tooNew.add(sessionId)
+    const log =
+      why.type === "too-new"
+        ? Effect.logWarning("The session holds something that a newer version wrote, and is left to a newer worker.")
+        : Effect.logError("The session is stopped, because it cannot be run.")
+    return Effect.matchCauseEffect(halt(worker, sessionId, why), {
+      onSuccess: (halted) => (halted ? log : Effect.void),
+      onFailure: (cause) =>
+        Effect.logError(`The session cannot be run, and could not be stopped either: ${describeCause(cause)}`)
+    })
+  }
+
+  const report = (sessionId: string, cause: Cause.Cause<ExecutionError>): Effect.Effect<void> => {
+    const error = Cause.squash(cause)
+    if (error instanceof SessionDamaged)
+      return setAside(sessionId, { type: error instanceof SessionTooNew ? "too-new" : "damaged", detail: error.detail })
+    const isRefused = error instanceof StorageError && error.reason === "constraint"
+    if (Cause.isDie(cause) || isRefused)
+      return setAside(sessionId, { type: "damaged", detail: `the runtime failed: ${describeCause(cause)}` })
+    if (!(error instanceof StorageError)) return Effect.logDebug("The session is no longer this process's to run.")
+    // The session is still marked as runnable, so recovery brings it back after this wait.
+    const warn =
+      storageFailures === 0 ? Effect.logWarning(`A session could not be claimed: ${error.detail}`) : Effect.void
+    return Effect.zipRight(warn, Effect.interruptible(realSleep(backoff(storageFailures++, 20, 2000))))
+  }
+
+  /** A head from the cache is only a guess. If nothing comes of it, the stored one is tried. */
+  const passes = (session: KnownSession): Effect.Effect<unknown, ExecutionError> => {
+    const { head, isStale } = session
+    const stored = Effect.suspend(() => {
+      session.markStale()
+      return pass(worker, session)
+    })
+    const isFree = head !== undefined && (head.claim.owner === null || head.claim.reserved)
+    if (isStale || !isFree) return stored
+    const guessed = Effect.catchIf(
+      pass(worker, session),
+      (error) => error instanceof ClaimLost,
+      () => Effect.succeed(false)
+    )
+    return Effect.flatMap(guessed, (changed) => (changed ? Effect.void : stored))
+  }
+
+  return (sessionId) =>
+    Effect.uninterruptible(
+      Effect.suspend(() => {
+        if (cache.running.has(sessionId)) return Effect.void
+        const session = cache.checkOut(sessionId)
+        const done = (isSound: boolean): void => {
+          cache.checkIn(session, isSound)
+          suspects.end(sessionId)
+        }
+        return Effect.matchCauseEffect(passes(session), {
+          onSuccess: () => {
+            storageFailures = 0
+            worker.tooNew.delete(sessionId)
+            return Effect.sync(() => done(true))
+          },
+          onFailure: (cause) =>
+            Effect.ensuring(
+              report(sessionId, cause),
+              Effect.sync(() => done(false))
+            )
+        })
+      })
+    )
+}
