@@ -14,6 +14,7 @@ export const edit: Tool = Tool.make({
   description:
     "Replace one passage of a text file in the working directory. " +
     "Write line ends as \\n: the file keeps its own, and its encoding.",
+  access: "write",
   parameters: Schema.Struct({
     path: Path,
     oldText: nonEmptyText("The passage, exactly as it is in the file. It must occur only once."),

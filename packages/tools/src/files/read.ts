@@ -71,6 +71,7 @@ export const read: Tool = Tool.make({
   description:
     "Read a text file, or a PNG, JPEG, GIF or WebP image, in the working directory. " +
     "A long file comes in pages, each ending with the offset of the next.",
+  access: "read",
   parameters: Schema.Struct({
     path: Path,
     offset: Schema.optional(lineCount("The line to start at, counted from 1.")),

@@ -53,6 +53,7 @@ export const write: Tool = Tool.make({
   description:
     "Create a text file in the working directory, with any missing folders, or replace all of one. " +
     "An existing file keeps its encoding and line ends.",
+  access: "write",
   parameters: Schema.Struct({
     path: Path,
     content: Schema.String.annotations({ description: "The whole text of the file." })
