@@ -1,8 +1,8 @@
 import { existsSync, writeFileSync } from "node:fs"
 import { SqlClient } from "@effect/sql/SqlClient"
-import { SqliteClient } from "@effect/sql-sqlite-node"
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
+import { Rewake } from "rewake/node"
 import { callsBash, withModel, workspace } from "./harness.js"
 
 it("lists sessions newest first, and says when there are more", async () => {
@@ -112,7 +112,7 @@ it("finds a damaged read table, mends it, backs up and deletes", async () => {
   const { rewake } = workspace()
   await rewake("send", "s", "Hi.")
   await Effect.flatMap(SqlClient, (sql) => sql`DELETE FROM rewake_inputs`).pipe(
-    Effect.provide(SqliteClient.layer({ filename: ".rewake/rewake.db" })),
+    Effect.provide(Rewake.database(".rewake/rewake.db")),
     Effect.runPromise
   )
   expect(await rewake("verify")).toMatchObject({ status: 1, stdout: expect.stringContaining("problem s: ") })

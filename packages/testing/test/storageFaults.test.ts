@@ -4,7 +4,6 @@ import { fileURLToPath } from "node:url"
 import { promisify } from "node:util"
 import { SqlClient } from "@effect/sql"
 import { describe, expect, it } from "@effect/vitest"
-import Sqlite from "better-sqlite3"
 import { Context, Deferred, Effect, Layer, Logger, LogLevel, Stream } from "effect"
 import { Agent, Database, Driver, Sessions, StorageError } from "rewake"
 import { Rewake } from "rewake/node"
@@ -79,16 +78,13 @@ describe.skipIf(onPostgres)("on SQLite", () => {
       yield* running.reached
       const other = yield* open
 
-      const outsider = new Sqlite(database)
-      yield* Effect.eventually(
-        Effect.try(() => outsider.pragma("busy_timeout = 0") && outsider.exec("BEGIN IMMEDIATE"))
-      )
+      const outsider = yield* Context.get(yield* Layer.build(Rewake.driver(database)), Driver).begin
       expect(yield* Effect.flip(other.prompt("s", { content: "Refused." }))).toMatchObject({ reason: "busy" })
       yield* Effect.zipRight(running.open, warned)
       // Longer than the lease, which must not run out while nobody can renew it.
       yield* Effect.sleep(2500)
       expect(yield* other.get("s")).toMatchObject({ state: "running", pendingInputs: 0 })
-      outsider.close()
+      yield* outsider.rollback
 
       expect(yield* other.wait("s", "first")).toMatchObject({ finishReason: "completed" })
       expect((yield* other.messages("s")).map(({ role }) => role)).toEqual(["user", "assistant", "tool", "assistant"])

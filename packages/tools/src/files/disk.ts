@@ -1,7 +1,8 @@
 import { createHash } from "node:crypto"
-import { constants, type Stats } from "node:fs"
+import { constants, fsync, type Stats } from "node:fs"
 import { access, type FileHandle, lstat, mkdir, open, rename, rm, unlink } from "node:fs/promises"
 import { dirname, join } from "node:path"
+import { promisify } from "node:util"
 import * as Effect from "effect/Effect"
 import type { Reconciliation, ToolCall } from "rewake"
 import { codeOf, messageOf, tolerate } from "../failure.js"
@@ -18,6 +19,9 @@ const reasons: Readonly<Record<string, string>> = {
   EPERM: "Permission is denied.",
   EROFS: "The file system is read-only."
 }
+
+/** Not `handle.sync()`, which Yarn's Plug'n'Play doesn't implement. */
+const sync = (handle: FileHandle): Promise<void> => promisify(fsync)(handle.fd)
 
 /** Runs a file tool's work, and puts a failure in words for the model. */
 export const attempt = <A>(
@@ -68,7 +72,7 @@ const draftOf = (file: string, call: ToolCall): string => {
 // Some file systems can't sync a folder, and a folder may be writable without being readable.
 const syncFolder = (folder: string): Promise<void> =>
   open(folder, "r")
-    .then((handle) => closing(handle, () => handle.sync()))
+    .then((handle) => closing(handle, () => sync(handle)))
     .catch(tolerate("EINVAL", "ENOTSUP", "EISDIR", "EPERM", "EACCES"))
 
 /** Puts `bytes` in a file's place, with its mode and owner. A reader or a crash finds all of the old or of the new. */
@@ -85,7 +89,7 @@ export const replaceFile = async (file: string, bytes: Uint8Array, call: ToolCal
         await handle.chown(old.uid, old.gid).catch(tolerate("EPERM", "EINVAL", "ENOTSUP"))
         await handle.chmod(old.mode & 0o7777).catch(tolerate("EPERM", "ENOTSUP"))
       }
-      await handle.sync()
+      await sync(handle)
     })
     await rename(draft, file)
   } catch (error) {
