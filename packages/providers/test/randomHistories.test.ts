@@ -47,14 +47,19 @@ const replies = fc.sample(fc.noBias(fc.tuple(blocks, trouble)), { seed, numRuns:
 /** Each session gets its own run of the replies, so that what one is told doesn't depend on the others' pace. */
 const makeScript = () => {
   const counts = new Map()
+  const stalled = new Set()
   return ({ system, messages, headers: { "x-session": session } }) => {
     if (system !== "Be odd.") return { reasoning: "Hm.", text: "A summary." }
     counts.set(session, (counts.get(session) ?? Math.abs(Hash.string(session)) * 131) + 1)
     const [blocks, trouble] = replies[counts.get(session) % replies.length]
     const last = messages.findLast(({ role, text }) => role !== "user" || text !== "")
     if (last.text.endsWith("HOLD")) return { blocks: [...blocks, { call: { name: "hold" } }] }
-    if (last.text.endsWith("STALL"))
+    // A request that a crash cut off comes again as it was, and then gets its answer.
+    const request = JSON.stringify([session, messages.map(({ text }) => text)])
+    if (last.text.endsWith("STALL") && !stalled.has(request)) {
+      stalled.add(request)
       return { blocks: [...blocks, { reasoning: "Stalling" }], deltas: 1, fault: "stall" }
+    }
     return { blocks, ...trouble }
   }
 }

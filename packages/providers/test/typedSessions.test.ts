@@ -1,0 +1,61 @@
+import { describe, expect, it } from "@effect/vitest"
+import { Effect, Layer, Schema } from "effect"
+import { Agent, Sessions, Tool } from "rewake"
+import { Rewake } from "rewake/node"
+import { inTurn, serve } from "./fixtures.js"
+
+const Total = Schema.Struct({ total: Schema.Number })
+const count = Tool.make({ name: "count", description: "Counts.", execute: () => Effect.succeed(42) })
+const counts = { reasoning: "Hm.", toolCalls: [{ name: "count" }] }
+
+const open = (model, script, options) =>
+  Effect.gen(function* () {
+    const served = yield* serve(script)
+    const agents = [Agent.make({ name: "a", model, tools: [count], ...options })]
+    const context = yield* Layer.build(Layer.provide(Rewake.layer({ database: ":memory:", agents }), served.layer))
+    const sessions = yield* Effect.provide(Sessions, context)
+    yield* sessions.create({ id: "s" })
+    const turn = Effect.flatMap(sessions.prompt("s", { content: "Count." }), ({ id }) => sessions.wait("s", id))
+    return { ...served, sessions, turn }
+  })
+
+describe.each(["anthropic:claude-haiku-5-5", "openai:gpt-6.1-sol", "compat:local"])("on %s", (model) => {
+  it.scopedLive("a typed answer comes back after a tool call, and a wrong one is corrected", () =>
+    Effect.gen(function* () {
+      const script = inTurn(counts, { reasoning: "So.", text: '{"total":"many"}' }, { text: '{"total":42}' })
+      const { turn, server, sent } = yield* open(model, script, { output: Total })
+      expect(yield* turn).toMatchObject({ finishReason: "completed", output: { total: 42 }, steps: 3 })
+      expect(sent().messages.at(-1)).toMatchObject({ role: "user", text: expect.stringContaining("total") })
+      for (const { tools, output, system } of server.requests) {
+        expect([tools, output !== undefined, system.includes('"total"')]).toEqual([
+          ["count"],
+          model !== "compat:local",
+          true
+        ])
+      }
+      expect(server.refusals).toEqual([])
+    })
+  )
+
+  it.scopedLive("one prompt can ask for a type, and the next is free again", () =>
+    Effect.gen(function* () {
+      const { sessions, turn, server, sent } = yield* open(
+        model,
+        inTurn(counts, { text: '{"total":42}' }, { text: "Hi" })
+      )
+      expect(yield* sessions.ask("s", { content: "Count.", output: Total })).toEqual({ total: 42 })
+      expect((yield* turn).text).toBe("Hi")
+      expect([sent().output, sent().system, server.refusals]).toEqual([undefined, "", []])
+    })
+  )
+
+  it.scopedLive("a call is forced only in a turn's first step", () =>
+    Effect.gen(function* () {
+      const { turn, server } = yield* open(model, inTurn(counts, { text: "42" }), {
+        settings: { toolChoice: "required" }
+      })
+      expect((yield* turn).text).toBe("42")
+      expect(server.requests.map(({ toolChoice }) => toolChoice)).toEqual(["required", undefined])
+    })
+  )
+})
