@@ -1,0 +1,91 @@
+// Opens a runtime, and keeps it until it is closed.
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Layer from "effect/Layer"
+import * as Runtime from "effect/Runtime"
+import * as Scope from "effect/Scope"
+import * as Core from "rewake"
+import { Rewake as OnSqlite, type SqliteOptions } from "rewake/node"
+import type { Connection, ProviderOptions } from "rewake/providers"
+import { type Awaitable, fromAsync, toPromise } from "./calls.js"
+import type { Extension } from "./Extension.js"
+import { type Needs, type Services, servicesIn } from "./services.js"
+
+type Provided = Core.RuntimeServices<false>
+type RuntimeOptions = Core.RuntimeOptions<Core.Agent<Needs>, Extension, boolean> & { readonly database: string }
+
+interface Providers extends Omit<ProviderOptions, "connection"> {
+  /** Gives the key and address for each call. Throw a `ModelError` to say whether the call is to be tried again. */
+  readonly connection?: (...call: Parameters<NonNullable<ProviderOptions["connection"]>>) => Awaitable<Connection>
+}
+
+/** Options of `Rewake.open`: those of `Rewake.layer`, and where the model and the database come from. */
+export interface OpenOptions extends RuntimeOptions, SqliteOptions {
+  /** For the real providers, which find their keys in the environment by default. */
+  readonly providers?: Providers | undefined
+  /** In place of the real providers, such as `ScriptedModel.layer(…)`. */
+  readonly model?: Layer.Layer<Core.Model, unknown> | Core.ModelService | undefined
+  /** For Postgres: `RewakeCluster.layer`, from `rewake/cluster`. */
+  readonly layer?: ((options: RuntimeOptions) => Layer.Layer<Provided, unknown, Core.Model>) | undefined
+}
+
+/** An open runtime. */
+export interface Rewake extends Services, AsyncDisposable {
+  /** Runs an Effect from another subpath, such as `Server.listen(…)`. What it opens is closed with the runtime. */
+  readonly run: <A>(effect: Effect.Effect<A, unknown, Provided | Scope.Scope>) => Promise<A>
+  /** Lets running tools finish, and hands unfinished sessions to the next process. */
+  readonly close: () => Promise<void>
+}
+
+const toModelError = (error: unknown): Core.ModelError =>
+  error instanceof Core.ModelError
+    ? error
+    : // What it threw may quote a key, and a model's errors are stored.
+      new Core.ModelError({ kind: "auth", detail: "The function providers.connection threw an error." })
+
+const realProviders = async ({ connection, ...options }: Providers = {}): Promise<Layer.Layer<Core.Model>> =>
+  (await import("rewake/providers")).Providers.layerWith({
+    ...options,
+    connection:
+      connection &&
+      ((call) =>
+        Effect.mapError(
+          fromAsync(() => connection(call)),
+          toModelError
+        ))
+  })
+
+const faultIn = ({ database, layer, model, providers }: OpenOptions): string | undefined => {
+  if (typeof database !== "string") return "Rewake.open needs a database: the path of a file, or :memory:."
+  if (model && providers) return "model takes the place of the providers. Give only one of the two."
+  return /^postgres(ql)?:/.test(database) && layer === undefined
+    ? 'For Postgres, add layer: RewakeCluster.layer, from "rewake/cluster".'
+    : undefined
+}
+
+const open = async (given: OpenOptions): Promise<Rewake> => {
+  const detail = faultIn(given)
+  if (detail !== undefined) throw new Core.InvalidConfig({ detail })
+  const { providers, model = await realProviders(providers), layer, ...options } = given
+  const runtime = Layer.provide(
+    layer?.(options) ?? OnSqlite.layer(options),
+    "call" in model ? Layer.succeed(Core.Model, model) : model
+  )
+  const scope = Effect.runSync(Scope.make())
+  const closing = Effect.runSync(Effect.cached(Scope.close(scope, Exit.void)))
+  const close = (): Promise<void> => Effect.runPromise(closing)
+  const building = Effect.onError(Scope.extend(Layer.toRuntime(runtime), scope), () => closing)
+  const place = await toPromise(Runtime.defaultRuntime, building)
+  return {
+    ...servicesIn(place),
+    run: (effect) => toPromise(place, Effect.provide(Scope.extend(effect, scope), place.context)),
+    close,
+    [Symbol.asyncDispose]: close
+  }
+}
+
+/** Rewake for applications that are not written in Effect. */
+export const Rewake = {
+  /** Opens the database, and goes on with the work that it holds. */
+  open
+}

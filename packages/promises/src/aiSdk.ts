@@ -1,0 +1,99 @@
+// The AI SDK's tools, as Rewake's.
+import { asSchema, type FlexibleSchema, type ToolResultOutput } from "@ai-sdk/provider-utils"
+import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec"
+import * as Predicate from "effect/Predicate"
+import * as Core from "rewake"
+import { make, type Tool, type ToolCall } from "./tools.js"
+
+/** What is used of the AI SDK's `Tool`. It is spelled out so that the tools of any version fit. */
+interface AiSdkTool {
+  readonly type?: string | undefined
+  readonly description?: unknown
+  readonly inputSchema?: unknown
+  readonly needsApproval?: boolean | { check(input: unknown, options: unknown): unknown }["check"] | undefined
+  execute?(input: unknown, options: unknown): unknown
+  toModelOutput?(options: unknown): unknown
+}
+
+const parametersOf = (given: unknown): (StandardSchemaV1 & StandardJSONSchemaV1) | Tool["parameters"] => {
+  // `asSchema` tells the kinds apart at run time.
+  const { jsonSchema, validate } = asSchema(given as FlexibleSchema | undefined)
+  if (Predicate.isPromiseLike(jsonSchema)) throw new Error("its JSON Schema is a promise. Await it first")
+  const describe = (): Record<string, unknown> => ({ ...jsonSchema })
+  if (validate === undefined) return describe()
+  const check = async (value: unknown): Promise<StandardSchemaV1.Result<unknown>> => {
+    const result = await validate(value)
+    return result.success ? { value: result.value } : { issues: [{ message: result.error.message }] }
+  }
+  return {
+    "~standard": { version: 1, vendor: "ai-sdk", validate: check, jsonSchema: { input: describe, output: describe } }
+  }
+}
+
+/** A tool that is a generator gives its result last. What comes before is progress. */
+const lastOf = async (output: unknown, { progress }: ToolCall): Promise<unknown> => {
+  if (!isAsyncIterable(output)) return output
+  let last: unknown
+  for await (const next of output) {
+    if (last !== undefined) progress(typeof last === "string" ? last : JSON.stringify(last))
+    last = next
+  }
+  return last
+}
+
+const isAsyncIterable = (value: unknown): value is AsyncIterable<unknown> =>
+  Predicate.hasProperty(value, Symbol.asyncIterator)
+
+const partOf = (part: Extract<ToolResultOutput, { type: "content" }>["value"][number]): Core.Content => {
+  if (part.type === "text") return { type: "text", text: part.text }
+  if (!("data" in part) || typeof part.data !== "string")
+    throw new Error(`The tool ran, but a part of the type ${part.type} cannot be stored. Give its data as base64.`)
+  const { data, mediaType } = part
+  if (mediaType.startsWith("image/")) return { type: "image", mediaType, data }
+  return { type: "file", mediaType, data, name: "filename" in part ? part.filename : undefined }
+}
+
+const resultOf = (output: ToolResultOutput): unknown => {
+  if (output.type === "content") return Core.Tool.content(...output.value.map(partOf))
+  if (output.type === "execution-denied") throw output.reason ?? "The call was denied."
+  if (output.type === "error-text" || output.type === "error-json") throw output.value
+  return output.value
+}
+
+const contextOf = ({ metadata }: Core.SessionContext): object => ({
+  messages: [],
+  context: metadata,
+  experimental_context: metadata
+})
+
+const toolOf = (name: string, tool: AiSdkTool): Tool => {
+  const { description = "", needsApproval } = tool
+  if (tool.type?.startsWith("provider")) throw new Error("it is defined by a provider")
+  if (typeof description !== "string") throw new Error("its description is not a string")
+  const basics = { name, description, parameters: parametersOf(tool.inputSchema) }
+  const runnable = make<unknown>({
+    ...basics,
+    approval:
+      typeof needsApproval === "function"
+        ? async (input, context) => Boolean(await needsApproval(input, contextOf(context)))
+        : needsApproval,
+    execute: async (input, call) => {
+      const options = { ...contextOf(call), toolCallId: call.callId, abortSignal: call.signal }
+      const output = await lastOf(await tool.execute?.(input, options), call)
+      if (tool.toModelOutput === undefined) return output
+      // The AI SDK's own type for `toModelOutput` promises this.
+      return resultOf((await tool.toModelOutput({ toolCallId: call.callId, input, output })) as ToolResultOutput)
+    }
+  })
+  return tool.execute === undefined ? { ...Core.Tool.external(basics), approval: runnable.approval } : runnable
+}
+
+export const fromAiSdk = (tools: Readonly<Record<string, AiSdkTool>>): Array<Tool> =>
+  Object.entries(tools).map(([name, tool]) => {
+    try {
+      return toolOf(name, tool)
+    } catch (error) {
+      const reason = error instanceof Error ? error.message : String(error)
+      throw new Core.InvalidConfig({ detail: `The AI SDK tool ${name} cannot be used: ${reason}.` })
+    }
+  })

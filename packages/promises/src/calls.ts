@@ -1,0 +1,77 @@
+// The two crossings: an Effect as a promise, and an async function as an Effect.
+import { AsyncLocalStorage } from "node:async_hooks"
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Option from "effect/Option"
+import * as Runtime from "effect/Runtime"
+import * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
+import { StorageError } from "rewake"
+
+export type Awaitable<A> = A | PromiseLike<A>
+
+/** Where effects run: in the runtime as a whole, or as part of one fiber's work. */
+export type Place = Runtime.Runtime<never>
+
+/** The transaction that the running async function is inside. Its signal is aborted if it rolls back. */
+const transactions = new AsyncLocalStorage<{ readonly place: Place; readonly rolledBack: AbortSignal }>()
+
+const rolledBack = "The transaction that this code ran in was rolled back, so it can no longer use the database."
+
+/** Rejects with the error itself, or with the reason of the signal that stopped it. */
+export const toPromise = async <A>(
+  place: Place,
+  effect: Effect.Effect<A, unknown>,
+  given?: AbortSignal
+): Promise<A> => {
+  const inside = transactions.getStore()
+  const signal = inside && given ? AbortSignal.any([inside.rolledBack, given]) : (inside?.rolledBack ?? given)
+  signal?.throwIfAborted()
+  const exit = await Runtime.runPromiseExit(inside?.place ?? place)(Effect.interruptible(effect), signal && { signal })
+  if (Exit.isSuccess(exit)) return exit.value
+  signal?.throwIfAborted()
+  throw Cause.originalError(Cause.squash(exit.cause))
+}
+
+export const toIterable = <A>(
+  place: Place,
+  stream: Stream.Stream<A, unknown>,
+  signal?: AbortSignal
+): AsyncIterable<A> => ({
+  async *[Symbol.asyncIterator]() {
+    const scope = Effect.runSync(Scope.make())
+    try {
+      const pull = await toPromise(place, Scope.extend(Stream.toPull(stream), scope), signal)
+      const next = Effect.catchAll(pull, Option.match({ onNone: () => Effect.succeed(undefined), onSome: Effect.fail }))
+      for (let chunk = await toPromise(place, next, signal); chunk; chunk = await toPromise(place, next, signal)) {
+        for (const item of chunk) {
+          signal?.throwIfAborted()
+          yield item
+        }
+      }
+    } finally {
+      await Runtime.runPromise(place)(Scope.close(scope, Exit.void))
+    }
+  }
+})
+
+/** Runs the application's code outside any transaction, whichever one the event loop happens to come from. */
+export const fromAsync = <A>(run: () => Awaitable<A>): Effect.Effect<A, unknown> =>
+  Effect.tryPromise({
+    try: async () => (transactions.getStore() === undefined ? run() : transactions.exit(run)),
+    catch: (error) => error
+  })
+
+/**
+ * Runs the application's code so that its calls join the fiber's transaction. An async function can't be stopped, so after
+ * a rollback its calls are refused. They would otherwise commit by themselves.
+ */
+export const fromAsyncInTransaction = <A>(run: () => Awaitable<A>): Effect.Effect<A, unknown> =>
+  Effect.flatMap(Effect.runtime<never>(), (place) => {
+    const controller = new AbortController()
+    return Effect.onError(
+      fromAsync(() => transactions.run({ place, rolledBack: controller.signal }, run)),
+      () => Effect.sync(() => controller.abort(new StorageError({ reason: "failed", detail: rolledBack })))
+    )
+  })

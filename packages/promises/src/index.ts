@@ -1,0 +1,69 @@
+// Rewake with promises. Whatever has no Effect in it, such as agents, errors and views, is the core's own.
+import * as Core from "rewake"
+import { fromAiSdk } from "./aiSdk.js"
+import { type Tool as AnyTool, durable, make } from "./tools.js"
+
+export { SqlError } from "@effect/sql/SqlError"
+export type {
+  Approval,
+  Content,
+  EventOf,
+  LiveDelta,
+  Message,
+  Prompt,
+  Receipt,
+  Reconciliation,
+  Session,
+  SessionContext,
+  SessionEvent,
+  SessionState,
+  TurnResult,
+  Usage,
+  Wait
+} from "rewake"
+export {
+  Agent,
+  AnswerConflict,
+  ApprovalConflict,
+  ApprovalNotFound,
+  CompactionFailed,
+  ExtensionFailed,
+  InputConflict,
+  InputDelivered,
+  InputNotFound,
+  InvalidArgument,
+  InvalidConfig,
+  InvalidExport,
+  isEvent,
+  LimitExceeded,
+  ModelError,
+  RuntimeClosed,
+  SessionDamaged,
+  SessionExists,
+  SessionNotFound,
+  StateConflict,
+  StepFailed,
+  StepOutcomeUnknown,
+  StorageError,
+  TurnFailed,
+  textOf,
+  WaitExpired,
+  WaitInTransaction
+} from "rewake"
+export { type Contributions, Extension } from "./Extension.js"
+export { type OpenOptions, Rewake } from "./Rewake.js"
+export type { Sessions } from "./sessions.js"
+export type { DurableCall, ToolCall } from "./tools.js"
+
+export type Tool = AnyTool
+
+/** Makes tools. */
+export const Tool = {
+  ...Core.Tool,
+  /** Makes a tool from an async function. */
+  make,
+  /** Makes a tool that outlives its process, with steps that never run twice and waits of any length. */
+  durable,
+  /** Takes a record of the AI SDK's tools. One that has no `execute` is an external tool. */
+  fromAiSdk
+}

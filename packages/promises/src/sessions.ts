@@ -1,0 +1,113 @@
+// `Sessions` with promises and async iterables. One rule covers every member, so a new one needs no code here.
+
+import type { StandardSchemaV1 } from "@standard-schema/spec"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import * as Stream from "effect/Stream"
+import type { EventsOptions, LiveDelta, Prompt, Receipt, SessionEvent, SessionsService } from "rewake"
+import { type Awaitable, fromAsync, fromAsyncInTransaction, type Place, toIterable, toPromise } from "./calls.js"
+
+interface Abortable {
+  /** Gives up the call, which then rejects with the signal's reason. The session's work goes on. */
+  readonly signal?: AbortSignal | undefined
+}
+
+type Argument<T> = T extends (...args: infer Args) => unknown
+  ? (...args: Args) => unknown
+  : T extends ReadonlyArray<unknown>
+    ? T
+    : T extends object
+      ? T & Abortable
+      : T
+
+type Outcome<T> = [T] extends [Effect.Effect<infer A, unknown, unknown>]
+  ? Promise<A>
+  : [T] extends [Stream.Stream<infer A, unknown, unknown>]
+    ? AsyncIterable<A>
+    : never
+
+type Method<T> = T extends (...args: infer Args) => infer Result
+  ? (...args: [...{ [Index in keyof Args]: Argument<Args[Index]> }, options?: Abortable]) => Outcome<Result>
+  : (options?: Abortable) => Outcome<T>
+
+type Methods<Service> = { readonly [Name in keyof Service]: Method<Service[Name]> }
+
+type By = Abortable & { readonly by?: string | undefined }
+type Lines = string | Uint8Array
+
+/** The runtime's `Sessions`. Each call takes a `signal` among its options, or in a last argument if it has none. */
+export interface Sessions
+  extends Methods<Omit<SessionsService, "prompt" | "ask" | "events" | "approve" | "deny" | "import">> {
+  /** Stores an input, then wakes the session. `commit` runs in the same transaction, unless the input is a repeat. */
+  readonly prompt: (
+    sessionId: string,
+    input: Prompt & Abortable & { readonly commit?: (() => unknown) | undefined }
+  ) => Promise<Receipt>
+  /** Prompts, waits, and gives the answer as `output` decodes it. */
+  readonly ask: <A = unknown>(
+    sessionId: string,
+    input: Omit<Prompt, "output"> & Abortable & { readonly output: SchemaOf<A> }
+  ) => Promise<A>
+  /** The log, with no gap and no repeat. `deltas` adds what streams in between, to a follower. */
+  readonly events: {
+    (sessionId: string, options?: EventsOptions & Abortable & { readonly deltas?: false }): AsyncIterable<SessionEvent>
+    (
+      sessionId: string,
+      options: EventsOptions & Abortable & { readonly deltas: boolean }
+    ): AsyncIterable<SessionEvent | LiveDelta>
+  }
+  /** An `input` runs in place of the model's. */
+  readonly approve: (
+    sessionId: string,
+    approvalId: string,
+    options?: By & { readonly input?: unknown }
+  ) => Promise<void>
+  readonly deny: (sessionId: string, approvalId: string, reason?: string, options?: By) => Promise<void>
+  /** Stores all of an export, or none. */
+  readonly import: (
+    source: Lines | Iterable<Lines> | AsyncIterable<Lines>,
+    options?: Parameters<SessionsService["import"]>[1] & Abortable
+  ) => Promise<ReadonlyArray<string>>
+}
+
+/** A Standard Schema such as zod's, or a JSON Schema. */
+export type SchemaOf<A> = StandardSchemaV1<unknown, A> | Readonly<Record<string, unknown>>
+
+const isAbortable = (given: unknown): given is Abortable =>
+  Predicate.hasProperty(given, "signal") && (given.signal === undefined || given.signal instanceof AbortSignal)
+
+const toArgument = (given: unknown): unknown => {
+  if (typeof given === "function") return (...args: Array<unknown>) => fromAsync(() => given(...args))
+  if (!isAbortable(given)) return given
+  const { signal: _signal, ...rest } = given
+  return rest
+}
+
+const streamOf = (source: Parameters<Sessions["import"]>[0]): Stream.Stream<Lines, unknown> => {
+  if (typeof source === "string" || source instanceof Uint8Array) return Stream.succeed(source)
+  return Symbol.asyncIterator in source
+    ? Stream.fromAsyncIterable(source, (error) => error)
+    : Stream.fromIterable(source)
+}
+
+export const sessionsIn = (place: Place, service: SessionsService): Sessions => {
+  const members = {
+    ...service,
+    prompt: (id: string, input: Prompt & { readonly commit?: () => Awaitable<unknown> }) =>
+      service.prompt(id, { ...input, commit: input?.commit && fromAsyncInTransaction(input.commit) }),
+    import: (...[source, options]: Parameters<Sessions["import"]>) => service.import(streamOf(source), options)
+  }
+  const method =
+    (member: unknown) =>
+    (...args: Array<unknown>): unknown => {
+      const signal = args.findLast(isAbortable)?.signal
+      const result = typeof member === "function" ? member(...args.map(toArgument)) : member
+      // Every member of the service is an effect or a stream that needs no service, or a function that gives one.
+      return Effect.isEffect(result)
+        ? toPromise(place, result as Effect.Effect<unknown, unknown>, signal)
+        : toIterable(place, result, signal)
+    }
+  const methods: object = Object.fromEntries(Object.entries(members).map(([name, member]) => [name, method(member)]))
+  // `Methods` is the same rule, for types.
+  return methods as Sessions
+}

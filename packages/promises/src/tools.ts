@@ -1,0 +1,141 @@
+// Tools whose code is async functions. Each is the runtime's own kind of tool, with a `call` that gives promises.
+import type { StandardSchemaV1 } from "@standard-schema/spec"
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as FiberSet from "effect/FiberSet"
+import * as Runtime from "effect/Runtime"
+import * as Core from "rewake"
+import { type Awaitable, fromAsync, fromAsyncInTransaction } from "./calls.js"
+import { type Needs, type Services, servicesIn } from "./services.js"
+import type { SchemaOf } from "./sessions.js"
+
+/** Something that a model can call. */
+export type Tool = Core.Tool<Needs>
+
+type JsonObject = Tool["parameters"]
+type Duration = NonNullable<Tool["timeout"]>
+
+/** One call of a tool. */
+export interface ToolCall extends Omit<Core.ToolCall, "progress" | "signal">, Services {
+  /** Shows text to live followers. It is not stored, and the model never sees it. */
+  readonly progress: (text: string) => void
+  /** Aborted when the call times out or is interrupted. */
+  readonly signal: AbortSignal
+}
+
+/** One call of a durable tool. When the tool stops to wait, the promise that it awaits never settles. */
+export interface DurableCall extends Omit<ToolCall, "step"> {
+  /** Runs `work` at most once. In every later run of the tool, it gives the stored JSON or `StepFailed` instead. */
+  readonly step: <A>(
+    name: string,
+    work: (step: { readonly idempotencyKey: string; readonly signal: AbortSignal }) => Awaitable<A>,
+    options?: Pick<Tool, "replay" | "transactional">
+  ) => Promise<A>
+  /** Waits for `sessions.answer` with this key. It rejects with `WaitExpired` after `timeout`. */
+  readonly waitFor: <A = unknown>(
+    key: string,
+    options?: { readonly schema?: SchemaOf<A> | undefined; readonly timeout?: Duration | undefined }
+  ) => Promise<A>
+  readonly sleep: (name: string, duration: Duration) => Promise<void>
+}
+
+type Settings = "formerNames" | "approvalTimeout" | "exclusive" | "access" | "loopDetection" | "timeout"
+
+interface Basics<Input> extends Pick<Tool, "name" | "description" | Settings> {
+  /** A Standard Schema such as zod's, or a JSON Schema. */
+  readonly parameters?: StandardSchemaV1<unknown, Input> | JsonObject | undefined
+  /** Whether a call waits for `sessions.approve`. If the function throws, it does. */
+  readonly approval?: boolean | ((input: Input, context: Core.SessionContext) => Awaitable<boolean>) | undefined
+}
+
+export interface ToolOptions<Input> extends Basics<Input>, Pick<Tool, "replay" | "transactional"> {
+  /** A string reaches the model as it is, `Tool.content` as its parts, and any other value as JSON. So does an error. */
+  readonly execute: (input: Input, call: ToolCall) => unknown
+  /** After a crash, finds out what happened to a call that may not be replayed. */
+  readonly reconcile?: ((input: Input, call: ToolCall) => Awaitable<Core.Reconciliation>) | undefined
+}
+
+interface DurableOptions<Input> extends Basics<Input> {
+  /** After a wait or a crash it starts again from its top, so whatever has an effect belongs in a step. */
+  readonly execute: (input: Input, call: DurableCall) => unknown
+  /** Runs at least once after an interrupt has ended the call. `steps` has the value of each step that had finished. */
+  readonly onCancel?: ((input: Input, call: ToolCall & { readonly steps: JsonObject }) => unknown) | undefined
+}
+
+type Changed<Call> = Omit<Call, "progress"> & Pick<ToolCall, "progress"> & Services
+
+/** Changes the runtime's `call` in place: a copy would read its `signal`, which is made only on demand. */
+const changeCall = <Call extends Pick<Core.ToolCall, "progress">>(
+  call: Call
+): Effect.Effect<Changed<Call>, never, Needs> =>
+  Effect.map(Effect.runtime<Needs>(), (place) => {
+    const { progress } = call
+    return Object.assign(call, servicesIn(place), {
+      progress: (text: string) => Runtime.runSync(place)(progress(text))
+    })
+  })
+
+/** What is no function stays as it is, for start-up to report. */
+const adapt = <Input, Call extends Pick<Core.ToolCall, "progress">, A>(
+  code: (input: Input, call: Changed<Call>) => Awaitable<A>,
+  run = fromAsync
+): ((input: Input, call: Call) => Effect.Effect<A, unknown, Needs>) =>
+  typeof code === "function"
+    ? (input, call) => Effect.flatMap(changeCall(call), (changed) => run(() => code(input, changed)))
+    : code
+
+/** The operations run in fibers that end with the tool's run, and an interrupted one leaves its promise unsettled. */
+const runDurable = Effect.fnUntraced(function* <Input>(
+  execute: DurableOptions<Input>["execute"],
+  input: Input,
+  call: Core.DurableCall
+) {
+  const fork = yield* FiberSet.makeRuntime<never, void, never>()
+  const settle = <A>(operation: Effect.Effect<A, unknown>): Promise<A> =>
+    new Promise((resolve, reject) => {
+      const report = (exit: Exit.Exit<A, unknown>): void => {
+        if (Exit.isSuccess(exit)) resolve(exit.value)
+        else if (!Cause.isInterrupted(exit.cause)) reject(Cause.originalError(Cause.squash(exit.cause)))
+      }
+      fork(Effect.map(Effect.exit(operation), report))
+    })
+  const { step, waitFor, sleep } = call
+  const operations: Pick<DurableCall, "step" | "waitFor" | "sleep"> = {
+    step: (name, work, options) => {
+      const run = options?.transactional ? fromAsyncInTransaction : fromAsync
+      return settle(step(name, (given) => run(() => work(given)), options))
+    },
+    waitFor: (key, options) => settle(waitFor(key, options)),
+    sleep: (name, duration) => settle(sleep(name, duration))
+  }
+  const changed: Omit<DurableCall, keyof typeof operations> = yield* changeCall(call)
+  return yield* fromAsync(() => execute(input, Object.assign(changed, operations)))
+}, Effect.scoped)
+
+/** The runtime has an overload for each kind of schema, and tells them apart by itself. */
+const asStandard = <Input>({ parameters }: Basics<Input>): StandardSchemaV1<unknown, Input> =>
+  parameters as StandardSchemaV1<unknown, Input>
+
+export const make = <Input = JsonObject>(options: ToolOptions<Input>): Tool =>
+  Core.Tool.make<Input, Needs, Needs>({
+    ...options,
+    parameters: asStandard(options),
+    approval: approvalOf(options),
+    execute: adapt(options.execute, options.transactional ? fromAsyncInTransaction : fromAsync),
+    reconcile: options.reconcile && adapt(options.reconcile)
+  })
+
+const approvalOf = <Input>({ approval }: Basics<Input>) =>
+  typeof approval === "function"
+    ? (input: Input, context: Core.SessionContext) => fromAsync(() => approval(input, context))
+    : approval
+
+export const durable = <Input = JsonObject>(options: DurableOptions<Input>): Tool =>
+  Core.Tool.durable<Input, Needs, Needs>({
+    ...options,
+    parameters: asStandard(options),
+    approval: approvalOf(options),
+    execute: options.execute && ((input, call) => runDurable(options.execute, input, call)),
+    onCancel: options.onCancel && adapt(options.onCancel)
+  })
