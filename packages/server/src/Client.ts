@@ -1,3 +1,4 @@
+// The typed client: a method for each route, and event streams that reconnect.
 import type { HttpApi } from "@effect/platform/HttpApi"
 import * as HttpApiClient from "@effect/platform/HttpApiClient"
 import * as HttpClient from "@effect/platform/HttpClient"
@@ -13,7 +14,7 @@ import * as Stream from "effect/Stream"
 import { type LiveDelta, RuntimeClosed, type SessionEvent } from "rewake"
 import { Api } from "./api/Api.js"
 import { errors, StreamFailure } from "./api/errors.js"
-import { PathId } from "./api/schemas.js"
+import { JsonObject, PathId } from "./api/schemas.js"
 
 const Refusal = Schema.Union(
   StreamFailure,
@@ -29,8 +30,16 @@ type Routes =
     ? HttpApiClient.Client<Groups, Errors | HttpClientError, never>
     : never
 
-/** A method for each route, and `follow`. */
+type ApproveError = Effect.Effect.Error<ReturnType<Routes["sessions"]["approve"]>>
+
+/** A method for each route, and a few more. */
 export type Client = Routes & {
+  /** Approves a call, which then runs with `input` in place of the model's. */
+  readonly approveEdited: (
+    sessionId: string,
+    approvalId: string,
+    input: Readonly<Record<string, unknown>>
+  ) => Effect.Effect<void, ApproveError>
   /** A session's events with no gap and no repeat. It reconnects for as long as the server is away. */
   readonly follow: (
     sessionId: string,
@@ -93,7 +102,16 @@ const make = (options: {
         )
       })
 
-    return { ...(yield* HttpApiClient.makeWith(Api, { httpClient: http })), follow }
+    const approveEdited: Client["approveEdited"] = (id, approvalId, input) =>
+      Effect.gen(function* () {
+        // Without the check, an input that is undefined would approve the call as it is.
+        const body = yield* Schema.encode(Schema.parseJson(Schema.Struct({ input: JsonObject })))({ input })
+        const httpClient = HttpClient.mapRequest(http, HttpClientRequest.bodyText(body, "application/json"))
+        const approve = yield* HttpApiClient.endpoint(Api, { group: "sessions", endpoint: "approve", httpClient })
+        return yield* approve({ path: { id, approvalId }, withResponse: false })
+      })
+
+    return { ...(yield* HttpApiClient.makeWith(Api, { httpClient: http })), approveEdited, follow }
   })
 
 /** A typed client of a server. */

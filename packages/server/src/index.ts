@@ -1,4 +1,4 @@
-export { type Access, type Action, Authorization, type Permissions } from "./access/Authorization.js"
+export { type Access, type Action, Authorization, type Permissions, type Power } from "./access/Authorization.js"
 export { Api } from "./api/Api.js"
 export { BodyTooLarge, Forbidden, InternalError, RouteNotFound, Unauthorized } from "./api/errors.js"
 export { Client } from "./Client.js"

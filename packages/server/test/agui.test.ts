@@ -195,3 +195,71 @@ it.scopedLive("a client that left in mid-answer gets the rest from a restarted s
     expect(said(agent)).toEqual(["user: slowly", "assistant: The **first** half, and the second."])
   })
 )
+
+it.scopedLive("an approval's edited arguments are what runs", () =>
+  Effect.gen(function* () {
+    const agent = chat((yield* serve()).url, user("1", "call send draft"))
+    yield* run(agent)
+    expect(agent.pendingInterrupts[0].responseSchema.properties).toHaveProperty("editedArgs")
+    yield* run(agent, answer(agent, { status: "resolved", payload: { approved: true, editedArgs: { text: "final" } } }))
+    expect(said(agent)[2]).toBe("tool: sent final")
+  })
+)
+
+it.scopedLive.each([
+  ["locate", '{"city":"Oslo"}'],
+  ["ask", "Oslo"],
+  ["ask", "42"]
+])("the external tool %s is left to the client, and its output %s answers it", ([tool, content]) =>
+  Effect.gen(function* () {
+    const agent = chat((yield* serve()).url, user("1", `call ${tool}`))
+    const { outcome } = (yield* run(agent)).at(-1)
+    const toolCallId = agent.messages[1].toolCalls[0].id
+    expect(outcome).toEqual({ type: "success", pendingToolCallIds: [toolCallId] })
+    agent.addMessage({ id: "2", role: "tool", toolCallId, content })
+    yield* run(agent)
+    expect(said(agent).slice(1)).toEqual([`assistant: ${tool}`, `tool: ${content}`, `assistant: Result: ${content}`])
+  })
+)
+
+it.scopedLive("a tool's output that does not fit, or that failed, is refused and the call goes on waiting", () =>
+  Effect.gen(function* () {
+    const { url, http, sessions } = yield* serve()
+    const agent = chat(url, user("1", "call locate"))
+    yield* run(agent)
+    const call = { id: "2", role: "tool", toolCallId: agent.messages[1].toolCalls[0].id }
+    for (const output of [{ content: '{"town":"Oslo"}' }, { content: '{"city":"Oslo"}', error: "No signal" }]) {
+      const messages = [...agent.messages, { ...call, ...output }]
+      const { status, json } = yield* http("POST", "/v1/agents/main/ag-ui", { threadId: "t", runId: "r", messages })
+      expect([status, json.message]).toEqual([400, expect.stringContaining("city")])
+    }
+    expect((yield* sessions.get("t")).waits).toHaveLength(1)
+  })
+)
+
+it.scopedLive("a tool's output that is sent again does not answer the call's next wait, which is an interrupt", () =>
+  Effect.gen(function* () {
+    const agent = chat((yield* serve()).url, user("1", "call render first second"))
+    yield* run(agent)
+    agent.addMessage({ id: "2", role: "tool", toolCallId: agent.messages[1].toolCalls[0].id, content: "1" })
+    yield* run(agent)
+    yield* run(agent, answer(agent, { status: "cancelled" }))
+    expect(agent.pendingInterrupts).toMatchObject([{ id: "answer:second", reason: "input_required" }])
+    yield* run(agent, answer(agent, { status: "resolved", payload: 2 }))
+    expect(agent.messages.at(-1).content).toBe("Result: [1,2]")
+  })
+)
+
+it.scopedLive("a subagent's question is an interrupt, with its schema and its deadline", () =>
+  Effect.gen(function* () {
+    const { url, sessions } = yield* serve()
+    const agent = chat(url, user("1", "call helper call ask"))
+    yield* run(agent)
+    const { deadline } = (yield* sessions.get("t")).waits.find(({ kind }) => kind === "answer")
+    expect(agent.pendingInterrupts).toMatchObject([
+      { responseSchema: { type: "string" }, expiresAt: new Date(deadline).toISOString(), metadata: { tool: "ask" } }
+    ])
+    yield* run(agent, answer(agent, { status: "resolved", payload: "Oslo" }))
+    expect(agent.messages.at(-1).content).toBe("Result: Result: Oslo")
+  })
+)

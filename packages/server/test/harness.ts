@@ -4,7 +4,7 @@ import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { FetchHttpClient, HttpLayerRouter, HttpServer, HttpServerResponse } from "@effect/platform"
 import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
-import { Context, Effect, Layer, Schedule } from "effect"
+import { Context, Effect, Layer, Schedule, Schema, Stream } from "effect"
 import { Agent, Sessions, Tool } from "rewake"
 import { Authorization, Client, Server } from "rewake/server"
 import { ScriptedModel, TestRuntime } from "rewake/testing"
@@ -13,7 +13,21 @@ export const token = "the-token"
 
 const tools = [
   Tool.make({ name: "echo", description: "Repeats.", execute: ({ text }) => Effect.succeed(text) }),
-  Tool.make({ name: "deploy", description: "Deploys.", approval: true, execute: () => Effect.succeed("deployed") })
+  Tool.make({ name: "deploy", description: "Deploys.", approval: true, execute: () => Effect.succeed("deployed") }),
+  Tool.make({
+    name: "send",
+    description: "Sends.",
+    parameters: Schema.Struct({ text: Schema.String }),
+    approval: true,
+    execute: ({ text }) => Effect.succeed(`sent ${text}`)
+  }),
+  Tool.external({ name: "ask", description: "Asks.", answer: Schema.String, timeout: "1 day" }),
+  Tool.external({ name: "locate", description: "Locates.", answer: Schema.Struct({ city: Schema.String }) }),
+  Tool.durable({
+    name: "render",
+    description: "Waits for each of the keys in its text.",
+    execute: ({ text }, call) => Effect.forEach(text.split(" "), (key) => call.waitFor(key))
+  })
 ]
 const helper = Agent.make({ name: "helper", model: "test:small", tools })
 const main = Agent.make({
@@ -60,9 +74,9 @@ export const serve = ({ script = parrot, extensions = [], ...options } = {}) =>
   })
 
 /** An application with a route and an authorisation of its own, and Rewake under /agents. */
-export const embed = (authenticate, options = {}) =>
+export const embed = (authenticate, options = {}, script = parrot) =>
   Effect.gen(function* () {
-    const services = yield* runtime()
+    const services = yield* runtime(script)
     const routes = Layer.merge(
       Server.layer({ prefix: "/agents", ...options }),
       HttpLayerRouter.add("GET", "/mine", Effect.succeed(HttpServerResponse.text("mine")))
@@ -83,6 +97,18 @@ export const folder = Effect.acquireRelease(
 
 export const until = (effect, holds) =>
   Effect.zipRight(Effect.repeat(effect, { until: holds, schedule: Schedule.spaced("10 millis") }), effect)
+
+/** Prompts under the id "in", and gives the first wait once the session rests. */
+export const waitAfter = (sessions, id, content) =>
+  Effect.gen(function* () {
+    yield* sessions.prompt(id, { id: "in", content })
+    return (yield* until(sessions.get(id), ({ state }) => state === "waiting")).waits[0]
+  })
+
+export const eventsOf = (sessions, id, type) =>
+  Effect.map(Stream.runCollect(sessions.events(id)), (events) =>
+    [...events].filter((event) => event.type === type).map(({ data }) => data)
+  )
 
 export const turn = (sessions, id, content) =>
   Effect.flatMap(sessions.prompt(id, { content }), (input) => sessions.wait(id, input.id))

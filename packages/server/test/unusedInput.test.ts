@@ -29,7 +29,7 @@ it.scopedLive("every route refuses a query parameter or a body field that it doe
       for (const method of Object.keys(methods).map((name) => name.toUpperCase())) {
         const filtered = yield* http(method, `${path}?metadata.tenant=acme`)
         expectRefusal(filtered, "metadata.tenant: there is no such query parameter", `${method} ${path}`)
-        if (method === "GET" || path === "/v1/import") continue
+        if (method === "GET" || path === "/v1/import" || pattern.endsWith("{key}")) continue
         const withBody = yield* http(method, path, { approved: false })
         expectRefusal(withBody, "approved: there is no such field", `${method} ${path}`)
       }
@@ -84,7 +84,7 @@ it.scopedLive("the application's own query parameters pass, and a stranger learn
   })
 )
 
-it.scopedLive("AG-UI refuses edited arguments wherever they are put, and the call goes on waiting", () =>
+it.scopedLive("AG-UI refuses edited arguments that it would not apply, and the call goes on waiting", () =>
   Effect.gen(function* () {
     const { http, approvalId, nothingHappened } = yield* waiting
     const unasked = { state: {}, tools: [], context: [], forwardedProps: {}, parentRunId: null }
@@ -94,7 +94,7 @@ it.scopedLive("AG-UI refuses edited arguments wherever they are put, and the cal
         resume: [{ interruptId: approvalId, status: "resolved", ...entry }]
       })
     const editedArgs = { text: "staging" }
-    expectRefusal(yield* resume({ payload: { approved: true, editedArgs } }), "has editedArgs")
+    expectRefusal(yield* resume({ payload: { approved: false, editedArgs } }), "has editedArgs")
     expectRefusal(yield* resume({ payload: { approved: true, args: editedArgs } }), "no other field")
     expectRefusal(yield* resume({ payload: true, editedArgs }), "resume[0].editedArgs")
     yield* nothingHappened

@@ -1,3 +1,4 @@
+// The service by which an application says who is calling, and what that caller may do.
 import { createHash, timingSafeEqual } from "node:crypto"
 import type { HttpServerRequest } from "@effect/platform/HttpServerRequest"
 import * as Context from "effect/Context"
@@ -11,15 +12,29 @@ import { Unauthorized } from "../api/errors.js"
 export type Action =
   "read" | "create" | "prompt" | "approve" | "control" | "configure" | "rewrite" | "command" | "import" | "delete"
 
+const powers = ["answer", "edit", "label", "attribute", "schedule", "subscribe", "usage", "prune"] as const
+
+/** Something that a caller can do only if `grants` names it, whatever `allows` says. */
+export type Power = (typeof powers)[number]
+
 /** An action on a session. A subagent is judged by its root, and a new session as it would be once it is made. */
 export interface Access {
   readonly action: Action
-  readonly session: Pick<Session, "id" | "agent" | "directory" | "metadata">
+  /** The server always gives `labels`. */
+  readonly session: Pick<Session, "id" | "agent" | "directory" | "metadata"> & Partial<Pick<Session, "labels">>
+  /** The granted power that the action is asked for, if any. Answering a wait is `prompt` with the power `answer`. */
+  readonly power?: Power | undefined
 }
 
 /** What one caller may do. */
 export interface Permissions {
   readonly allows: (access: Access) => boolean | Effect.Effect<boolean>
+  /** None by default. */
+  readonly grants?: ReadonlyArray<Power> | undefined
+  /** Confines the caller to the sessions that have all of these. The sessions that it makes get them. */
+  readonly labels?: Session["labels"] | undefined
+  /** The caller's name, which is stored with its approvals, denials and answers. */
+  readonly by?: string | undefined
   /** Laid over the metadata of each session and input that the caller makes, so that it cannot claim other values. */
   readonly metadata?: Session["metadata"] | undefined
 }
@@ -42,7 +57,7 @@ export const bearer = (token: string): Effect.Effect<AuthorizationService, Inval
       const given = /^Bearer +(\S+)$/i.exec(headers.authorization ?? "")?.[1]
       if (given === undefined) return new Unauthorized({ detail: "Send the header Authorization: Bearer TOKEN." })
       return timingSafeEqual(digest(given), expected)
-        ? Effect.succeed({ allows: () => true })
+        ? Effect.succeed({ allows: () => true, grants: powers })
         : new Unauthorized({ detail: "The token is not this server's." })
     }
   })

@@ -1,20 +1,50 @@
+// Applies one caller's `Permissions`. Every route reaches sessions through this.
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import type { ArgumentError, ListOptions, RuntimeError, Session, SessionError, SessionsService } from "rewake"
+import {
+  type ArgumentError,
+  type ListOptions,
+  type RuntimeError,
+  type Session,
+  SessionDamaged,
+  type SessionError,
+  SessionExists,
+  SessionNotFound,
+  type SessionsService
+} from "rewake"
 import { Forbidden } from "../api/errors.js"
-import type { Access, Action, Permissions } from "./Authorization.js"
+import type { Access, Action, Permissions, Power } from "./Authorization.js"
+import { confine, hasAll, type Labels } from "./labels.js"
 
-type Subject = Access["session"] & { readonly parentId?: string | undefined }
+export type Subject = Access["session"] & Pick<Session, "labels" | "parentId">
 type Metadata = Session["metadata"]
+type Page = Effect.Effect.Success<ReturnType<SessionsService["list"]>>
 
 /** The sessions as one caller may see them. */
 export interface CallerService {
-  readonly may: (action: Action, session: Subject) => Effect.Effect<boolean, RuntimeError>
-  readonly check: (action: Action, session: Subject) => Effect.Effect<void, RuntimeError | Forbidden>
-  /** The session, if the action on it is allowed. */
-  readonly open: (action: Action, sessionId: string) => Effect.Effect<Session, SessionError | Forbidden>
-  readonly checkAll: (action: Action) => Effect.Effect<void, RuntimeError | ArgumentError | Forbidden>
-  readonly list: SessionsService["list"]
+  readonly by: string | undefined
+  /** The labels that it is confined to. */
+  readonly labels: Labels
+  readonly isConfined: boolean
+  readonly need: (power: Power) => Effect.Effect<void, Forbidden>
+  readonly check: (action: Action, session: Subject, power?: Power) => Effect.Effect<void, RuntimeError | Forbidden>
+  /** The session, if the action on it is allowed. One outside the caller's labels is not found. */
+  readonly open: (action: Action, sessionId: string, power?: Power) => Effect.Effect<Session, SessionError | Forbidden>
+  /** The items whose sessions it may read. */
+  readonly readableAmong: <A>(
+    items: Iterable<A>,
+    sessionIdOf: (item: A) => string,
+    power?: Power
+  ) => Effect.Effect<ReadonlyArray<A>, RuntimeError>
+  /** Checks the action on every session there is, or on every one that has `labels`. */
+  readonly checkAll: (
+    action: Action,
+    labels?: Labels,
+    power?: Power
+  ) => Effect.Effect<void, RuntimeError | ArgumentError | Forbidden>
+  readonly list: (options: ListOptions) => Effect.Effect<Page, RuntimeError | ArgumentError | Forbidden>
+  /** For an operation that needs a free id. If another tenant has the id, its failure says no more than that. */
+  readonly takingId: <A, E>(make: Effect.Effect<A, E>) => Effect.Effect<A, E | SessionExists>
   /** The given metadata, with the caller's own laid over it. */
   readonly stamp: (metadata: Metadata | undefined) => Metadata | undefined
 }
@@ -22,6 +52,24 @@ export interface CallerService {
 export class Caller extends Context.Tag("rewake/server/Caller")<Caller, CallerService>() {}
 
 export const makeCaller = (sessions: SessionsService, permissions: Permissions): CallerService => {
+  const { by, labels: own = {}, grants = [] } = permissions
+  // A tenant that came out as undefined would match every session without labels.
+  if (Object.values(own).some((value) => typeof value !== "string"))
+    throw new TypeError("The Authorization gave a label whose value is not a string.")
+  const isConfined = Object.keys(own).length > 0
+
+  const find = (sessionId: string): Effect.Effect<Session, SessionError> =>
+    isConfined
+      ? sessions.get(sessionId).pipe(
+          // Without its labels, nothing shows that it is this caller's.
+          Effect.catchTag("SessionDamaged", () => new SessionNotFound({ sessionId })),
+          Effect.filterOrFail(
+            ({ labels }) => hasAll(labels, own),
+            () => new SessionNotFound({ sessionId })
+          )
+        )
+      : sessions.get(sessionId)
+
   const rootOf = (session: Subject, below: ReadonlyArray<string> = []): Effect.Effect<Subject, RuntimeError> =>
     session.parentId === undefined || below.includes(session.parentId)
       ? Effect.succeed(session)
@@ -30,18 +78,27 @@ export const makeCaller = (sessions: SessionsService, permissions: Permissions):
           Effect.catchTag("SessionNotFound", "SessionDamaged", () => Effect.succeed(session))
         )
 
-  const may: CallerService["may"] = (action, subject) =>
-    Effect.flatMap(rootOf(subject), ({ id, agent, directory, metadata }) => {
-      const verdict = permissions.allows({ action, session: { id, agent, directory, metadata } })
+  const may = (action: Action, subject: Subject, power?: Power): Effect.Effect<boolean, RuntimeError> =>
+    Effect.flatMap(rootOf(subject), ({ id, agent, directory, metadata, labels }) => {
+      const session = { id, agent, directory, metadata, labels }
+      const verdict = permissions.allows(power === undefined ? { action, session } : { action, session, power })
       return typeof verdict === "boolean" ? Effect.succeed(verdict) : verdict
     })
 
-  const check: CallerService["check"] = (action, session) =>
-    Effect.flatMap(may(action, session), (allowed) =>
+  const need = (power: Power | undefined): Effect.Effect<void, Forbidden> =>
+    power === undefined || grants.includes(power)
+      ? Effect.void
+      : new Forbidden({ detail: `You have not been granted the power "${power}".` })
+
+  const check: CallerService["check"] = (action, session, power) =>
+    Effect.flatMap(Effect.zipRight(need(power), may(action, session, power)), (allowed) =>
       allowed ? Effect.void : new Forbidden({ detail: `You lack the permission "${action}" on session ${session.id}.` })
     )
 
-  const readable = (options: ListOptions): ReturnType<CallerService["list"]> =>
+  const open: CallerService["open"] = (action, sessionId, power) =>
+    Effect.tap(find(sessionId), (session) => check(action, session, power))
+
+  const readable = (options: ListOptions): Effect.Effect<Page, RuntimeError | ArgumentError> =>
     Effect.flatMap(sessions.list(options), ({ sessions: found, next }) =>
       Effect.map(
         Effect.filter(found, (session) => may("read", session)),
@@ -64,23 +121,40 @@ export const makeCaller = (sessions: SessionsService, permissions: Permissions):
     })
 
   return {
-    may,
+    by,
+    labels: own,
+    isConfined,
+    need,
     check,
-    open: (action, sessionId) => Effect.tap(sessions.get(sessionId), (session) => check(action, session)),
-    checkAll: (action) =>
+    open,
+    readableAmong: (items, sessionIdOf, power) =>
       Effect.gen(function* () {
+        const all = [...items]
+        const ids = yield* Effect.filter(new Set(all.map(sessionIdOf)), (id) =>
+          open("read", id, power).pipe(
+            Effect.as(true),
+            Effect.catchTag("Forbidden", "SessionNotFound", "SessionDamaged", () => Effect.succeed(false))
+          )
+        )
+        const allowed = new Set(ids)
+        return all.filter((item) => allowed.has(sessionIdOf(item)))
+      }),
+    checkAll: (action, labels = {}, power) =>
+      Effect.gen(function* () {
+        const refusal = new Forbidden({ detail: `This needs the permission "${action}" on every session.` })
+        // Refused without a look, which would tell whether there are other tenants.
+        if (!hasAll(labels, own)) return yield* refusal
         let cursor: string | undefined
         do {
-          const page = yield* sessions.list({ limit: 1000, cursor })
-          if (!(yield* Effect.every(page.sessions, (session) => may(action, session)))) {
-            return yield* new Forbidden({ detail: `This needs the permission "${action}" on every session.` })
-          }
+          const page = yield* sessions.list({ labels, limit: 1000, cursor })
+          if (!(yield* Effect.every(page.sessions, (session) => may(action, session, power)))) return yield* refusal
           cursor = page.next
         } while (cursor !== undefined)
         return undefined
       }),
-    list: (options = {}) =>
+    list: (asked) =>
       Effect.gen(function* () {
+        const options = { ...asked, labels: yield* confine(own, asked.labels) }
         const found: Array<Session> = []
         const { limit = 50 } = options
         let { cursor } = options
@@ -91,6 +165,15 @@ export const makeCaller = (sessions: SessionsService, permissions: Permissions):
         } while (cursor !== undefined && found.length < limit)
         return { sessions: found, next: cursor }
       }),
+    takingId: (make) =>
+      Effect.tapError(make, (error) =>
+        isConfined && (error instanceof SessionExists || error instanceof SessionDamaged)
+          ? Effect.mapError(
+              find(error.sessionId),
+              () => new SessionExists({ sessionId: error.sessionId, agent: "", otherLabels: true })
+            )
+          : Effect.void
+      ),
     stamp: (metadata) => (permissions.metadata === undefined ? metadata : { ...metadata, ...permissions.metadata })
   }
 }

@@ -1,3 +1,4 @@
+// Makes a session for a remote caller, inside the server's root and the caller's labels.
 import * as Effect from "effect/Effect"
 import {
   type ArgumentError,
@@ -5,12 +6,13 @@ import {
   InvalidArgument,
   type Session,
   type SessionError,
-  type SessionExists
+  SessionExists
 } from "rewake"
 import type { Forbidden } from "../api/errors.js"
 import type { Site } from "../Site.js"
 import { Caller } from "./Caller.js"
 import { directoryWithin } from "./directory.js"
+import { areSame, confine } from "./labels.js"
 
 /** `Sessions.create` for a remote caller. Adopting a session that is there counts as reading it. */
 export const createSession = (
@@ -20,16 +22,23 @@ export const createSession = (
   Effect.gen(function* () {
     const caller = yield* Caller
     const { id = crypto.randomUUID() } = options
+    const labels = yield* confine(caller.labels, options.labels)
     const existing = yield* Effect.catchTag(caller.open("read", id), "SessionNotFound", () => Effect.succeed(undefined))
     const agent = options.agent ?? existing?.agent ?? agents[0] ?? "default"
+    if (existing !== undefined && !areSame(existing.labels, labels))
+      return yield* new SessionExists({ sessionId: id, agent: existing.agent, otherLabels: true })
     if (existing?.agent === agent) return existing
     if (agents.length > 0 && !agents.includes(agent)) {
       return yield* new InvalidArgument({ path: "agent", detail: `this server has only ${agents.join(", ")}.` })
     }
     const directory = options.directory === undefined ? root : yield* directoryWithin(root, options.directory)
     const metadata = caller.stamp(options.metadata)
-    yield* caller.check("create", { id, agent, directory, metadata: metadata ?? {} })
-    const session = yield* sessions.create({ id, agent, directory, metadata, messages: options.messages })
+    const power = existing !== undefined || areSame(labels, caller.labels) ? undefined : "label"
+    yield* caller.check("create", { id, agent, directory, metadata: metadata ?? {}, labels }, power)
+    const stored = areSame(labels, {}) ? undefined : labels
+    const session = yield* caller.takingId(
+      sessions.create({ id, agent, directory, metadata, labels: stored, messages: options.messages })
+    )
     // Somebody else may have taken the id in between.
     yield* caller.check("read", session)
     return session

@@ -1,12 +1,14 @@
+// Holds an import to what its caller could have done by the other routes.
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { InvalidExport, type RuntimeError } from "rewake"
 import { Forbidden } from "../api/errors.js"
-import type { Access, Action } from "./Authorization.js"
-import type { CallerService } from "./Caller.js"
+import type { Action, Power } from "./Authorization.js"
+import type { CallerService, Subject } from "./Caller.js"
 import { directoryWithin } from "./directory.js"
+import { areSame, confine, type Labels } from "./labels.js"
 
 const { String: Text, Struct } = Schema
 const { isRecord } = Predicate
@@ -15,22 +17,28 @@ const Anything = Schema.optional(Schema.Unknown)
 // Guards, not decoders: a copy could differ from what the importer reads, as it does for a key named `__proto__`.
 const isEventLine = Schema.is(Struct({ sessionId: Text, type: Text, ignorable: Anything, data: Anything }))
 const isParent = Schema.is(Struct({ sessionId: Text, rootId: Text }))
+const isLabels = Schema.is(Schema.Record({ key: Text, value: Text }))
 
 type Data = Readonly<Record<string, unknown>>
 
 /** What a file says of one session. */
 interface Found {
+  readonly id: string
   readonly line: number
-  session?: Access["session"]
+  session?: Subject
+  /** Set if a later line takes it back, so that the import will not keep it. */
+  takenBack?: true
   /** The sessions above it. */
   above: ReadonlyArray<string>
   /** The subagents that it still waits for, by call. */
   readonly awaited: Map<string, string>
   /** The actions that it would have taken to make its log by the other routes. */
   readonly needs: Set<Action>
+  /** The powers that it would have taken, each with its action. */
+  readonly powers: Map<Power, Action>
 }
 
-const note = (found: Found, type: string, data: Data): void => {
+const note = (found: Found, type: string, data: Data, caller: CallerService): void => {
   const call = `${typeof data.step === "number" && data.step} ${typeof data.index === "number" && data.index}`
   if (type === "session/created" && isParent(data.parent)) found.above = [data.parent.sessionId, data.parent.rootId]
   if (type === "session/forked") found.above = []
@@ -39,33 +47,48 @@ const note = (found: Found, type: string, data: Data): void => {
   if (type === "session/configured") found.needs.add("configure")
   if (type === "input/admitted") found.needs.add("prompt")
   if (data.approvals === "waive" || (type === "approval/decided" && data.approved)) found.needs.add("approve")
+  if (type === "approval/decided" && data.input !== undefined) found.powers.set("edit", "approve")
+  if (type === "answer/received") found.powers.set("answer", "prompt")
+  if (data.by !== undefined && data.by !== caller.by) found.powers.set("attribute", "import")
 }
 
-const judge = (
-  all: ReadonlyMap<string, Found>,
+const judge = Effect.fnUntraced(function* (
+  all: ReadonlyArray<Found>,
   caller: CallerService
-): Effect.Effect<void, Forbidden | InvalidExport | RuntimeError> =>
-  Effect.forEach(
-    all,
-    ([id, { line, session, above, awaited, needs }]): Effect.Effect<
-      unknown,
-      Forbidden | InvalidExport | RuntimeError
-    > => {
-      if (session === undefined) return new InvalidExport({ line, detail: `Session ${id} has no session/created.` })
-      const stranger = [...above, ...awaited.values()].find((other) => !all.has(other))
-      if (stranger !== undefined) {
-        const detail = `Session ${id} is tied to ${stranger}, which is not in the file. Export their root.`
-        return new InvalidExport({ line, detail })
-      }
-      // Each by itself, subagents too: a file may claim any ancestry, so its roots vouch for nothing.
-      return Effect.forEach(needs, (action) => caller.check(action, session))
-    },
-    { discard: true }
-  )
+): Effect.fn.Return<void, Forbidden | InvalidExport | RuntimeError> {
+  const named = new Set(all.map(({ id }) => id))
+  const kept = new Set(all.filter(({ takenBack }) => !takenBack).map(({ id }) => id))
+  for (const { id, line, session, takenBack, above, awaited, needs, powers } of all) {
+    if (session === undefined)
+      return yield* new InvalidExport({ line, detail: `Session ${id} has no session/created.` })
+    // The importer ends a call whose subagent was taken back. A parent that was taken back would leave its id to anybody.
+    const stranger = above.find((other) => !kept.has(other)) ?? [...awaited.values()].find((child) => !named.has(child))
+    if (stranger !== undefined && !takenBack) {
+      const detail = `Session ${id} is tied to ${stranger}, which is not in the file. Export their root.`
+      return yield* new InvalidExport({ line, detail })
+    }
+    // Each by itself, subagents too: a file may claim any ancestry, so its roots vouch for nothing.
+    for (const action of needs) yield* caller.check(action, session)
+    for (const [power, action] of powers) yield* caller.check(action, session, power)
+  }
+})
+
+const labelsIn = (
+  { labels = {} }: Data,
+  line: number,
+  caller: CallerService
+): Either.Either<Labels, Forbidden | InvalidExport> =>
+  isLabels(labels)
+    ? Either.mapLeft(
+        confine(caller.labels, labels),
+        ({ detail }) => new Forbidden({ detail: `Line ${line}: ${detail}` })
+      )
+    : Either.left(new InvalidExport({ line, detail: "The labels must be an object of strings." }))
 
 /**
- * An export's lines, once it is sure that they give the caller no directory, metadata or approval that the other routes
- * would refuse, and no tie to somebody else's session. `Sessions.import` judges the rest, and refuses what is skipped here.
+ * An export's lines, once it is sure that they give the caller no directory, metadata, label, approval or answer that the
+ * other routes would refuse, and no tie to somebody else's session. `Sessions.import` judges the rest, and refuses what
+ * is skipped here.
  */
 export const vetImport = (
   text: string,
@@ -83,19 +106,28 @@ export const vetImport = (
           )
     const lines = text.split(/\r\n?|\n/).map((line) => line.trim())
     const header = lines.findIndex((line) => line !== "")
-    const all = new Map<string, Found>()
+    const all: Array<Found> = []
 
     for (const [index, source] of lines.entries()) {
       // The header and the trailer are no events, whatever else they hold.
       if (index <= header || source === "") continue
       const event = Either.getOrUndefined(Either.try((): unknown => JSON.parse(source)))
+      const last = all.at(-1)
+      // The importer takes back only the session before this line, and refuses the file if the line names another.
+      if (Predicate.hasProperty(event, "deleted")) {
+        if (last !== undefined) last.takenBack = true
+        continue
+      }
       if (!isEventLine(event) || "end" in event) continue
       const { sessionId: id, type, data } = event
       const line = index + 1
-      const found: Found = all.get(id) ?? { line, above: [], awaited: new Map(), needs: new Set(["import", "create"]) }
-      all.set(id, found)
+      const found: Found =
+        last?.id === id && !last.takenBack
+          ? last
+          : { id, line, above: [], awaited: new Map(), needs: new Set(["import", "create"]), powers: new Map() }
+      if (found !== last) all.push(found)
       if (event.ignorable || !isRecord(data)) continue
-      note(found, type, data)
+      note(found, type, data, caller)
 
       const rewrite = (changes: Data): Effect.Effect<string, InvalidExport> =>
         Effect.try({
@@ -105,13 +137,16 @@ export const vetImport = (
       const metadata = caller.stamp(isRecord(data.metadata) ? data.metadata : undefined)
       if (type === "session/created") {
         const directory = yield* place(data.directory, line)
+        const labels = yield* labelsIn(data, line, caller)
+        if (!areSame(labels, caller.labels)) found.powers.set("label", "create")
         found.session ??= {
           id,
           agent: typeof data.agent === "string" ? data.agent : "",
           directory,
-          metadata: metadata ?? {}
+          metadata: metadata ?? {},
+          labels
         }
-        lines[index] = yield* rewrite({ directory, metadata })
+        lines[index] = yield* rewrite({ directory, metadata, ...(caller.isConfined && { labels }) })
       } else if ((type === "input/admitted" || type === "input/promoted") && data.metadata !== undefined) {
         lines[index] = yield* rewrite({ metadata })
       }

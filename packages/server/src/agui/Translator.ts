@@ -1,6 +1,7 @@
 import * as JSONSchema from "effect/JSONSchema"
-import type { Approval, AssistantPart, Content, LiveDelta, SessionEvent } from "rewake"
+import type { AssistantPart, Content, LiveDelta, SessionEvent, Wait } from "rewake"
 import { type ChatMessage, Decision, type RunInput } from "./input.js"
+import { answerPrefix } from "./replies.js"
 
 export type RunEvent = { readonly type: string } & Readonly<Record<string, unknown>>
 
@@ -25,6 +26,8 @@ export class Translator {
   cursor = -1
   private readonly chat: Map<string, ChatMessage>
   private readonly calls: Set<string>
+  /** The calls whose results the client has, its own tools' included. */
+  private readonly results: Set<string>
   private readonly callOfApproval = new Map<string, string>()
   private readonly open = new Map<Kind, string>()
   private readonly out: Array<RunEvent> = []
@@ -41,6 +44,7 @@ export class Translator {
     this.chat = new Map(input.messages.map((message) => [message.id, message]))
     const calls = input.messages.flatMap((message) => (message.role === "assistant" ? (message.toolCalls ?? []) : []))
     this.calls = new Set(calls.map(({ id }) => id))
+    this.results = new Set(input.messages.flatMap((message) => (message.role === "tool" ? [message.toolCallId] : [])))
   }
 
   start(): RunEvent {
@@ -54,17 +58,18 @@ export class Translator {
     return this.out.splice(0)
   }
 
-  /** Ends the run: with the approvals that the session waits for, or as a success if there are none. */
-  settle(approvals: ReadonlyArray<Approval>): ReadonlyArray<RunEvent> {
-    const interrupts = approvals.map(({ id, tool, input }) => ({
-      id,
-      reason: "tool_call",
-      message: `Allow the tool ${tool} to run?`,
-      toolCallId: this.callOfApproval.get(id),
-      responseSchema,
-      metadata: { tool, input }
-    }))
-    this.finish(interrupts.length > 0 ? { type: "interrupt", interrupts } : undefined)
+  /**
+   * Ends the run with the approvals and answers that the session waits for. Each is an interrupt, unless it is among the
+   * `external` calls and the client has that call: those are left for the client's own tools.
+   */
+  settle(waits: ReadonlyArray<Wait>, external: ReadonlyMap<string, string>): ReadonlyArray<RunEvent> {
+    const pending = [...external].filter(([call]) => this.calls.has(call))
+    const interrupts = waits
+      .filter((wait) => !pending.some(([, key]) => key === wait.key))
+      .map((wait) => this.interruptFor(wait))
+    if (interrupts.length > 0) this.finish({ type: "interrupt", interrupts })
+    else if (pending.length > 0) this.finish({ type: "success", pendingToolCallIds: pending.map(([call]) => call) })
+    else this.finish()
     return this.out.splice(0)
   }
 
@@ -72,6 +77,26 @@ export class Translator {
   stop(reason: string | undefined): ReadonlyArray<RunEvent> {
     this.fail("stopped", `The session has stopped: ${reason}`)
     return this.out.splice(0)
+  }
+
+  private interruptFor({ kind, key, tool, input, schema, deadline }: Wait): object {
+    const asks =
+      kind === "approval"
+        ? {
+            id: key,
+            reason: "tool_call",
+            message: `Allow the tool ${tool} to run?`,
+            toolCallId: this.callOfApproval.get(key),
+            responseSchema
+          }
+        : {
+            id: answerPrefix + key,
+            reason: "input_required",
+            message: `The tool ${tool} waits for an answer.`,
+            responseSchema: schema
+          }
+    // `toJSON` gives null for a time beyond the range of dates.
+    return { ...asks, expiresAt: new Date(deadline ?? Number.NaN).toJSON() ?? undefined, metadata: { tool, input } }
   }
 
   private takeEvent(event: SessionEvent): void {
@@ -197,7 +222,8 @@ export class Translator {
 
   private result({ step, index, content: parts }: DataOf<"tool/result">): void {
     const [toolCallId, id] = [this.idOf(step, index), this.idOf(step, index, "result")]
-    if (!this.calls.has(toolCallId) || this.chat.has(id)) return
+    if (!this.calls.has(toolCallId) || this.results.has(toolCallId)) return
+    this.results.add(toolCallId)
     const content = parts.map(describe).join("\n")
     this.chat.set(id, { id, role: "tool", toolCallId, content })
     this.out.push({ type: "TOOL_CALL_RESULT", messageId: id, toolCallId, content, role: "tool" })

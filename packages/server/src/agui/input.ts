@@ -1,3 +1,4 @@
+// What an AG-UI client sends, and what it means to a session.
 import * as Either from "effect/Either"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
@@ -32,7 +33,7 @@ const ChatMessage = Union(
     content: maybe(Text),
     toolCalls: maybe(List(Struct({ id: Text, function: Struct({ name: Text, arguments: Text }) })))
   }),
-  Struct({ id: Text, role: Literal("tool"), toolCallId: Text, content: Parts }),
+  Struct({ id: Text, role: Literal("tool"), toolCallId: Text, content: Parts, error: maybe(Text) }),
   Struct({ id: Text, role: Literal("system", "developer", "reasoning", "activity"), content: maybe(Schema.Unknown) })
   // Clients keep data of their own on messages, and must get it back in a snapshot.
 ).annotations({ parseOptions: { onExcessProperty: "preserve" } })
@@ -63,7 +64,11 @@ export const RunInput = Struct({
 export type RunInput = typeof RunInput.Type
 
 /** What answers an approval's interrupt. */
-export const Decision = Struct({ approved: Schema.Boolean, reason: Schema.optional(Text) })
+export const Decision = Struct({
+  approved: Schema.Boolean,
+  reason: Schema.optional(Text),
+  editedArgs: Schema.optional(Schema.Record({ key: Text, value: Schema.Unknown }))
+})
 
 export const decisionOf = (answer: typeof Answer.Type): Either.Either<typeof Decision.Type, InvalidArgument> => {
   const { interruptId, status, payload } = answer
@@ -72,11 +77,13 @@ export const decisionOf = (answer: typeof Answer.Type): Either.Either<typeof Dec
   const refuse = (why: string): InvalidArgument =>
     new InvalidArgument({ path: "resume", detail: `the payload for ${interruptId} ${why}` })
   const given = Predicate.isRecord(payload) ? Record.filter(payload, Predicate.isNotNull) : {}
-  if ("editedArgs" in given) {
-    return Either.left(refuse("has editedArgs, which this server cannot apply. Approve the call as it is, or deny it."))
+  if ("editedArgs" in given && given.approved === false) {
+    return Either.left(refuse("has editedArgs, and yet denies the call."))
   }
   return Either.mapLeft(Schema.decodeUnknownEither(Decision)(given, { onExcessProperty: "error" }), () =>
-    refuse('must be { "approved": true } or { "approved": false }, with no other field than a reason.')
+    refuse(
+      'must be { "approved": true } or { "approved": false }, with no other field than a reason, or an object as editedArgs.'
+    )
   )
 }
 

@@ -1,3 +1,4 @@
+// The AG-UI endpoint: takes what a run brings, and streams the turn that follows.
 import type { HttpServerRequest } from "@effect/platform/HttpServerRequest"
 import type { HttpServerResponse } from "@effect/platform/HttpServerResponse"
 import * as Effect from "effect/Effect"
@@ -18,7 +19,8 @@ import type { BodyTooLarge, Forbidden } from "../api/errors.js"
 import { readJson } from "../http/body.js"
 import { eventStream, frame } from "../http/sse.js"
 import type { Site } from "../Site.js"
-import { contentOf, decisionOf, historyOf, RunInput, splitChat } from "./input.js"
+import { contentOf, historyOf, RunInput, splitChat } from "./input.js"
+import { externalCalls, reply, resumedIn } from "./replies.js"
 import { type RunEvent, Translator } from "./Translator.js"
 
 type RunRefusal =
@@ -52,12 +54,15 @@ const follow = (
   const translator = new Translator(input, start.inputId)
   translator.cursor = start.after
 
-  // A subagent's approval leaves no event in this log, so the session's state is what tells that it waits.
-  const look = Effect.map(sessions.get(session.id), ({ state, seq, approvals, runnable, reason }) => {
+  // A subagent's wait leaves no event in this log, so the session's state is what tells that it waits.
+  const look = Effect.gen(function* () {
+    const now = yield* sessions.get(session.id)
+    const { state, seq, runnable, reason } = now
     if (translator.finished || seq > translator.cursor) return []
-    if (state === "waiting" && approvals.length > 0) return translator.settle(approvals)
+    const waits = now.waits.filter(({ kind }) => kind === "approval" || kind === "answer")
+    if (state === "waiting" && waits.length > 0) return translator.settle(waits, yield* externalCalls(sessions, now))
     if (state === "stopped" && reason !== "owner-dead") return translator.stop(reason)
-    return state === "idle" && !runnable ? translator.settle([]) : []
+    return state === "idle" && !runnable ? translator.settle([], new Map()) : []
   })
 
   return sessions.events(session.id, { after: start.after, follow: true, deltas: true }).pipe(
@@ -84,23 +89,15 @@ export const runAgent = (
     const prompts = yield* Either.all(
       fresh.map(({ id, content }) => Either.map(contentOf(content), (content) => ({ id, content })))
     )
-    const decisions = yield* Either.all(
-      (input.resume ?? []).map((answer) =>
-        Either.map(decisionOf(answer), (made) => ({ ...made, id: answer.interruptId }))
-      )
-    )
-    const isNew = yield* Effect.isFailure(sessions.get(input.threadId))
-    const messages = isNew ? yield* historyOf(earlier) : undefined
-    const session = yield* createSession(site, { id: input.threadId, agent, messages })
+    const replies = yield* resumedIn(input)
+    const { threadId: id } = input
+    const known = yield* Effect.catchTag(caller.open("read", id), "SessionNotFound", () => Effect.succeed(undefined))
+    const messages = known === undefined ? yield* historyOf(earlier) : undefined
+    // A run cannot name labels, so a thread goes on with those that it has.
+    const session = yield* createSession(site, { id, agent, messages, labels: known?.labels })
     if (prompts.length > 0) yield* caller.check("prompt", session)
-    if (decisions.length > 0) yield* caller.check("approve", session)
+    yield* reply(sessions, caller, session, replies, earlier)
 
-    for (const { id, approved, reason } of decisions) {
-      // One that was settled elsewhere must not lock the client out, which has to answer it. The run shows the outcome.
-      yield* (approved ? sessions.approve(session.id, id) : sessions.deny(session.id, id, reason)).pipe(
-        Effect.catchTag("ApprovalConflict", () => Effect.void)
-      )
-    }
     const admit = (prompt: (typeof prompts)[number], index: number) =>
       // Only the last wakes the session, so that one turn takes them all.
       sessions.prompt(session.id, {

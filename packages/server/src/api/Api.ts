@@ -1,40 +1,36 @@
+// The definition of every route. The handlers, the client and the OpenAPI document all follow from it.
 import * as HttpApi from "@effect/platform/HttpApi"
 import * as HttpApiEndpoint from "@effect/platform/HttpApiEndpoint"
 import * as HttpApiGroup from "@effect/platform/HttpApiGroup"
-import * as HttpApiMiddleware from "@effect/platform/HttpApiMiddleware"
 import * as HttpApiSchema from "@effect/platform/HttpApiSchema"
-import * as HttpApiSecurity from "@effect/platform/HttpApiSecurity"
 import * as OpenApi from "@effect/platform/OpenApi"
+import * as OpenApiJsonSchema from "@effect/platform/OpenApiJsonSchema"
 import * as Schema from "effect/Schema"
-import { ModelRequest, PendingInput, Receipt, Session, StoredMessage, TurnResult, Verification } from "rewake"
-import { Caller } from "../access/Caller.js"
+import { ModelRequest, PendingInput, Receipt, Session, StoredMessage, TurnResult, Verification, Wait } from "rewake"
 import { RunInput } from "../agui/input.js"
 import { errors } from "./errors.js"
+import { Authentication, NoUnusedInput } from "./middleware.js"
 import * as S from "./schemas.js"
 
 const { del, get, post } = HttpApiEndpoint
 const { Array: List, String: Text, Struct, optional } = Schema
 const { Summary } = OpenApi
 
-/** Runs before a route reads anything of its request. */
-export class Authentication extends HttpApiMiddleware.Tag<Authentication>()("rewake/server/Authentication", {
-  failure: errors.Unauthorized,
-  provides: Caller,
-  security: { bearer: HttpApiSecurity.bearer }
-}) {}
-
-/** Runs once the caller is known, and refuses a query parameter or a body that the route would not act on. */
-export class NoUnusedInput extends HttpApiMiddleware.Tag<NoUnusedInput>()("rewake/server/NoUnusedInput", {
-  failure: Schema.Union(errors.InvalidArgument, errors.BodyTooLarge)
-}) {}
-
 const id = HttpApiSchema.param("id", S.PathId)
 const inputId = HttpApiSchema.param("inputId", S.PathId)
 const approvalId = HttpApiSchema.param("approvalId", S.PathId)
+const key = HttpApiSchema.param("key", S.PathId)
 const name = HttpApiSchema.param("name", S.PathId)
 const seq = HttpApiSchema.param("seq", S.Whole)
 
 const ApprovalError = Schema.Union(errors.ApprovalNotFound, errors.ApprovalConflict)
+
+const Answered = Struct({ status: Schema.Literal("delivered", "kept") })
+
+/** Describes a body that may be left out. With `setPayload`, every client derived from `Api` would have to send one. */
+const optionalBody = <A, I>(schema: Schema.Schema<A, I>): Record<string, unknown> => ({
+  requestBody: { required: false, content: { "application/json": { schema: OpenApiJsonSchema.make(schema) } } }
+})
 
 const sessions = HttpApiGroup.make("sessions")
   .add(
@@ -72,6 +68,12 @@ const sessions = HttpApiGroup.make("sessions")
       .addSuccess(TurnResult)
       .addError(errors.InputNotFound)
       .annotate(Summary, "Wait for the result of the turn that takes an input")
+  )
+  .add(
+    get("resultOrWaits")`/v1/sessions/${id}/inputs/${inputId}/result-or-waits`
+      .addSuccess(Struct({ result: optional(TurnResult), waits: optional(List(Wait)) }))
+      .addError(errors.InputNotFound)
+      .annotate(Summary, "Wait for that result, or until the session needs an approval or an answer")
   )
   .add(
     get("events")`/v1/sessions/${id}/events`
@@ -118,13 +120,28 @@ const sessions = HttpApiGroup.make("sessions")
   .add(
     post("approve")`/v1/sessions/${id}/approvals/${approvalId}/approve`
       .addError(ApprovalError)
-      .annotate(Summary, "Let a waiting tool call run")
+      .annotate(OpenApi.Override, optionalBody(S.ApproveBody))
+      .annotate(Summary, "Let a waiting tool call run, with an edited input if there is one")
   )
   .add(
     post("deny")`/v1/sessions/${id}/approvals/${approvalId}/deny`
       .setPayload(S.DenyBody)
       .addError(ApprovalError)
       .annotate(Summary, "Refuse a waiting tool call")
+  )
+  .add(
+    post("answer")`/v1/sessions/${id}/answers`
+      .setPayload(S.AnswerBody)
+      .addSuccess(Answered)
+      .addError(errors.AnswerConflict)
+      .annotate(Summary, "Answer a wait, or leave an answer for one that has not begun")
+  )
+  .add(
+    post("webhook")`/v1/sessions/${id}/answers/${key}`
+      .setPayload(Schema.Unknown)
+      .addSuccess(Answered)
+      .addError(errors.AnswerConflict)
+      .annotate(Summary, "The same, for a sender whose whole body is the answer")
   )
   .add(
     post("configure")`/v1/sessions/${id}/configure`
@@ -182,6 +199,12 @@ const sessions = HttpApiGroup.make("sessions")
       .setPayload(S.VerifyBody)
       .addSuccess(Verification)
       .annotate(Summary, "Check the log of one session, or of all")
+  )
+  .add(
+    get("usage")`/v1/usage`
+      .setUrlParams(S.UsageQuery)
+      .addSuccess(List(S.UsageGroup))
+      .annotate(Summary, "What model calls have used, by label, agent, model or day")
   )
   .middleware(NoUnusedInput)
   .middleware(Authentication)

@@ -65,6 +65,7 @@ export const errors = {
   InputConflict: withStatus(Rewake.InputConflict, 409),
   InputDelivered: withStatus(Rewake.InputDelivered, 409),
   ApprovalConflict: withStatus(Rewake.ApprovalConflict, 409),
+  AnswerConflict: withStatus(Rewake.AnswerConflict, 409),
   BodyTooLarge: withStatus(BodyTooLarge, 413),
   LimitExceeded: withStatus(Rewake.LimitExceeded, 422),
   InternalError: withStatus(InternalError, 500),

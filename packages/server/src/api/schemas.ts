@@ -1,10 +1,16 @@
+// What the routes take, in their paths, queries and bodies.
 import * as HttpApiSchema from "@effect/platform/HttpApiSchema"
 import * as Schema from "effect/Schema"
-import { Content, Message, ModelSettings, SessionState } from "rewake"
+import { Content, Message, ModelSettings, SessionState, TurnResult, Usage } from "rewake"
 
 const { Array: List, Boolean: Flag, Literal, String: Text, Struct, optional } = Schema
 
-const Metadata = Schema.Record({ key: Text, value: Schema.Unknown })
+export const JsonObject = Schema.Record({ key: Text, value: Schema.Unknown })
+
+/** The runtime checks the names. This keeps one such as `__proto__` from vanishing before it can, and a filter with it. */
+const Labels = Schema.Record({ key: Text.pipe(Schema.pattern(/^[a-zA-Z]/)), value: Text }).annotations({
+  parseOptions: { onExcessProperty: "error" }
+})
 
 /**
  * An id in a path. The router undoes percent-encoding, and the derived client does none of its own. URL parsers drop the
@@ -24,16 +30,57 @@ export const Whole = Schema.transform(
 
 const QueryFlag = optional(Schema.BooleanFromString)
 
+/** A query parameter that is repeated, or has commas between its values. */
+const QueryList = optional(
+  Schema.transform(Schema.NonEmptyArray(Text), List(Schema.NonEmptyString), {
+    strict: false,
+    decode: (given) => given.flatMap((values) => values.split(",")),
+    encode: (values) => values
+  })
+)
+
+const nameOf = (label: string): string => label.slice(0, label.indexOf(":"))
+
+/** `labels=tenant:acme`, once for each label. A name has no colon, and a value may. */
+const QueryLabels = optional(
+  Schema.transform(
+    List(Text.pipe(Schema.pattern(/^[a-zA-Z][^:]*:/, { message: () => "write each as NAME:VALUE." }))).pipe(
+      Schema.filter((labels) => new Set(labels.map(nameOf)).size === labels.length || "a name is given twice.", {
+        jsonSchema: { uniqueItems: true }
+      })
+    ),
+    Labels,
+    {
+      decode: (labels) =>
+        Object.fromEntries(labels.map((label) => [nameOf(label), label.slice(nameOf(label).length + 1)])),
+      encode: (labels) => Object.entries(labels).map(([name, value]) => `${name}:${value}`)
+    }
+  )
+)
+
 export const ListQuery = Struct({
   state: optional(SessionState),
   agent: optional(Text),
+  labels: QueryLabels,
+  finishReason: optional(TurnResult.fields.finishReason),
+  updatedBefore: optional(Whole),
+  updatedAfter: optional(Whole),
   parentId: optional(Text),
   forkedFrom: optional(Text),
   needsApproval: QueryFlag,
+  waitsFor: QueryList,
   search: optional(Text),
   limit: optional(Whole),
   cursor: optional(Text)
 })
+
+export const UsageQuery = Struct({
+  labels: QueryLabels,
+  from: optional(Whole),
+  to: optional(Whole),
+  groupBy: QueryList
+})
+export const UsageGroup = Struct({ usage: Usage }, { key: Text, value: Schema.Union(Text, Usage, Schema.Undefined) })
 
 export const EventsQuery = Struct({ after: optional(Whole), follow: QueryFlag, deltas: QueryFlag })
 export const MessagesQuery = Struct({ view: optional(Literal("transcript", "context")) })
@@ -46,7 +93,8 @@ export const CreateBody = Struct({
   id: optional(Text),
   agent: optional(Text),
   directory: optional(Text),
-  metadata: optional(Metadata),
+  metadata: optional(JsonObject),
+  labels: optional(Labels),
   messages: optional(Messages)
 })
 
@@ -57,10 +105,15 @@ export const PromptBody = Struct({
   deliverAt: optional(Schema.Number.annotations({ description: "Milliseconds since the epoch." })),
   resume: optional(Flag),
   approvals: optional(Literal("ask", "waive")),
-  metadata: optional(Metadata)
+  metadata: optional(JsonObject),
+  output: optional(JsonObject.annotations({ description: "A JSON Schema that the turn's final text must fit." }))
 })
 
 export const ControlBody = Struct({ onlyFrom: optional(List(SessionState)) })
+export const ApproveBody = Struct({
+  input: optional(JsonObject.annotations({ description: "Runs in place of the model's input." }))
+})
+export const AnswerBody = Struct({ key: Text, value: Schema.Unknown })
 export const DenyBody = Struct({ reason: optional(Text) })
 export const InterruptBody = Struct({ ...DenyBody.fields, ...ControlBody.fields })
 

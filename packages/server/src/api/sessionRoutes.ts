@@ -1,3 +1,4 @@
+// The handlers of the routes that act on sessions.
 import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
 import type { ApiGroup } from "@effect/platform/HttpApiGroup"
 import * as HttpServerResponse from "@effect/platform/HttpServerResponse"
@@ -5,29 +6,20 @@ import * as Effect from "effect/Effect"
 import type * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
-import { InvalidArgument, type Prompt, type RuntimeError, type Session, type SessionError } from "rewake"
+import { InvalidArgument, type SessionError } from "rewake"
 import type { Action } from "../access/Authorization.js"
 import { Caller, type CallerService } from "../access/Caller.js"
 import { createSession } from "../access/createSession.js"
+import { open, openAndRead, vetPrompt } from "../access/guards.js"
+import { confine } from "../access/labels.js"
 import { vetImport } from "../access/vetImport.js"
-import { readJson, readText } from "../http/body.js"
+import { readJson, readText, readValue } from "../http/body.js"
 import { eventFrame, eventStream, failureFrame } from "../http/sse.js"
 import type { Site } from "../Site.js"
-import { Api, type Authentication, type NoUnusedInput } from "./Api.js"
+import { Api } from "./Api.js"
 import type { Forbidden } from "./errors.js"
+import type { Authentication, NoUnusedInput } from "./middleware.js"
 import * as S from "./schemas.js"
-
-const open = (action: Action, sessionId: string): Effect.Effect<Session, SessionError | Forbidden, Caller> =>
-  Effect.flatMap(Caller, (caller) => caller.open(action, sessionId))
-
-/** Waiving a turn's approvals is approving them. */
-const vetPrompt = (session: Session, prompt: Prompt): Effect.Effect<Prompt, RuntimeError | Forbidden, Caller> =>
-  Effect.gen(function* () {
-    const caller = yield* Caller
-    yield* caller.check("prompt", session)
-    if (prompt.approvals === "waive") yield* caller.check("approve", session)
-    return { ...prompt, metadata: caller.stamp(prompt.metadata) }
-  })
 
 const lastEventId = (header: string | undefined): Effect.Effect<number | undefined, InvalidArgument> =>
   header
@@ -64,29 +56,40 @@ export const sessionRoutes = (
   const body = <A, I>(schema: Schema.Schema<A, I> & { readonly fields: object }) => readJson(schema, maxBodyBytes)
   const allowed = <A, E, R>(action: Action, sessionId: string, effect: Effect.Effect<A, E, R>) =>
     Effect.zipRight(open(action, sessionId), effect)
+  const allowedBody = <A, I>(
+    action: Action,
+    sessionId: string,
+    schema: Schema.Schema<A, I> & { readonly fields: object }
+  ) => Effect.map(openAndRead(action, sessionId, body(schema)), ({ body }) => body)
+  const answer = <E, R>(sessionId: string, read: Effect.Effect<typeof S.AnswerBody.Type, E, R>) =>
+    Effect.flatMap(openAndRead("prompt", sessionId, read, "answer"), ({ caller: { by }, body: { key, value } }) =>
+      Effect.map(sessions.answer(sessionId, key, value, { by }), (status) => ({ status }))
+    )
 
   return HttpApiBuilder.group(Api, "sessions", (routes) =>
     routes
       .handleRaw("create", () => Effect.flatMap(body(S.CreateBody), (options) => createSession(site, options)))
       .handle("list", ({ urlParams }) => Effect.flatMap(Caller, (caller) => caller.list(urlParams)))
       .handle("active", () =>
-        Effect.flatMap(
-          sessions.active,
-          Effect.filter((id) => Effect.isSuccess(open("read", id)))
-        )
+        Effect.flatMap(Effect.all([Caller, sessions.active]), ([caller, ids]) => caller.readableAmong(ids, (id) => id))
       )
       .handle("get", ({ path }) => open("read", path.id))
       .handle("delete", ({ path }) => allowed("delete", path.id, sessions.delete(path.id)))
       .handleRaw("prompt", ({ path }) =>
         Effect.gen(function* () {
-          const session = yield* open("prompt", path.id)
-          return yield* sessions.prompt(path.id, yield* vetPrompt(session, yield* body(S.PromptBody)))
+          const { session, body: input } = yield* openAndRead("prompt", path.id, body(S.PromptBody))
+          return yield* sessions.prompt(path.id, yield* vetPrompt(session, input))
         })
       )
       .handle("inputs", ({ path }) => allowed("read", path.id, sessions.inputs(path.id)))
       .handle("cancel", ({ path }) => allowed("prompt", path.id, sessions.cancel(path.id, path.inputId)))
       .handle("wait", ({ path }) =>
         allowed("read", path.id, traffic.untilClosing(sessions.wait(path.id, path.inputId))).pipe(
+          Effect.catchTag("WaitInTransaction", Effect.die)
+        )
+      )
+      .handle("resultOrWaits", ({ path }) =>
+        allowed("read", path.id, traffic.untilClosing(sessions.resultOrWaits(path.id, path.inputId))).pipe(
           Effect.catchTag("WaitInTransaction", Effect.die)
         )
       )
@@ -104,53 +107,66 @@ export const sessionRoutes = (
       )
       .handleRaw("ingest", ({ path }) =>
         Effect.gen(function* () {
-          const session = yield* open("command", path.id)
-          const { type, data, input } = yield* body(S.IngestBody)
+          const { session, body: event } = yield* openAndRead("command", path.id, body(S.IngestBody))
+          const { type, data, input } = event
           return yield* sessions.ingest(path.id, { type, data, input: input && (yield* vetPrompt(session, input)) })
         })
       )
       .handle("messages", ({ path, urlParams }) => allowed("read", path.id, sessions.messages(path.id, urlParams)))
       .handle("request", ({ path }) => allowed("read", path.id, sessions.request(path.id, path.seq)))
       .handleRaw("interrupt", ({ path }) =>
-        Effect.flatMap(allowed("control", path.id, body(S.InterruptBody)), ({ reason, onlyFrom }) =>
+        Effect.flatMap(allowedBody("control", path.id, S.InterruptBody), ({ reason, onlyFrom }) =>
           sessions.interrupt(path.id, reason, { onlyFrom })
         )
       )
       .handleRaw("pause", ({ path }) =>
-        Effect.flatMap(allowed("control", path.id, body(S.ControlBody)), (options) => sessions.pause(path.id, options))
+        Effect.flatMap(allowedBody("control", path.id, S.ControlBody), (options) => sessions.pause(path.id, options))
       )
       .handleRaw("resume", ({ path }) =>
-        Effect.flatMap(allowed("control", path.id, body(S.ControlBody)), (options) => sessions.resume(path.id, options))
+        Effect.flatMap(allowedBody("control", path.id, S.ControlBody), (options) => sessions.resume(path.id, options))
       )
-      .handle("approve", ({ path }) => allowed("approve", path.id, sessions.approve(path.id, path.approvalId)))
+      .handleRaw("approve", ({ path }) =>
+        Effect.gen(function* () {
+          const { caller, session, body: edit } = yield* openAndRead("approve", path.id, body(S.ApproveBody))
+          if (edit.input !== undefined) yield* caller.check("approve", session, "edit")
+          return yield* sessions.approve(path.id, path.approvalId, { by: caller.by, input: edit.input })
+        })
+      )
       .handleRaw("deny", ({ path }) =>
-        Effect.flatMap(allowed("approve", path.id, body(S.DenyBody)), ({ reason }) =>
-          sessions.deny(path.id, path.approvalId, reason)
+        Effect.flatMap(openAndRead("approve", path.id, body(S.DenyBody)), ({ caller: { by }, body: { reason } }) =>
+          sessions.deny(path.id, path.approvalId, reason, { by })
+        )
+      )
+      .handleRaw("answer", ({ path }) => answer(path.id, body(S.AnswerBody)))
+      .handleRaw("webhook", ({ path: { id, key } }) =>
+        answer(
+          id,
+          Effect.map(readValue(maxBodyBytes), (value) => ({ key, value }))
         )
       )
       .handleRaw("configure", ({ path }) =>
-        Effect.flatMap(allowed("configure", path.id, body(S.ConfigureBody)), (changes) =>
+        Effect.flatMap(allowedBody("configure", path.id, S.ConfigureBody), (changes) =>
           sessions.configure(path.id, changes)
         )
       )
       .handleRaw("command", ({ path }) =>
-        Effect.flatMap(allowed("command", path.id, body(S.CommandBody)), ({ input }) =>
+        Effect.flatMap(allowedBody("command", path.id, S.CommandBody), ({ input }) =>
           Effect.map(sessions.command(path.id, path.name, input), (result) => ({ result }))
         )
       )
       .handleRaw("fork", ({ path }) =>
         Effect.gen(function* () {
-          const caller = yield* Caller
-          const { agent, directory, metadata } = yield* caller.open("read", path.id)
-          const { at, id = crypto.randomUUID() } = yield* body(S.ForkBody)
-          yield* caller.check("create", { id, agent, directory, metadata })
+          const { caller, session, body: options } = yield* openAndRead("read", path.id, body(S.ForkBody))
+          const { agent, directory, metadata, labels } = session
+          const { at, id = crypto.randomUUID() } = options
+          yield* caller.check("create", { id, agent, directory, metadata, labels })
           // The conflict over a taken id would name its agent.
           yield* Effect.catchTag(caller.open("read", id), "SessionNotFound", () => Effect.void)
-          return yield* sessions.fork(path.id, { at, id })
+          return yield* caller.takingId(sessions.fork(path.id, { at, id }))
         })
       )
       .handleRaw("compact", ({ path }) =>
-        allowed("rewrite", path.id, body(S.CompactBody)).pipe(
+        allowedBody("rewrite", path.id, S.CompactBody).pipe(
           Effect.flatMap((options) => traffic.untilClosing(sessions.compact(path.id, options))),
           Effect.map((outcome) => ({ outcome })),
           Effect.catchTag("WaitInTransaction", Effect.die)
@@ -158,7 +174,7 @@ export const sessionRoutes = (
       )
       .handle("clear", ({ path }) => allowed("rewrite", path.id, sessions.clear(path.id)))
       .handleRaw("restore", ({ path }) =>
-        Effect.flatMap(allowed("rewrite", path.id, body(S.RestoreBody)), ({ messages }) =>
+        Effect.flatMap(allowedBody("rewrite", path.id, S.RestoreBody), ({ messages }) =>
           sessions.restore(path.id, messages)
         )
       )
@@ -170,9 +186,10 @@ export const sessionRoutes = (
       )
       .handleRaw("import", ({ urlParams: { directory, resume } }) =>
         Effect.gen(function* () {
+          const caller = yield* Caller
           // An import holds the write lock, so a slow sender must have finished before it begins.
-          const lines = yield* vetImport(yield* readText(maxBodyBytes), yield* Caller, { root, directory })
-          return { sessions: yield* sessions.import(Stream.fromIterable(lines), { resume }) }
+          const lines = yield* vetImport(yield* readText(maxBodyBytes), caller, { root, directory })
+          return { sessions: yield* caller.takingId(sessions.import(Stream.fromIterable(lines), { resume })) }
         })
       )
       .handleRaw("verify", () =>
@@ -182,6 +199,13 @@ export const sessionRoutes = (
           const action = options.rebuild ? "rewrite" : "read"
           yield* options.sessionId === undefined ? caller.checkAll(action) : caller.open(action, options.sessionId)
           return yield* sessions.verify(options)
+        })
+      )
+      .handle("usage", ({ urlParams }) =>
+        Effect.gen(function* () {
+          const caller = yield* Caller
+          yield* caller.need("usage")
+          return yield* sessions.usage({ ...urlParams, labels: yield* confine(caller.labels, urlParams.labels) })
         })
       )
   )

@@ -1,3 +1,4 @@
+// Reads a request's body, within a limit, and says what is wrong with it.
 import { IncomingMessage } from "node:http"
 import { HttpServerRequest } from "@effect/platform/HttpServerRequest"
 import * as Effect from "effect/Effect"
@@ -7,6 +8,7 @@ import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { InvalidArgument } from "rewake"
+import { decodeText, makeStrictDecoder, NotText } from "#shared/text"
 import { BodyTooLarge } from "../api/errors.js"
 
 type Read<A> = Effect.Effect<A, BodyTooLarge | InvalidArgument, HttpServerRequest>
@@ -24,12 +26,6 @@ const chunksOf = ({ source, stream }: HttpServerRequest): Stream.Stream<Uint8Arr
   ).pipe(Stream.ensuring(Effect.sync(() => source.resume())))
 }
 
-/** JSON begins with an ASCII character, which gives UTF-16 away even without a BOM. */
-const encodingOf = ([first, second]: Uint8Array): string => {
-  if (first === 0xff || (first !== 0 && second === 0)) return "utf-16le"
-  return first === 0xfe || first === 0 ? "utf-16be" : "utf-8"
-}
-
 /** The whole body, counted as it comes, whatever length it declares. */
 export const readText = (maximum: number): Read<string> =>
   Effect.gen(function* () {
@@ -42,11 +38,10 @@ export const readText = (maximum: number): Read<string> =>
       chunks.push(chunk)
       return size > maximum ? new BodyTooLarge({ maximum }) : Effect.void
     })
-    const bytes = Buffer.concat(chunks)
-    const encoding = encodingOf(bytes)
     return yield* Effect.try({
-      try: () => new TextDecoder(encoding, { fatal: true }).decode(bytes),
-      catch: () => refuse(`it is not ${encoding.toUpperCase()} text.`)
+      try: () => decodeText(Buffer.concat(chunks), makeStrictDecoder()),
+      catch: (error) =>
+        refuse(`it is not ${error instanceof NotText ? error.encoding.toUpperCase() : "readable"} text.`)
     })
   })
 
@@ -78,14 +73,19 @@ export const refuseUnknown = (
   return new InvalidArgument({ path: unknown.slice(0, 100), detail })
 }
 
+/** Any JSON value, whatever the content type says. No body gives `none`. */
+export const readValue = (maximum: number, none: unknown = null): Read<unknown> =>
+  Effect.flatMap(readText(maximum), (text) =>
+    Effect.try({
+      try: (): unknown => (text.trim() === "" ? none : JSON.parse(text.trim())),
+      catch: () => refuse("it is not JSON.")
+    })
+  )
+
 /** A JSON object, whatever the content type says. No body is `{}`. A field that the schema lacks is refused, at any depth. */
 export const readJson = <A, I>(schema: Schema.Schema<A, I> & { readonly fields: object }, maximum: number): Read<A> =>
   Effect.gen(function* () {
-    const text = yield* readText(maximum)
-    const value = yield* Effect.try({
-      try: (): unknown => JSON.parse(text.trim() || "{}"),
-      catch: () => refuse("it is not JSON.")
-    })
+    const value = yield* readValue(maximum, {})
     if (!Predicate.isRecord(value)) return yield* refuse("it must be a JSON object.")
     yield* refuseUnknown("field", Object.keys(value), Object.keys(schema.fields))
     return yield* Effect.mapError(ParseResult.decodeUnknown(schema)(value, { onExcessProperty: "error" }), (issue) =>

@@ -3,12 +3,15 @@
 import * as HttpApi from "@effect/platform/HttpApi"
 import { RouteContext } from "@effect/platform/HttpRouter"
 import { ParsedSearchParams } from "@effect/platform/HttpServerRequest"
+import * as OpenApi from "@effect/platform/OpenApi"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import * as SchemaAST from "effect/SchemaAST"
-import { Api, NoUnusedInput } from "../api/Api.js"
+import { Api } from "../api/Api.js"
+import { NoUnusedInput } from "../api/middleware.js"
 import { readJson, refuseUnknown } from "./body.js"
 
 const NoFields = Schema.Struct({})
@@ -22,10 +25,14 @@ const inputsByRoute = (): ReadonlyMap<string, RouteInput> => {
   const inputs = new Map<string, RouteInput>()
   HttpApi.reflect(Api, {
     onGroup: () => {},
-    onEndpoint: ({ endpoint: { method, path, urlParamsSchema, payloadSchema } }) => {
+    onEndpoint: ({ endpoint: { method, path, urlParamsSchema, payloadSchema, annotations } }) => {
       const { ast } = Option.getOrElse(urlParamsSchema, () => NoFields)
       const parameters = SchemaAST.getPropertySignatures(ast).map(({ name }) => String(name))
-      inputs.set(`${method} ${path}`, { parameters, takesBody: Option.isSome(payloadSchema) })
+      const described = Context.getOrElse(annotations, OpenApi.Override, () => ({}))
+      inputs.set(`${method} ${path}`, {
+        parameters,
+        takesBody: Option.isSome(payloadSchema) || "requestBody" in described
+      })
     }
   })
   return inputs

@@ -1,0 +1,39 @@
+// The steps by which a handler gets at a session on its caller's behalf.
+import * as Effect from "effect/Effect"
+import type { Prompt, RuntimeError, Session, SessionError } from "rewake"
+import type { Forbidden } from "../api/errors.js"
+import type { Action, Power } from "./Authorization.js"
+import { Caller, type CallerService } from "./Caller.js"
+
+export const open = (
+  action: Action,
+  sessionId: string,
+  power?: Power
+): Effect.Effect<Session, SessionError | Forbidden, Caller> =>
+  Effect.flatMap(Caller, (caller) => caller.open(action, sessionId, power))
+
+/** Authorises, and only then reads the body. */
+export const openAndRead = Effect.fnUntraced(function* <A, E, R>(
+  action: Action,
+  sessionId: string,
+  read: Effect.Effect<A, E, R>,
+  power?: Power
+): Effect.fn.Return<{ caller: CallerService; session: Session; body: A }, E | SessionError | Forbidden, R | Caller> {
+  const caller = yield* Caller
+  const session = yield* caller.open(action, sessionId, power)
+  const body = yield* read
+  // A sender can take its time over the body, and the id may have passed to another tenant since.
+  return { caller, body, session: caller.isConfined ? yield* caller.open(action, sessionId, power) : session }
+})
+
+/** The input with the caller's metadata. Waiving a turn's approvals is approving them. */
+export const vetPrompt = Effect.fnUntraced(function* <Input extends Pick<Prompt, "approvals" | "metadata">>(
+  session: Session,
+  input: Input,
+  power?: Power
+): Effect.fn.Return<Input, RuntimeError | Forbidden, Caller> {
+  const caller = yield* Caller
+  yield* caller.check("prompt", session, power)
+  if (input.approvals === "waive") yield* caller.check("approve", session, power)
+  return { ...input, metadata: caller.stamp(input.metadata) }
+})

@@ -1,0 +1,20 @@
+// What it means for a caller to be confined to labels. These decisions need no database.
+import * as Either from "effect/Either"
+import type { Session } from "rewake"
+import { Forbidden } from "../api/errors.js"
+
+export type Labels = Session["labels"]
+
+export const hasAll = (labels: Labels, wanted: Labels): boolean =>
+  Object.entries(wanted).every(([name, value]) => labels[name] === value)
+
+export const areSame = (a: Labels, b: Labels): boolean => hasAll(a, b) && hasAll(b, a)
+
+/** The labels that a caller asked for, joined to its own. Its own come first, so a query walks their index. */
+export const confine = (own: Labels, asked: Labels = {}): Either.Either<Labels, Forbidden> => {
+  const labels = { ...own, ...asked }
+  const [name, value] = Object.entries(own).find(([name, value]) => labels[name] !== value) ?? []
+  return name === undefined
+    ? Either.right(labels)
+    : Either.left(new Forbidden({ detail: `You are confined to sessions whose label ${name} is ${value}.` }))
+}
