@@ -1,11 +1,10 @@
 // Clients that hold conversations through whichever worker answers, and send again whenever they are left in doubt.
 import { setTimeout as sleep } from "node:timers/promises"
 import { models } from "./agents.mjs"
+import { makeOperator } from "./operator.mjs"
 import { randomFor } from "./random.mjs"
 
 const worthRetrying = new Set(["WorkerGone", "RuntimeClosed", "StorageError"])
-
-export const approves = (approvalId) => randomFor(approvalId).chance(0.8)
 
 export const makeClients = ({ fleet, seed, signal }) => {
   /** Each prompt that was sent, with every receipt and result that came back for it. */
@@ -37,8 +36,7 @@ export const makeClients = ({ fleet, seed, signal }) => {
     return prompt
   }
 
-  const meddle = async (sessionId, random) => {
-    const method = random.pick(["interrupt", "pause", "compact"])
+  const meddle = async (sessionId, random, method = random.pick(["interrupt", "pause", "compact"])) => {
     if (method === "compact") return call("compact", sessionId, { wait: false })
     if (method === "interrupt") interrupted.add(sessionId)
     await call(method, sessionId)
@@ -63,16 +61,7 @@ export const makeClients = ({ fleet, seed, signal }) => {
     }
   }
 
-  const decidePending = async () => {
-    const { sessions } = await call("list", { needsApproval: true })
-    const decisions = sessions.flatMap(({ id, approvals }) =>
-      approvals.map((approval) => call(approves(approval.id) ? "approve" : "deny", id, approval.id))
-    )
-    for (const { reason } of await Promise.allSettled(decisions)) {
-      // An interrupt may have withdrawn it.
-      if (reason !== undefined && reason.tag !== "ApprovalConflict") throw reason
-    }
-  }
+  const operator = makeOperator({ call, meddle, seed })
 
   const allAtRest = async (cursor) => {
     const { sessions, next } = await call("list", { limit: 1000, cursor })
@@ -86,14 +75,14 @@ export const makeClients = ({ fleet, seed, signal }) => {
     const client = async () => {
       while (goOn()) await converse(`session-${counts.sessions++}`)
     }
-    const operator = async () => {
-      while (talking || !(await allAtRest())) await Promise.all([decidePending(), sleep(100)])
+    const operate = async () => {
+      while (talking || operator.isBusy() || !(await allAtRest())) await Promise.all([operator.look(), sleep(100)])
     }
     const conversations = Promise.all(Array.from({ length: clients }, client)).finally(() => {
       talking = false
     })
-    await Promise.all([conversations, operator()])
+    await Promise.all([conversations, operate()])
   }
 
-  return { run, prompts, interrupted, counts }
+  return { run, prompts, replies: operator.replies, interrupted, counts }
 }

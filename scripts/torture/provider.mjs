@@ -6,15 +6,22 @@ import { randomFor } from "./random.mjs"
 const faults = [
   { text: "Cut", fault: "cut" },
   { text: "Reset", fault: "reset" },
-  { error: { status: 429, headers: { "retry-after-ms": "20" } } }
+  { error: { status: 429, headers: { "retry-after-ms": "20" } } },
+  // Long enough for the session to give up its claim.
+  { error: { status: 429, headers: { "retry-after-ms": "2100" } } }
 ]
+/** A refused key sends a turn to its fallback model, and from there into an outage. */
+const refusedKey = { error: { status: 401 } }
 
 export const startProvider = async ({ seed, onWork }) => {
   const shown = new Set()
   const repeated = new Set()
+  /** The model that each request asked for, by the request's index. */
+  const modelAsked = []
 
-  const script = async ({ index, messages, tools, headers }) => {
+  const script = async ({ index, protocol, model, messages, tools, headers }) => {
     onWork(headers["x-worker"])
+    modelAsked[index] = `${protocol}:${model}`
     const prompts = messages.flatMap(({ role, text }) => (role === "user" && text.match(/<prompt [^>]+>/g)) || [])
     for (const [position, prompt] of prompts.entries()) {
       shown.add(prompt)
@@ -23,15 +30,16 @@ export const startProvider = async ({ seed, onWork }) => {
 
     const random = randomFor(seed, "model", index)
     await sleep(random.between(10, 120))
-    if (random.chance(0.02)) return random.pick(faults)
+    if (random.chance(0.025)) return random.pick(faults)
+    if (random.chance(model === "fallback" ? 0.15 : 0.015)) return refusedKey
     if (tools.length === 0 || random.chance(0.4)) return { text: `Answer ${index}.`, delayMs: 2 }
     const toolCalls = Array.from({ length: random.between(1, 3) }, (_, position) => {
-      const name = random.pick(["unsafe", "safe", "reconciled", random.pick(tools), random.pick(tools)])
+      const name = random.pick(["unsafe", "safe", "reconciled", "durable", random.pick(tools), random.pick(tools)])
       const ticket = `${index}.${position}`
       return { name, input: name === "subagent" ? { prompt: ticket } : { ticket, millis: random.between(0, 100) } }
     })
     return { text: random.pick([undefined, "Working."]), toolCalls }
   }
 
-  return { ...(await StrictServer.start(script, { record: false })), shown, repeated }
+  return { ...(await StrictServer.start(script, { record: false })), shown, repeated, modelAsked }
 }

@@ -1,16 +1,11 @@
 // One run against any target: workers, clients and chaos side by side, and then the checker.
-import { mkdirSync, mkdtempSync, rmSync } from "node:fs"
-import { tmpdir } from "node:os"
-import { join } from "node:path"
-import { pathToFileURL } from "node:url"
-import { Effect } from "effect"
-import { createBookings } from "./agents.mjs"
+import { rmSync } from "node:fs"
 import { signals, unleash } from "./chaos.mjs"
 import { check } from "./check.mjs"
 import { makeClients } from "./clients.mjs"
-import { Fleet } from "./Fleet.mjs"
 import { ledgerIn } from "./ledger.mjs"
 import { startProvider } from "./provider.mjs"
+import { setUp } from "./setUp.mjs"
 
 /** Gives up on a run that has stopped moving, or whose worker has failed, so that the checker can say why. */
 const watch = ({ fleet, clients, faults, patience }, controller) => {
@@ -23,24 +18,10 @@ const watch = ({ fleet, clients, faults, patience }, controller) => {
   }, 250)
 }
 
-/**
- * `open(directory)` gives the target: `{ location, runtimeModule, faults?, close? }`. The module at the path
- * `runtimeModule` exports `runtimeAt(location, options)`, the layer of a runtime. `faults` are added to the signals.
- */
 export const torture = async (open, options) => {
   const { kills, sessions, workers, seed, lease, patience } = options
-  const directory = mkdtempSync(join(tmpdir(), "rewake-torture-"))
-  const ledger = join(directory, "ledger")
-  mkdirSync(ledger)
-  const target = await open(directory)
-  const { location, runtimeModule } = target
-  const { runtimeAt } = await import(pathToFileURL(runtimeModule))
-  const asReader = (effect) => Effect.runPromise(Effect.provide(effect, runtimeAt(location, { worker: false })))
-  await asReader(createBookings)
-
   const provider = await startProvider({ seed, onWork: (name) => fleet.workers.get(name).emit("working") })
-  const settings = { location, ledger, lease, baseUrl: provider.baseUrl }
-  const fleet = await Fleet.prepare({ runtimeModule, directory, settings })
+  const { directory, ledger, target, fleet, asReader } = await setUp(open, { lease, baseUrl: provider.baseUrl })
   const controller = new AbortController()
   const { signal } = controller
   const clients = makeClients({ fleet, seed, signal })

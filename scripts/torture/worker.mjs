@@ -11,9 +11,9 @@ import { ledgerIn } from "./ledger.mjs"
 
 const tell = (message) => process.send(message, () => {})
 
-const start = async (runtimeAt, { worker, location, ledger, baseUrl, lease }) => {
+const start = async (runtimeAt, { worker, location, ledger, baseUrl, lease, agent }) => {
   const options = {
-    ...workloadOf({ worker, ledger: ledgerIn(ledger), onWork: () => tell({ type: "working" }) }),
+    ...workloadOf({ worker, agent, ledger: ledgerIn(ledger), onWork: () => tell({ type: "working" }) }),
     lease,
     // Short enough that some tools finish in it and some don't.
     shutdownGrace: 60,
