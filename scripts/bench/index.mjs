@@ -7,16 +7,32 @@ import { describeMachine } from "./machine.mjs"
 import { writePage } from "./page.mjs"
 import { killAll } from "./processes.mjs"
 import { sections } from "./report.mjs"
+import { chat } from "./scenarios/chat.mjs"
 import { command } from "./scenarios/command.mjs"
 import { followers } from "./scenarios/followers.mjs"
 import { growth } from "./scenarios/growth.mjs"
 import { idle } from "./scenarios/idle.mjs"
 import { live } from "./scenarios/live.mjs"
+import { maintenance } from "./scenarios/maintenance.mjs"
+import { owners } from "./scenarios/owners.mjs"
 import { provider } from "./scenarios/provider.mjs"
 import { postgres, sqlite } from "./scenarios/race.mjs"
 import { recovery } from "./scenarios/recovery.mjs"
 
-const scenarios = { sqlite, postgres, growth, provider, idle, recovery, live, followers, command }
+const scenarios = {
+  sqlite,
+  postgres,
+  chat,
+  growth,
+  provider,
+  idle,
+  owners,
+  maintenance,
+  recovery,
+  live,
+  followers,
+  command
+}
 
 const sizes = {
   full: {
@@ -26,7 +42,9 @@ const sizes = {
     longSteps: 2000,
     manySessions: 200,
     finishedSessions: 100_000,
-    waitingSessions: 10_000,
+    waitingSessions: 100_000,
+    ownedSessions: 10_000,
+    maintainedSessions: 10_000,
     idleMillis: 10_000,
     liveSessions: 1000,
     liveSteps: 20,
@@ -39,8 +57,10 @@ const sizes = {
     batches: 1,
     longSteps: 200,
     manySessions: 20,
-    finishedSessions: 1000,
-    waitingSessions: 500,
+    finishedSessions: 5000,
+    waitingSessions: 2000,
+    ownedSessions: 500,
+    maintainedSessions: 500,
     idleMillis: 1500,
     liveSessions: 100,
     liveSteps: 2,

@@ -1,33 +1,44 @@
-// What sessions cost while nothing happens in them: finished ones, and ones that wait for approval.
+// What sessions cost while nothing happens in them: finished ones of many tenants, and ones that wait for somebody.
 import { count } from "../format.mjs"
 import { interleave, medians, range } from "../measure.mjs"
 import { callOnce, start } from "../processes.mjs"
 import { addsUnder, atMost, target, under } from "../targets.mjs"
 
 const probe = "probes/idle.mjs"
-const onePage = 50
+const fewSessions = 1000
+const ofEachTenant = 100
+/** One in so many of the waiting sessions really runs. */
+const waitingCopies = 20
 
-const finish = (database, count) => callOnce("probes/finished.mjs", "make", { database, count })
+const finish = (database, count) =>
+  callOnce("probes/seed.mjs", "finished", { database, tenants: count / ofEachTenant, each: ofEachTenant })
+
+const park = async (database, count) => {
+  const weights = await callOnce(probe, "park", { database, count: count / waitingCopies })
+  await callOnce("probes/seed.mjs", "multiply", { database, times: waitingCopies })
+  return weights
+}
 
 const mapValues = (record, change) =>
   Object.fromEntries(Object.entries(record).map(([key, value]) => [key, change(value, key)]))
 
-const watch = async (worker, millis) => {
+/** The median of five spells in which a started `probes/idle.mjs` does nothing. */
+export const watch = async (worker, millis) => {
   const windows = []
   for (const _ of range(5)) windows.push(await worker.call("idle", { millis: millis / 5 }))
   return medians(windows)
 }
 
 export const idle = async ({ sizes, newFile }) => {
-  const files = { empty: newFile(), page: newFile(), finished: newFile(), waiting: newFile() }
+  const files = { empty: newFile(), few: newFile(), finished: newFile(), waiting: newFile() }
   const [parked] = await Promise.all([
     finish(files.empty, 0)
-      .then(() => finish(files.page, onePage))
-      .then(() => callOnce(probe, "park", { database: files.waiting, count: sizes.waitingSessions })),
+      .then(() => finish(files.few, fewSessions))
+      .then(() => park(files.waiting, sizes.waitingSessions)),
     finish(files.finished, sizes.finishedSessions)
   ])
 
-  const { page: _, ...started } = files
+  const { few: _, ...started } = files
   const starts = await interleave(
     sizes.starts,
     mapValues(started, (database) => () => callOnce(probe, "start", { database }))
@@ -43,17 +54,24 @@ export const idle = async ({ sizes, newFile }) => {
     sizes.starts,
     mapValues(workers, (worker) => () => worker.call("list"))
   )
+  const tenants = await interleave(sizes.starts, {
+    few: () => workers.few.call("tenant"),
+    finished: () => workers.finished.call("tenant")
+  })
 
-  const figures = mapValues(files, (_, key) => ({ ...starts[key], ...idling[key], ...lists[key] }))
-  const { empty, page, finished, waiting } = figures
+  const figures = mapValues(files, (_, key) => ({ ...starts[key], ...idling[key], ...lists[key], ...tenants[key] }))
+  const { empty, few, finished, waiting } = figures
   const many = `${count(sizes.finishedSessions)} finished`
-  const asked = `${count(sizes.waitingSessions)} awaiting approval`
+  const asked = `${count(sizes.waitingSessions)} waiting calls`
   const ofEmpty = (figure) => ["an empty database", empty[figure]]
+  const ofFew = (figure) => [`${count(fewSessions)} sessions`, few[figure]]
   return {
     figures: { ...figures, parked },
     targets: [
       target(`${many}: start-up`, finished.startMs, "ms", ofEmpty("startMs"), atMost(1.5)),
-      target(`${many}: list a page`, finished.pageMs, "ms", [`${onePage} sessions`, page.pageMs], atMost(1.5)),
+      target(`${many}: list a page`, finished.pageMs, "ms", ofFew("pageMs"), atMost(1.5)),
+      target(`${many}: list by label`, finished.labelMs, "ms", ofFew("labelMs"), atMost(2)),
+      target(`${many}: one tenant's usage`, finished.usageMs, "ms", ofFew("usageMs"), atMost(2)),
       target(`${many}: list the running`, finished.runningMs, "ms", ofEmpty("runningMs"), atMost(1.5)),
       target(`${many}: idle CPU`, finished.cpuPercent, "%", ofEmpty("cpuPercent"), atMost(1.5)),
       target(`${many}: idle CPU, of one core`, finished.cpuPercent, "%", ofEmpty("cpuPercent"), under(1)),
@@ -61,7 +79,7 @@ export const idle = async ({ sizes, newFile }) => {
       target(`${asked}: idle CPU`, waiting.cpuPercent, "%", ofEmpty("cpuPercent"), atMost(1.5)),
       target(`${asked}: a new worker's memory`, waiting.residentMiB, "MiB", ofEmpty("residentMiB"), addsUnder(20)),
       target(
-        `${asked}: heap of the worker that ran them`,
+        `${count(sizes.waitingSessions / waitingCopies)} waiting calls: heap of the worker that ran them`,
         parked.afterMiB,
         "MiB",
         ["before", parked.beforeMiB],
