@@ -29,8 +29,8 @@ const bundle = async (runtimeModule, outfile) => {
   return outfile
 }
 
-/** A worker doesn't live long enough to repay the optimising compilers. */
-const execArgv = [
+/** Among many kills, a worker doesn't live long enough to repay the optimising compilers. */
+const shortLived = [
   "--no-opt",
   "--liftoff-only",
   "--wasm-lazy-compilation",
@@ -44,7 +44,7 @@ class Worker extends EventEmitter {
   #calls = new Map()
   #sent = 0
 
-  constructor(name, program, output) {
+  constructor(name, program, output, execArgv) {
     super()
     this.name = name
     this.process = fork(here("launch.mjs"), [program], { stdio: ["ignore", output, output, "ipc"], execArgv })
@@ -127,7 +127,12 @@ export class Fleet {
   }
 
   #spawn() {
-    const worker = new Worker(`worker-${this.workers.size}`, this.program, this.output)
+    const worker = new Worker(
+      `worker-${this.workers.size}`,
+      this.program,
+      this.output,
+      this.settings.livesLong ? [] : shortLived
+    )
     this.workers.set(worker.name, worker)
     worker.gone.then((status) => {
       worker.state = "gone"

@@ -1,10 +1,11 @@
 // Sessions ride out a provider's outage, and the death of their only worker in the middle of it.
 import { rmSync } from "node:fs"
 import { setTimeout as sleep } from "node:timers/promises"
-import { Effect } from "effect"
+import { Effect, Stream } from "effect"
 import { SessionStore, Sessions } from "rewake"
 import { StrictServer } from "rewake/testing"
 import { models } from "./agents.mjs"
+import { ofType } from "./log.mjs"
 import { setUp } from "./setUp.mjs"
 
 /** In a shorter outage the waits have not grown far apart yet, so the return's rate is only reported. */
@@ -40,11 +41,28 @@ const unfinished = (ids) =>
     return found
   })
 
+/** How long after its deadline the median wait ended. At seconds, the rates show the machine's limit and not the waits. */
+const medianLateness = (ids) =>
+  Effect.gen(function* () {
+    const sessions = yield* Sessions
+    const late = []
+    for (const id of ids) {
+      const log = [...(yield* Effect.orElseSucceed(Stream.runCollect(sessions.events(id)), () => []))]
+      late.push(...ofType(log, "wait/ended").map(({ time, data }) => time - log[data.wait].data.deadline))
+    }
+    return late.sort((a, b) => a - b)[late.length >> 1]
+  })
+
 export const outage = async (open, { sessions, seconds, lease, patience }) => {
   const provider = await startProvider()
   // The runtime's own number of retries, and no other model to turn to.
   const agent = { maxRetries: 4, fallbackModels: [] }
-  const { directory, target, fleet, asReader } = await setUp(open, { baseUrl: provider.baseUrl, lease, agent })
+  const { directory, target, fleet, asReader } = await setUp(open, {
+    baseUrl: provider.baseUrl,
+    lease,
+    agent,
+    livesLong: true
+  })
   const call = async (method, ...args) => {
     const { value, error } = await fleet.inState("serving")[0].call(method, args)
     if (error !== undefined) throw new Error(`${method} failed: ${error.message ?? error.tag}`)
@@ -73,7 +91,8 @@ export const outage = async (open, { sessions, seconds, lease, patience }) => {
   await fleet.close()
   await provider.close()
 
-  const violations = [...fleet.failures, ...(await asReader(unfinished(ids)).finally(target.close))]
+  const [found, lateness] = await asReader(Effect.all([unfinished(ids), medianLateness(ids)])).finally(target.close)
+  const violations = [...fleet.failures, ...found]
   if (failure !== undefined) violations.unshift(`The run did not finish. ${failure.message}`)
   const { refused, answered } = provider
   const [atStart, atReturn] = [peakRate(refused.filter((time) => time < refused[0] + 10_000)), peakRate(answered)]
@@ -86,6 +105,7 @@ export const outage = async (open, { sessions, seconds, lease, patience }) => {
     "peak a second, start": atStart,
     "peak a second, return": atReturn,
     "return ÷ start": (atReturn / atStart).toFixed(2),
+    "ms late, median try": lateness,
     "seconds to catch up": Math.round((times.done - times.back) / 1000)
   }
   return { violations, directory, totals }
