@@ -14,11 +14,12 @@ const weather = Tool.make({
 
 const guide = Agent.make({ name: "guide", model: "anthropic:claude-sonnet-5-5", tools: [weather] })
 
-const model = ScriptedModel.layer(({ messages }) =>
-  messages.at(-1)?.role === "tool"
-    ? { text: "Clear skies in Oslo." }
-    : { toolCalls: [{ name: "weather", input: { city: "Oslo" } }] }
-)
+// It goes by the tool's result, wherever that stands: after a crash, a note from Rewake may follow it.
+const model = ScriptedModel.layer(({ messages }) => {
+  const result = messages.findLast((message) => message.role === "tool")?.content[0]
+  if (result === undefined) return { toolCalls: [{ name: "weather", input: { city: "Oslo" } }] }
+  return { text: result.isError ? "I couldn't get the forecast." : "Clear skies in Oslo." }
+})
 
 const program = Effect.gen(function* () {
   const sessions = yield* Sessions

@@ -15,17 +15,16 @@ const remind = Tool.make({
 
 const assistant = Agent.make({ name: "assistant", model: "openai:gpt-6.1-sol", tools: [remind] })
 
+const model = ScriptedModel.layer(({ messages }) => {
+  const result = messages.findLast((message) => message.role === "tool")?.content[0]
+  if (result === undefined) return { toolCalls: [{ name: "remind", input: { to: "billing@example.com" } }] }
+  return { text: result.isError ? "The reminder may not have gone out." : "Reminded." }
+})
+
 const sent: Array<string> = []
 const Test = TestRuntime.layer({ agents: [assistant] }).pipe(
   // Leave out either of these, and the program no longer compiles.
-  Layer.provide([
-    Layer.succeed(Mailer, { send: (to) => Effect.sync(() => void sent.push(to)) }),
-    ScriptedModel.layer(({ messages }) =>
-      messages.at(-1)?.role === "tool"
-        ? { text: "Reminded." }
-        : { toolCalls: [{ name: "remind", input: { to: "billing@example.com" } }] }
-    )
-  ])
+  Layer.provide([Layer.succeed(Mailer, { send: (to) => Effect.sync(() => void sent.push(to)) }), model])
 )
 
 const test = Effect.gen(function* () {

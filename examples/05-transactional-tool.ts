@@ -25,9 +25,11 @@ const grant = Tool.make({
     Effect.flatMap(Credits, (credits) => Effect.as(credits.grant(call.sessionId, amount), "Granted."))
 })
 
-const model = ScriptedModel.layer(({ messages }) =>
-  messages.at(-1)?.role === "tool" ? { text: "Done." } : { toolCalls: [{ name: "grant", input: { amount: 20 } }] }
-)
+const model = ScriptedModel.layer(({ messages }) => {
+  const result = messages.findLast((message) => message.role === "tool")?.content[0]
+  if (result === undefined) return { toolCalls: [{ name: "grant", input: { amount: 20 } }] }
+  return { text: result.isError ? "No credit was granted." : "Done." }
+})
 
 // The database comes first, and both the application's service and the runtime are built on it.
 const Live = Rewake.layer({

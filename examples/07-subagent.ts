@@ -15,7 +15,8 @@ const editor = Agent.make({
 const model = ScriptedModel.layer(({ system, messages }) => {
   const usage = { outputTokens: 10 }
   if (system === researcher.system) return { text: "It is 8,849 m high.", usage }
-  if (messages.at(-1)?.role === "tool") return { text: "The article is written.", usage }
+  const result = messages.findLast((message) => message.role === "tool")?.content[0]
+  if (result !== undefined) return { text: result.isError ? "The research failed." : "The article is written.", usage }
   return { toolCalls: [{ name: "researcher", input: { prompt: "How high is Everest?" } }], usage }
 })
 

@@ -1,5 +1,5 @@
 // An application that is not written in Effect keeps one `ManagedRuntime`, and awaits it.
-import { Effect, Layer, ManagedRuntime, Schema } from "effect"
+import { Layer, ManagedRuntime, Schema } from "effect"
 import { Agent, Sessions, Tool } from "rewake"
 import { Rewake } from "rewake/node"
 import { ScriptedModel } from "rewake/testing"
@@ -11,12 +11,14 @@ const stock = Tool.make({
   description: "How many of an item are left.",
   parameters: Schema.Struct({ item: Schema.String }),
   replay: "safe",
-  execute: ({ item }) => Effect.tryPromise(() => countStock(item))
+  execute: ({ item }) => countStock(item)
 })
 
-const model = ScriptedModel.layer(({ messages }) =>
-  messages.at(-1)?.role === "tool" ? { text: "In stock." } : { toolCalls: [{ name: "stock", input: { item: "lamp" } }] }
-)
+const model = ScriptedModel.layer(({ messages }) => {
+  const result = messages.findLast((message) => message.role === "tool")?.content[0]
+  if (result === undefined) return { toolCalls: [{ name: "stock", input: { item: "lamp" } }] }
+  return { text: result.isError ? "I couldn't count them." : "In stock." }
+})
 
 const runtime = ManagedRuntime.make(
   Rewake.layer({

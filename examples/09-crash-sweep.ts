@@ -31,11 +31,11 @@ const careful = Tool.make({
   execute: ({ amount }, call) => Effect.map(Bank, (bank) => bank.charge(amount, call.idempotencyKey))
 })
 
-const model = ScriptedModel.layer(({ messages }) =>
-  messages.some((message) => message.role === "tool" && !message.content[0]?.isError)
-    ? { text: "Charged." }
-    : { toolCalls: [{ name: "charge", input: { amount: 20 } }] }
-)
+const model = ScriptedModel.layer(({ messages }) => {
+  const result = messages.findLast((message) => message.role === "tool")?.content[0]
+  if (result === undefined) return { toolCalls: [{ name: "charge", input: { amount: 20 } }] }
+  return { text: result.isError ? "Please check whether the card was charged." : "Charged." }
+})
 
 const sweep = (tool: Tool<Bank>) =>
   CrashSweep.run({

@@ -17,7 +17,10 @@ const expected = {
   "06-webhook-extension.ts": "Looking into it. (1 failure recorded)",
   "07-subagent.ts": "The article is written. (1 subagent, 30 tokens in all)",
   "08-promises.ts": "In stock.",
-  "09-crash-sweep.ts": /crash/i
+  "09-crash-sweep.ts": /crash/i,
+  "10-question.ts": "The agent asks: Which size?\nOrdered in size M.",
+  "11-webhook-job.ts":
+    "Waiting for render/job-1, with no process at work.\nYour video: /videos/job-1.mp4 (1 job started)"
 }
 
 it.each(readdirSync(path("examples")).filter((file) => file.endsWith(".ts")))(

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Predicate from "effect/Predicate"
 import type { Message } from "rewake"
 import { Rewake } from "rewake/node"
 import { ScriptedModel, type ScriptedReply } from "rewake/testing"
@@ -8,6 +9,9 @@ import { textOf } from "../terminal/describe.js"
 import { commands, steer } from "./story.js"
 
 const call = (text: string, name: string, input: object): ScriptedReply => ({ text, toolCalls: [{ name, input }] })
+
+const isPublish = (part: Message["content"][number]): boolean =>
+  part.type === "tool-call" && Predicate.hasProperty(part.input, "command") && part.input.command === commands.publish
 
 /** Goes by the history alone, as a model does: the second worker knows nothing that is not in the log. */
 const reply = (messages: ReadonlyArray<Message>): ScriptedReply => {
@@ -18,12 +22,16 @@ const reply = (messages: ReadonlyArray<Message>): ScriptedReply => {
   if (messages.some(({ role, content }) => role === "assistant" && content.every(({ type }) => type === "text"))) {
     return { text: "I am the demo's script, and it has ended. For a real model, use rewake serve --model." }
   }
-  if (said.startsWith("TOOL_OUTCOME_UNKNOWN")) {
+  const triedToPublish = messages.some(({ content }) => content.some(isPublish))
+  const cutOff = /^TOOL_(OUTCOME_UNKNOWN|NOT_STARTED)/.test(said)
+  if (cutOff && !triedToPublish) return { text: "A call was cut off, so I stopped. Nothing is published." }
+  if (cutOff) {
     return call("I can't tell whether that went through, so I'll look before I repeat it.", "read", {
       path: "registry.log"
     })
   }
   if (said.includes("published")) return { text: "It went through. The check passes, and 1.0.1 is out." }
+  if (triedToPublish) return { text: "I found no record of 1.0.1, so it may not be published." }
   if (last === undefined) return call("First, the failure.", "bash", { command: commands.check })
   if (said.startsWith("FAIL")) return call("", "read", { path: "cart.mjs" })
   if (last === "read") {
