@@ -1,7 +1,7 @@
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import { type Approval, InvalidArgument } from "rewake"
+import { type Approval, InvalidArgument, type Wait } from "rewake"
 import type { Decision, Run, Step } from "./record/views.js"
 
 /** What a run tells of itself as it goes. Each is stored before it is told. */
@@ -33,7 +33,12 @@ export interface StartOptions {
   readonly origin?: string | undefined
   /** The name of an agent that the runtime got through `Loop.agent`. The first of those by default. */
   readonly agent?: string | undefined
-  /** For a call that needs approval: `wait` for a decision (the default), `waive` it, or `stop` the run. */
+  /** The labels of each session that the run makes. */
+  readonly labels?: Readonly<Record<string, string>> | undefined
+  /**
+   * For a call that needs approval: `wait` for a decision (the default), `waive` it, or `stop` the run.
+   * `stop` also stops it at a tool that waits for an answer.
+   */
   readonly approvals?: "wait" | "waive" | "stop" | undefined
   /** The command that runs the tests. Without one, a task is done when its session says so. */
   readonly check?: string | undefined
@@ -55,6 +60,8 @@ export interface StartOptions {
   readonly maxRepairs?: number | undefined
   /** The run waits for it. */
   readonly onEvent?: ((event: LoopEvent) => Effect.Effect<void>) | undefined
+  /** Gets each wait of the run's session once. It may miss one that ends at once, and gets no approval that is waived. */
+  readonly onWait?: ((wait: Wait) => Effect.Effect<void>) | undefined
 }
 
 const texts = ["plan", "directory", "name", "origin", "check", "junit", "checkFile", "prCommand", "ciCommand"] as const

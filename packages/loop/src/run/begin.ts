@@ -72,6 +72,10 @@ export const begin = (
   Effect.gen(function* () {
     const { sql, host } = parts
     yield* checkOptions(options)
+    // A listing checks labels as `create` does, and so refuses bad ones before anything is recorded.
+    const { labels } = options
+    if (labels !== undefined)
+      yield* Effect.catchTag(parts.sessions.list({ labels, limit: 1 }), "LimitExceeded", Effect.die)
     const agent = yield* chooseAgent(agents, options.agent)
     const place = yield* locate(options)
     const { tasks } = yield* readWholePlan(place.source?.file ?? place.file)

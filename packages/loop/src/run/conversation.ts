@@ -1,6 +1,7 @@
+// A run's dealings with its sessions: it prompts one, and watches it until the turn has its result.
 import { randomUUID } from "node:crypto"
 import * as Effect from "effect/Effect"
-import type { TurnResult } from "rewake"
+import type { TurnResult, Wait } from "rewake"
 import { realSleep } from "#shared/realTime"
 import { Halt } from "../errors.js"
 import { pollMillis } from "../patience.js"
@@ -22,7 +23,10 @@ export const ask = (run: ActiveRun, work: Work, message: string, change: Change 
       ...change,
       work: { ...work, session, input },
       sessions: Effect.zipRight(
-        sessions.create({ id: session, directory: place.directory, metadata, ...(!work.session && { agent }) }),
+        // A session from an earlier run keeps the labels that it has.
+        Effect.catchTag(sessions.get(session), "SessionNotFound", () =>
+          sessions.create({ id: session, agent, directory: place.directory, metadata, labels: options.labels })
+        ),
         sessions.prompt(session, { id: input, content, approvals: options.approvals === "waive" ? "waive" : "ask" })
       )
     })
@@ -36,25 +40,37 @@ export const adopt = (run: ActiveRun, session: string): Act =>
     if (state !== "idle" || runnable || pendingInputs > 0) yield* run.save({ sessions: sessions.resume(session) })
   })
 
-const watchApprovals = (run: ActiveRun, session: string): Act<never> =>
+const toolsOf = (waits: ReadonlyArray<Wait>, kind: string): string =>
+  [...new Set(waits.filter((wait) => wait.kind === kind).map(({ tool }) => tool))].join(", ")
+
+/** Why a run that has nobody to ask must stop. A timer or a provider needs nobody. */
+const needOf = (waits: ReadonlyArray<Wait>): string | undefined => {
+  const [toApprove, toAnswer] = [toolsOf(waits, "approval"), toolsOf(waits, "answer")]
+  if (toApprove !== "") return `approval to use ${toApprove}`
+  return toAnswer === "" ? undefined : `an answer to ${toAnswer}`
+}
+
+const watchWaits = (run: ActiveRun, session: string): Act<never> =>
   Effect.gen(function* () {
     const { sessions, options } = run.setting
+    const identify = ({ sessionId, key, since }: Wait): string => JSON.stringify([sessionId, key, since])
     const told = new Set<string>()
     while (true) {
       yield* realSleep(pollMillis)
-      const { approvals, state } = yield* pastOutages(sessions.get(session))
-      for (const approval of approvals.filter(({ id }) => !told.has(id))) {
-        // An adopted turn keeps the choice that it began with. If this fails, someone else has decided.
-        if (options.approvals === "waive") yield* Effect.ignore(sessions.approve(session, approval.id))
-        else {
-          told.add(approval.id)
-          yield* run.emit({ type: "approval", approval })
+      const { approvals, waits, state } = yield* pastOutages(sessions.get(session))
+      for (const wait of waits.filter((each) => !told.has(identify(each)))) {
+        const approval = approvals.find(({ id }) => id === wait.key)
+        if (approval !== undefined && options.approvals === "waive") {
+          // An adopted turn keeps the choice that it began with. If this fails, someone else has decided.
+          yield* Effect.ignore(sessions.approve(session, approval.id))
+          continue
         }
+        told.add(identify(wait))
+        if (approval !== undefined) yield* run.emit({ type: "approval", approval })
+        yield* options.onWait?.(wait) ?? Effect.void
       }
-      if (options.approvals === "stop" && state === "waiting" && approvals.length > 0) {
-        const tools = [...new Set(approvals.map(({ tool }) => tool))].join(", ")
-        return yield* new Halt({ reason: `Session ${session} waits for approval to use ${tools}.` })
-      }
+      const need = options.approvals === "stop" && state === "waiting" ? needOf(waits) : undefined
+      if (need !== undefined) return yield* new Halt({ reason: `Session ${session} waits for ${need}.` })
     }
   })
 
@@ -64,5 +80,5 @@ export const answer = (run: ActiveRun, { session = "", input = "" }: Work): Act<
     Effect.mapError(pastOutages(run.setting.sessions.wait(session, input)), (error) =>
       error._tag === "InputNotFound" || error._tag === "WaitInTransaction" ? new Halt({ reason: error.message }) : error
     ),
-    watchApprovals(run, session)
+    watchWaits(run, session)
   )
