@@ -29,6 +29,10 @@ export interface OutputService {
   readonly note: (text: Text) => Effect.Effect<void>
   /** On a terminal, a line that the next output replaces. Elsewhere nothing. */
   readonly status: (text: Text) => Effect.Effect<void>
+  /** Whether a person is watching standard error. */
+  readonly progressIsLive: boolean
+  /** A line on standard error, which on a terminal the next output replaces. */
+  readonly progress: (text: Text) => Effect.Effect<void>
   readonly canAsk: () => boolean
   /** A line from the terminal, or nothing if its input has ended. */
   readonly ask: (question: Text) => Effect.Effect<string | undefined>
@@ -107,7 +111,17 @@ export const makeOutput = (streams: Streams, json: boolean): OutputService => {
     })
   const line = (channel: typeof out, text: Text): Effect.Effect<void> =>
     Effect.flatMap(endLine, () => channel.write(`${render(text, channel.colours)}\n`))
-  const data = (text: string): Effect.Effect<void> => out.write(harmless(text))
+  const passingLine = (channel: typeof out, text: Text): Effect.Effect<void> => {
+    // Wrapping is off meanwhile, so that clearing one row clears it all.
+    const row = `\x1b[?7l${render(text, channel.colours).replace(/[\n\t]/g, " ")}\x1b[?7h`
+    return Effect.zipRight(endLine, leaveOpen(channel, row, true))
+  }
+  const data = (text: string): Effect.Effect<void> =>
+    Effect.flatMap(
+      Effect.suspend(() => (open?.isStatus ? endLine : Effect.void)),
+      () => out.write(harmless(text))
+    )
+  const progressIsLive = streams.stderr.isTTY === true
 
   return {
     json,
@@ -122,12 +136,9 @@ export const makeOutput = (streams: Streams, json: boolean): OutputService => {
         if (json || piece === "") return Effect.void
         return Effect.zipRight(open?.isStatus === false ? Effect.void : endLine, leaveOpen(out, piece))
       }),
-    status: (text) => {
-      if (!terminal) return Effect.void
-      // Wrapping is off meanwhile, so that clearing one row clears it all.
-      const row = `\x1b[?7l${render(text, out.colours).replace(/[\n\t]/g, " ")}\x1b[?7h`
-      return Effect.zipRight(endLine, leaveOpen(out, row, true))
-    },
+    status: (text) => (terminal ? passingLine(out, text) : Effect.void),
+    progressIsLive,
+    progress: (text) => (progressIsLive ? passingLine(err, text) : line(err, text)),
     canAsk: () => streams.stderr.isTTY === true && streams.stdin().isTTY === true,
     ask: (question) =>
       Effect.tap(

@@ -3,14 +3,13 @@ import * as Config from "effect/Config"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 
+/** `--name VALUE`, which must be given. */
+export const requiredFlag = (name: string, value: string, description: string): Options.Options<string> =>
+  Options.text(name).pipe(Options.withPseudoName(value), Options.withDescription(description))
+
 /** `--name VALUE`, which may be left out. */
 export const textFlag = (name: string, value: string, description: string): Options.Options<string | undefined> =>
-  Options.text(name).pipe(
-    Options.withPseudoName(value),
-    Options.withDescription(description),
-    Options.optional,
-    Options.map(Option.getOrUndefined)
-  )
+  requiredFlag(name, value, description).pipe(Options.optional, Options.map(Option.getOrUndefined))
 
 /** `--name N`, a whole number that may be left out. */
 export const integerFlag = (name: string, value: string, description: string): Options.Options<number | undefined> =>
@@ -25,9 +24,30 @@ export const integerFlag = (name: string, value: string, description: string): O
 export const switchFlag = (name: string, description: string): Options.Options<boolean> =>
   Options.withDescription(Options.boolean(name), description)
 
+/** `--name VALUE`, any number of times. */
+export const repeatedFlag = (name: string, value: string, description: string): Options.Options<Array<string>> =>
+  Options.repeated(requiredFlag(name, value, `${description} May be repeated.`))
+
+/** `--name CHOICE`, which may be left out. */
+export const choiceFlag = <Choice extends string>(
+  name: string,
+  choices: ReadonlyArray<Choice>,
+  description: string
+): Options.Options<Choice | undefined> =>
+  Options.choice(name, choices).pipe(
+    Options.withDescription(description),
+    Options.optional,
+    Options.map(Option.getOrUndefined)
+  )
+
+export const newLabels = repeatedFlag("label", "NAME=VALUE", "A label of a new session.")
+export const labelFilter = repeatedFlag("label", "NAME=VALUE", "Only sessions with this label.")
+
 /** Every command takes all of these, so that one alias or script can put them on any. */
 export const sharedFlags = {
   db: textFlag("db", "FILE|URL", "SQLite file or postgres:// URL. REWAKE_DB, or .rewake/rewake.db."),
+  poolMode: textFlag("pool-mode", "MODE", "A Postgres pooler's: session or transaction. REWAKE_POOL_MODE."),
+  signalsUrl: textFlag("signals-url", "URL", "Postgres itself, where --db is a pooler in transaction mode."),
   config: textFlag("config", "FILE", "Module with your agents. rewake.config.ts, .js or .mjs."),
   model: textFlag("model", "MODEL", "anthropic:NAME, openai:NAME or compat:NAME. REWAKE_MODEL."),
   baseUrl: textFlag("base-url", "URL", "The provider's address, up to /v1. REWAKE_BASE_URL."),

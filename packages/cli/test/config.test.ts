@@ -25,6 +25,7 @@ it.each([
   ["e.ts", "export const agents = ['me']", "agents.0: Expected what Agent.make gives"],
   ["f.ts", "export default () => ({})", "must be an object"],
   ["g.ts", "export default { layer: {} }", "layer: Expected a Layer"],
+  ["j.ts", "export default { outage: { waitUpTo: '6h' } }", "outage.waitUpTo: Expected a duration"],
   ["h.ts", "export default [{ name: 'a', model: 'b' }]", "must be an object"],
   [
     "i.mjs",

@@ -2,7 +2,8 @@ import { execFileSync } from "node:child_process"
 import { expect, it } from "@effect/vitest"
 import { Effect, Either, FastCheck } from "effect"
 import { onTestFinished, vi } from "vitest"
-import { dueTime } from "../src/sessions/dueTime.js"
+import { dueTime } from "../src/parsing/time.js"
+import { parseAnswer } from "../src/parsing/values.js"
 import { hintFor } from "../src/sessions/hint.js"
 import { exact, harmless, quoted, withoutPasswords } from "../src/terminal/text.js"
 
@@ -38,6 +39,18 @@ it.each([
   ["3 months", "is not a time"],
   ["", "is not a time"]
 ])("does not guess at the time %j", (text, said) => expect(read(text)).toContain(said))
+
+it.each([
+  ["42", { type: "string" }, "42"],
+  ['"42"', { type: "string" }, "42"],
+  ["42", undefined, 42],
+  ["the blue one", undefined, "the blue one"],
+  ["No", { type: "boolean" }, false],
+  ["007", { properties: { code: { type: "string" } } }, { code: "007" }],
+  ['{"code":"7"}', { properties: { code: { type: "string" } } }, { code: "7" }]
+])("reads the answer %s by the schema %j", (text, schema, value) => {
+  expect(Either.getOrThrow(parseAnswer(text, schema))).toEqual(value)
+})
 
 it("spells out what would command a terminal, and keeps all other text", () => {
   expect(harmless("\x1b[2J\x9b\u202e\rx\r\n\tשלום 👩‍👧")).toBe("\\u001b[2J\\u009b\\u202e\\u000dx\n\tשלום 👩‍👧")

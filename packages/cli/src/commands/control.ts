@@ -6,6 +6,7 @@ import { lazily } from "./lazily.js"
 const load = () => import("../sessions/control.js")
 const target = { sessionId, ...sharedFlags }
 const approvalId = optionalArgument("APPROVAL", "May be left out when only one is pending.")
+const by = textFlag("by", "NAME", "Who this comes from. It is kept in the log.")
 
 export const interrupt = Command.make(
   "interrupt",
@@ -33,12 +34,28 @@ export const cancel = Command.make(
 
 export const approve = Command.make(
   "approve",
-  { ...target, approvalId },
+  {
+    input: textFlag("input", "JSON", "Runs in place of the model's input. A dash reads standard input."),
+    by,
+    ...target,
+    approvalId
+  },
   lazily(load, (module) => module.approve)
 ).pipe(Command.withDescription("Let a waiting tool call run."))
 
 export const deny = Command.make(
   "deny",
-  { reason: textFlag("reason", "TEXT", "What the model is told."), ...target, approvalId },
+  { reason: textFlag("reason", "TEXT", "What the model is told."), by, ...target, approvalId },
   lazily(load, (module) => module.deny)
 ).pipe(Command.withDescription("Refuse a waiting tool call."))
+
+export const answer = Command.make(
+  "answer",
+  {
+    by,
+    ...target,
+    key: argument("KEY", "The wait's key, as show prints it."),
+    value: argument("VALUE", "JSON, or plain words. A dash alone reads standard input.")
+  },
+  lazily(load, (module) => module.answer)
+).pipe(Command.withDescription("Answer a tool that waits for a person or a webhook."))

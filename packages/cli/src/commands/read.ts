@@ -1,19 +1,25 @@
 import * as Command from "@effect/cli/Command"
 import * as Options from "@effect/cli/Options"
-import * as Option from "effect/Option"
-import { SessionState } from "rewake"
-import { integerFlag, sharedFlags, switchFlag } from "../flags.js"
+import { SessionState, TurnResult } from "rewake"
+import { choiceFlag, integerFlag, labelFilter, repeatedFlag, sharedFlags, switchFlag, textFlag } from "../flags.js"
 import { sessionId } from "./arguments.js"
 import { lazily } from "./lazily.js"
 
 export const list = Command.make(
   "list",
   {
-    state: Options.choice("state", SessionState.literals).pipe(
-      Options.withDescription("Only sessions in this state."),
-      Options.optional,
-      Options.map(Option.getOrUndefined)
+    state: choiceFlag("state", SessionState.literals, "Only sessions in this state."),
+    label: labelFilter,
+    finishReason: Options.withPseudoName(
+      choiceFlag(
+        "finish-reason",
+        TurnResult.fields.finishReason.literals,
+        "How the last turn ended, such as completed or error."
+      ),
+      "REASON"
     ),
+    updatedBefore: textFlag("updated-before", "TIME", "An ISO time or date, or a duration ago such as 7d."),
+    updatedAfter: textFlag("updated-after", "TIME", "The same, for sessions that changed since."),
     limit: integerFlag("limit", "N", "50 by default, and 1000 with --json. 0 lists all."),
     ...sharedFlags
   },
@@ -45,3 +51,18 @@ export const log = Command.make(
     (module) => module.log
   )
 ).pipe(Command.withDescription("Print a session's events."))
+
+export const usage = Command.make(
+  "usage",
+  {
+    label: labelFilter,
+    from: textFlag("from", "TIME", "An ISO time or date, or a duration ago such as 7d."),
+    to: textFlag("to", "TIME", "The period ends just before this."),
+    groupBy: repeatedFlag("group-by", "NAME", "agent, model, day or the name of a label."),
+    ...sharedFlags
+  },
+  lazily(
+    () => import("../sessions/usage.js"),
+    (module) => module.usage
+  )
+).pipe(Command.withDescription("Add up tokens and their cost."))

@@ -1,9 +1,9 @@
 import * as Command from "@effect/cli/Command"
 import { loop } from "../loop/command.js"
 import { listing } from "../parsing/Grammar.js"
-import { approve, cancel, deny, interrupt, pause, resume } from "./control.js"
+import { answer, approve, cancel, deny, interrupt, pause, resume } from "./control.js"
 import { backup, compact, deleteSession, exportSessions, fork, importSessions, request, verify } from "./data.js"
-import { list, log, show } from "./read.js"
+import { list, log, show, usage } from "./read.js"
 import { demo, run, send, serve, worker } from "./work.js"
 
 const subcommands = [
@@ -16,12 +16,14 @@ const subcommands = [
   list,
   show,
   log,
+  usage,
   interrupt,
   pause,
   resume,
   cancel,
   approve,
   deny,
+  answer,
   fork,
   compact,
   request,

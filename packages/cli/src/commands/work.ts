@@ -1,17 +1,21 @@
 import * as Command from "@effect/cli/Command"
-import * as Options from "@effect/cli/Options"
-import { integerFlag, sharedFlags, switchFlag, textFlag } from "../flags.js"
+import { integerFlag, newLabels, repeatedFlag, sharedFlags, switchFlag, textFlag } from "../flags.js"
 import { argument, sessionId } from "./arguments.js"
 import { lazily } from "./lazily.js"
 
 const input = {
   prompt: argument("PROMPT", "What to tell the agent. A dash alone reads it from standard input."),
   id: textFlag("id", "KEY", "Names the input, so that sending it again does no harm."),
-  agent: textFlag("agent", "NAME", "The agent of a new session. The config's first by default.")
+  agent: textFlag("agent", "NAME", "The agent of a new session. The config's first by default."),
+  label: newLabels
 }
 
 const port = integerFlag("port", "N", "9253 by default. 0 takes any that is free.")
-const listen = textFlag("listen", "HOST:PORT", "Join the cluster on a postgres:// database, at this address.")
+const working = {
+  outage: textFlag("outage", "DURATION", "Wait this long, such as 6h, for a provider that is down."),
+  concurrencyBy: textFlag("concurrency-by", "LABEL=N", "Run at most N sessions at once for each value of a label."),
+  listen: textFlag("listen", "HOST:PORT", "Join the cluster on a postgres:// database, at this address.")
+}
 
 export const demo = Command.make(
   "demo",
@@ -24,7 +28,12 @@ export const demo = Command.make(
 
 export const run = Command.make(
   "run",
-  { session: textFlag("session", "ID", "The session to go on with, or to make."), ...input, ...sharedFlags },
+  {
+    session: textFlag("session", "ID", "The session to go on with, or to make."),
+    ...input,
+    outputSchema: textFlag("output-schema", "FILE", "A JSON Schema. The answer is then JSON that fits it."),
+    ...sharedFlags
+  },
   lazily(
     () => import("../run/run.js"),
     (module) => module.run
@@ -48,7 +57,7 @@ export const send = Command.make(
 
 export const worker = Command.make(
   "worker",
-  { untilIdle: switchFlag("until-idle", "Exit once nothing is running or could run now."), listen, ...sharedFlags },
+  { untilIdle: switchFlag("until-idle", "Exit once nothing is running or could run now."), ...working, ...sharedFlags },
   lazily(
     () => import("../worker/worker.js"),
     (module) => module.worker
@@ -60,13 +69,9 @@ export const serve = Command.make(
   {
     port,
     host: textFlag("host", "HOST", "127.0.0.1 by default."),
-    allowOrigin: Options.text("allow-origin").pipe(
-      Options.withPseudoName("ORIGIN"),
-      Options.withDescription("Let pages of this origin call the API. May be repeated."),
-      Options.repeated
-    ),
+    allowOrigin: repeatedFlag("allow-origin", "ORIGIN", "Let pages of this origin call the API."),
     root: textFlag("root", "DIRECTORY", "Where callers' sessions may work. The current directory by default."),
-    listen,
+    ...working,
     ...sharedFlags
   },
   lazily(

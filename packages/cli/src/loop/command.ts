@@ -1,7 +1,7 @@
 import * as Command from "@effect/cli/Command"
 import { argument, optionalArgument } from "../commands/arguments.js"
 import { lazily } from "../commands/lazily.js"
-import { integerFlag, sharedFlags, switchFlag, textFlag } from "../flags.js"
+import { integerFlag, repeatedFlag, sharedFlags, switchFlag, textFlag } from "../flags.js"
 import { listing } from "../parsing/Grammar.js"
 
 const start = Command.make(
@@ -20,6 +20,7 @@ const start = Command.make(
     name: textFlag("name", "NAME", "What the plan is known by, in place of its path."),
     origin: textFlag("origin", "TEXT", "The run or roadmap item that this one came from."),
     agent: textFlag("agent", "NAME", "One of the config's agents. The first by default."),
+    label: repeatedFlag("label", "NAME=VALUE", "A label of each session that the run makes."),
     ...sharedFlags
   },
   lazily(

@@ -9,9 +9,10 @@ import { clientLayer } from "../runtime/database.js"
 import { hintFor } from "../sessions/hint.js"
 import { durationText, timeText } from "../terminal/describe.js"
 import { brief, columns, dim, lines, red, type Text, yellow } from "../terminal/text.js"
-import { approvalsOf } from "./approvals.js"
+import { waitText } from "../terminal/waits.js"
 import { withRepositoryDatabase } from "./database.js"
 import { decisionText, progressText, runStateText, stepLine, stepText } from "./describe.js"
+import { waitingOf } from "./waiting.js"
 
 interface RunFlags extends SharedFlags {
   readonly run: string | undefined
@@ -81,10 +82,12 @@ export const status = (given: RunFlags) =>
       const [output, hint] = [yield* Output, yield* hintFor(flags)]
       const run = yield* loop.get(yield* chosen(loop, given.run))
       const steps = yield* loop.steps(run.id)
-      const approvals = yield* approvalsOf(run)
-      yield* output.print({ ...run, approvals, steps }, statusText(run, steps))
+      const { approvals, waits } = yield* waitingOf(run)
+      yield* output.print({ ...run, approvals, waits, steps }, statusText(run, steps))
       for (const { tool, sessionId } of approvals)
         yield* output.say([yellow(`${tool} needs approval: `), hint("show", sessionId)])
+      for (const wait of waits.filter(({ kind }) => kind !== "approval"))
+        yield* output.say([yellow(`Waiting for ${waitText(wait)}`), "\n", hint("show", wait.sessionId)])
     })
   )
 

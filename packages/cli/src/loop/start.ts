@@ -1,18 +1,22 @@
 import * as Effect from "effect/Effect"
+import { Sessions, type Wait } from "rewake"
 import { Loop, type LoopEvent, type Run, type StartOptions, type Step } from "rewake/loop"
 import { ExitStatus, Failure, wrongUsage } from "../Failure.js"
 import type { SharedFlags } from "../flags.js"
 import { Output, type OutputService } from "../Output.js"
+import { labelsFrom } from "../parsing/labels.js"
 import { type Hint, hintFor } from "../sessions/hint.js"
-import { approvalText } from "../terminal/describe.js"
-import { bold, brief, dim, green, lines, red, type Text, yellow } from "../terminal/text.js"
-import { approvalsOf } from "./approvals.js"
+import { requestWithHint } from "../sessions/requests.js"
+import { bold, brief, dim, green, red, type Text, yellow } from "../terminal/text.js"
+import { needsSomeone, waitText } from "../terminal/waits.js"
 import { withRepositoryDatabase } from "./database.js"
 import { decisionText, liveText, progressText, stepText } from "./describe.js"
 import { loopLayer } from "./runtime.js"
+import { waitingOf } from "./waiting.js"
 
 interface StartFlags extends SharedFlags, Omit<StartOptions, "checkTimeout"> {
   readonly agent: string | undefined
+  readonly label: ReadonlyArray<string>
   readonly checkTimeout: number | undefined
 }
 
@@ -60,10 +64,9 @@ const narrator = (output: OutputService, hint: Hint) => {
         )
       case "task":
         return output.print(event, outcomeText(event))
-      case "approval": {
-        const { sessionId, id } = event.approval
-        return output.note(lines([approvalText(event.approval, sessionId), hint("approve", sessionId, id)]))
-      }
+      case "approval":
+        // `tellWait` shows it.
+        return Effect.void
     }
   }
 
@@ -77,6 +80,11 @@ const narrator = (output: OutputService, hint: Hint) => {
   }
 }
 
+const tellWait = (output: OutputService, wait: Wait, hint: Hint): Effect.Effect<void, never, Sessions> => {
+  if (needsSomeone(wait)) return Effect.flatMap(requestWithHint(wait, wait.sessionId, hint), output.note)
+  return wait.kind === "subagent" ? Effect.void : output.note(yellow(`Waiting for ${waitText(wait)}`))
+}
+
 const conclude = (run: Run) =>
   Effect.gen(function* () {
     const output = yield* Output
@@ -85,19 +93,28 @@ const conclude = (run: Run) =>
       return yield* output.say([green("Done. "), account, run.reason === undefined ? "" : ["\n", yellow(run.reason)]])
     }
     const message = `Run ${run.id} stopped. ${run.reason ?? ""}`
-    if ((yield* approvalsOf(run)).length > 0) {
-      const advice = "Decide that and start again, or start with --yes."
+    const { approvals, waits } = yield* waitingOf(run)
+    if (waits.some(needsSomeone)) {
+      const advice =
+        approvals.length > 0 ? "Decide that and start again, or start with --yes." : "Answer it and start again."
       return yield* new Failure({ message: `${message} ${advice}`, status: ExitStatus.waiting })
     }
     const interrupted = (yield* (yield* Loop).steps(run.id)).at(-1)?.exitStatus === ExitStatus.interrupted
     return yield* new Failure({ message, status: interrupted ? ExitStatus.interrupted : ExitStatus.failed })
   })
 
+/** What the command line calls one of `start`'s options. */
+const nameOf = (path: string): string => {
+  if (path.startsWith("labels")) return "--label"
+  return path === "plan" ? "PLAN" : `--${path.replace(/[A-Z]/g, "-$&").toLowerCase()}`
+}
+
 export const start = (given: StartFlags) =>
   Effect.gen(function* () {
     const output = yield* Output
     const { flags } = yield* withRepositoryDatabase(given)
-    const { onEvent, ended } = narrator(output, yield* hintFor(flags))
+    const hint = yield* hintFor(flags)
+    const { onEvent, ended } = narrator(output, hint)
     const result = Effect.suspend(() => {
       const run = ended()
       return output.json && run !== undefined ? output.print({ type: "result", ...run }, "") : Effect.void
@@ -105,17 +122,19 @@ export const start = (given: StartFlags) =>
     const options: StartOptions = {
       ...flags,
       onEvent,
+      labels: yield* labelsFrom(flags.label),
       checkTimeout: flags.checkTimeout && flags.checkTimeout * 1000,
       // With nobody there to see the request, waiting would look like work.
       approvals: flags.yes ? "waive" : output.canAsk() ? "wait" : "stop"
     }
-    yield* Effect.flatMap(Loop, (loop) => loop.start(options)).pipe(
+    yield* Effect.flatMap(Effect.zip(Loop, Sessions), ([loop, sessions]) =>
+      loop.start({
+        ...options,
+        onWait: (wait) => Effect.provideService(tellWait(output, wait, hint), Sessions, sessions)
+      })
+    ).pipe(
       Effect.ensuring(result),
-      Effect.catchTag("InvalidArgument", ({ path, detail }) =>
-        wrongUsage(
-          `Invalid ${path === "plan" ? "PLAN" : `--${path.replace(/[A-Z]/g, "-$&").toLowerCase()}`}: ${detail}`
-        )
-      ),
+      Effect.catchTag("InvalidArgument", ({ path, detail }) => wrongUsage(`Invalid ${nameOf(path)}: ${detail}`)),
       Effect.flatMap(conclude),
       Effect.provide(loopLayer(flags))
     )

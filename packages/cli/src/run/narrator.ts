@@ -3,6 +3,7 @@ import type { LiveDelta, SessionEvent } from "rewake"
 import type { OutputService } from "../Output.js"
 import { callText, durationText, resultText, textOf } from "../terminal/describe.js"
 import { bold, brief, dim, type Text, yellow } from "../terminal/text.js"
+import { waitingNews } from "./waitingNews.js"
 
 interface NarratorOptions {
   /** Where its lines go. */
@@ -91,8 +92,10 @@ export const makeNarrator = (
         return tell(dim(data.cause === "compaction" ? "Older messages were summarised." : "The history was replaced."))
       case "guard/tripped":
         return data.action === "stop" ? Effect.void : tell(yellow("! ", brief(data.message, 200)))
-      default:
-        return Effect.void
+      default: {
+        const news = waitingNews(event)
+        return news === undefined ? Effect.void : tell(news)
+      }
     }
   }
 

@@ -1,17 +1,21 @@
 import { randomBytes } from "node:crypto"
 import * as Effect from "effect/Effect"
-import { type Approval, type Receipt, Sessions, type TurnResult } from "rewake"
+import { type Prompt, type Receipt, type Session, Sessions, type TurnResult } from "rewake"
 import { ExitStatus, exitWith, Failure } from "../Failure.js"
 import type { SharedFlags } from "../flags.js"
 import { Output } from "../Output.js"
+import { type Labels, labelsFrom } from "../parsing/labels.js"
+import { readObject } from "../parsing/values.js"
 import { builtInName } from "../runtime/agents.js"
 import { type Application, openApplication } from "../runtime/application.js"
 import { agentModel, settleModel } from "../runtime/models.js"
 import { Signals } from "../Signals.js"
 import { admit, findSession, readPrompt } from "../sessions/admit.js"
 import { type Hint, hintFor } from "../sessions/hint.js"
-import { approvalText, durationText, usageText } from "../terminal/describe.js"
-import { count, dim, lines, quoted } from "../terminal/text.js"
+import { requestWithHint } from "../sessions/requests.js"
+import { durationText, usageText } from "../terminal/describe.js"
+import { count, dim, lines, quoted, yellow } from "../terminal/text.js"
+import { needsSomeone, waitText } from "../terminal/waits.js"
 import { attend } from "./attend.js"
 import { type Follower, follow } from "./follow.js"
 
@@ -20,13 +24,20 @@ interface RunFlags extends SharedFlags {
   readonly session: string | undefined
   readonly id: string | undefined
   readonly agent: string | undefined
+  readonly label: ReadonlyArray<string>
+  readonly outputSchema: string | undefined
+}
+
+/** What the command line asks for, once its files are read. */
+interface Task extends Pick<Prompt, "content" | "output"> {
+  readonly labels: Labels | undefined
 }
 
 /** Short enough to type. */
 const newId = (): string => randomBytes(6).toString("hex")
 
 /** Stores the input, once it is sure that this process could run it. */
-const begin = (application: Application, flags: RunFlags, content: string) =>
+const begin = (application: Application, flags: RunFlags, { labels, ...input }: Task) =>
   Effect.gen(function* () {
     const { chosenModel } = application
     const sessionId = flags.session ?? newId()
@@ -37,15 +48,17 @@ const begin = (application: Application, flags: RunFlags, content: string) =>
       session === undefined
         ? yield* Effect.as(application.checkModel(chosenModel ?? fallback), chosenModel)
         : yield* settleModel(application, session, chosenModel)
-    const prompt = { id: flags.id ?? newId(), content, approvals: flags.yes ? "waive" : "ask" } as const
-    const receipt = yield* admit({ sessionId, agent, model, prompt })
-    return { receipt, after: Math.min(session?.seq ?? -1, receipt.seq - 1) }
+    const prompt = { id: flags.id ?? newId(), ...input, approvals: flags.yes ? "waive" : "ask" } as const
+    const receipt = yield* admit({ sessionId, agent, labels: labels ?? session?.labels, model, prompt })
+    return { receipt, after: Math.min(session?.seq ?? -1, receipt.seq - 1), waits: session?.waits ?? [] }
   })
 
 const finish = (result: TurnResult) =>
   Effect.gen(function* () {
     const output = yield* Output
-    const { finishReason, reason, text } = result
+    const { finishReason, reason } = result
+    // The model's own text may have a code fence around the value.
+    const text = "output" in result ? JSON.stringify(result.output) : result.text
     if (output.json || (!output.terminal && text !== "")) {
       yield* output.print({ type: "result", ...result }, text.replace(/\r?\n$/, ""))
     }
@@ -58,18 +71,18 @@ const finish = (result: TurnResult) =>
     return yield* new Failure({ message: reason === undefined ? `${ending}.` : `${ending}: ${reason}`, status })
   })
 
-const leaveWaiting = ({ sessionId, id }: Receipt, approvals: ReadonlyArray<Approval>, hint: Hint) =>
+const leaveWaiting = ({ sessionId, id }: Receipt, { approvals, waits }: Session, hint: Hint) =>
   Effect.gen(function* () {
     const output = yield* Output
-    if (output.json) yield* output.print({ type: "result", sessionId, inputId: id, state: "waiting", approvals }, "")
+    if (output.json)
+      yield* output.print({ type: "result", sessionId, inputId: id, state: "waiting", approvals, waits }, "")
+    const requests = yield* Effect.forEach(waits.filter(needsSomeone), (wait) => requestWithHint(wait, sessionId, hint))
+    const after = requests.length === approvals.length ? "approve or deny" : "that"
     const again = `--session ${quoted(sessionId)} --id ${quoted(id)}`
     yield* output.note(
       lines([
-        ...approvals.flatMap((approval) => [
-          approvalText(approval, sessionId),
-          hint("approve", sessionId, approval.id)
-        ]),
-        dim(`After approve or deny, a worker goes on with it. So does this command, run again with ${again}.`)
+        ...requests,
+        dim(`After ${after}, a worker goes on with it. So does this command, run again with ${again}.`)
       ])
     )
     return yield* exitWith(ExitStatus.waiting)
@@ -88,23 +101,30 @@ const stop = (signal: "SIGINT" | "SIGTERM", { sessionId, id }: Receipt, follower
     return yield* new Failure({ message: "Interrupted.", status })
   })
 
-const converse = (application: Application, flags: RunFlags, content: string) =>
+const converse = (application: Application, flags: RunFlags, task: Task) =>
   Effect.gen(function* () {
     const [output, signals, hint] = [yield* Output, yield* Signals, yield* hintFor(flags)]
-    const { receipt, after } = yield* begin(application, flags, content)
+    const { receipt, after, waits } = yield* begin(application, flags, task)
     if (flags.session === undefined && !output.json) yield* output.note(dim(`Session ${receipt.sessionId}`))
+    // These began before the input, so the narrator never sees them.
+    for (const wait of waits)
+      if (!needsSomeone(wait)) yield* output.note(yellow(`The session waits for ${waitText(wait)}`))
     const follower = yield* follow(receipt, after)
     const ending = yield* Effect.raceFirst(
       Effect.raceFirst(follower.result, attend(receipt, follower, hint)),
       signals.take
     )
     if (typeof ending === "string") return yield* stop(ending, receipt, follower)
-    return yield* "finishReason" in ending ? finish(ending) : leaveWaiting(receipt, ending, hint)
+    return yield* "inputId" in ending ? finish(ending) : leaveWaiting(receipt, ending, hint)
   }).pipe(Effect.scoped)
 
 export const run = (flags: RunFlags) =>
   Effect.gen(function* () {
-    const content = yield* readPrompt(flags.prompt)
+    const task = {
+      labels: yield* labelsFrom(flags.label),
+      output: flags.outputSchema === undefined ? undefined : yield* readObject(flags.outputSchema),
+      content: yield* readPrompt(flags.prompt)
+    }
     const application = yield* openApplication(flags)
-    yield* Effect.provide(converse(application, flags, content), application.worker({ sessions: "own" }))
+    yield* Effect.provide(converse(application, flags, task), application.worker({ sessions: "own" }))
   }).pipe(Effect.scoped)

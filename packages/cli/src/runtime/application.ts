@@ -24,7 +24,8 @@ import { databaseLayer, isPostgres, locationOf, runtimeFor } from "./database.js
 
 type StartError = StorageError | InvalidConfig | Failure
 
-interface WorkerOptions {
+/** The options that it shares with the config take the place of the config's. */
+interface WorkerOptions extends Pick<UserConfig, "outage" | "concurrencyBy"> {
   /** `own` runs only those that this process prompts, resumes or approves, and their subagents. */
   readonly sessions: "own" | "all"
   /** In place of the application's. */
@@ -119,7 +120,13 @@ export const openApplication = (
       },
       client: Layer.provide(runtime({ worker: false }), services),
       extended: Layer.provide(runtime({ worker: false, agents, extensions }), services),
-      worker: ({ sessions, agents: others = agents, extensions: more = [] }) =>
+      worker: ({
+        sessions,
+        agents: others = agents,
+        extensions: more = [],
+        outage = config.outage,
+        concurrencyBy = config.concurrencyBy
+      }) =>
         Layer.provide(
           runtime({
             agents: others,
@@ -129,6 +136,8 @@ export const openApplication = (
             approvals,
             idleTimeout,
             concurrency,
+            concurrencyBy,
+            outage,
             tracing
           }),
           services

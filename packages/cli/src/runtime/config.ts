@@ -2,8 +2,10 @@ import { existsSync, readFileSync, statSync } from "node:fs"
 import { createRequire } from "node:module"
 import { dirname, join, resolve } from "node:path"
 import type { SqlClient } from "@effect/sql/SqlClient"
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
 import * as ParseResult from "effect/ParseResult"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
@@ -23,6 +25,8 @@ const has =
   (value: unknown): boolean =>
     keys.every((key) => Predicate.hasProperty(value, key))
 
+const isDuration = (value: unknown): boolean => Option.isSome(Duration.decodeUnknown(value))
+
 const listOf = <A>(item: Schema.Schema<A>) =>
   Schema.optional(Schema.Array(item).annotations({ message: () => "Expected an array" }))
 
@@ -31,6 +35,10 @@ const UserConfig = Schema.Struct({
   extensions: listOf(made<Extension>("what Extension.make gives", has("name", "setup"))),
   layer: Schema.optional(made<Layer.Layer<never, unknown, SqlClient | Database | Model>>("a Layer", Layer.isLayer)),
   concurrency: Schema.optional(Schema.Int.pipe(Schema.positive())),
+  concurrencyBy: Schema.optional(Schema.Struct({ label: Schema.String, limit: Schema.Int.pipe(Schema.positive()) })),
+  outage: Schema.optional(
+    Schema.Struct({ waitUpTo: made<Duration.DurationInput>('a duration, such as "6 hours"', isDuration) })
+  ),
   tracing: Schema.optional(Schema.Boolean)
 })
 export type UserConfig = typeof UserConfig.Type
@@ -72,7 +80,7 @@ const describeIssue = (error: ParseResult.ParseError): string => {
   const [issue] = ParseResult.ArrayFormatter.formatErrorSync(error)
   if (issue === undefined || issue.path.length === 0) return "Its default export must be an object, as in { agents }."
   const path = issue.path.join(".")
-  return issue._tag === "Unexpected"
+  return issue._tag === "Unexpected" && issue.path.length === 1
     ? `It has ${path}, but a config has only ${Object.keys(UserConfig.fields).join(", ")}.`
     : `${path}: ${issue.message}.`
 }

@@ -63,6 +63,19 @@ const keepOutOfGit = Effect.ignore(
   })
 )
 
+const postgresLayer = (url: string, flags: SharedFlags) =>
+  Effect.gen(function* () {
+    const { signalsUrl } = flags
+    const poolMode = flags.poolMode ?? (yield* variable("REWAKE_POOL_MODE"))
+    if (poolMode !== undefined && poolMode !== "session" && poolMode !== "transaction") {
+      const name = flags.poolMode === undefined ? "REWAKE_POOL_MODE" : "--pool-mode"
+      return yield* wrongUsage(`${name} takes session or transaction. It is ${JSON.stringify(poolMode)}.`)
+    }
+    if (signalsUrl !== undefined && !isPostgres(signalsUrl))
+      return yield* wrongUsage("--signals-url takes a postgres:// URL.")
+    return (yield* loadCluster).database(url, { poolMode, signalsUrl })
+  })
+
 /** The database alone. A file that isn't there is made only with `create`. */
 export const databaseLayer = (
   flags: SharedFlags,
@@ -71,7 +84,9 @@ export const databaseLayer = (
   Layer.unwrapEffect(
     Effect.gen(function* () {
       const location = yield* locationOf(flags)
-      if (isPostgres(location)) return (yield* loadCluster).database(location)
+      if (isPostgres(location)) return yield* postgresLayer(location, flags)
+      if (flags.poolMode !== undefined || flags.signalsUrl !== undefined)
+        return yield* wrongUsage("--pool-mode and --signals-url need a postgres:// database.")
       // A mistyped URL must not become a file, with its password in the name.
       if (location === "" || /:\/\/|^postgres(ql)?:|password=/i.test(location))
         return yield* wrongUsage("--db takes a file or a postgres:// URL.")

@@ -1,8 +1,10 @@
+// The commands that act on one session: they store a request, and a worker does the rest.
 import * as Effect from "effect/Effect"
 import { type Session, Sessions, type SessionsService } from "rewake"
 import { Failure, wrongUsage } from "../Failure.js"
 import type { SharedFlags } from "../flags.js"
 import { Output } from "../Output.js"
+import { argumentText, parseAnswer, parseObject } from "../parsing/values.js"
 import { clientLayer } from "../runtime/database.js"
 
 interface Target extends SharedFlags {
@@ -11,15 +13,21 @@ interface Target extends SharedFlags {
 
 interface Decision extends Target {
   readonly approvalId: string | undefined
+  readonly by: string | undefined
 }
 
-/** Acts on a session, then prints the sentence that `act` gives, or the session as it now stands. */
+/** Prints the sentence, or the session as it now stands with `extra` beside its fields. */
+const report = (sessionId: string, said: string, extra?: object) =>
+  Effect.gen(function* () {
+    const after = yield* (yield* Sessions).get(sessionId)
+    yield* (yield* Output).print({ ...after, ...extra }, after.runnable ? `${said} A worker will go on with it.` : said)
+  })
+
+/** Acts on a session, and reports the sentence that `act` gives. */
 const control = <E>(flags: Target, act: (sessions: SessionsService, before: Session) => Effect.Effect<string, E>) =>
   Effect.gen(function* () {
     const sessions = yield* Sessions
-    const said = yield* act(sessions, yield* sessions.get(flags.sessionId))
-    const after = yield* sessions.get(flags.sessionId)
-    yield* (yield* Output).print(after, after.runnable ? `${said} A worker will go on with it.` : said)
+    yield* report(flags.sessionId, yield* act(sessions, yield* sessions.get(flags.sessionId)))
   }).pipe(Effect.provide(clientLayer(flags)))
 
 const approvalOf = ({ id, approvals }: Session, named: string | undefined): Effect.Effect<string, Failure> => {
@@ -50,16 +58,37 @@ export const resume = (flags: Target) =>
 export const cancel = (flags: Target & { readonly inputId: string }) =>
   control(flags, (sessions, { id }) => Effect.as(sessions.cancel(id, flags.inputId), `Cancelled ${flags.inputId}.`))
 
-export const approve = (flags: Decision) =>
-  control(flags, (sessions, session) =>
-    Effect.flatMap(approvalOf(session, flags.approvalId), (id) =>
-      Effect.as(sessions.approve(session.id, id), `Approved ${id}.`)
+export const approve = (flags: Decision & { readonly input: string | undefined }) =>
+  Effect.gen(function* () {
+    const input =
+      flags.input === undefined ? undefined : yield* parseObject("--input", yield* argumentText("--input", flags.input))
+    yield* control(flags, (sessions, session) =>
+      Effect.flatMap(approvalOf(session, flags.approvalId), (id) =>
+        Effect.as(sessions.approve(session.id, id, { by: flags.by, input }), `Approved ${id}.`)
+      )
     )
-  )
+  })
 
 export const deny = (flags: Decision & { readonly reason: string | undefined }) =>
   control(flags, (sessions, session) =>
     Effect.flatMap(approvalOf(session, flags.approvalId), (id) =>
-      Effect.as(sessions.deny(session.id, id, flags.reason), `Denied ${id}.`)
+      Effect.as(sessions.deny(session.id, id, flags.reason, { by: flags.by }), `Denied ${id}.`)
     )
   )
+
+export const answer = (
+  flags: Target & { readonly key: string; readonly value: string; readonly by: string | undefined }
+) =>
+  Effect.gen(function* () {
+    const { sessionId, key, by } = flags
+    const text = (yield* argumentText("the answer", flags.value)).replace(/\r?\n$/, "")
+    if (text.trim() === "") return yield* wrongUsage("The answer is empty.")
+    const sessions = yield* Sessions
+    const open = (yield* sessions.get(sessionId)).waits.filter(({ kind }) => kind === "answer")
+    const value = yield* parseAnswer(text, open.find((wait) => wait.key === key)?.schema)
+    const status = yield* sessions.answer(sessionId, key, value, { by })
+    // A mistyped key looks just like an answer that is early.
+    const instead = open.length === 0 ? "" : ` The session waits for ${open.map((wait) => wait.key).join(", ")}.`
+    const kept = `Nothing waits for ${key} yet, so the answer is kept until something does.${instead}`
+    yield* report(sessionId, status === "kept" ? kept : `Answered ${key}.`, { status })
+  }).pipe(Effect.provide(clientLayer(flags)))

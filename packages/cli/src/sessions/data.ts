@@ -9,6 +9,7 @@ import { Output } from "../Output.js"
 import { clientLayer, databaseLayer } from "../runtime/database.js"
 import { extendedLayer } from "../runtime/extended.js"
 import { count, green, lines, red } from "../terminal/text.js"
+import { showProgress } from "./progress.js"
 
 export const exportSessions = (
   flags: SharedFlags & { readonly sessionId: string | undefined; readonly all: boolean }
@@ -37,8 +38,9 @@ const openSource = (file: string) =>
 export const importSessions = (flags: SharedFlags & { readonly file: string; readonly resume: boolean }) =>
   Effect.gen(function* () {
     const source = yield* openSource(flags.file)
+    const onProgress = yield* showProgress("Importing")
     const ids = yield* Effect.provide(
-      Effect.flatMap(Sessions, (sessions) => sessions.import(source, { resume: flags.resume })),
+      Effect.flatMap(Sessions, (sessions) => sessions.import(source, { resume: flags.resume, onProgress })),
       extendedLayer(flags, { create: true })
     )
     const output = yield* Output
@@ -48,7 +50,8 @@ export const importSessions = (flags: SharedFlags & { readonly file: string; rea
 
 export const verify = (flags: SharedFlags & { readonly sessionId: string | undefined; readonly rebuild: boolean }) =>
   Effect.gen(function* () {
-    const found = yield* (yield* Sessions).verify({ sessionId: flags.sessionId, rebuild: flags.rebuild })
+    const onProgress = yield* showProgress("Checking")
+    const found = yield* (yield* Sessions).verify({ sessionId: flags.sessionId, rebuild: flags.rebuild, onProgress })
     const left = found.problems.filter(({ mended }) => !mended).length
     const verdict = left > 0 ? count(left, "problem") : found.problems.length > 0 ? "all mended" : "no problems"
     const advice = left > 0 && !flags.rebuild ? " --rebuild mends the read tables." : ""

@@ -6,12 +6,15 @@ import { Output } from "../Output.js"
 import { clientLayer } from "../runtime/database.js"
 import { textOf, timeText } from "../terminal/describe.js"
 import { brief, cyan, dim, type Text } from "../terminal/text.js"
+import { untilText } from "../terminal/waits.js"
 
 interface LogFlags extends SharedFlags {
   readonly sessionId: string
   readonly after: number | undefined
   readonly follow: boolean
 }
+
+const byText = (by: string | undefined): string | undefined => by && `by ${by}`
 
 const gistOf = (event: SessionEvent): ReadonlyArray<string | undefined> => {
   if (event.ignorable) return [JSON.stringify(event.data)]
@@ -37,6 +40,42 @@ const gistOf = (event: SessionEvent): ReadonlyArray<string | undefined> => {
       const text = textOf(data.content)
       return [data.code === undefined || text.startsWith(data.code) ? undefined : data.code, text]
     }
+    case "approval/decided":
+      return [
+        data.id,
+        data.approved ? "approved" : data.expired ? "expired" : "denied",
+        byText(data.by),
+        data.reason,
+        JSON.stringify(data.input)
+      ]
+    case "tool/deferred":
+      return [`call ${data.index} follows ${data.behind.join(", ")}`]
+    case "durable/step":
+      return [data.name]
+    case "durable/result":
+      return [data.name, data.outcome, data.error ?? JSON.stringify(data.value)]
+    case "durable/parked":
+      return [`call ${data.index}`]
+    case "durable/cancelled":
+      return [data.error]
+    case "wait/started":
+      return [
+        data.kind,
+        data.key === data.kind ? "" : data.key,
+        data.outage ? "(outage)" : "",
+        untilText(data.deadline),
+        data.reason
+      ]
+    case "wait/ended":
+      return [data.key, data.outcome]
+    case "answer/received":
+      return [data.key, data.early ? "(early)" : "", byText(data.by), JSON.stringify(data.value)]
+    case "answer/discarded":
+      return [data.key, data.reason]
+    case "model/fallback":
+      return [data.from, "→", data.to, data.reason]
+    case "compaction/attempt":
+      return [data.model, data.kind, data.detail]
     case "turn/end":
       return [data.finishReason, data.reason]
     case "history/replaced":

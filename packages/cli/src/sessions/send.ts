@@ -3,19 +3,21 @@ import * as Effect from "effect/Effect"
 import { Failure } from "../Failure.js"
 import { chosenModel, type SharedFlags } from "../flags.js"
 import { Output } from "../Output.js"
+import { labelsFrom } from "../parsing/labels.js"
+import { dueTime } from "../parsing/time.js"
 import { builtInName } from "../runtime/agents.js"
 import { loadConfig, type UserConfig } from "../runtime/config.js"
 import { clientLayer } from "../runtime/database.js"
 import { storedModel } from "../runtime/models.js"
 import { timeText } from "../terminal/describe.js"
 import { admit, findSession, readPrompt } from "./admit.js"
-import { dueTime } from "./dueTime.js"
 
 interface SendFlags extends SharedFlags {
   readonly sessionId: string
   readonly prompt: string
   readonly id: string | undefined
   readonly agent: string | undefined
+  readonly label: ReadonlyArray<string>
   readonly queue: boolean
   readonly at: string | undefined
 }
@@ -42,6 +44,7 @@ export const send = (flags: SendFlags) =>
     const { sessionId } = flags
     const now = yield* Clock.currentTimeMillis
     const deliverAt = flags.at === undefined ? undefined : yield* dueTime(flags.at, now)
+    const labels = yield* labelsFrom(flags.label)
     const content = yield* readPrompt(flags.prompt)
     const chosen = yield* chosenModel(flags)
     const config = yield* Effect.cached(loadConfig(flags))
@@ -53,6 +56,7 @@ export const send = (flags: SendFlags) =>
       return yield* admit({
         sessionId,
         agent: session === undefined ? yield* agentFor(flags.agent, yield* config) : (flags.agent ?? session.agent),
+        labels: labels ?? session?.labels,
         model: isStored ? undefined : chosen,
         prompt: {
           id: flags.id,

@@ -3,16 +3,21 @@ import { type PendingInput, type Session, Sessions, type StoredMessage } from "r
 import type { SharedFlags } from "../flags.js"
 import { Output } from "../Output.js"
 import { clientLayer } from "../runtime/database.js"
-import { approvalText, callText, resultText, stateText, textOf, timeText, usageText } from "../terminal/describe.js"
+import { callText, resultText, stateText, textOf, timeText, usageText } from "../terminal/describe.js"
 import { bold, brief, columns, dim, lines, type Text, yellow } from "../terminal/text.js"
+import { needsSomeone, waitText } from "../terminal/waits.js"
 import { hintFor } from "./hint.js"
+import { requestWithHint } from "./requests.js"
 
 const facts = (session: Session): Text => {
   const { state, reason, runnable, forkedFrom } = session
   const rows: ReadonlyArray<readonly [string, Text | undefined]> = [
     ["Session", bold(session.id)],
     ["State", [stateText(state), reason ? ` (${reason})` : "", runnable ? ", with work for a worker" : ""]],
+    ...session.waits.map((wait) => ["Waits for", yellow(waitText(wait))] as const),
+    ["Last turn", session.finishReason],
     ["Agent", session.agent],
+    ...Object.entries(session.labels).map(([name, value]) => ["Label", `${name}=${brief(value, 1024)}`] as const),
     ["Model", session.model],
     ["Directory", session.directory],
     ["Subagent of", session.parentId],
@@ -48,11 +53,9 @@ export const show = (flags: SharedFlags & { readonly sessionId: string }) =>
     yield* output.say(facts(session))
     const [inputs, messages] = [yield* sessions.inputs(session.id), yield* sessions.messages(session.id)]
     const pendingInputs = inputs.length === 0 ? [] : ["", bold("Pending inputs"), ...columns(inputs.map(inputRow))]
-    const approvals = session.approvals.flatMap((approval) => [
-      "",
-      approvalText(approval, session.id),
-      hint("approve", session.id, approval.id)
-    ])
-    const rest = [...messages.flatMap(messageLines), ...pendingInputs, ...approvals]
+    const requests = yield* Effect.forEach(session.waits.filter(needsSomeone), (wait) =>
+      requestWithHint(wait, session.id, hint)
+    )
+    const rest = [...messages.flatMap(messageLines), ...pendingInputs, ...requests.flatMap((request) => ["", request])]
     yield* output.print({ ...session, inputs, messages }, lines(rest))
   }).pipe(Effect.provide(clientLayer(flags)))

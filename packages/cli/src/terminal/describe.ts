@@ -1,6 +1,6 @@
 import * as Predicate from "effect/Predicate"
-import type { Approval, AssistantPart, Content, SessionState, Usage } from "rewake"
-import { bold, brief, count, cyan, dim, exact, green, lines, red, type Text, yellow } from "./text.js"
+import type { AssistantPart, Content, SessionState, Usage } from "rewake"
+import { bold, brief, count, cyan, dim, green, red, type Text, yellow } from "./text.js"
 
 /** The text of a message, with a mark for each image and file. */
 export const textOf = (parts: ReadonlyArray<Content | AssistantPart>): string =>
@@ -28,20 +28,6 @@ export const resultText = (name: string, content: ReadonlyArray<Content>, failed
   const [first = "", ...rest] = textOf(content).trim().split("\n")
   const more = rest.length > 0 ? ` (+${count(rest.length, "line")})` : ""
   return ["  ", failed ? red("✗ ") : green("✓ "), dim(brief(name, 64), ": ", brief(first, 80), more)]
-}
-
-/** All of a call's input, with nothing cut or hidden. Each line of a value has a margin, so none can pose as ours. */
-export const approvalText = ({ tool, input, sessionId }: Approval, askedOf: string): Text => {
-  const oneLine = (text: string): string => exact(text).replaceAll("\n", "\\n")
-  const margin = (value: unknown): ReadonlyArray<Text> =>
-    exact(typeof value === "string" ? value : (JSON.stringify(value, null, 2) ?? ""))
-      .split("\n")
-      .map((line) => [yellow("  │ "), line])
-  const fields = Predicate.isRecord(input)
-    ? Object.entries(input).flatMap(([key, value]) => [dim("  ", oneLine(key)), ...margin(value)])
-    : margin(input)
-  const from = sessionId === askedOf ? "" : ` (from the subagent's session ${oneLine(sessionId)})`
-  return lines([[yellow("? "), bold(oneLine(tool)), ` needs approval${from}`], ...fields])
 }
 
 export const usageText = (usage: Usage): string => {

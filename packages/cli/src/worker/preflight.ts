@@ -40,7 +40,11 @@ export const preflight = (application: Application, options: { readonly strict: 
         onSuccess: () => session
       })
     )
-    const models = new Set(application.agents.map(({ model }) => model).filter((model) => model !== noModel))
+    const models = new Set(
+      application.agents
+        .flatMap(({ model, fallbackModels = [] }) => [model, ...fallbackModels])
+        .filter((model) => model !== noModel)
+    )
     const forSessions = yield* Effect.forEach(ours, (session) => Effect.either(prepare(application, session)))
     const forAgents = yield* Effect.forEach(models, (model) => Effect.either(application.checkModel(model)))
     const checks = [...forSessions, ...forAgents]

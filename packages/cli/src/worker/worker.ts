@@ -7,9 +7,12 @@ import { openApplication } from "../runtime/application.js"
 import { Signals } from "../Signals.js"
 import { type Hint, hintFor } from "../sessions/hint.js"
 import { bold, brief, count, dim, green, red, type Text, yellow } from "../terminal/text.js"
+import { untilText } from "../terminal/waits.js"
+import { type TuningFlags, tuningFrom } from "./options.js"
 import { preflight } from "./preflight.js"
+import { logStrayRejections } from "./rejections.js"
 
-export interface WorkerFlags extends SharedFlags {
+export interface WorkerFlags extends SharedFlags, TuningFlags {
   readonly listen: string | undefined
 }
 
@@ -19,17 +22,24 @@ const newsOf = (event: SessionEvent, hint: Hint): Text | undefined => {
   if (type === "recovery/scheduled") return yellow("recovered")
   if (type === "session/stopped") return red(`stopped: ${data.reason}`)
   if (type === "approval/requested") return [yellow(`waits to run ${brief(data.name)}: `), hint("show", sessionId)]
+  if (type === "model/fallback") return yellow(`goes on with ${brief(data.to)}: ${brief(data.reason, 300)}`)
+  if (type === "wait/started" && data.kind === "answer")
+    return [yellow("waits for an answer: "), hint("show", sessionId)]
+  if (type === "wait/started" && data.outage)
+    return yellow(`waits for the provider${untilText(data.deadline)}: ${brief(data.reason ?? "", 300)}`)
   if (type !== "turn/end" || data.finishReason === "interrupted") return undefined
   const { finishReason, steps, reason } = data
   const colour = finishReason === "completed" ? green : red
   return [colour(finishReason), ` after ${count(steps, "step")}`, reason === undefined ? "" : `: ${brief(reason, 300)}`]
 }
 
-/** The runtime of `worker` and `serve`. It prints a line for each turn's end, recovery and approval. */
+/** The runtime of `worker` and `serve`. It prints a line for each turn's end, and for what an operator may have to see to. */
 export const backgroundLayer = (flags: WorkerFlags, options: { readonly strict: boolean }) =>
   Layer.unwrapScoped(
     Effect.gen(function* () {
       const [output, hint] = [yield* Output, yield* hintFor(flags)]
+      const tuning = yield* tuningFrom(flags)
+      yield* logStrayRejections
       const application = yield* openApplication(flags, { create: true, listen: flags.listen })
       yield* preflight(application, options)
       const onEvent = (event: SessionEvent): Effect.Effect<void> => {
@@ -37,7 +47,7 @@ export const backgroundLayer = (flags: WorkerFlags, options: { readonly strict: 
         return news === undefined ? Effect.void : output.print(event, [bold(event.sessionId), " ", news])
       }
       const reporter = Extension.make({ name: "rewake-command", setup: Effect.succeed({ onEvent }) })
-      return application.worker({ sessions: "all", extensions: [reporter] })
+      return application.worker({ sessions: "all", extensions: [reporter], ...tuning })
     })
   )
 

@@ -1,0 +1,43 @@
+// The narrator's lines on waits, answers, a durable tool's steps and a provider's troubles.
+import type { EventOf, SessionEvent } from "rewake"
+import { brief, dim, red, type Text, yellow } from "../terminal/text.js"
+import { untilText } from "../terminal/waits.js"
+
+const byText = (by: string | undefined): string => (by === undefined ? "" : ` by ${brief(by, 64)}`)
+
+/** A question is shown by whoever asks it, and an ordinary retry with the attempt that failed. */
+const onWait = ({ kind, deadline, outage, reason = "" }: EventOf<"wait/started">["data"]): Text | undefined => {
+  if (kind === "time") return dim(`  Sleeping${untilText(deadline)}.`)
+  return outage ? yellow(`! Waiting for the provider${untilText(deadline)}: ${brief(reason, 200)}`) : undefined
+}
+
+const onDecision = ({ approved, expired, by, input }: EventOf<"approval/decided">["data"]): Text | undefined => {
+  if (expired) return yellow("  Nobody decided in time, so the call is denied.")
+  if (by === undefined && input === undefined) return undefined
+  return dim(`  ${approved ? "Approved" : "Denied"}${byText(by)}${input === undefined ? "" : ", with another input"}.`)
+}
+
+export const waitingNews = (event: SessionEvent): Text | undefined => {
+  if (event.ignorable) return undefined
+  const { type, data } = event
+  switch (type) {
+    case "wait/started":
+      return onWait(data)
+    case "approval/decided":
+      return onDecision(data)
+    case "answer/received":
+      return dim(`  ${brief(data.key, 64)} was answered${byText(data.by)}${data.early ? ", ahead of its wait" : ""}.`)
+    case "answer/discarded":
+      return yellow(`! The answer to ${brief(data.key, 64)} was dropped: ${brief(data.reason, 200)}`)
+    case "durable/result": {
+      const step = `  step ${brief(data.name, 64)}: ${data.outcome}`
+      return data.error === undefined ? dim(step) : red(step, ". ", brief(data.error, 200))
+    }
+    case "model/fallback":
+      return yellow(
+        `! Going on with ${brief(data.to, 64)}, because ${brief(data.from, 64)} failed: ${brief(data.reason, 200)}`
+      )
+    default:
+      return undefined
+  }
+}
