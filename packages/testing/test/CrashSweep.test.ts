@@ -63,8 +63,8 @@ it.live("no finalizer of a crashed process runs before the check", () =>
       agents: [agentWith([stuck, marking("charge")])],
       extensions: [tidy],
       layer: modelPlaying(["stuck", "charge"]),
-      // The second call's result is commit 6, and the first call is running by then.
-      only: ["before 6"],
+      // The second call's result is commit 5, and the first call is running by then.
+      only: ["before 5"],
       check: () => Effect.map(World, (world) => expect([world.count("charge"), world.count("closed")]).toEqual([1, 0]))
     })
     expect(report.crashes).toBe(1)
