@@ -58,12 +58,11 @@ export type { DurableCall, ToolCall } from "./tools.js"
 export type Tool = AnyTool
 
 /** Makes tools. */
-export const Tool = {
-  ...Core.Tool,
+export const Tool: Omit<typeof Core.Tool, "make" | "durable"> & {
   /** Makes a tool from an async function. */
-  make,
+  readonly make: typeof make
   /** Makes a tool that outlives its process, with steps that never run twice and waits of any length. */
-  durable,
+  readonly durable: typeof durable
   /** Takes a record of the AI SDK's tools. One that has no `execute` is an external tool. */
-  fromAiSdk
-}
+  readonly fromAiSdk: typeof fromAiSdk
+} = { ...Core.Tool, make, durable, fromAiSdk }
