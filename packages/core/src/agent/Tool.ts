@@ -202,10 +202,11 @@ const external = (
     readonly approval?: boolean | undefined
   }
 ): Tool => {
+  const { timeout, ...basics } = options
   const execute = (_input: unknown, { waitFor, idempotencyKey }: DurableCall): Effect.Effect<unknown, unknown> =>
-    waitFor(idempotencyKey.replaceAll("-", "").slice(0, 12), { schema: options.answer, timeout: options.timeout })
-  // It runs none of the user's code, so it needs no service.
-  return { ...build({ ...options, execute }), durable: true } as Tool
+    waitFor(idempotencyKey.replaceAll("-", "").slice(0, 12), { schema: options.answer, timeout })
+  // It runs none of the user's code, so it needs no service. The timeout is its wait's, and no limit on its run.
+  return { ...build({ ...basics, execute }), durable: true } as Tool
 }
 
 /** Makes tools. */

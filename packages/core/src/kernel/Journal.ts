@@ -3,7 +3,7 @@ import type { DataOf, SessionEvent } from "../schema/events.js"
 
 export interface StepRecord {
   readonly started: DataOf<"durable/step">
-  result?: DataOf<"durable/result">
+  result?: DataOf<"durable/result"> & { readonly seq: number }
 }
 
 export interface WaitRecord {
@@ -40,7 +40,7 @@ export class Journal {
     if (event.type === "durable/step") this.steps.set(event.data.name, { started: event.data })
     if (event.type === "durable/result") {
       const step = this.steps.get(event.data.name)
-      if (step !== undefined) step.result = event.data
+      if (step !== undefined) step.result = { ...event.data, seq: event.seq }
     }
     if (event.type === "wait/started") {
       const wait = { seq: event.seq }

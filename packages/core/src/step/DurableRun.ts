@@ -14,6 +14,8 @@ export class DurableRun {
   private readonly journalSoFar: Journal
   private readonly usedNames = new Set<string>()
   private readonly blocked = new Map<WaitRecord, { readonly resume: () => void; readonly isMainFiber: boolean }>()
+  /** The steps whose results the tool has yet to get, by the seq of the result. */
+  private readonly finished = new Map<number, () => void>()
   private busy = 0
   private mustStop = false
   private cancelReview: (() => void) | undefined
@@ -82,6 +84,15 @@ export class DurableRun {
     })
   }
 
+  /** Ends when it is the turn of the step's result that is stored at `seq`. */
+  awaitTurn(seq: number): Effect.Effect<void> {
+    return Effect.async<void>((resume) => {
+      this.finished.set(seq, () => resume(Effect.void))
+      this.review()
+      return Effect.sync(() => this.finished.delete(seq))
+    })
+  }
+
   /** Ends the run as soon as the steps that are running have. */
   stopWhenIdle(): void {
     this.mustStop = true
@@ -92,18 +103,25 @@ export class DurableRun {
   review(): void {
     this.cancelReview?.()
     if (this.mustStop && this.busy === 0) this.stop()
-    if (this.isStopping || this.blocked.size === 0) return
+    if (this.isStopping || this.blocked.size + this.finished.size === 0) return
     const immediate = setImmediate(() => this.resumeOrPark())
     this.cancelReview = () => clearImmediate(immediate)
   }
 
-  /** Waits are resumed one at a time and in the order in which they ended, so that every run of a race has one winner. */
+  /** Steps and waits are resumed one at a time and in the order in which they ended, so that every run of a race has one winner. */
   private resumeOrPark(): void {
     this.journalSoFar.catchUp(this.job.history.stepEvents)
     const waits = [...this.blocked.keys()]
     const [first] = waits
       .filter(({ ended }) => ended && ended.outcome !== "withdrawn")
       .sort((a, b) => (a.ended?.seq ?? 0) - (b.ended?.seq ?? 0))
+    const step = Math.min(...this.finished.keys())
+    if (step < (first?.ended?.seq ?? Number.POSITIVE_INFINITY)) {
+      this.finished.get(step)?.()
+      this.finished.delete(step)
+      this.review()
+      return
+    }
     if (first !== undefined) {
       this.blocked.get(first)?.resume()
       this.blocked.delete(first)

@@ -124,6 +124,7 @@ export const makeStep =
       // The first run goes on from the stored result too, so that it sees just what every later run will.
       const { outcome, value, error = "" } = yield* run.whileBusy(settle(run, name, work, options))
       if (outcome === "abandoned") return yield* Effect.never
+      yield* run.awaitTurn(run.journal.steps.get(name)?.result?.seq ?? Number.MAX_SAFE_INTEGER)
       if (outcome === "failed") return yield* new StepFailed({ step: name, detail: error })
       if (outcome === "unknown") {
         return yield* new StepOutcomeUnknown({
