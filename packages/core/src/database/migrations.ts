@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import { type MigrationStep, migrate as runMigrations } from "#shared/migrator"
 import { StorageError } from "../schema/errors.js"
+import { backlogTrigger } from "./backlogTrigger.js"
 import type { DriverService } from "./Driver.js"
 import { type Dialect, dialects } from "./dialect.js"
 import { refuseFormat1Writers } from "./olderWriters.js"
@@ -61,7 +62,7 @@ const migrations = (rebuildAll: RebuildAll): ReadonlyArray<(dialect: Dialect) =>
       PRIMARY KEY (log, input_id))${clustered}`
   ],
   (dialect) => {
-    const { integer, clustered } = dialect
+    const { integer, serial, clustered } = dialect
     return [
       `ALTER TABLE rewake_logs ADD COLUMN epoch ${integer} NOT NULL DEFAULT 0`,
       `ALTER TABLE rewake_logs ADD COLUMN time ${integer} NOT NULL DEFAULT 0`,
@@ -84,6 +85,20 @@ const migrations = (rebuildAll: RebuildAll): ReadonlyArray<(dialect: Dialect) =>
         cache_write_tokens ${integer} NOT NULL, cost DOUBLE PRECISION, PRIMARY KEY (labels, hour, agent, model, lane))${clustered}`,
       `CREATE TABLE rewake_usage_labels (
         name TEXT NOT NULL, value TEXT NOT NULL, labels TEXT NOT NULL, PRIMARY KEY (name, value, labels))${clustered}`,
+      `CREATE TABLE rewake_subscriptions (
+        id ${serial}, name TEXT NOT NULL UNIQUE, kind TEXT NOT NULL, filters TEXT NOT NULL, holder TEXT, identity TEXT,
+        beat ${integer} NOT NULL DEFAULT 0, fed ${integer} NOT NULL DEFAULT 0, resumed ${integer} NOT NULL DEFAULT 0)`,
+      `CREATE TABLE rewake_backlog (
+        subscription ${integer} NOT NULL, log ${integer} NOT NULL, seq ${integer} NOT NULL,
+        failures INTEGER NOT NULL DEFAULT 0, due ${integer} NOT NULL DEFAULT 0, PRIMARY KEY (log, subscription))${clustered}`,
+      "CREATE INDEX rewake_backlog_due ON rewake_backlog (subscription, due, log)",
+      `CREATE TABLE rewake_feed (
+        subscription ${integer} NOT NULL, place ${integer} NOT NULL, log ${integer} NOT NULL, seq ${integer} NOT NULL,
+        PRIMARY KEY (subscription, place))${clustered}`,
+      ...backlogTrigger[dialect.name].install,
+      `CREATE TABLE rewake_schedules (
+        log ${integer} NOT NULL, id TEXT NOT NULL, next_at ${integer} NOT NULL, definition TEXT NOT NULL, PRIMARY KEY (log, id))`,
+      "CREATE INDEX rewake_schedules_due ON rewake_schedules (next_at)",
       ...["sessions", "inputs", "approvals"].map((table) => `DROP TABLE IF EXISTS rewake_${table}`),
       ...readTables(dialect),
       rebuildAll,

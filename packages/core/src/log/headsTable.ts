@@ -262,7 +262,9 @@ export const deleteHead = (tx: Transaction, key: number): Effect.Effect<void, St
   inOrder([
     // This tells the trigger that refuses older writers that the delete is not one of theirs.
     tx.write("UPDATE rewake_logs SET epoch = -1 WHERE log = ?", [key]),
-    ...["facts", "claims", "logs"].map((table) => tx.write(`DELETE FROM rewake_${table} WHERE log = ?`, [key]))
+    ...["backlog", "schedules", "facts", "claims", "logs"].map((table) =>
+      tx.write(`DELETE FROM rewake_${table} WHERE log = ?`, [key])
+    )
   ])
 
 /** How far a log has got. */

@@ -131,3 +131,29 @@ export class TurnFailed extends Schema.TaggedError<TurnFailed>()("TurnFailed", {
     return `Session ${this.result.sessionId} gave no typed answer. ${this.detail}`
   }
 }
+
+/** A standing prompt. */
+export const Schedule = Struct({
+  sessionId: Text,
+  id: Text,
+  cron: Text,
+  timeZone: Text,
+  content: List(Content),
+  metadata: optional(JsonObject),
+  approvals: optional(Literal("ask", "waive")),
+  /** When it fires next. */
+  nextAt: Num
+})
+export type Schedule = typeof Schedule.Type
+
+/** A named reader of all sessions' events. */
+export const Subscription = Struct({
+  name: Text,
+  types: optional(List(Text)),
+  labels: optional(Labels),
+  /** How many events it has yet to get. */
+  lag: Num,
+  /** In how many sessions its last try failed. */
+  failing: Num
+})
+export type Subscription = typeof Subscription.Type

@@ -13,6 +13,7 @@ import { SessionInput } from "../store/SessionInput.js"
 import { makeProjector, SessionProjector } from "../store/SessionProjector.js"
 import { givenStore, type SessionStore } from "../store/SessionStore.js"
 import { type ExecutionService, SessionExecution } from "../worker/SessionExecution.js"
+import { SessionRunner } from "../worker/SessionRunner.js"
 import { makeAnswers } from "./answers.js"
 import type { EventsOptions, SessionsService } from "./api.js"
 import { makeControls } from "./controls.js"
@@ -22,7 +23,10 @@ import { makeImport } from "./import.js"
 import { makeLifecycle } from "./lifecycle.js"
 import type { Parts } from "./parts.js"
 import { makePrompts } from "./prompts.js"
+import { makePrune } from "./prune.js"
 import { makeRewrites } from "./rewrites.js"
+import { fireSchedules, makeSchedules } from "./schedules.js"
+import { makeSubscriptions } from "./subscriptions.js"
 import { makeVerify } from "./verify.js"
 
 type Operations = Record<string, (...args: never) => Effect.Effect<unknown, unknown, unknown>>
@@ -43,7 +47,10 @@ const facadeOf = (parts: Parts): SessionsService => {
   const ifOpen = Effect.suspend(() => (events.isClosed() ? new RuntimeClosed() : Effect.void))
   const read = (sessionId: string, options?: EventsOptions) =>
     Stream.unwrap(Effect.as(ifOpen, events.read(sessionId, options)))
+  const { feed, subscribe, ...subscriptions } = makeSubscriptions(parts)
   return {
+    feed,
+    subscribe,
     ...whileOpen(parts, {
       ...{ get, list, inputs, messages, request, usage },
       ...makeLifecycle(parts),
@@ -51,6 +58,9 @@ const facadeOf = (parts: Parts): SessionsService => {
       ...makeControls(parts),
       ...makeAnswers(parts),
       ...makeRewrites(parts),
+      ...makeSchedules(parts),
+      ...subscriptions,
+      prune: makePrune(parts),
       verify: makeVerify(parts)
     }),
     import: (source, options) => Effect.zipRight(ifOpen, makeImport(parts)(source, options)),
@@ -89,7 +99,7 @@ export const makeSessions = Effect.fnUntraced(function* (
 
 /** What an application calls: it creates sessions, prompts them, waits for them, reads them and controls them. */
 export class Sessions extends Context.Tag("rewake/Sessions")<Sessions, SessionsService>() {
-  /** Uses a `Registry` if it is given one. */
+  /** Uses a `Registry` if it is given one. Given a `SessionRunner`, it is a worker's, and fires schedules too. */
   static readonly layer: Layer.Layer<
     Sessions,
     never,
@@ -99,6 +109,7 @@ export class Sessions extends Context.Tag("rewake/Sessions")<Sessions, SessionsS
     Effect.gen(function* () {
       const { sessions, parts } = yield* makeSessions(yield* SessionExecution)
       yield* connectExtensions(parts)
+      if (Option.isSome(yield* Effect.serviceOption(SessionRunner))) yield* fireSchedules(parts)
       return sessions
     })
   )

@@ -1,13 +1,28 @@
 // The interface of `Sessions`, and the options of its calls.
+import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
 import type * as Stream from "effect/Stream"
+import type { Eventually } from "../agent/promises.js"
 import type { AnySchema, SchemaOf } from "../agent/schemas.js"
 import type * as E from "../schema/errors.js"
 import type { Labels, LiveDelta, SessionEvent } from "../schema/events.js"
 import type { Content, JsonObject, Message } from "../schema/Message.js"
 import type { ModelSettings } from "../schema/request.js"
-import type { Receipt, Session, SessionState, TurnFailed, TurnResult, Verification, Wait } from "../schema/views.js"
+import type {
+  Receipt,
+  Schedule,
+  Session,
+  SessionState,
+  Subscription,
+  TurnFailed,
+  TurnResult,
+  Verification,
+  Wait
+} from "../schema/views.js"
 import type { SessionReads } from "../store/SessionStore.js"
+
+import type { FeedItem } from "../subscriptions/feed.js"
+import type { SubscriptionOptions } from "../subscriptions/subscriptionsTable.js"
 
 type Result<A, Error = never> = Effect.Effect<A, E.SessionError | Error>
 
@@ -153,7 +168,10 @@ export interface SessionsService extends SessionReads {
       options: { readonly by?: string | undefined } | undefined
     ): Result<void, Undecidable | E.ArgumentError>
   }
-  /** Answers an external tool, or a durable tool's `waitFor`, of the session or of a subagent whose root it is. */
+  /**
+   * Answers an external tool, or a durable tool's `waitFor`, of the session or of a subagent whose root it is. One that
+   * comes before its wait is kept for the session that it names.
+   */
   readonly answer: (
     sessionId: string,
     key: string,
@@ -217,4 +235,50 @@ export interface SessionsService extends SessionReads {
   }) => Effect.Effect<Verification, E.RuntimeError | E.SessionNotFound>
   /** Removes the session and its subagents, and stops their work. Its forks stay. */
   readonly delete: (sessionId: string) => Effect.Effect<void, E.RuntimeError | E.SessionNotFound | E.ExtensionFailed>
+  /** Deletes the sessions that have been still for `olderThan` and have no work, schedule or undelivered event. It counts subagents too. */
+  readonly prune: (options: {
+    readonly olderThan: Duration.DurationInput
+    readonly labels?: Labels | undefined
+    /** Only counts them. */
+    readonly dryRun?: boolean | undefined
+    readonly onProgress?: ((progress: Progress) => void) | undefined
+  }) => Effect.Effect<{ readonly sessions: number }, E.RuntimeError | E.InvalidArgument | E.ExtensionFailed>
+
+  /**
+   * Gives `handler` the events of all sessions, each at least once and each session's in order, until it is interrupted
+   * or the subscription is removed. A failure is tried again, and holds up only its session.
+   */
+  readonly subscribe: <R = never>(
+    options: SubscriptionOptions & {
+      /** Commits the handler's SQL together with the subscription's position, so that it happens exactly once. */
+      readonly transactional?: boolean | undefined
+      /** How many sessions are handled at once. 16 by default. */
+      readonly concurrency?: number | undefined
+    },
+    // biome-ignore lint/suspicious/noConfusingVoidType: a plain function that returns nothing is a handler too.
+    handler: (event: SessionEvent) => Eventually<unknown, R> | void
+  ) => Effect.Effect<void, E.RuntimeError | E.ArgumentError | E.WaitInTransaction, R>
+  /** A subscription as a numbered stream. Without `after`, it goes on from the last `after` that it was given. */
+  readonly feed: (
+    options: SubscriptionOptions & { readonly after?: number | undefined }
+  ) => Stream.Stream<FeedItem, E.SessionError | E.ArgumentError | E.WaitInTransaction>
+  readonly subscriptions: () => Effect.Effect<ReadonlyArray<Subscription>, E.RuntimeError>
+  /** Forgets a subscription and its position. Doing it twice is harmless. */
+  readonly unsubscribe: (name: string) => Effect.Effect<void, E.RuntimeError | E.ArgumentError>
+
+  /** Queues a prompt at each time that `cron` names in `timeZone`. It replaces the session's schedule with this `id`. */
+  readonly schedule: (
+    sessionId: string,
+    schedule: Pick<Prompt, "content" | "metadata" | "approvals"> & {
+      readonly id: string
+      readonly cron: string
+      readonly timeZone: string
+    }
+  ) => Result<Schedule, E.ArgumentError>
+  readonly schedules: (options?: {
+    readonly sessionId?: string | undefined
+    readonly labels?: Labels | undefined
+  }) => Result<ReadonlyArray<Schedule>, E.InvalidArgument>
+  /** Doing it twice is harmless. */
+  readonly unschedule: (sessionId: string, id: string) => Result<void, E.ArgumentError>
 }

@@ -32,6 +32,22 @@ export const makeClient = (inProcess: InProcess, witness: Witness): SessionsServ
       )
     }, "unbounded")
 
+  const feed: SessionsService["feed"] = (options) =>
+    Stream.asyncScoped((emit) => {
+      let { after } = options
+      const read = call((sessions) =>
+        Stream.runForEach(sessions.feed({ ...options, after }), (item) =>
+          Effect.sync(() => {
+            after = item.position
+            void emit.single(item)
+          })
+        )
+      )
+      return Effect.forkScoped(
+        Effect.matchCause(read, { onSuccess: () => emit.end(), onFailure: (cause) => emit.halt(cause) })
+      )
+    }, "unbounded")
+
   // Their overloads add one fact: without options, there is no argument to refuse.
   const approve = (...args: Parameters<SessionsService["approve"]>) => call((sessions) => sessions.approve(...args))
   const deny = (...args: Parameters<SessionsService["deny"]>) => call((sessions) => sessions.deny(...args))
@@ -91,6 +107,14 @@ export const makeClient = (inProcess: InProcess, witness: Witness): SessionsServ
     clear: (...args) => call((sessions) => sessions.clear(...args)),
     restore: (...args) => call((sessions) => sessions.restore(...args)),
     import: (...args) => call((sessions) => sessions.import(...args)),
+    prune: (...args) => call((sessions) => sessions.prune(...args)),
+    subscribe: (...args) => call((sessions) => sessions.subscribe(...args)),
+    feed,
+    subscriptions: () => call((sessions) => sessions.subscriptions()),
+    unsubscribe: (...args) => call((sessions) => sessions.unsubscribe(...args)),
+    schedule: (...args) => call((sessions) => sessions.schedule(...args)),
+    schedules: (...args) => call((sessions) => sessions.schedules(...args)),
+    unschedule: (...args) => call((sessions) => sessions.unschedule(...args)),
     verify: (...args) => call((sessions) => sessions.verify(...args))
   }
 }

@@ -1,0 +1,94 @@
+// The calls that make, read, list and remove subscriptions.
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import * as Stream from "effect/Stream"
+import { toEffect } from "../agent/promises.js"
+import { RuntimeClosed, WaitInTransaction } from "../schema/errors.js"
+import { isKnownType } from "../schema/events.js"
+import { decode } from "../schema/json.js"
+import { checkLabels, onlyOptions } from "../store/filters.js"
+import { lagOf } from "../subscriptions/backlog.js"
+import { runSubscriber } from "../subscriptions/deliver.js"
+import { readFeed } from "../subscriptions/feed.js"
+import {
+  allSubscriptions,
+  openSubscription,
+  removeSubscription,
+  type Stored,
+  type SubscriptionOptions
+} from "../subscriptions/subscriptionsTable.js"
+import type { SessionsService } from "./api.js"
+import { checkId } from "./arguments.js"
+import type { Parts } from "./parts.js"
+
+const { optional } = Schema
+const Options = Schema.Struct({
+  types: optional(Schema.NonEmptyArray(Schema.String)),
+  from: optional(Schema.Literal("now", "start")),
+  transactional: optional(Schema.Boolean),
+  concurrency: optional(Schema.Int.pipe(Schema.positive())),
+  after: optional(Schema.NonNegativeInt)
+})
+
+const shared = ["name", "types", "labels", "from"] as const
+
+export const makeSubscriptions = (
+  parts: Parts
+): Pick<SessionsService, "subscribe" | "feed" | "subscriptions" | "unsubscribe"> => {
+  const { database, events, registry } = parts
+
+  const isKnown = (type: string): boolean =>
+    isKnownType(type) || registry?.extensions.some((each) => each.events?.some((event) => event.type === type)) === true
+
+  const open = Effect.fnUntraced(function* (kind: Stored["kind"], options: SubscriptionOptions) {
+    if (events.isClosed()) return yield* new RuntimeClosed()
+    if ((yield* database.transaction) !== undefined) return yield* new WaitInTransaction()
+    yield* checkId(options.name, "name", events.limits)
+    yield* checkLabels(options.labels)
+    yield* decode(Options, options, "options")
+    // Not an error, since another process may have an extension that stores it.
+    for (const type of options.types ?? [])
+      if (!isKnown(type)) yield* Effect.logWarning(`The subscription ${options.name} names the unknown type ${type}.`)
+    return yield* database.writeAlone((tx) => openSubscription(tx, kind, options))
+  })
+
+  return {
+    subscribe: (options, handler) =>
+      Effect.gen(function* () {
+        const { transactional = false, concurrency = 16 } = yield* onlyOptions(options, [
+          ...shared,
+          "transactional",
+          "concurrency"
+        ])
+        const subscription = yield* open("handler", options)
+        yield* runSubscriber({
+          ...parts,
+          subscription,
+          transactional,
+          concurrency,
+          handler: (event) => toEffect(() => handler(event))
+        })
+      }),
+
+    feed: (options) =>
+      Stream.unwrap(
+        Effect.gen(function* () {
+          const { after } = yield* onlyOptions(options, [...shared, "after"])
+          return readFeed(database, events, yield* open("feed", options), after)
+        })
+      ),
+
+    subscriptions: () =>
+      Effect.flatMap(allSubscriptions(database.reader), (all) =>
+        Effect.forEach(all, (subscription) => {
+          const { name, types, labels } = subscription
+          return Effect.map(lagOf(database.reader, subscription), (lag) => ({ name, types, labels, ...lag }))
+        })
+      ),
+
+    unsubscribe: (name) =>
+      Effect.flatMap(checkId(name, "name", events.limits), () =>
+        database.writeAlone((tx) => removeSubscription(tx, name))
+      )
+  }
+}

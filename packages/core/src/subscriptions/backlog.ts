@@ -1,0 +1,114 @@
+// `rewake_backlog`: for each subscription, the sessions that it is behind in, and the next seq to deliver from each.
+// That is its whole position. A session that it has caught up with has no row.
+
+import type { Cause } from "effect/Cause"
+import * as Effect from "effect/Effect"
+import { backoff, messageIn } from "../database/background.js"
+import type { DatabaseService } from "../database/Database.js"
+import { allOf, type Condition } from "../database/statements.js"
+import type { Reader, Transaction } from "../database/Transaction.js"
+import { decodeRows, type ReadError, readPage } from "../log/eventsTable.js"
+import type { LogRef } from "../log/headsTable.js"
+import type { RuntimeError, StorageError } from "../schema/errors.js"
+import type { SessionEvent } from "../schema/events.js"
+import { hasLabel } from "../store/labelsTable.js"
+import type { Stored } from "./subscriptionsTable.js"
+
+export interface Entry extends LogRef {
+  /** The next seq to deliver. */
+  readonly seq: number
+  readonly lastSeq: number
+  readonly failures: number
+  /** 0 if the session lacks the subscription's labels. */
+  readonly matches: number
+}
+
+const hasLabels = ({ labels = {} }: Stored): Condition => allOf([["1 = 1"], ...Object.entries(labels).map(hasLabel)])
+
+/** The entries whose turn has come. Pauses are in real time, like those between tries at the database. */
+export const dueEntries = (
+  reader: Reader,
+  subscription: Stored,
+  limit: number
+): Effect.Effect<ReadonlyArray<Entry>, StorageError> => {
+  const [matches, ...params] = hasLabels(subscription)
+  return reader.query(
+    `SELECT l.log AS "key", l.id AS "sessionId", b.seq, l.seq AS "lastSeq", b.failures,
+        CASE WHEN ${matches} THEN 1 ELSE 0 END AS matches
+      FROM rewake_backlog b CROSS JOIN rewake_logs l WHERE l.log = b.log AND b.subscription = ? AND b.due <= ?
+      ORDER BY b.due, b.log LIMIT ?`,
+    [...params, subscription.id, Date.now(), limit]
+  )
+}
+
+/** The next page of an entry's events that the subscription is for, and the seq that follows the page. */
+export const nextPage = Effect.fnUntraced(function* (
+  reader: Reader,
+  { types }: Stored,
+  entry: Entry
+): Effect.fn.Return<{ readonly events: ReadonlyArray<SessionEvent>; readonly end: number }, ReadError> {
+  if (!entry.matches || entry.seq > entry.lastSeq) return { events: [], end: entry.lastSeq + 1 }
+  const rows = yield* readPage(reader, entry, entry.seq, entry.lastSeq)
+  const wanted = rows.filter(({ type }) => types?.includes(type) ?? true)
+  return { events: yield* decodeRows(entry, wanted), end: entry.seq + rows.length }
+})
+
+/** Moves an entry from the seq `from` to `to`, and to the back of the line. False if it was no longer at `from`. */
+export const advance = Effect.fnUntraced(function* (
+  tx: Transaction,
+  { id }: Stored,
+  { key }: LogRef,
+  from: number,
+  to: number
+): Effect.fn.Return<boolean, StorageError> {
+  // A writer that has seen the row adds none. The lock makes sure that no such writer has yet to commit.
+  const [log] = yield* tx.query<{ seq: number }>(`SELECT seq FROM rewake_logs WHERE log = ?${tx.dialect.forUpdate}`, [
+    key
+  ])
+  const where = "WHERE subscription = ? AND log = ? AND seq = ? RETURNING log"
+  const moved = yield* log !== undefined && log.seq >= to
+    ? tx.query(`UPDATE rewake_backlog SET seq = ?, failures = 0, due = ? ${where}`, [to, Date.now(), id, key, from])
+    : tx.query(`DELETE FROM rewake_backlog ${where}`, [id, key, from])
+  return moved.length > 0
+})
+
+/** Has one session wait before it is tried again, for longer each time. */
+export const putOff = (
+  database: DatabaseService,
+  { id, name }: Stored,
+  { key, sessionId, failures }: Entry,
+  cause: Cause<unknown>
+): Effect.Effect<void, RuntimeError> =>
+  Effect.logWarning(`The subscription ${name} failed, and will try again: ${messageIn(cause)}`).pipe(
+    Effect.annotateLogs({ sessionId }),
+    Effect.zipRight(
+      database.write(sessionId, (tx) =>
+        tx.write("UPDATE rewake_backlog SET failures = failures + 1, due = ? WHERE subscription = ? AND log = ?", [
+          Date.now() + backoff(failures, 100, 60_000),
+          id,
+          key
+        ])
+      )
+    )
+  )
+
+/** How many events the subscription has yet to get, of one log or of all, and in how many sessions it is failing. */
+export const lagOf = (
+  reader: Reader,
+  subscription: Stored,
+  key?: number
+): Effect.Effect<{ readonly lag: number; readonly failing: number }, StorageError> => {
+  const { id, types } = subscription
+  const [where, ...params] = allOf([
+    ["b.subscription = ? AND l.log = b.log AND e.log = b.log AND e.seq >= b.seq", id],
+    hasLabels(subscription),
+    ...(types === undefined ? [] : [[`e.type IN ${reader.dialect.strings}`, JSON.stringify(types)] as const]),
+    ...(key === undefined ? [] : [["b.log = ?", key] as const])
+  ])
+  const counted = reader.query<{ lag: number; failing: number }>(
+    `SELECT count(*) AS "lag", count(DISTINCT CASE WHEN b.failures > 0 THEN b.log END) AS failing
+      FROM rewake_backlog b CROSS JOIN rewake_logs l CROSS JOIN rewake_events e WHERE ${where}`,
+    params
+  )
+  return Effect.map(counted, ([row]) => ({ lag: row?.lag ?? 0, failing: row?.failing ?? 0 }))
+}

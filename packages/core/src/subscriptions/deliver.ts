@@ -1,0 +1,120 @@
+// Hands a subscription's events to its handler: each session's in order, and several sessions at once.
+import * as Effect from "effect/Effect"
+import { realSleep } from "#shared/realTime"
+import { breathe } from "../database/background.js"
+import type { DatabaseService } from "../database/Database.js"
+import { withTransactionTimeLimit } from "../database/deadline.js"
+import { RuntimeClosed, type RuntimeError } from "../schema/errors.js"
+import type { SessionEvent } from "../schema/events.js"
+import type { Storage } from "../store/Edits.js"
+import { advance, dueEntries, type Entry, nextPage, putOff } from "./backlog.js"
+import { Holder } from "./holder.js"
+import { makeNews } from "./news.js"
+import type { Stored } from "./subscriptionsTable.js"
+
+export interface Subscriber<R> extends Storage {
+  readonly database: DatabaseService
+  readonly subscription: Stored
+  readonly handler: (event: SessionEvent) => Effect.Effect<unknown, unknown, R>
+  readonly transactional: boolean
+  readonly concurrency: number
+}
+
+const overtaken = Symbol("overtaken")
+
+/** The handler's writes and the step past the event commit together, or not at all. */
+const handleOnce = <R>(
+  { database, subscription, handler }: Subscriber<R>,
+  entry: Entry,
+  from: number,
+  event: SessionEvent
+): Effect.Effect<unknown, unknown, R> =>
+  database.writeAlone((tx) =>
+    Effect.zipRight(
+      withTransactionTimeLimit(handler(event)),
+      Effect.filterOrFail(advance(tx, subscription, entry, from, event.seq + 1), Boolean, () => overtaken)
+    )
+  )
+
+/** Delivers a page of one session, and stores how far it got, however it ends. */
+const deliverPage = <R>(
+  subscriber: Subscriber<R>,
+  holder: Holder,
+  entry: Entry
+): Effect.Effect<void, RuntimeError, R> => {
+  const { database, subscription, handler, transactional } = subscriber
+  let stored = entry.seq
+  let reached = entry.seq
+  const deliver = Effect.gen(function* () {
+    const { events, end } = yield* nextPage(database.outside, subscription, entry)
+    for (const event of events) {
+      if (!holder.isSure) return
+      yield* transactional ? handleOnce(subscriber, entry, stored, event) : handler(event)
+      reached = event.seq + 1
+      if (transactional) stored = reached
+      yield* breathe
+    }
+    reached = end
+  })
+  const save = Effect.suspend(() =>
+    reached === stored
+      ? Effect.void
+      : database.write(entry.sessionId, (tx) => advance(tx, subscription, entry, stored, reached))
+  )
+  const settled = Effect.catchAll(deliver, (error) => (error === overtaken ? Effect.void : Effect.fail(error)))
+  return Effect.matchCauseEffect(
+    Effect.onInterrupt(settled, () => Effect.ignore(save)),
+    {
+      onSuccess: () => Effect.uninterruptible(save),
+      onFailure: (cause) => Effect.zipRight(Effect.uninterruptible(save), putOff(database, subscription, entry, cause))
+    }
+  )
+}
+
+const deliverBacklog = Effect.fnUntraced(function* <R>(subscriber: Subscriber<R>, holder: Holder) {
+  const { database, events, subscription, concurrency } = subscriber
+  const news = yield* makeNews(events, subscription)
+  const busy = new Set<number>()
+  let failure: RuntimeError | undefined
+  while (failure === undefined) {
+    yield* Effect.zipRight(news.next, breathe)
+    // An entry that ends during the query may have been read as it was before.
+    const taken = new Set(busy)
+    if (!holder.isSure || taken.size >= concurrency) continue
+    for (const entry of yield* dueEntries(database.outside, subscription, concurrency)) {
+      if (taken.has(entry.key) || busy.size >= concurrency) continue
+      busy.add(entry.key)
+      const fiber = yield* Effect.fork(
+        Effect.catchAll(deliverPage(subscriber, holder, entry), (error) =>
+          Effect.sync(() => {
+            failure = error
+          })
+        )
+      )
+      fiber.addObserver(() => {
+        busy.delete(entry.key)
+        news.hint()
+      })
+    }
+  }
+  return yield* failure
+}, Effect.scoped)
+
+/** Runs until it is interrupted, the subscription is removed or the runtime closes. It outlasts a database's outage. */
+export const runSubscriber = Effect.fnUntraced(function* <R>(
+  subscriber: Subscriber<R>
+): Effect.fn.Return<void, RuntimeClosed, R> {
+  const { database, events, host, subscription } = subscriber
+  const holder = new Holder(database, host, subscription)
+  const turn = Effect.tap(holder.acquire, (isHeld) =>
+    isHeld ? Effect.raceFirst(holder.keep, deliverBacklog(subscriber, holder)) : Effect.void
+  )
+  const afterFailure = (error: RuntimeError): Effect.Effect<boolean, RuntimeClosed> =>
+    events.isClosed()
+      ? new RuntimeClosed()
+      : Effect.logWarning(`The subscription ${subscription.name} waits for the database: ${error.message}`).pipe(
+          Effect.zipRight(realSleep(1000)),
+          Effect.as(true)
+        )
+  yield* Effect.ensuring(Effect.repeat(Effect.catchAll(turn, afterFailure), { while: Boolean }), holder.release)
+})

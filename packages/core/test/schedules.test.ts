@@ -1,0 +1,116 @@
+import { describe, expect, it } from "@effect/vitest"
+import { Effect, Fiber, Stream, TestClock } from "effect"
+import { call, eventually, replies, start, tool } from "./harness.js"
+
+const at = (time) => TestClock.setTime(Date.parse(time))
+const digest = { id: "digest", cron: "0 9 * * *", timeZone: "Europe/Oslo", content: "Write the digest." }
+const firings = (runtime) => Effect.map(runtime.events("input/admitted"), (events) => events.map(({ data }) => data.id))
+
+describe("schedules", () => {
+  it.scoped("admits a firing once among several workers, and catches up one after downtime", () =>
+    Effect.gen(function* () {
+      yield* at("2026-01-01T00:00Z")
+      const first = yield* start()
+      const second = yield* start({ location: first.location })
+      yield* first.sessions.create({ id: "s" })
+      yield* first.sessions.schedule("s", digest)
+      yield* at("2026-01-01T08:00Z")
+      yield* first.until("turn/end")
+      yield* Effect.all([first.close, second.close])
+
+      yield* at("2026-01-09T12:00Z")
+      const api = yield* start({ location: first.location, worker: false })
+      yield* api.sessions.schedule("s", digest)
+      const third = yield* start({ location: first.location })
+      yield* third.until("turn/end", 2)
+      expect(yield* firings(third)).toEqual(["digest@2026-01-01T08:00:00.000Z", "digest@2026-01-02T08:00:00.000Z"])
+      expect(yield* third.sessions.schedules()).toMatchObject([
+        { sessionId: "s", nextAt: Date.parse("2026-01-10T08:00Z") }
+      ])
+      yield* third.sessions.unschedule("s", "digest")
+      expect(yield* third.sessions.schedules({ sessionId: "s" })).toEqual([])
+    })
+  )
+
+  it.scoped.each([
+    ["0 9 * * *", "2026-03-28T08:00Z", "2026-03-29T07:00Z"],
+    ["30 2 * * *", "2026-03-28T01:30Z", "2026-03-29T01:30Z"],
+    ["30 2 * * *", "2026-03-29T01:30Z", "2026-03-30T00:30Z"],
+    ["30 2 * * *", "2026-10-24T00:30Z", "2026-10-25T00:30Z"],
+    ["30 2 * * *", "2026-10-25T00:30Z", "2026-10-26T01:30Z"],
+    ["30 2 * * *", "2026-10-25T01:10Z", "2026-10-26T01:30Z"],
+    ["0 * * * *", "2026-10-25T00:00Z", "2026-10-25T01:00Z"],
+    ["*/15 * * * *", "2026-10-25T01:00Z", "2026-10-25T01:15Z"],
+    ["0 * * * *", "2026-03-29T00:00Z", "2026-03-29T01:00Z"]
+  ])("follows daylight saving: %j", ([cron, now, next]) =>
+    Effect.gen(function* () {
+      yield* at(now)
+      const { sessions } = yield* start({ worker: false })
+      yield* sessions.create({ id: "s" })
+      expect(new Date((yield* sessions.schedule("s", { ...digest, cron })).nextAt)).toEqual(new Date(next))
+    })
+  )
+
+  it.scoped("refuses a schedule that would never fire as meant, and goes with its session", () =>
+    Effect.gen(function* () {
+      const { sessions, sql } = yield* start()
+      yield* sessions.create({ id: "s" })
+      for (const wrong of [
+        { cron: "daily" },
+        { cron: "0 0 30 2 *" },
+        { timeZone: "Mars" },
+        { timeZone: undefined },
+        { content: " " },
+        { tz: "UTC" }
+      ]) {
+        const error = yield* Effect.flip(sessions.schedule("s", { ...digest, ...wrong }))
+        expect(error).toMatchObject({ _tag: "InvalidArgument", path: Object.keys(wrong)[0] })
+      }
+      yield* sessions.schedule("s", digest)
+      yield* sessions.fork("s")
+      expect(yield* sessions.schedules()).toHaveLength(1)
+      yield* sessions.delete("s")
+      expect(yield* sql`SELECT 1 FROM rewake_schedules`).toEqual([])
+    })
+  )
+})
+
+describe("prune", () => {
+  it.scoped("removes old sessions, but none that has work, a schedule or an undelivered event", () =>
+    Effect.gen(function* () {
+      const runtime = yield* start({
+        tools: [tool("pay", undefined, { approval: true })],
+        script: replies(call("pay"))
+      })
+      const { sessions } = runtime
+      for (let n = 0; n < 40; n++)
+        yield* sessions.create({ id: `old-${n}`, labels: { tenant: n < 20 ? "acme" : "zeta" } })
+      yield* runtime.send("Pay", {}, "waiting")
+      yield* runtime.until("approval/requested", 1, "waiting")
+      yield* runtime.send("Later", { resume: false }, "queued")
+      yield* sessions.create({ id: "scheduled" })
+      yield* sessions.schedule("scheduled", { ...digest, cron: "0 9 1 12 *" })
+      const feed = sessions.feed({ name: "crm", labels: { tenant: "owed" } })
+      const reader = yield* Effect.fork(Stream.runDrain(feed))
+      yield* eventually(sessions.subscriptions(), (all) => all.length > 0)
+      yield* Fiber.interrupt(reader)
+      yield* sessions.create({ id: "owed", labels: { tenant: "owed" } })
+      yield* TestClock.adjust("31 days")
+      yield* sessions.create({ id: "new" })
+
+      const olderThan = "30 days"
+      expect(yield* sessions.prune({ olderThan, dryRun: true })).toEqual({ sessions: 40 })
+      expect(yield* sessions.prune({ olderThan, labels: { tenant: "acme" } })).toEqual({ sessions: 20 })
+      expect(yield* sessions.prune({ olderThan })).toEqual({ sessions: 20 })
+      expect((yield* sessions.list()).sessions.map(({ id }) => id)).toEqual([
+        "new",
+        "owed",
+        "scheduled",
+        "queued",
+        "waiting"
+      ])
+      for (const wrong of [undefined, -1, "-3 days", "soon", Number.NaN])
+        expect(yield* Effect.flip(sessions.prune({ olderThan: wrong }))).toMatchObject({ path: "olderThan" })
+    })
+  )
+})
