@@ -40,7 +40,6 @@ export const choiceFlag = <Choice extends string>(
     Options.map(Option.getOrUndefined)
   )
 
-export const newLabels = repeatedFlag("label", "NAME=VALUE", "A label of a new session.")
 export const labelFilter = repeatedFlag("label", "NAME=VALUE", "Only sessions with this label.")
 
 /** Every command takes all of these, so that one alias or script can put them on any. */

@@ -1,5 +1,8 @@
 import { writeFileSync } from "node:fs"
 import { expect, it } from "@effect/vitest"
+import { Effect } from "effect"
+import { Sessions } from "rewake"
+import { Rewake } from "rewake/node"
 import { callsBash, until, withModel, workspace } from "./harness.js"
 
 it("labels new sessions, goes on with them without the labels, and finds and bills them by label and time", async () => {
@@ -42,9 +45,57 @@ it("shows the progress of maintenance on a terminal's standard error, and keeps 
   writeFileSync("s.jsonl", (await rewake("export", "s")).stdout)
   for (const [args, said] of [
     [["verify"], /Checking: \d/],
-    [["import", "s.jsonl", "--db", "new.db"], /Importing: \d/]
+    [["import", "s.jsonl", "--db", "new.db"], /Importing: \d/],
+    [["prune", "--older-than", "0s"], /Pruning: \d/]
   ]) {
     const { stderr, json } = await start([...args, "--json"], { terminal: true }).done
     expect([stderr, json.length]).toEqual([expect.stringMatching(said), 1])
   }
+})
+
+it("adds, replaces, lists and removes schedules, and makes no session for one that is refused", async () => {
+  const { rewake } = workspace()
+  const add = (id, cron, ...flags) =>
+    rewake("schedule", "add", id, "Digest.", "--id", "k", "--cron", cron, "--json", ...flags)
+  expect([(await add("x", "daily")).status, (await add("x", "0 9 * * *", "--time-zone", "Oslo")).status]).toEqual([
+    2, 2
+  ])
+  expect((await rewake("list", "--json")).json).toEqual([])
+
+  await add("a", "0 8 * * *", "--label", "tenant=acme")
+  const [added] = (await add("a", "0 9 * * *", "--time-zone", "Asia/Tokyo", "--yes")).json
+  await add("b", "0 9 * * *")
+  expect(added).toMatchObject({ sessionId: "a", id: "k", approvals: "waive" })
+  expect((await rewake("schedule", "list", "--label", "tenant=acme")).stdout).toMatch(
+    /^SESSION.*\na +k +0 9 \* \* \* +Asia\/Tokyo +\S+T00:00:00.000Z +Digest\.\n$/
+  )
+  expect((await rewake("schedule", "remove", "a", "typo")).stderr).toBe("rewake: Session a has no schedule typo.\n")
+  await rewake("schedule", "remove", "a", "k")
+  expect((await rewake("schedule", "list", "--json")).json).toMatchObject([{ sessionId: "b" }])
+})
+
+it("shows a subscription's lag, and prunes only old sessions that nothing needs", async () => {
+  const { rewake } = await withModel()
+  await rewake("run", "Hi.", "--session", "other")
+  await Effect.gen(function* () {
+    const sessions = yield* Sessions
+    yield* Effect.raceFirst(
+      sessions.subscribe({ name: "crm", types: ["turn/end"] }, () => Effect.void),
+      Effect.repeat(Effect.delay(sessions.subscriptions(), 5), { until: (all) => all.length > 0 })
+    )
+  }).pipe(Effect.provide(Rewake.layer({ database: ".rewake/rewake.db", worker: false })), Effect.runPromise)
+  await rewake("run", "Hi.", "--session", "done", "--label", "tenant=acme")
+  await rewake("send", "busy", "Hi.", "--label", "tenant=acme")
+  expect((await rewake("subscription", "list")).stdout).toMatch(/\ncrm +1 event +turn\/end\n$/)
+
+  const prune = async (...flags) => (await rewake("prune", "--label", "tenant=acme", "--older-than", ...flags)).stdout
+  expect(await prune("0s")).toBe("Removed 0 sessions.\n")
+  expect((await rewake("subscription", "remove", "crn")).status).toBe(1)
+  await rewake("subscription", "remove", "crm")
+  expect([await prune("1h"), await prune("0s", "--dry-run"), await prune("0s", "--json")]).toEqual([
+    "Removed 0 sessions.\n",
+    "Would remove 1 session.\n",
+    '{"sessions":1,"dryRun":false}\n'
+  ])
+  expect((await rewake("list", "--json")).json.map(({ id }) => id)).toEqual(["busy", "other"])
 })

@@ -1,6 +1,6 @@
 import * as Args from "@effect/cli/Args"
 import * as Command from "@effect/cli/Command"
-import { integerFlag, sharedFlags, switchFlag, textFlag } from "../flags.js"
+import { integerFlag, labelFilter, requiredFlag, sharedFlags, switchFlag, textFlag } from "../flags.js"
 import { argument, optionalArgument, sessionId } from "./arguments.js"
 import { lazily } from "./lazily.js"
 
@@ -71,3 +71,18 @@ export const deleteSession = Command.make(
   { sessionId, ...sharedFlags },
   lazily(data, (module) => module.deleteSession)
 ).pipe(Command.withDescription("Remove a session and its subagents for good."))
+
+export const prune = Command.make(
+  "prune",
+  {
+    olderThan: requiredFlag(
+      "older-than",
+      "DURATION",
+      "Required. How long a session must have been still, such as 30d."
+    ),
+    label: labelFilter,
+    dryRun: switchFlag("dry-run", "Only count them."),
+    ...sharedFlags
+  },
+  lazily(data, (module) => module.prune)
+).pipe(Command.withDescription("Remove old sessions that have no work, for good."))

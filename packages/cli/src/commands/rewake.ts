@@ -2,8 +2,9 @@ import * as Command from "@effect/cli/Command"
 import { loop } from "../loop/command.js"
 import { listing } from "../parsing/Grammar.js"
 import { answer, approve, cancel, deny, interrupt, pause, resume } from "./control.js"
-import { backup, compact, deleteSession, exportSessions, fork, importSessions, request, verify } from "./data.js"
+import { backup, compact, deleteSession, exportSessions, fork, importSessions, prune, request, verify } from "./data.js"
 import { list, log, show, usage } from "./read.js"
+import { schedule, subscription } from "./standing.js"
 import { demo, run, send, serve, worker } from "./work.js"
 
 const subcommands = [
@@ -24,6 +25,8 @@ const subcommands = [
   approve,
   deny,
   answer,
+  schedule,
+  subscription,
   fork,
   compact,
   request,
@@ -31,7 +34,8 @@ const subcommands = [
   importSessions,
   verify,
   backup,
-  deleteSession
+  deleteSession,
+  prune
 ] as const
 
 export const rewake = Command.make("rewake").pipe(

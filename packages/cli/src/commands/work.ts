@@ -1,14 +1,7 @@
 import * as Command from "@effect/cli/Command"
-import { integerFlag, newLabels, repeatedFlag, sharedFlags, switchFlag, textFlag } from "../flags.js"
-import { argument, sessionId } from "./arguments.js"
+import { integerFlag, repeatedFlag, sharedFlags, switchFlag, textFlag } from "../flags.js"
+import { promptParameters, sessionId } from "./arguments.js"
 import { lazily } from "./lazily.js"
-
-const input = {
-  prompt: argument("PROMPT", "What to tell the agent. A dash alone reads it from standard input."),
-  id: textFlag("id", "KEY", "Names the input, so that sending it again does no harm."),
-  agent: textFlag("agent", "NAME", "The agent of a new session. The config's first by default."),
-  label: newLabels
-}
 
 const port = integerFlag("port", "N", "9253 by default. 0 takes any that is free.")
 const working = {
@@ -30,7 +23,7 @@ export const run = Command.make(
   "run",
   {
     session: textFlag("session", "ID", "The session to go on with, or to make."),
-    ...input,
+    ...promptParameters,
     outputSchema: textFlag("output-schema", "FILE", "A JSON Schema. The answer is then JSON that fits it."),
     ...sharedFlags
   },
@@ -44,7 +37,7 @@ export const send = Command.make(
   "send",
   {
     sessionId,
-    ...input,
+    ...promptParameters,
     queue: switchFlag("queue", "Wait for a turn of its own, instead of steering the running one."),
     at: textFlag("at", "TIME", "Hold it until an ISO time, or for a duration such as 10m."),
     ...sharedFlags

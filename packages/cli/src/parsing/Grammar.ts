@@ -65,12 +65,19 @@ export const listing =
 
 const isFlag = ({ names }: Parameter): boolean => names.some((name) => name.startsWith("-"))
 
+/** A command's parameters are read when they are asked for, so that no command's start pays for the others'. */
 export const grammarOf = (command: Descriptor.Command<unknown>): Grammar => {
-  const [self, ...parameters] = parametersOf(Descriptor.getUsage(command))
+  const [name = ""] = Descriptor.getNames(command)
+  let known: ReadonlyArray<Parameter> | undefined
+  const parameters = (): ReadonlyArray<Parameter> => (known ??= parametersOf(Descriptor.getUsage(command)).slice(1))
   return {
-    name: self?.names[0] ?? "",
-    flags: parameters.filter(isFlag),
-    arguments: parameters.filter((parameter) => !isFlag(parameter)),
+    name,
+    get flags() {
+      return parameters().filter(isFlag)
+    },
+    get arguments() {
+      return parameters().filter((parameter) => !isFlag(parameter))
+    },
     subcommands: (declared.get(command) ?? []).map(grammarOf),
     help: () => Descriptor.getHelp(command, cliConfig)
   }

@@ -49,7 +49,9 @@ const begin = (application: Application, flags: RunFlags, { labels, ...input }: 
         ? yield* Effect.as(application.checkModel(chosenModel ?? fallback), chosenModel)
         : yield* settleModel(application, session, chosenModel)
     const prompt = { id: flags.id ?? newId(), ...input, approvals: flags.yes ? "waive" : "ask" } as const
-    const receipt = yield* admit({ sessionId, agent, labels: labels ?? session?.labels, model, prompt })
+    const receipt = yield* admit({ sessionId, agent, labels: labels ?? session?.labels, model }, (sessions) =>
+      sessions.prompt(sessionId, prompt)
+    )
     return { receipt, after: Math.min(session?.seq ?? -1, receipt.seq - 1), waits: session?.waits ?? [] }
   })
 

@@ -1,7 +1,7 @@
-// Makes a session where it is needed, and stores an input in it.
+// Makes a session where it is needed, and stores work in it.
 import { SqlClient } from "@effect/sql/SqlClient"
 import * as Effect from "effect/Effect"
-import { type Prompt, type Session, type SessionError, Sessions } from "rewake"
+import { type Session, type SessionError, Sessions, type SessionsService } from "rewake"
 import { type Failure, wrongUsage } from "../Failure.js"
 import type { Output } from "../Output.js"
 import type { Labels } from "../parsing/labels.js"
@@ -27,18 +27,20 @@ interface Admission {
   readonly labels: Labels | undefined
   /** To store with the session, so that whoever goes on with it uses the same. */
   readonly model: string | undefined
-  readonly prompt: Prompt
 }
 
-/** Makes the session if it isn't there, and stores the input. An input that is refused changes nothing else either. */
-export const admit = ({ sessionId, agent, labels, model, prompt }: Admission) =>
+/** Makes the session if it isn't there, and has `store` give it work. Work that is refused changes nothing else either. */
+export const admit = <A, E>(
+  { sessionId, agent, labels, model }: Admission,
+  store: (sessions: SessionsService) => Effect.Effect<A, E>
+) =>
   Effect.gen(function* () {
     const [sessions, sql] = [yield* Sessions, yield* SqlClient]
     return yield* sessions
       .create({ id: sessionId, agent, labels, directory: process.cwd() })
       .pipe(
         Effect.zipRight(model === undefined ? Effect.void : sessions.configure(sessionId, { model })),
-        Effect.zipRight(sessions.prompt(sessionId, prompt)),
+        Effect.zipRight(store(sessions)),
         sql.withTransaction
       )
   })
