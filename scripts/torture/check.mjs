@@ -7,6 +7,8 @@ import { readBookings } from "./agents.mjs"
 import { callsIn, checkCall } from "./checkCalls.mjs"
 import { checkWaits } from "./checkWaits.mjs"
 import { ofType, textOf } from "./log.mjs"
+import { checkFirings, isFiring } from "./schedules.mjs"
+import { checkDeliveries, storedFor } from "./subscribers.mjs"
 
 const isFinished = ({ state, runnable, pendingInputs }) => state === "idle" && !runnable && pendingInputs === 0
 
@@ -62,7 +64,7 @@ function* checkModels(log, { modelAsked }) {
   }
 }
 
-function* checkSession(session, log, { ledger: ledgers, terminated, clients, provider }, stored) {
+function* checkSession(session, log, { ledger: ledgers, terminated, clients, provider, ranToEnd }, stored) {
   const ledger = ledgers.read(session.id)
   const open = ofType(log, "turn/start").length !== ofType(log, "turn/end").length
   if (open && isFinished(session)) yield "It reads as idle, and its last turn is still open."
@@ -73,6 +75,9 @@ function* checkSession(session, log, { ledger: ledgers, terminated, clients, pro
       yield `${ticket} ran, and is not in the log.`
   }
   yield* checkWaits(log, clients.replies.get(session.id) ?? [])
+  if (isFinished(session)) yield* checkFirings(log, clients.scheduled.get(session.id))
+  // In a run that was given up, the subscribers had no time to catch up.
+  if (ranToEnd) yield* checkDeliveries(log, ledger, stored.deliveries)
   yield* checkModels(log, provider)
   yield* checkWriters(log, ledger, terminated)
 }
@@ -90,6 +95,7 @@ const countsAs = {
   "answer/received": ({ early }) => early && "answers: early",
   "approval/decided": ({ expired, approved, input }) =>
     `approvals: ${expired ? "expired" : input ? "edited" : approved ? "approved" : "denied"}`,
+  "input/admitted": (input) => isFiring(input) && "firings",
   "model/fallback": () => "fallbacks"
 }
 
@@ -124,7 +130,8 @@ export const check = (witnesses) =>
         for (const { child } of ofType(log, "tool/call").map(({ data }) => data)) {
           if (child !== undefined) children.set(child, yield* resultOf(child, "task"))
         }
-        const found = [...checkSession(session, log, witnesses, { bookings, children })]
+        const deliveries = yield* storedFor(session.id)
+        const found = [...checkSession(session, log, witnesses, { bookings, children, deliveries })]
         if (!isFinished(session))
           unfinished.push(`${session.id}: It is not finished: ${session.reason ?? session.state}`)
         for (const prompt of isFinished(session) ? (unchecked.get(session.id) ?? []) : []) {

@@ -3,6 +3,8 @@ import { setTimeout as sleep } from "node:timers/promises"
 import { models } from "./agents.mjs"
 import { makeOperator } from "./operator.mjs"
 import { randomFor } from "./random.mjs"
+import { keepSchedule } from "./schedules.mjs"
+import { subscriptionNames } from "./subscribers.mjs"
 
 const worthRetrying = new Set(["WorkerGone", "RuntimeClosed", "StorageError"])
 
@@ -10,6 +12,8 @@ export const makeClients = ({ fleet, seed, signal }) => {
   /** Each prompt that was sent, with every receipt and result that came back for it. */
   const prompts = []
   const interrupted = new Set()
+  /** For each session that had a schedule: from when until when. */
+  const scheduled = new Map()
   const routes = randomFor(seed, "routes")
   const counts = { sessions: 0, resent: 0 }
 
@@ -53,6 +57,7 @@ export const makeClients = ({ fleet, seed, signal }) => {
       await sleep(random.between(0, 250))
       if (random.chance(0.1)) await meddle(sessionId, random)
     }
+    if (random.chance(0.1)) scheduled.set(sessionId, await keepSchedule(call, sessionId))
     for (const { input, receipts, results } of sent) {
       results.push(await call("wait", sessionId, input.id))
       if (!random.chance(0.2)) continue
@@ -69,6 +74,11 @@ export const makeClients = ({ fleet, seed, signal }) => {
     return sessions.every(rests) && (next === undefined || allAtRest(next))
   }
 
+  const allDelivered = async () => {
+    const subscriptions = await call("subscriptions")
+    return subscriptionNames.every((name) => subscriptions.find((each) => each.name === name)?.lag === 0)
+  }
+
   /** Holds `clients` conversations at a time while `goOn()` is true, and then sees every session to its end. */
   const run = async (clients, goOn) => {
     let talking = true
@@ -82,7 +92,8 @@ export const makeClients = ({ fleet, seed, signal }) => {
       talking = false
     })
     await Promise.all([conversations, operate()])
+    while (!(await allDelivered())) await sleep(100)
   }
 
-  return { run, prompts, replies: operator.replies, interrupted, counts }
+  return { run, prompts, replies: operator.replies, interrupted, scheduled, counts }
 }

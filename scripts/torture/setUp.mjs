@@ -6,6 +6,7 @@ import { pathToFileURL } from "node:url"
 import { Effect } from "effect"
 import { createBookings } from "./agents.mjs"
 import { Fleet } from "./Fleet.mjs"
+import { createDeliveries } from "./subscribers.mjs"
 
 /**
  * `open(directory)` gives the target: `{ location, runtimeModule, faults?, close? }`. The module at the path
@@ -20,7 +21,7 @@ export const setUp = async (open, settings) => {
   const { location, runtimeModule } = target
   const { runtimeAt } = await import(pathToFileURL(runtimeModule))
   const asReader = (effect) => Effect.runPromise(Effect.provide(effect, runtimeAt(location, { worker: false })))
-  await asReader(createBookings)
+  await asReader(Effect.zipRight(createBookings, createDeliveries))
   const fleet = await Fleet.prepare({ runtimeModule, directory, settings: { ...settings, location, ledger } })
   return { directory, ledger, target, fleet, asReader }
 }

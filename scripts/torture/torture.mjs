@@ -21,7 +21,11 @@ const watch = ({ fleet, clients, faults, patience }, controller) => {
 export const torture = async (open, options) => {
   const { kills, sessions, workers, seed, lease, patience } = options
   const provider = await startProvider({ seed, onWork: (name) => fleet.workers.get(name).emit("working") })
-  const { directory, ledger, target, fleet, asReader } = await setUp(open, { lease, baseUrl: provider.baseUrl })
+  const { directory, ledger, target, fleet, asReader } = await setUp(open, {
+    lease,
+    baseUrl: provider.baseUrl,
+    subscribes: true
+  })
   const controller = new AbortController()
   const { signal } = controller
   const clients = makeClients({ fleet, seed, signal })
@@ -54,7 +58,7 @@ export const torture = async (open, options) => {
   await fleet.close()
   await provider.close()
 
-  const witnesses = { provider, clients, ledger: ledgerIn(ledger), terminated: fleet.terminated }
+  const witnesses = { provider, clients, ledger: ledgerIn(ledger), terminated: fleet.terminated, ranToEnd: !failure }
   const { violations, totals } = await asReader(check(witnesses)).finally(target.close)
   if (failure !== undefined) violations.unshift(`The run did not finish. ${failure.message}`)
   if (violations.length === 0) rmSync(directory, { recursive: true })

@@ -8,10 +8,11 @@ import { Sessions } from "rewake"
 import { Providers } from "rewake/providers"
 import { workloadOf } from "./agents.mjs"
 import { ledgerIn } from "./ledger.mjs"
+import { subscribe } from "./subscribers.mjs"
 
 const tell = (message) => process.send(message, () => {})
 
-const start = async (runtimeAt, { worker, location, ledger, baseUrl, lease, agent }) => {
+const start = async (runtimeAt, { worker, location, ledger, baseUrl, lease, agent, subscribes }) => {
   const options = {
     ...workloadOf({ worker, agent, ledger: ledgerIn(ledger), onWork: () => tell({ type: "working" }) }),
     lease,
@@ -24,7 +25,19 @@ const start = async (runtimeAt, { worker, location, ledger, baseUrl, lease, agen
   const runtime = ManagedRuntime.make(Layer.provide(runtimeAt(location, options), model))
   const sessions = await runtime.runPromise(Sessions)
 
-  process.once("SIGTERM", () => runtime.dispose().then(() => process.exit(0)))
+  let isClosing = false
+  if (subscribes) {
+    // A subscription runs until its runtime closes. Any other end is a death that no signal explains.
+    runtime.runFork(subscribe(sessions, { ledger: ledgerIn(ledger), worker })).addObserver((exit) => {
+      if (isClosing) return
+      console.error(`${worker}: a subscription ended.`, Exit.isFailure(exit) ? Cause.pretty(exit.cause) : "")
+      process.exit(1)
+    })
+  }
+  process.once("SIGTERM", () => {
+    isClosing = true
+    runtime.dispose().then(() => process.exit(0))
+  })
   process.on("message", async ({ id, method, args }) => {
     const exit = await Effect.runPromiseExit(sessions[method](...args))
     if (Exit.isSuccess(exit)) return tell({ type: "answer", id, value: exit.value })
