@@ -48,9 +48,18 @@ export const makeClient = (inProcess: InProcess, witness: Witness): SessionsServ
       )
     }, "unbounded")
 
+  const noteReply = (sessionId: string, key: string) => () => void witness.replies.push({ sessionId, key })
   // Their overloads add one fact: without options, there is no argument to refuse.
-  const approve = (...args: Parameters<SessionsService["approve"]>) => call((sessions) => sessions.approve(...args))
-  const deny = (...args: Parameters<SessionsService["deny"]>) => call((sessions) => sessions.deny(...args))
+  const approve = (...args: Parameters<SessionsService["approve"]>) =>
+    Effect.tap(
+      call((sessions) => sessions.approve(...args)),
+      noteReply(args[0], args[1])
+    )
+  const deny = (...args: Parameters<SessionsService["deny"]>) =>
+    Effect.tap(
+      call((sessions) => sessions.deny(...args)),
+      noteReply(args[0], args[1])
+    )
 
   return {
     inputs: (...args) => call((sessions) => sessions.inputs(...args)),
@@ -96,7 +105,11 @@ export const makeClient = (inProcess: InProcess, witness: Witness): SessionsServ
     resume: (...args) => call((sessions) => sessions.resume(...args)),
     approve: approve as SessionsService["approve"],
     deny: deny as SessionsService["deny"],
-    answer: (...args) => call((sessions) => sessions.answer(...args)),
+    answer: (...args) =>
+      Effect.tap(
+        call((sessions) => sessions.answer(...args)),
+        noteReply(args[0], args[1])
+      ),
     resultOrWaits: (...args) => call((sessions) => sessions.resultOrWaits(...args)),
     ask: (sessionId, prompt) =>
       withId(prompt.id, (id) => call((sessions) => sessions.ask(sessionId, { ...prompt, id }))),

@@ -1,9 +1,10 @@
+// The runtime's promise, as checks of the logs against what the witness saw.
 import { isDeepStrictEqual } from "node:util"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { isEvent, type Message, type Session, type SessionEvent, type SessionsService } from "rewake"
-import type { Witness } from "./witness.js"
+import type { ToolRun, Witness } from "./witness.js"
 
 /** Oldest first. */
 export const allSessions = (sessions: SessionsService, cursor?: string): Effect.Effect<Array<Session>, unknown> =>
@@ -40,21 +41,54 @@ function* inputProblems(sessionId: string, log: ReadonlyArray<SessionEvent>, wit
   }
 }
 
-function* toolProblems(sessionId: string, log: ReadonlyArray<SessionEvent>, witness: Witness): Generator<string> {
+function* runProblems(log: ReadonlyArray<SessionEvent>, runs: ReadonlyArray<ToolRun>): Generator<string> {
   const keys = new Set<string>()
-  for (const { tool, key, mayRepeat } of witness.runs.filter((run) => run.sessionId === sessionId)) {
-    if (keys.has(key) && !mayRepeat) yield `The tool ${tool} ran twice for one call.`
+  for (const { tool, step, key, mayRepeat } of runs) {
+    const what = step === undefined ? `The tool ${tool}` : `The step "${step}" of the tool ${tool}`
+    const type = step === undefined ? "tool/call" : "durable/step"
+    if (keys.has(key) && !mayRepeat) yield `${what} ran twice for one call.`
     keys.add(key)
-    if (!log.some((event) => isEvent(event, "tool/call") && event.data.idempotencyKey === key)) {
-      yield `The tool ${tool} ran, and the log has no tool/call for that run.`
+    if (!log.some((event) => isEvent(event, type) && event.data.idempotencyKey === key)) {
+      yield `${what} ran, and the log has no ${type} for that run.`
     }
   }
+  // Under a new key, a second run would pass for a first.
+  const steps = new Set<string>()
+  for (const { data } of log.filter((event) => isEvent(event, "durable/step"))) {
+    const place = `${data.step} ${data.index} ${data.name}`
+    if (steps.has(place)) yield `The step "${data.name}" got two keys in one call.`
+    steps.add(place)
+  }
 }
+
+/** A durable call that an interrupt ended has had its `onCancel`, once its session is idle. */
+function* cancelProblems(log: ReadonlyArray<SessionEvent>, witness: Witness): Generator<string> {
+  const own = log.slice(log.findLastIndex((event) => isEvent(event, "session/forked")) + 1)
+  let isInterrupted = false
+  for (const event of own) {
+    if (isEvent(event, "interrupt/requested") || isEvent(event, "turn/end")) isInterrupted = event.type !== "turn/end"
+    const call =
+      isInterrupted && isEvent(event, "tool/result") ? own.find(({ seq }) => seq === event.data.cites) : undefined
+    if (call === undefined || !isEvent(call, "tool/call") || !call.data.cancellable) continue
+    if (!witness.cancelled.has(call.data.idempotencyKey))
+      yield `The tool ${call.data.name} was interrupted, and its onCancel never ran.`
+  }
+}
+
+const repliesIn = (log: ReadonlyArray<SessionEvent>): ReadonlyArray<string> =>
+  log.flatMap((event) =>
+    isEvent(event, "answer/received")
+      ? event.data.key
+      : isEvent(event, "approval/decided") && !event.data.expired
+        ? event.data.id
+        : []
+  )
 
 const progressProblems = (
   sessions: SessionsService,
   { id, state, reason }: Session,
-  log: ReadonlyArray<SessionEvent>
+  log: ReadonlyArray<SessionEvent>,
+  witness: Witness
 ): Effect.Effect<ReadonlyArray<string>, unknown> =>
   Effect.gen(function* () {
     // A paused session keeps its dead owner until it is resumed.
@@ -71,7 +105,10 @@ const progressProblems = (
     const overdue = (yield* sessions.inputs(id)).filter(
       ({ held, deliverAt = 0, seq }) => !held && deliverAt < now - 60_000 && asksForRun(log[seq])
     )
-    return overdue.map((input) => `Input ${input.id} is due, and nothing delivers it.`)
+    return [
+      ...overdue.map((input) => `Input ${input.id} is due, and nothing delivers it.`),
+      ...cancelProblems(log, witness)
+    ]
   })
 
 /** Where the runtime's promise was broken, once every session has come to rest. */
@@ -79,13 +116,19 @@ export const brokenPromises = (sessions: SessionsService, witness: Witness): Eff
   Effect.gen(function* () {
     const found = (yield* sessions.verify()).problems.map(({ sessionId, detail }) => [sessionId, detail])
     const all = yield* allSessions(sessions)
+    const replies = [...witness.replies]
+    // Over all sessions, since a reply to a root may be stored in its subagent.
+    const storedReplies = new Set<string>()
     for (const session of all.filter(({ id }) => !witness.deleted.has(id))) {
       const { id } = session
+      // A timer or a schedule may wake the session meanwhile, so each check gets a log that is no older than its facts.
+      const runs = witness.runs.filter(({ sessionId }) => sessionId === id)
       const log = yield* logOf(sessions, id)
+      for (const key of repliesIn(log)) storedReplies.add(key)
       const problems = [
         ...inputProblems(id, log, witness),
-        ...toolProblems(id, log, witness),
-        ...(yield* progressProblems(sessions, session, log))
+        ...runProblems(log, runs),
+        ...(yield* progressProblems(sessions, session, log.slice(0, session.seq + 1), witness))
       ]
       for (const result of witness.results.filter(({ sessionId }) => sessionId === id)) {
         const now = yield* sessions.wait(id, result.inputId)
@@ -96,6 +139,9 @@ export const brokenPromises = (sessions: SessionsService, witness: Witness): Eff
     for (const { sessionId } of witness.receipts) {
       const accounted = witness.deleted.has(sessionId) || all.some(({ id }) => id === sessionId)
       if (!accounted) found.push([sessionId, "It had an acknowledged input, and is gone."])
+    }
+    for (const { sessionId, key } of witness.deleted.size === 0 ? replies : []) {
+      if (!storedReplies.has(key)) found.push([sessionId, `The reply to ${key} was acknowledged, and is not stored.`])
     }
     for (const { sessionId, request } of witness.requests) {
       if (!pairsUp(request.messages)) found.push([sessionId, "A request parted a tool call from its result."])

@@ -1,6 +1,6 @@
+// One run of a sweep's scenario, with its crashes, and the verdict on it.
 import type { SqlClient } from "@effect/sql/SqlClient"
 import * as Cause from "effect/Cause"
-import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -15,15 +15,16 @@ import {
   Model,
   type RuntimeOptions,
   SessionRuntime,
-  Sessions,
-  type SessionsService
+  Sessions
 } from "rewake"
 import { Rewake } from "rewake/node"
+import { realSleep } from "#shared/realTime"
 import { makeClient } from "./client.js"
 import { excerpt, type Marks } from "./excerpt.js"
 import type { CrashPoint } from "./mortalDriver.js"
 import { type InProcess, makeProcesses } from "./processes.js"
 import { allSessions, brokenPromises } from "./promise.js"
+import { comeToRest } from "./rest.js"
 import { Witness } from "./witness.js"
 
 /** A sweep's options, once their types have shown that each part gets the services that it needs. */
@@ -52,8 +53,6 @@ export class CurrentRun extends Context.Reference<CurrentRun>()("rewake/CrashSwe
   defaultValue: (): InProcess => () => Effect.dieMessage("CrashSweep.inProcess belongs in the scenario of a sweep.")
 }) {}
 
-const realClock = Clock.make()
-
 const runtimeOf = (setting: Setting, witness: Witness): Layer.Layer<Sessions | SqlClient, unknown, Driver> => {
   const services = Layer.map(setting.layer, (context) =>
     Context.add(context, Model, witness.model(Context.get(context, Model)))
@@ -65,19 +64,16 @@ const runtimeOf = (setting: Setting, witness: Witness): Layer.Layer<Sessions | S
     // Each death is proven. Renewals would only put commits among the others at random.
     lease: "1 day",
     shutdownGrace: 0
-  }).pipe(Layer.provide(services), Layer.provide(Layer.fresh(Database.layer)))
+  }).pipe(
+    Layer.map((context) => Context.add(context, Sessions, witness.sessions(Context.get(context, Sessions)))),
+    Layer.provide(services),
+    Layer.provide(Layer.fresh(Database.layer))
+  )
 }
 
 /** Sees the database between processes, and is never crashed. It also makes the tables. */
 const observerOf = (host: Host["Type"]): Layer.Layer<Sessions, unknown, Driver> =>
   SessionRuntime.layer({ worker: false }).pipe(Layer.provide([Layer.fresh(Database.layer), Layer.succeed(Host, host)]))
-
-const comeToRest = (sessions: SessionsService): Effect.Effect<void, unknown> =>
-  Effect.flatMap(allSessions(sessions), (all) =>
-    all.some(({ state, runnable }) => state === "running" || runnable)
-      ? Effect.zipRight(realClock.sleep(Duration.millis(2)), comeToRest(sessions))
-      : Effect.void
-  )
 
 const blame =
   (part: string) =>
@@ -116,7 +112,7 @@ const runIn = (
         Effect.provideService(CurrentRun, inProcess),
         blame("The scenario")
       )
-      yield* blame("Reading the sessions")(comeToRest(client))
+      yield* blame("Reading the sessions")(comeToRest(client, witness.subscribed))
       yield* inProcess(() => Effect.sync(processes.spare))
       commits = processes.commits()
       const broken = yield* blame("Reading the sessions")(
@@ -130,7 +126,9 @@ const runIn = (
       return [...broken, ...failed]
     })
     const timeout = Duration.decode(setting.timeout ?? "30 seconds")
-    const overdue = Effect.as(realClock.sleep(timeout), [`The run did not end within ${Duration.format(timeout)}.`])
+    const overdue = Effect.as(realSleep(Duration.toMillis(timeout)), [
+      `The run did not end within ${Duration.format(timeout)}.`
+    ])
     const problems = yield* Effect.merge(
       Effect.raceFirst(Effect.raceFirst(play, overdue), blame("Starting the runtime")(processes.supervise))
     )

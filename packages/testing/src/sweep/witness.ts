@@ -1,14 +1,35 @@
+// Watches a run from outside: it wraps the model, the tools and their steps, and notes what the client was told.
 import * as Effect from "effect/Effect"
-import type { Agent, Extension, ModelRequest, ModelService, Receipt, Tool, TurnResult } from "rewake"
+import type {
+  Agent,
+  DurableCall,
+  Extension,
+  ModelRequest,
+  ModelService,
+  Receipt,
+  SessionsService,
+  Tool,
+  ToolCall,
+  TurnResult
+} from "rewake"
 
-/** One start of a tool's `execute`. */
+/** One start of a tool's `execute`, or of a durable tool's step. */
 export interface ToolRun {
   readonly sessionId: string
   readonly tool: string
+  readonly step?: string
   readonly key: string
-  /** The tool had said that this call may run again. */
+  /** The tool had said that this may run again. */
   readonly mayRepeat: boolean
 }
+
+/** An answer, or a decision on an approval, that the runtime acknowledged. */
+export interface Reply {
+  readonly sessionId: string
+  readonly key: string
+}
+
+const isDurable = (call: Omit<ToolCall, "step">): call is DurableCall => "waitFor" in call
 
 /** What was seen from outside the runtime during one run, to hold the log against. */
 export class Witness {
@@ -16,6 +37,11 @@ export class Witness {
   readonly results: Array<TurnResult> = []
   readonly runs: Array<ToolRun> = []
   readonly requests: Array<{ readonly sessionId: string; readonly request: ModelRequest }> = []
+  readonly replies: Array<Reply> = []
+  /** The keys of the calls whose `onCancel` has started. */
+  readonly cancelled = new Set<string>()
+  /** The names of the subscriptions that have a handler running. */
+  readonly subscribed = new Set<string>()
   readonly deleted = new Set<string>()
   /** The keys of calls that `reconcile` has cleared for one more run. */
   private readonly cleared = new Set<string>()
@@ -33,6 +59,19 @@ export class Witness {
           this.onRequest()
           return model.call(request, call)
         })
+    }
+  }
+
+  /** Each process's own `Sessions`, so that calls from `CrashSweep.inProcess` are seen too. */
+  sessions(sessions: SessionsService): SessionsService {
+    return {
+      ...sessions,
+      subscribe: (options, handler) =>
+        Effect.acquireUseRelease(
+          Effect.sync(() => this.subscribed.add(options.name)),
+          () => sessions.subscribe(options, handler),
+          () => Effect.sync(() => this.subscribed.delete(options.name))
+        )
     }
   }
 
@@ -59,16 +98,35 @@ export class Witness {
     )
   }
 
+  private steps(tool: string, { sessionId, step }: DurableCall): DurableCall["step"] {
+    return (name, work, options) =>
+      step(
+        name,
+        (call) => {
+          const mayRepeat = options?.replay === "safe" || options?.transactional === true
+          this.runs.push({ sessionId, tool, step: name, key: call.idempotencyKey, mayRepeat })
+          return Effect.isEffect(work) ? work : work(call)
+        },
+        options
+      )
+  }
+
   private tool(tool: Tool): Tool {
-    const { name, reconcile } = tool
-    const repeatable = tool.replay === "safe" || tool.transactional === true
+    const { name, reconcile, onCancel } = tool
+    const repeatable = tool.replay === "safe" || tool.transactional === true || tool.durable === true
     return {
       ...tool,
       execute: (input, call) =>
         Effect.suspend(() => {
           const { sessionId, idempotencyKey: key } = call
           this.runs.push({ sessionId, tool: name, key, mayRepeat: this.cleared.delete(key) || repeatable })
-          return tool.execute(input, call)
+          return tool.execute(input, isDurable(call) ? Object.assign({}, call, { step: this.steps(name, call) }) : call)
+        }),
+      onCancel:
+        onCancel &&
+        ((input, call) => {
+          this.cancelled.add(call.idempotencyKey)
+          return onCancel(input, call)
         }),
       reconcile:
         reconcile &&

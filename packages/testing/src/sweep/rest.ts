@@ -1,0 +1,40 @@
+// When a run is over: nothing is at work or due. What waits for a later time, or for somebody, is at rest.
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import { isEvent, type Session, type SessionsService } from "rewake"
+import { realSleep } from "#shared/realTime"
+import { allSessions, logOf } from "./promise.js"
+
+const pollMillis = 2
+
+/** A pause between two tries at a model call is part of the turn's work. An outage is not: it may last for hours. */
+const isAtWork = (
+  sessions: SessionsService,
+  { id, state, runnable, waits }: Session
+): Effect.Effect<boolean, unknown> => {
+  if (state === "running" || runnable) return Effect.succeed(true)
+  const awaitsProvider =
+    state === "waiting" && waits.some(({ kind, sessionId }) => kind === "provider" && sessionId === id)
+  if (!awaitsProvider) return Effect.succeed(false)
+  return Effect.map(logOf(sessions, id), (log) => !log.findLast((event) => isEvent(event, "wait/started"))?.data.outage)
+}
+
+const isAtRest = (sessions: SessionsService, subscribed: ReadonlySet<string>): Effect.Effect<boolean, unknown> =>
+  Effect.gen(function* () {
+    const now = yield* Clock.currentTimeMillis
+    if ((yield* sessions.schedules()).some(({ nextAt }) => nextAt <= now)) return false
+    const all = yield* allSessions(sessions)
+    if (yield* Effect.exists(all, (session) => isAtWork(sessions, session))) return false
+    if (subscribed.size === 0) return true
+    const lags = new Map((yield* sessions.subscriptions()).map(({ name, lag }) => [name, lag]))
+    if ([...subscribed].some((name) => lags.get(name) !== 0)) return false
+    // A handler may have given a session new work in between.
+    const again = yield* allSessions(sessions)
+    return again.length === all.length && again.every(({ seq }, index) => seq === all[index]?.seq)
+  })
+
+/** `subscribed` names the subscriptions that have a handler, and so can catch up. */
+export const comeToRest = (sessions: SessionsService, subscribed: ReadonlySet<string>): Effect.Effect<void, unknown> =>
+  Effect.gen(function* () {
+    while (!(yield* isAtRest(sessions, subscribed))) yield* realSleep(pollMillis)
+  })
