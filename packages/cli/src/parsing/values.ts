@@ -38,7 +38,7 @@ export const readObject = (file: string): Effect.Effect<JsonObject, Failure> =>
   )
 
 /** The name and schema of an object's field, if it has only one. */
-export const soleField = ({ properties }: JsonObject): readonly [string, JsonObject] | undefined => {
+const soleField = ({ properties }: JsonObject): readonly [string, JsonObject] | undefined => {
   const [only, another] = Object.entries(Predicate.isRecord(properties) ? properties : {})
   return only === undefined || another !== undefined || !Predicate.isRecord(only[1]) ? undefined : [only[0], only[1]]
 }
