@@ -3,6 +3,7 @@ import type { DataOf, EventOf, SessionEvent } from "../schema/events.js"
 import type { Message, ToolCallPart } from "../schema/Message.js"
 import { isEvent } from "./events.js"
 import { callsOf, text } from "./messages.js"
+import { applyChanges, type Sent } from "./requestChanges.js"
 import { bytesIn, deepFreeze } from "./values.js"
 
 /** The event that made a message. */
@@ -19,6 +20,8 @@ export class History {
   bytes = 0
   /** The `request/header` in force, if it has seen that. */
   header: EventOf<"request/header"> | undefined
+  /** What hooks made of the last request that they changed, since the context was last replaced. */
+  sent: Sent | undefined
   /** The calls of the last response. */
   calls: ReadonlyArray<ToolCallPart> = []
   /** The events since the last `step/start`. */
@@ -60,6 +63,11 @@ export class History {
         break
       case "request/header":
         this.header = event
+        break
+      case "request/changed":
+        if (this.transcript || event.seq < (this.replacement ?? -1)) break
+        this.sent = { seq: event.seq, messages: applyChanges(this, deepFreeze(event.data)) }
+        if (event.data.base !== undefined) this.bytes += bytesIn(event.data)
         break
       case "assistant/message":
         this.calls = callsOf(event.data.content)

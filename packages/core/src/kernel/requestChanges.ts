@@ -1,13 +1,15 @@
 // What hooks made of a request's messages, stored as a difference from the history.
 import type { DataOf } from "../schema/events.js"
 import type { Message } from "../schema/Message.js"
+import { bytesIn, canonical } from "./values.js"
 
+type Changes = Pick<DataOf<"request/changed">, "base" | "messages">
 type Edits = NonNullable<DataOf<"request/changed">["messages"]>
 
 const isSlice = (edit: Edits[number]): edit is readonly [number, number] => Array.isArray(edit)
 
 /** `changed` as slices of `history` and new messages, or nothing if the two are the same. `check` sees the new ones. */
-export const diffMessages = (
+const diffMessages = (
   history: ReadonlyArray<Message>,
   changed: ReadonlyArray<Message>,
   check: (message: unknown) => Message
@@ -15,17 +17,19 @@ export const diffMessages = (
   const byIdentity = new Map(history.map((message, index) => [message, index]))
   let byValue: Map<string, number> | undefined
   // A hook that copies the messages must not have the whole history stored again at each step.
-  const findCopy = (message: Message, expected: number): number | undefined => {
-    const json = JSON.stringify(message)
-    if (json === JSON.stringify(history[expected])) return expected
-    byValue ??= new Map(history.map((known, index) => [JSON.stringify(known), index]))
+  const find = (message: Message, expected: number): number | undefined => {
+    if (message === history[expected]) return expected
+    const json = canonical(message)
+    if (json === canonical(history[expected] ?? null)) return expected
+    if (byIdentity.has(message)) return byIdentity.get(message)
+    byValue ??= new Map(history.map((known, index) => [canonical(known), index]))
     return byValue.get(json)
   }
 
   const edits: Array<Message | [number, number]> = []
   let expected = 0
   for (const message of changed) {
-    const index = byIdentity.get(message) ?? findCopy(message, expected)
+    const index = find(message, expected)
     const last = edits.at(-1)
     if (index === undefined) edits.push(check(message))
     else if (Array.isArray(last) && last[1] === index) last[1]++
@@ -37,5 +41,34 @@ export const diffMessages = (
   return same ? undefined : edits
 }
 
-export const applyEdits = (history: ReadonlyArray<Message>, edits: Edits | undefined): ReadonlyArray<Message> =>
+/** The messages that hooks have last made, and the seq of the event that says so. */
+export interface Sent {
+  readonly seq: number
+  readonly messages: ReadonlyArray<Message>
+}
+
+interface Known {
+  readonly messages: ReadonlyArray<Message>
+  readonly sent: Sent | undefined
+}
+
+/** A difference that is this small is stored so that it can be read by itself. */
+const selfContainedBytes = 2048
+
+/** A hook that rewrites old messages does so at every step, so a large difference builds on the last one. */
+export const changesTo = (
+  { messages, sent }: Known,
+  changed: ReadonlyArray<Message>,
+  check: (message: unknown) => Message
+): Changes => {
+  const edits = diffMessages(messages, changed, check)
+  if (sent === undefined || edits === undefined || bytesIn(edits) <= selfContainedBytes) return { messages: edits }
+  const both = [...sent.messages, ...messages]
+  return { base: sent.seq, messages: diffMessages(both, changed, check) ?? [[0, both.length]] }
+}
+
+export const applyChanges = ({ messages, sent }: Known, changes: Changes | undefined): ReadonlyArray<Message> =>
+  applyEdits(changes?.base === undefined ? messages : [...(sent?.messages ?? []), ...messages], changes?.messages)
+
+const applyEdits = (history: ReadonlyArray<Message>, edits: Edits | undefined): ReadonlyArray<Message> =>
   Object.freeze(edits?.flatMap((edit) => (isSlice(edit) ? history.slice(...edit) : [edit])) ?? history.slice())

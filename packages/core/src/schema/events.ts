@@ -101,6 +101,8 @@ export const EventData = {
   "request/changed": Struct({
     step: Num,
     system: optional(Text),
+    /** The seq of the `request/changed` before it. If set, the slices are of that request's messages and then the history. */
+    base: optional(Num),
     messages: optional(List(Schema.Union(Schema.Tuple(Num, Num), Message)))
   }),
   /** A failed model call. `retryInMs` is there if another try follows. */

@@ -4,7 +4,7 @@ import * as Either from "effect/Either"
 import type { InstalledExtension } from "../agent/contributions.js"
 import { contextOf } from "../agent/sessionContext.js"
 import { isEvent } from "../kernel/events.js"
-import { applyEdits, diffMessages } from "../kernel/requestChanges.js"
+import { applyChanges, changesTo } from "../kernel/requestChanges.js"
 import { deepFreeze } from "../kernel/values.js"
 import { safeMessages } from "../model/safeMessages.js"
 import type { DataOf, Draft } from "../schema/events.js"
@@ -44,7 +44,7 @@ const hookChanges = Effect.fnUntraced(function* (
   const { setup, head, history, options } = job
   const { info } = setup.modelFor(head)
   let system = ownSystem
-  let messages = applyEdits(history.messages, undefined)
+  let messages = applyChanges(history, undefined)
   for (const extension of setup.extensions) {
     for (const [name, build] of Object.entries(extension.messageBuilders ?? {})) {
       const built = yield* runHook(extension, `The message builder ${name}`, () => build(messages, contextOf(head)))
@@ -76,16 +76,14 @@ const hookChanges = Effect.fnUntraced(function* (
   const check = (message: unknown): Message =>
     Either.getOrThrowWith(accept(Message, message, "message", options.limits), (error) => error)
   const edits = yield* Either.try({
-    try: () => diffMessages(history.messages, messages, check),
+    try: () => changesTo(history, messages, check),
     catch: (error) => new HookFailed({ detail: `A hook gave messages that cannot be used. ${error}` })
   })
-  return deepFreeze({ system: system === ownSystem ? undefined : system, messages: edits })
+  return deepFreeze({ system: system === ownSystem ? undefined : system, ...edits })
 })
 
-const requestOf = ({ history }: JobContext, header: RequestHeader, changes: Changes | undefined): ModelRequest => {
-  const { model, settings, system, tools, output } = header
-  const messages = applyEdits(history.messages, changes?.messages)
-  const sent = changes?.system ?? system
+const requestOf = (header: RequestHeader, sent: string, messages: ReadonlyArray<Message>): ModelRequest => {
+  const { model, settings, tools, output } = header
   return output === undefined
     ? { model, settings, system: sent, tools, messages }
     : { model, settings, system: sent, tools, output, messages }
@@ -95,6 +93,7 @@ const withHooks = Effect.fnUntraced(function* (job: JobContext): Effect.fn.Retur
   const { setup, head, history, channel } = job
   const header = yield* withRules(job)
   const changes: Changes = setup.extensions.some(shapesRequests) ? yield* hookChanges(job, header.system) : {}
+  const request = requestOf(header, changes.system ?? header.system, applyChanges(history, changes))
   const drafts: Array<Draft> = []
   if (!isLogged(header, history)) drafts.push({ type: "request/header", data: header })
   if (changes.system !== undefined || changes.messages !== undefined) {
@@ -104,7 +103,7 @@ const withHooks = Effect.fnUntraced(function* (job: JobContext): Effect.fn.Retur
     channel.report({ type: "prepared", drafts })
     yield* channel.stored
   }
-  return requestOf(job, header, changes)
+  return request
 })
 
 export const prepareRequest = (job: JobContext): Effect.Effect<ModelRequest, HookFailed> => {
@@ -112,9 +111,11 @@ export const prepareRequest = (job: JobContext): Effect.Effect<ModelRequest, Hoo
   // A retry sends the request that the log has, in whichever process it happens.
   if (head.state.step?.tried && history.header !== undefined) {
     const changed = history.stepEvents.find((event) => isEvent(event, "request/changed"))
-    return Effect.succeed(requestOf(job, deepFreeze(history.header.data), changed?.data))
+    const logged = deepFreeze(history.header.data)
+    const messages = (changed && history.sent?.messages) ?? applyChanges(history, undefined)
+    return Effect.succeed(requestOf(logged, changed?.data.system ?? logged.system, messages))
   }
   const header = setup.headerFor(head)
   const isPlain = !setup.hasRules && !setup.extensions.some(shapesRequests) && isLogged(header, history)
-  return isPlain ? Effect.succeed(requestOf(job, header, undefined)) : withHooks(job)
+  return isPlain ? Effect.succeed(requestOf(header, header.system, applyChanges(history, undefined))) : withHooks(job)
 }

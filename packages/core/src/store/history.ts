@@ -4,7 +4,7 @@ import type { Reader } from "../database/Transaction.js"
 import { isEvent } from "../kernel/events.js"
 import type { Head } from "../kernel/Head.js"
 import { History } from "../kernel/History.js"
-import { applyEdits } from "../kernel/requestChanges.js"
+import { applyChanges } from "../kernel/requestChanges.js"
 import type { State } from "../kernel/state.js"
 import { decodeRows, expectType, findEvent, type ReadError, readRows } from "../log/eventsTable.js"
 import { InvalidArgument } from "../schema/errors.js"
@@ -96,6 +96,6 @@ export const rebuildRequest = Effect.fnUntraced(function* (
   return {
     ...header.data,
     system: changed?.system ?? header.data.system,
-    messages: applyEdits(history.messages, changed?.messages)
+    messages: applyChanges(history, changed)
   }
 })
