@@ -36,7 +36,7 @@ export interface HeadRow extends LogRef {
 
 export const headColumns = `l.log AS "key", l.id AS "sessionId", l.seq, l.epoch, l.state, f.facts, c.owner, c.reserved,
   c.recovering, c.contested, c.attempts, c.input_attempts AS "inputAttempts", c.isolated, c.halt, c.halt_detail AS "haltDetail"`
-export const headTables = "rewake_logs l JOIN rewake_claims c ON c.log = l.log JOIN rewake_facts f ON f.log = l.log"
+const headTables = "rewake_logs l JOIN rewake_claims c ON c.log = l.log JOIN rewake_facts f ON f.log = l.log"
 const selectHead = `SELECT ${headColumns} FROM ${headTables} WHERE l.id = ?`
 
 const haltOf = ({ halt, haltDetail }: Pick<HeadRow, "halt" | "haltDetail">): Halt | undefined => {

@@ -21,7 +21,7 @@ import { askToRun, awaitChange, type Parts, withEdits } from "./parts.js"
 /** A subagent's waits are not in its root's log, so no notice tells of them. */
 const subagentPollMillis = 250
 
-export const admit = Effect.fnUntraced(function* (
+const admit = Effect.fnUntraced(function* (
   parts: Parts,
   edits: Edits,
   sessionId: string,

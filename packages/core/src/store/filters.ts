@@ -51,7 +51,7 @@ export const checkLabels = (labels: unknown): Checked<Labels> => {
   return fits ? Either.right(checked) : refuse("labels", `there may be ${maxLabels}, of ${maxLabelBytes} bytes in all.`)
 }
 
-export const checkTime = (time: unknown, path: string): Checked<number | undefined> => {
+const checkTime = (time: unknown, path: string): Checked<number | undefined> => {
   if (time === undefined) return Either.right(undefined)
   const millis = typeof time === "number" || time instanceof Date ? Number(time) : Number.NaN
   return Math.abs(millis) <= 8.64e15 ? Either.right(millis) : refuse(path, "it is not a time.")

@@ -26,6 +26,3 @@ export const hasLabel = ([name, value]: readonly [string, string]): Condition =>
   name,
   value
 ]
-
-/** The value of the label that the parameter names, for `rewake_logs l`. */
-export const labelValue = "(SELECT value FROM rewake_labels x WHERE x.log = l.log AND x.name = ?)"

@@ -1,0 +1,276 @@
+import { describe, expect, it } from "@effect/vitest"
+import { Effect, Schema, TestClock } from "effect"
+import { ModelError, Tool } from "rewake"
+import { call, eventually, gate, replies, said, start, tool } from "./harness.js"
+
+const durable = (execute, options = {}) =>
+  Tool.durable({ name: "job", description: "job", execute: (_, call) => execute(call), ...options })
+const using = (only) => ({ tools: [only], script: replies(call(only.name)) })
+const told = ({ requests }) => said(requests.at(-1), "tool")[0]
+const waitOf = ({ sessions }, id = "s") =>
+  Effect.map(
+    eventually(sessions.get(id), ({ state }) => state === "waiting"),
+    ({ waits }) => waits[0]
+  )
+
+describe("an external tool", () => {
+  const question = (options) => Tool.external({ name: "ask", description: "ask", answer: Schema.Number, ...options })
+
+  it.scopedLive("waits through a crash for an answer that fits, and takes a repeat but no other", () =>
+    Effect.gen(function* () {
+      const first = yield* start(using(question()))
+      const receipt = yield* first.send("Go")
+      const { waits } = yield* first.sessions.resultOrWaits("s", receipt.id)
+      expect(waits).toMatchObject([{ kind: "answer", tool: "ask", schema: { type: "number" } }])
+      yield* first.crash
+
+      const second = yield* start({
+        ...using(question({ name: "inquire", formerNames: ["ask"] })),
+        location: first.location
+      })
+      const answer = (value) => second.sessions.answer("s", waits[0].key, value, { by: "user-1" })
+      expect(yield* Effect.flip(answer("seven"))).toMatchObject({ _tag: "InvalidArgument" })
+      expect([yield* answer(7), yield* answer(7)]).toEqual(["delivered", "delivered"])
+      expect(yield* Effect.flip(answer(8))).toMatchObject({ _tag: "AnswerConflict" })
+      yield* second.wait(receipt)
+      expect(told(second)).toBe("7")
+      expect(yield* second.events("answer/received")).toMatchObject([{ data: { by: "user-1" } }])
+    })
+  )
+
+  it.scoped("expires at its deadline, and refuses a late answer", () =>
+    Effect.gen(function* () {
+      const runtime = yield* start(using(question({ timeout: "1 day" })))
+      const receipt = yield* runtime.send("Go")
+      const { key, deadline } = yield* waitOf(runtime)
+      expect(deadline).toBe(86_400_000)
+      yield* TestClock.adjust("1 day")
+      yield* runtime.wait(receipt)
+      expect(told(runtime)).toContain("No answer came in time")
+      expect(yield* Effect.flip(runtime.sessions.answer("s", key, 1))).toMatchObject({ status: "expired" })
+    })
+  )
+})
+
+describe("a durable tool", () => {
+  it.scoped("runs each step once, across a wait, a sleep and a crash", () =>
+    Effect.gen(function* () {
+      const ran = []
+      const job = durable(({ step, waitFor, sleep }) =>
+        Effect.gen(function* () {
+          const order = yield* step(
+            "order",
+            Effect.sync(() => ran.push("order"))
+          )
+          const paid = yield* waitFor("paid")
+          yield* sleep("grace", "1 hour")
+          return [order, paid, yield* step("ship", async () => ran.push("ship"))]
+        })
+      )
+      const first = yield* start(using(job))
+      const receipt = yield* first.send("Go")
+      yield* waitOf(first)
+      yield* first.crash
+      const second = yield* start({ ...using(job), location: first.location })
+      yield* second.sessions.answer("s", "paid", "card")
+      yield* second.until("durable/parked", 2)
+      yield* TestClock.adjust("1 hour")
+      yield* second.wait(receipt)
+      expect([ran, told(second)]).toEqual([["order", "ship"], '[1,"card",2]'])
+    })
+  )
+
+  it.scopedLive.each([
+    [undefined, 1, "StepOutcomeUnknown"],
+    ["safe", 2, "charged"]
+  ])("deals with a step that a crash cuts: %j", ([replay, runs, result]) =>
+    Effect.gen(function* () {
+      const [keys, inside] = [[], gate()]
+      const charge = ({ idempotencyKey }) =>
+        Effect.as(keys.push(idempotencyKey) === 1 ? inside.pass : Effect.void, "charged")
+      const job = durable(({ step }) =>
+        Effect.catchAll(step("charge", charge, { replay }), ({ _tag }) => Effect.succeed(_tag))
+      )
+      const first = yield* start(using(job))
+      const receipt = yield* first.send("Go")
+      yield* inside.reached
+      yield* first.crash
+      const second = yield* start({ ...using(job), location: first.location })
+      yield* second.wait(receipt)
+      expect([keys, told(second)]).toEqual([Array(runs).fill(keys[0]), result])
+    })
+  )
+
+  it.scopedLive("takes an answer that came before its wait", () =>
+    Effect.gen(function* () {
+      const runtime = yield* start(using(durable(({ waitFor }) => waitFor("paid"))))
+      yield* runtime.sessions.create({ id: "s" })
+      expect(yield* runtime.sessions.answer("s", "paid", "early")).toBe("kept")
+      yield* runtime.ask("Go")
+      expect(told(runtime)).toBe("early")
+    })
+  )
+
+  it.scopedLive("gives a race of steps the same winner in every run", () =>
+    Effect.gen(function* () {
+      const [winners, fastIsDone] = [[], gate()]
+      const job = durable(({ step, waitFor }) =>
+        Effect.race(
+          step("slow", Effect.as(Effect.zipRight(fastIsDone.reached, Effect.yieldNow()), "slow")),
+          step("fast", Effect.as(Effect.forkDaemon(fastIsDone.pass), "fast"))
+        ).pipe(
+          Effect.tap((winner) => winners.push(winner)),
+          Effect.zipRight(waitFor("go"))
+        )
+      )
+      const runtime = yield* start(using(job))
+      const receipt = yield* runtime.send("Go")
+      yield* waitOf(runtime)
+      yield* runtime.sessions.answer("s", "go", true)
+      yield* runtime.wait(receipt)
+      expect(winners).toEqual(["fast", "fast"])
+    })
+  )
+
+  it.scopedLive("runs onCancel with its stored steps after an interrupt, and a fork takes no wait", () =>
+    Effect.gen(function* () {
+      const undone = []
+      const job = durable(
+        ({ step, waitFor }) => Effect.zipRight(step("book", Effect.succeed("B-1")), waitFor("paid")),
+        {
+          onCancel: async (_, { steps }) => undone.push(steps)
+        }
+      )
+      const runtime = yield* start(using(job))
+      const receipt = yield* runtime.send("Go")
+      yield* waitOf(runtime)
+      expect((yield* runtime.sessions.fork("s")).waits).toEqual([])
+      yield* runtime.sessions.interrupt("s")
+      yield* runtime.until("durable/cancelled")
+      expect([(yield* runtime.wait(receipt)).finishReason, undone]).toEqual(["aborted", [{ book: "B-1" }]])
+    })
+  )
+})
+
+describe("an approval", () => {
+  const pay = (options) =>
+    tool("pay", ({ n }) => Effect.succeed(`paid ${n}`), { approval: () => Effect.succeed(true), ...options })
+
+  it.scopedLive("keeps who decided, and runs the edited input if it fits", () =>
+    Effect.gen(function* () {
+      const runtime = yield* start(using(pay()))
+      const receipt = yield* runtime.send("Go")
+      const { key } = yield* waitOf(runtime)
+      const approve = (input) => runtime.sessions.approve("s", key, { by: "user-1", input })
+      for (const wrong of [{ n: "5" }, { n: 5, to: "me" }])
+        expect((yield* Effect.flip(approve(wrong))).path).toBe("input")
+      yield* approve({ n: 5 })
+      yield* runtime.wait(receipt)
+      expect(told(runtime)).toBe('The approver changed the call\'s input to: {"n":5}\n\npaid 5')
+      expect(yield* runtime.events("approval/decided")).toMatchObject([{ data: { by: "user-1" } }])
+    })
+  )
+
+  it.scoped("is denied when nobody decides in time", () =>
+    Effect.gen(function* () {
+      const runtime = yield* start(using(pay({ approvalTimeout: "1 hour" })))
+      const receipt = yield* runtime.send("Go")
+      yield* waitOf(runtime)
+      yield* TestClock.adjust("1 hour")
+      yield* runtime.wait(receipt)
+      expect([told(runtime), yield* runtime.events("tool/call")]).toEqual([
+        expect.stringContaining("Nobody decided"),
+        []
+      ])
+    })
+  )
+})
+
+describe("a provider that is down", () => {
+  it.scoped("holds no slot during a Retry-After, which outlives the process", () =>
+    Effect.gen(function* () {
+      const limited = new ModelError({ kind: "rate-limit", detail: "Slow down.", retryAfterMs: 240_000 })
+      const first = yield* start({
+        concurrency: 1,
+        script: (request) => (said(request)[0] === "Go" ? limited : { text: "Hi" })
+      })
+      const receipt = yield* first.send("Go")
+      expect(yield* waitOf(first)).toMatchObject({ kind: "provider", deadline: 240_000 })
+      expect((yield* first.ask("Other", {}, "other")).text).toBe("Hi")
+      yield* first.crash
+      const second = yield* start({ location: first.location })
+      yield* second.ask("Other", {}, "another")
+      expect(second.requests).toHaveLength(1)
+      yield* TestClock.adjust("4 minutes")
+      expect((yield* second.wait(receipt)).finishReason).toBe("completed")
+    })
+  )
+
+  it.scopedLive("falls back, and names the model that answered", () =>
+    Effect.gen(function* () {
+      const script = ({ model }) =>
+        model === "test:one"
+          ? new ModelError({ kind: "quota", detail: "Spent." })
+          : { text: "Hi", usage: { inputTokens: 3 } }
+      const { ask, sessions } = yield* start({ script, agent: { fallbackModels: ["test:two"] } })
+      expect(yield* ask("Go")).toMatchObject({ finishReason: "completed", model: "test:two" })
+      expect(yield* sessions.usage({ groupBy: ["model"] })).toMatchObject([
+        { model: "test:two", usage: { inputTokens: 3 } }
+      ])
+    })
+  )
+
+  it.scoped("with outage, leaves the queue untouched, goes on at resume, and gives up at the limit", () =>
+    Effect.gen(function* () {
+      let isDown = true
+      const script = () => (isDown ? new ModelError({ kind: "auth", detail: "Bad key." }) : { text: "Hi" })
+      const runtime = yield* start({ script, outage: { waitUpTo: "1 hour" } })
+      const receipts = yield* Effect.forEach(["One", "Two"], (content) => runtime.send(content, { delivery: "queue" }))
+      expect(yield* waitOf(runtime)).toMatchObject({ kind: "provider", reason: "Bad key." })
+      expect((yield* runtime.sessions.get("s")).pendingInputs).toBe(1)
+      isDown = false
+      yield* runtime.sessions.resume("s")
+      expect(yield* Effect.forEach(receipts, runtime.wait)).toMatchObject([{ text: "Hi" }, { text: "Hi" }])
+
+      isDown = true
+      const last = yield* runtime.send("Three")
+      yield* waitOf(runtime)
+      yield* TestClock.adjust("2 hours")
+      expect(yield* runtime.wait(last)).toMatchObject({ finishReason: "error", reason: "Bad key." })
+    })
+  )
+})
+
+describe("no session holds up the others", () => {
+  it.scopedLive("a tool that waits for another session lends it its slot", () =>
+    Effect.gen(function* () {
+      const consult = tool("consult", () => Effect.map(runtime.ask("Inner", {}, "inner"), ({ text }) => text))
+      const script = (request) =>
+        said(request)[0] === "Inner" ? { text: "Advice" } : replies(call("consult"))(request)
+      const runtime = yield* start({ concurrency: 1, tools: [consult], script })
+      yield* runtime.ask("Go")
+      expect(told(runtime)).toBe("Advice")
+    })
+  )
+
+  it.scopedLive("a tool that ignores its timeout is given up on, and fenced from the database", () =>
+    Effect.gen(function* () {
+      const stuck = gate()
+      const late = []
+      const write = Effect.suspend(() => Effect.flip(runtime.sessions.create({ id: "late" })))
+      const stubborn = Effect.uninterruptible(
+        Effect.map(Effect.zipRight(stuck.pass, write), (error) => late.push(error))
+      )
+      const runtime = yield* start(using(tool("stubborn", () => stubborn, { timeout: 10 })))
+      yield* runtime.ask("Go")
+      expect(told(runtime)).toContain("unknown")
+      yield* stuck.open
+      expect(
+        yield* eventually(
+          Effect.sync(() => late[0]),
+          Boolean
+        )
+      ).toMatchObject({ _tag: "StorageError", reason: "timeout" })
+    })
+  )
+})
