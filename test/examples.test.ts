@@ -20,7 +20,8 @@ const expected = {
   "09-crash-sweep.ts": /crash/i,
   "10-question.ts": "The agent asks: Which size?\nOrdered in size M.",
   "11-webhook-job.ts":
-    "Waiting for render/job-1, with no process at work.\nYour video: /videos/job-1.mp4 (1 job started)"
+    "Waiting for render/job-1, with no process at work.\nYour video: /videos/job-1.mp4 (1 job started)",
+  "12-wrap-a-layer.ts": "Hello."
 }
 
 it.each(readdirSync(path("examples")).filter((file) => file.endsWith(".ts")))(
