@@ -5,8 +5,10 @@ import * as HttpClient from "@effect/platform/HttpClient"
 import { type HttpClientError, ResponseError } from "@effect/platform/HttpClientError"
 import * as HttpClientRequest from "@effect/platform/HttpClientRequest"
 import type { HttpClientResponse } from "@effect/platform/HttpClientResponse"
+import type * as UrlParams from "@effect/platform/UrlParams"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import type { ParseError } from "effect/ParseResult"
 import type * as Redacted from "effect/Redacted"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
@@ -14,15 +16,9 @@ import * as Stream from "effect/Stream"
 import { type LiveDelta, RuntimeClosed, type SessionEvent } from "rewake"
 import { Api } from "./api/Api.js"
 import { errors, StreamFailure } from "./api/errors.js"
-import { JsonObject, PathId } from "./api/schemas.js"
+import { FeedQuery, JsonObject, PathId } from "./api/schemas.js"
 
-const Refusal = Schema.Union(
-  StreamFailure,
-  errors.Unauthorized,
-  errors.Forbidden,
-  errors.InvalidArgument,
-  errors.InternalError
-)
+const Refusal = Schema.Union(StreamFailure, errors.Unauthorized, errors.Forbidden, errors.InternalError)
 type FollowError = typeof Refusal.Type | HttpClientError
 
 type Routes =
@@ -30,6 +26,7 @@ type Routes =
     ? HttpApiClient.Client<Groups, Errors | HttpClientError, never>
     : never
 
+type FeedEntry = { readonly position: number; readonly event: SessionEvent }
 type ApproveError = Effect.Effect.Error<ReturnType<Routes["sessions"]["approve"]>>
 
 /** A method for each route, and a few more. */
@@ -45,7 +42,13 @@ export type Client = Routes & {
     sessionId: string,
     options?: { readonly after?: number | undefined; readonly deltas?: boolean | undefined }
   ) => Stream.Stream<SessionEvent | LiveDelta, FollowError>
+  /** The same for a subscription's events, until it is removed. Keep the last `position`, and start again `after` it. */
+  readonly feed: (
+    options: { readonly name: string } & typeof FeedQuery.Type
+  ) => Stream.Stream<FeedEntry, FollowError | ParseError>
 }
+
+const inPath = Schema.encodeSync(PathId)
 
 const mayPass = (error: FollowError): boolean =>
   error._tag === "ResponseError"
@@ -61,7 +64,7 @@ const refusalIn = (response: HttpClientResponse, json: string): Effect.Effect<ne
   })
 
 /** The server writes each frame's data as one line of JSON, so a line is enough to tell what it is. */
-const itemsOf = (response: HttpClientResponse): Stream.Stream<SessionEvent | LiveDelta, FollowError> => {
+const itemsOf = <Item>(response: HttpClientResponse): Stream.Stream<Item, FollowError> => {
   if (response.status !== 200) return Effect.flatMap(response.text, (json) => refusalIn(response, json))
   return response.stream.pipe(
     Stream.decodeText(),
@@ -88,19 +91,37 @@ const make = (options: {
       return token === undefined ? addressed : HttpClientRequest.bearerToken(addressed, token)
     })
 
-    const follow: Client["follow"] = (sessionId, from = {}) =>
+    /** Follows a route, and after each break asks for what comes after the last cursor that it saw. */
+    const resuming = <Item>(
+      path: string,
+      query: UrlParams.CoercibleRecord & { readonly after?: number | undefined },
+      cursorOf: (item: Item) => number | undefined
+    ): Stream.Stream<Item, FollowError> =>
       Stream.suspend(() => {
-        let { after } = from
-        const path = `/v1/sessions/${Schema.encodeSync(PathId)(sessionId)}/events`
-        const connect = Effect.suspend(() => http.get(path, { urlParams: { after, deltas: from.deltas } }))
-        return Stream.unwrap(Effect.map(connect, itemsOf)).pipe(
+        let { after } = query
+        const connect = Effect.suspend(() => http.get(path, { urlParams: { ...query, after } }))
+        return Stream.unwrap(Effect.map(connect, itemsOf<Item>)).pipe(
           Stream.map((item) => {
-            if ("seq" in item) after = item.seq
+            after = cursorOf(item) ?? after
             return item
           }),
           Stream.retry(Schedule.whileInput(backOff, mayPass))
         )
       })
+
+    const follow: Client["follow"] = (sessionId, { after, deltas } = {}) =>
+      resuming<SessionEvent | LiveDelta>(`/v1/sessions/${inPath(sessionId)}/events`, { after, deltas }, (item) =>
+        "seq" in item ? item.seq : undefined
+      )
+
+    const feed: Client["feed"] = ({ name, after, ...filter }) =>
+      Stream.flatMap(Schema.encode(FeedQuery)(filter, { onExcessProperty: "error" }), (query) =>
+        resuming<FeedEntry | { readonly removed: true }>(
+          `/v1/subscriptions/${inPath(name)}/events`,
+          { ...query, after },
+          (item) => ("position" in item ? item.position : undefined)
+        ).pipe(Stream.takeWhile((item) => "position" in item))
+      )
 
     const approveEdited: Client["approveEdited"] = (id, approvalId, input) =>
       Effect.gen(function* () {
@@ -111,7 +132,7 @@ const make = (options: {
         return yield* approve({ path: { id, approvalId }, withResponse: false })
       })
 
-    return { ...(yield* HttpApiClient.makeWith(Api, { httpClient: http })), approveEdited, follow }
+    return { ...(yield* HttpApiClient.makeWith(Api, { httpClient: http })), approveEdited, follow, feed }
   })
 
 /** A typed client of a server. */

@@ -12,6 +12,10 @@ export const open = (
 ): Effect.Effect<Session, SessionError | Forbidden, Caller> =>
   Effect.flatMap(Caller, (caller) => caller.open(action, sessionId, power))
 
+/** The caller, if it has a power that concerns no one session. */
+export const granted = (power: Power): Effect.Effect<CallerService, Forbidden, Caller> =>
+  Effect.tap(Caller, (caller) => caller.need(power))
+
 /** Authorises, and only then reads the body. */
 export const openAndRead = Effect.fnUntraced(function* <A, E, R>(
   action: Action,

@@ -1,4 +1,5 @@
 // What it means for a caller to be confined to labels. These decisions need no database.
+import { createHash } from "node:crypto"
 import * as Either from "effect/Either"
 import type { Session } from "rewake"
 import { Forbidden } from "../api/errors.js"
@@ -17,4 +18,12 @@ export const confine = (own: Labels, asked: Labels = {}): Either.Either<Labels, 
   return name === undefined
     ? Either.right(labels)
     : Either.left(new Forbidden({ detail: `You are confined to sessions whose label ${name} is ${value}.` }))
+}
+
+/** Starts the stored names of a confined caller's subscriptions. It has one length, so no name can reach into another's. */
+export const namePrefix = (own: Labels): string => {
+  const entries = Object.entries(own).sort(([a], [b]) => (a < b ? -1 : 1))
+  return entries.length === 0
+    ? ""
+    : `${createHash("sha256").update(JSON.stringify(entries)).digest("hex").slice(0, 32)}/`
 }

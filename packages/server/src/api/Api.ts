@@ -10,7 +10,9 @@ import { ModelRequest, PendingInput, Receipt, Session, StoredMessage, TurnResult
 import { RunInput } from "../agui/input.js"
 import { errors } from "./errors.js"
 import { Authentication, NoUnusedInput } from "./middleware.js"
+import { schedules } from "./schedules.js"
 import * as S from "./schemas.js"
+import { subscriptions } from "./subscriptions.js"
 
 const { del, get, post } = HttpApiEndpoint
 const { Array: List, String: Text, Struct, optional } = Schema
@@ -206,6 +208,12 @@ const sessions = HttpApiGroup.make("sessions")
       .addSuccess(List(S.UsageGroup))
       .annotate(Summary, "What model calls have used, by label, agent, model or day")
   )
+  .add(
+    post("prune")`/v1/prune`
+      .setPayload(S.PruneBody)
+      .addSuccess(S.Pruned)
+      .annotate(Summary, "Delete old sessions that have no work, or with dryRun only count them")
+  )
   .middleware(NoUnusedInput)
   .middleware(Authentication)
 
@@ -234,6 +242,8 @@ const server = HttpApiGroup.make("server", { topLevel: true })
 /** The definition of the HTTP API, from which its client and its OpenAPI document are derived. */
 export const Api = HttpApi.make("rewake")
   .add(sessions)
+  .add(schedules)
+  .add(subscriptions)
   .add(agents)
   .add(server)
   .addError(errors.InvalidArgument)

@@ -77,6 +77,8 @@ export const errors = {
 
 /** What can end an event stream after its status has gone out. */
 export const StreamFailure = Schema.Union(
+  errors.InvalidArgument,
+  errors.LimitExceeded,
   errors.SessionNotFound,
   errors.SessionDamaged,
   errors.StorageError,

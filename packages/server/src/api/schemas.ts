@@ -82,6 +82,14 @@ export const UsageQuery = Struct({
 })
 export const UsageGroup = Struct({ usage: Usage }, { key: Text, value: Schema.Union(Text, Usage, Schema.Undefined) })
 
+export const SchedulesQuery = Struct({ sessionId: optional(Text), labels: QueryLabels })
+export const FeedQuery = Struct({
+  types: QueryList,
+  labels: QueryLabels,
+  from: optional(Literal("now", "start")),
+  after: optional(Whole)
+})
+
 export const EventsQuery = Struct({ after: optional(Whole), follow: QueryFlag, deltas: QueryFlag })
 export const MessagesQuery = Struct({ view: optional(Literal("transcript", "context")) })
 export const ImportQuery = Struct({ resume: QueryFlag, directory: optional(Text) })
@@ -109,6 +117,13 @@ export const PromptBody = Struct({
   output: optional(JsonObject.annotations({ description: "A JSON Schema that the turn's final text must fit." }))
 })
 
+export const ScheduleBody = Struct({
+  id: Text,
+  cron: Text,
+  timeZone: Text,
+  ...PromptBody.pick("content", "approvals", "metadata").fields
+})
+
 export const ControlBody = Struct({ onlyFrom: optional(List(SessionState)) })
 export const ApproveBody = Struct({
   input: optional(JsonObject.annotations({ description: "Runs in place of the model's input." }))
@@ -130,6 +145,21 @@ export const ForkBody = Struct({ at: optional(Schema.Number), id: optional(Text)
 export const CompactBody = Struct({ wait: optional(Flag) })
 export const RestoreBody = Struct({ messages: Messages })
 export const VerifyBody = Struct({ sessionId: optional(Text), rebuild: optional(Flag) })
+
+const DurationText = Schema.TemplateLiteral(
+  Schema.Number,
+  " ",
+  Literal("millis", "second", "seconds", "minute", "minutes", "hour", "hours", "day", "days", "week", "weeks")
+).annotations({ message: () => 'it must be milliseconds, or such as "30 days".' })
+
+export const PruneBody = Struct({
+  olderThan: Schema.Union(DurationText, Schema.NonNegative).annotations({
+    description: 'Milliseconds, or such as "30 days".'
+  }),
+  labels: optional(Labels),
+  dryRun: optional(Flag)
+})
+export const Pruned = Struct({ sessions: Schema.Number })
 
 export const EventStream = HttpApiSchema.Text({ contentType: "text/event-stream" })
 export const JsonLines = HttpApiSchema.Text({ contentType: "application/x-ndjson" })

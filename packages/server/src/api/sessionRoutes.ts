@@ -4,30 +4,22 @@ import type { ApiGroup } from "@effect/platform/HttpApiGroup"
 import * as HttpServerResponse from "@effect/platform/HttpServerResponse"
 import * as Effect from "effect/Effect"
 import type * as Layer from "effect/Layer"
-import * as Schema from "effect/Schema"
+import type * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { InvalidArgument, type SessionError } from "rewake"
 import type { Action } from "../access/Authorization.js"
 import { Caller, type CallerService } from "../access/Caller.js"
 import { createSession } from "../access/createSession.js"
-import { open, openAndRead, vetPrompt } from "../access/guards.js"
+import { granted, open, openAndRead, vetPrompt } from "../access/guards.js"
 import { confine } from "../access/labels.js"
 import { vetImport } from "../access/vetImport.js"
 import { readJson, readText, readValue } from "../http/body.js"
-import { eventFrame, eventStream, failureFrame } from "../http/sse.js"
+import { eventFrame, eventStream, failureFrame, lastEventId } from "../http/sse.js"
 import type { Site } from "../Site.js"
 import { Api } from "./Api.js"
 import type { Forbidden } from "./errors.js"
 import type { Authentication, NoUnusedInput } from "./middleware.js"
 import * as S from "./schemas.js"
-
-const lastEventId = (header: string | undefined): Effect.Effect<number | undefined, InvalidArgument> =>
-  header
-    ? Effect.mapError(
-        Schema.decode(S.Whole)(header),
-        () => new InvalidArgument({ path: "Last-Event-ID", detail: "it must be the seq of an event." })
-      )
-    : Effect.succeed(undefined)
 
 /** A session can be made between the check of all and the export's snapshot, so each is checked as it comes. */
 const guardExport = <E>(
@@ -93,11 +85,10 @@ export const sessionRoutes = (
           Effect.catchTag("WaitInTransaction", Effect.die)
         )
       )
-      .handle("events", ({ path, urlParams: { after, follow = true, deltas }, request }) =>
+      .handle("events", ({ path, urlParams: { after, follow = true, deltas } }) =>
         Effect.gen(function* () {
           const { seq } = yield* open("read", path.id)
-          // A browser reconnects to the address that it began with, so the header is the newer of the two.
-          const cursor = (yield* lastEventId(request.headers["last-event-id"])) ?? after ?? -1
+          const cursor = (yield* lastEventId) ?? after ?? -1
           if (cursor > seq) {
             return yield* new InvalidArgument({ path: "after", detail: `session ${path.id} ends at seq ${seq}.` })
           }
@@ -203,9 +194,17 @@ export const sessionRoutes = (
       )
       .handle("usage", ({ urlParams }) =>
         Effect.gen(function* () {
-          const caller = yield* Caller
-          yield* caller.need("usage")
+          const caller = yield* granted("usage")
           return yield* sessions.usage({ ...urlParams, labels: yield* confine(caller.labels, urlParams.labels) })
+        })
+      )
+      .handleRaw("prune", () =>
+        Effect.gen(function* () {
+          const caller = yield* granted("prune")
+          const options = yield* body(S.PruneBody)
+          const labels = yield* confine(caller.labels, options.labels)
+          yield* caller.checkAll("delete", labels, "prune")
+          return yield* traffic.untilClosing(sessions.prune({ ...options, labels }))
         })
       )
   )

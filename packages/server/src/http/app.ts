@@ -19,7 +19,9 @@ import { runAgent } from "../agui/run.js"
 import { Api } from "../api/Api.js"
 import { errors, InternalError, RouteNotFound } from "../api/errors.js"
 import { Authentication } from "../api/middleware.js"
+import { scheduleRoutes } from "../api/scheduleRoutes.js"
 import { sessionRoutes } from "../api/sessionRoutes.js"
+import { subscriptionRoutes } from "../api/subscriptionRoutes.js"
 import type { Site } from "../Site.js"
 import { invalid } from "./body.js"
 import { addHeaders, checkOrigin } from "./browsers.js"
@@ -59,6 +61,8 @@ export const makeApp = (
     const unusedInput = noUnusedInput(site.maxBodyBytes, site.ownQueryParameters)
     const groups = Layer.mergeAll(
       sessionRoutes(site),
+      scheduleRoutes(site),
+      subscriptionRoutes(site),
       HttpApiBuilder.group(Api, "agents", (routes) =>
         routes
           .handle("list", () => Effect.succeed(agents.map((name) => ({ name }))))

@@ -1,15 +1,33 @@
-import type { HttpServerRequest } from "@effect/platform/HttpServerRequest"
+// Server-sent events: their frames, and the response that carries them.
+import { HttpServerRequest } from "@effect/platform/HttpServerRequest"
 import * as HttpServerResponse from "@effect/platform/HttpServerResponse"
 import * as Chunk from "effect/Chunk"
 import * as Effect from "effect/Effect"
 import * as Mailbox from "effect/Mailbox"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
-import type { LiveDelta, SessionError, SessionEvent } from "rewake"
+import { InvalidArgument, type LiveDelta, type SessionEvent } from "rewake"
 import { StreamFailure } from "../api/errors.js"
+import { Whole } from "../api/schemas.js"
 import type { Site } from "../Site.js"
 
 const comment = Buffer.from(": keep-alive\n\n")
+
+/** It wins over `after`. A browser reconnects to the address that it began with, so the header is the newer of the two. */
+export const lastEventId: Effect.Effect<number | undefined, InvalidArgument, HttpServerRequest> = Effect.flatMap(
+  HttpServerRequest,
+  ({ headers: { "last-event-id": header } }) =>
+    header
+      ? Effect.mapError(
+          Schema.decode(Whole)(header),
+          () =>
+            new InvalidArgument({
+              path: "Last-Event-ID",
+              detail: "it must be the seq of an event, or its position in a subscription."
+            })
+        )
+      : Effect.succeed(undefined)
+)
 
 /** JSON has no raw line break, so a value is always one `data:` line. */
 export const frame = (data: unknown, field = ""): Uint8Array => Buffer.from(`${field}data: ${JSON.stringify(data)}\n\n`)
@@ -26,7 +44,7 @@ export const eventFrame = (item: SessionEvent | LiveDelta): Uint8Array => {
   return bytes
 }
 
-export const failureFrame = (error: SessionError): Uint8Array =>
+export const failureFrame = (error: typeof StreamFailure.Type): Uint8Array =>
   frame(Schema.encodeSync(StreamFailure)(error), "event: failure\n")
 
 /** Server-sent events. The source is read only as fast as the client reads, so a stalled one holds a batch or two. */

@@ -1,0 +1,56 @@
+// The handlers of the routes for subscriptions. A confined caller's names are stored under a prefix of its own.
+import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
+import type { ApiGroup } from "@effect/platform/HttpApiGroup"
+import * as Chunk from "effect/Chunk"
+import * as Effect from "effect/Effect"
+import type * as Layer from "effect/Layer"
+import * as Stream from "effect/Stream"
+import { granted } from "../access/guards.js"
+import { confine, namePrefix } from "../access/labels.js"
+import { eventStream, failureFrame, frame, lastEventId } from "../http/sse.js"
+import type { Site } from "../Site.js"
+import { Api } from "./Api.js"
+import type { Authentication, NoUnusedInput } from "./middleware.js"
+
+/** A feed ends only when its subscription is removed. A client that took that for a break would make it anew. */
+const removed = { removed: true }
+
+export const subscriptionRoutes = (
+  site: Site
+): Layer.Layer<ApiGroup<"rewake", "subscriptions">, never, Authentication | NoUnusedInput> =>
+  HttpApiBuilder.group(Api, "subscriptions", (routes) =>
+    routes
+      .handle("list", () =>
+        Effect.gen(function* () {
+          const prefix = namePrefix((yield* granted("subscribe")).labels)
+          return (yield* site.sessions.subscriptions())
+            .filter(({ name }) => name.startsWith(prefix))
+            .map((subscription) => ({ ...subscription, name: subscription.name.slice(prefix.length) }))
+        })
+      )
+      .handle("events", ({ path, urlParams: { types, labels, from, after } }) =>
+        Effect.gen(function* () {
+          const caller = yield* granted("subscribe")
+          const feed = site.sessions.feed({
+            name: namePrefix(caller.labels) + path.name,
+            labels: yield* confine(caller.labels, labels),
+            after: (yield* lastEventId) ?? after,
+            types,
+            from
+          })
+          const readable = Stream.mapChunksEffect(Stream.catchTag(feed, "WaitInTransaction", Stream.die), (entries) =>
+            Effect.map(
+              caller.readableAmong(entries, ({ event }) => event.sessionId, "subscribe"),
+              Chunk.fromIterable
+            )
+          )
+          return yield* eventStream(site, Stream.concat(readable, Stream.make(removed)), {
+            item: (entry) => frame(entry, "position" in entry ? `id: ${entry.position}\n` : "event: removed\n"),
+            failure: failureFrame
+          })
+        })
+      )
+      .handle("remove", ({ path }) =>
+        Effect.flatMap(granted("subscribe"), ({ labels }) => site.sessions.unsubscribe(namePrefix(labels) + path.name))
+      )
+  )
