@@ -21,7 +21,15 @@ const expected = {
   "10-question.ts": "The agent asks: Which size?\nOrdered in size M.",
   "11-webhook-job.ts":
     "Waiting for render/job-1, with no process at work.\nYour video: /videos/job-1.mp4 (1 job started)",
-  "12-wrap-a-layer.ts": "Hello."
+  "12-wrap-a-layer.ts": "Hello.",
+  "13-multi-tenant-service.ts": [
+    "Answered: acme-1, acme-2, acme-3, zeta-1",
+    "Zeta asks for acme-1: There is no session acme-1.",
+    "Acme's schedules: digest",
+    "Zeta's sessions: 0",
+    "acme used 300 tokens",
+    "zeta used 100 tokens"
+  ].join("\n")
 }
 
 it.each(readdirSync(path("examples")).filter((file) => file.endsWith(".ts")))(
