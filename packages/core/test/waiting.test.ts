@@ -1,6 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Schema, TestClock } from "effect"
 import { ModelError, Tool } from "rewake"
+import { freshLocation } from "./databases.mjs"
 import { call, eventually, gate, replies, said, start, tool } from "./harness.js"
 
 const durable = (execute, options = {}) =>
@@ -274,3 +275,40 @@ describe("no session holds up the others", () => {
     })
   )
 })
+
+it.scopedLive("of the sessions that a crash loop takes down, only the one that causes it is stopped", () =>
+  Effect.gen(function* () {
+    const bystanders = Array.from({ length: 7 }, (_, n) => `bystander-${n}`)
+    let life = {}
+    const work = tool(
+      "work",
+      (_, { sessionId }) =>
+        Effect.suspend(() => {
+          life.running.add(sessionId)
+          // The others are slow: each ends only in a life in which the culprit has not been let in beside it.
+          return sessionId === "culprit" ? Effect.never : life.isSafe.pass
+        }),
+      { replay: "safe" }
+    )
+    const location = yield* Effect.promise(freshLocation)
+    for (let deaths = 0; ; deaths++) {
+      life = { running: new Set(), isSafe: gate() }
+      const runtime = yield* start({ ...using(work), location })
+      if (deaths === 0) for (const id of [...bystanders, "culprit"]) yield* runtime.send("Go", {}, id)
+      const { reason } = yield* eventually(runtime.sessions.get("culprit"), ({ reason }) => {
+        if (deaths >= 3 && life.running.size > 0 && !life.running.has("culprit")) Effect.runSync(life.isSafe.open)
+        return reason === "crash-loop" || life.running.has("culprit")
+      })
+      if (reason !== "crash-loop") {
+        yield* runtime.crash
+        continue
+      }
+      yield* life.isSafe.open
+      for (const id of bystanders) yield* eventually(runtime.sessions.get(id), ({ state, runnable }) => state === "idle" && !runnable)
+      const { sessions } = yield* runtime.sessions.list({ finishReason: "completed" })
+      expect(sessions.map(({ id }) => id).sort()).toEqual(bystanders)
+      expect(deaths).toBeLessThan(9)
+      return
+    }
+  })
+)
