@@ -50,6 +50,7 @@ const undocumented = (program, entry) => {
   const declared = (symbol) => (symbol.flags & ts.SymbolFlags.Alias ? checker.getAliasedSymbol(symbol) : symbol)
   return checker
     .getExportsOfModule(checker.getSymbolAtLocation(program.getSourceFile(entry)))
+    .filter((symbol) => !declared(symbol).declarations[0].getSourceFile().fileName.includes("/node_modules/@effect/"))
     .filter((symbol) => declared(symbol).getDocumentationComment(checker).length === 0)
     .map((symbol) => symbol.name)
 }

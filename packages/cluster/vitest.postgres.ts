@@ -9,7 +9,7 @@ const [{ resolve, test }] = projects
 // The conformance suite, the crash sweeps, and the tests that make sense only with a server.
 const include = ["packages/{core,testing}/test/**/*.test.ts", "packages/cluster/test/postgres/*.spec.ts"]
 // These test the test tools, parsers and checks that come before any database.
-const exclude = ["**/{CrashSweep,StrictServer,safeMessages,fuzz,limits}.test.ts"]
+const exclude = ["**/{CrashSweep,StrictServer,safeMessages,fuzz,limits,kernel,folders}.test.ts"]
 
 export default defineConfig({
   root,

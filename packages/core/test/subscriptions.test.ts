@@ -167,6 +167,16 @@ describe("subscribe", () => {
 describe("feed", () => {
   const take = (stream, count) => Effect.map(Stream.runCollect(Stream.take(stream, count)), Chunk.toArray)
 
+  it.scopedLive("holds about a megabyte at a time, and can end once it has caught up", () =>
+    Effect.gen(function* () {
+      const { send, sessions } = yield* start({ worker: false })
+      for (let n = 0; n < 6; n++) yield* send("x".repeat(600_000))
+      const feed = sessions.feed({ name: "big", types: ["input/admitted"], from: "start", follow: false })
+      expect(yield* take(feed, 7)).toHaveLength(6)
+      expect([...(yield* Stream.runCollect(Stream.chunks(feed)))].map(Chunk.size)).toEqual([2, 2, 2])
+    })
+  )
+
   it.scopedLive("numbers events, and goes on after any position in another process", () =>
     Effect.gen(function* () {
       const first = yield* start()

@@ -304,7 +304,8 @@ it.scopedLive("of the sessions that a crash loop takes down, only the one that c
         continue
       }
       yield* life.isSafe.open
-      for (const id of bystanders) yield* eventually(runtime.sessions.get(id), ({ state, runnable }) => state === "idle" && !runnable)
+      for (const id of bystanders)
+        yield* eventually(runtime.sessions.get(id), ({ state, runnable }) => state === "idle" && !runnable)
       const { sessions } = yield* runtime.sessions.list({ finishReason: "completed" })
       expect(sessions.map(({ id }) => id).sort()).toEqual(bystanders)
       expect(deaths).toBeLessThan(9)

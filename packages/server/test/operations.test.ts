@@ -53,6 +53,9 @@ it.scopedLive("a subscription's stream has only the tenant's events, and resumes
       expect([id, event.sessionId, event.type]).toEqual([String(position), "acme", "turn/end"])
     expect(yield* read(url, "acme", `${path}&after=0`, 1, { "last-event-id": first.id })).toEqual([second])
 
+    const beyond = fetch(`${url}/v1/subscriptions/${path}&after=99`, { headers: { authorization: "Bearer acme" } })
+    expect((yield* Effect.promise(() => beyond)).status).toBe(400)
+
     yield* turn(sessions, "acme", "while nobody listens")
     const api = yield* connect(url, "acme")
     const rest = api.feed({ name: "crm", types: ["turn/end"], after: first.position })

@@ -21,7 +21,7 @@ import type {
 } from "../schema/views.js"
 import type { SessionReads } from "../store/SessionStore.js"
 
-import type { FeedItem } from "../subscriptions/feed.js"
+import type { FeedItem, FeedOptions } from "../subscriptions/feed.js"
 import type { SubscriptionOptions } from "../subscriptions/subscriptionsTable.js"
 
 type Result<A, Error = never> = Effect.Effect<A, E.SessionError | Error>
@@ -258,9 +258,9 @@ export interface SessionsService extends SessionReads {
     // biome-ignore lint/suspicious/noConfusingVoidType: a plain function that returns nothing is a handler too.
     handler: (event: SessionEvent) => Eventually<unknown, R> | void
   ) => Effect.Effect<void, E.RuntimeError | E.ArgumentError | E.WaitInTransaction, R>
-  /** A subscription as a numbered stream. Without `after`, it goes on from the last `after` that it was given. */
+  /** A subscription as a numbered stream. */
   readonly feed: (
-    options: SubscriptionOptions & { readonly after?: number | undefined }
+    options: FeedOptions
   ) => Stream.Stream<FeedItem, E.SessionError | E.ArgumentError | E.WaitInTransaction>
   readonly subscriptions: () => Effect.Effect<ReadonlyArray<Subscription>, E.RuntimeError>
   /** Forgets a subscription and its position. Doing it twice is harmless. */

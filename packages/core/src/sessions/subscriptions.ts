@@ -27,6 +27,7 @@ const Options = Schema.Struct({
   from: optional(Schema.Literal("now", "start")),
   transactional: optional(Schema.Boolean),
   concurrency: optional(Schema.Int.pipe(Schema.positive())),
+  follow: optional(Schema.Boolean),
   after: optional(Schema.NonNegativeInt)
 })
 
@@ -73,8 +74,8 @@ export const makeSubscriptions = (
     feed: (options) =>
       Stream.unwrap(
         Effect.gen(function* () {
-          const { after } = yield* onlyOptions(options, [...shared, "after"])
-          return readFeed(database, events, yield* open("feed", options), after)
+          yield* onlyOptions(options, [...shared, "after", "follow"])
+          return readFeed(database, events, yield* open("feed", options), options)
         })
       ),
 

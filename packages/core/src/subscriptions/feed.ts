@@ -7,7 +7,7 @@ import * as Stream from "effect/Stream"
 import { breathe } from "../database/background.js"
 import type { DatabaseService } from "../database/Database.js"
 import { ManyRows } from "../database/statements.js"
-import type { Transaction } from "../database/Transaction.js"
+import type { Reader, Transaction } from "../database/Transaction.js"
 import { decodeRow } from "../log/eventsTable.js"
 import type { LogRef } from "../log/headsTable.js"
 import type { Notices } from "../log/notices.js"
@@ -21,7 +21,7 @@ import {
 import type { EventRow, SessionEvent } from "../schema/events.js"
 import { advance, dueEntries, type Entry, nextPage, putOff } from "./backlog.js"
 import { makeNews } from "./news.js"
-import type { Stored } from "./subscriptionsTable.js"
+import type { Stored, SubscriptionOptions } from "./subscriptionsTable.js"
 
 /** An event of a feed. Give its `position` as `after` to go on from it. */
 export interface FeedItem {
@@ -29,9 +29,18 @@ export interface FeedItem {
   readonly event: SessionEvent
 }
 
+/** Options of `Sessions.feed`. */
+export interface FeedOptions extends SubscriptionOptions {
+  /** Start after this position. By default, after the last one that was given here. */
+  readonly after?: number | undefined
+  /** `false` ends the stream once it has caught up. */
+  readonly follow?: boolean | undefined
+}
+
 /** How far behind the foremost reader another may resume. */
 const keptPositions = 10_000
 const pageSize = 64
+const pageBytes = 1024 * 1024
 
 const inserts = new ManyRows(
   (values) => `INSERT INTO rewake_feed (subscription, place, log, seq) VALUES ${values}`,
@@ -73,11 +82,43 @@ const fill = Effect.fnUntraced(function* (
   return entries.length > 0
 })
 
+type Page = readonly [items: Array<FeedItem>, end: number]
+
+const inRange = `FROM rewake_feed f JOIN rewake_logs l ON l.log = f.log JOIN rewake_events e ON e.log = f.log AND e.seq = f.seq
+  WHERE f.subscription = ? AND f.place > ? AND f.place <= ? ORDER BY f.place`
+
+/** The first items after `after`: as many as are small enough to hold. A deleted session leaves gaps. */
+const readPage = Effect.fnUntraced(function* (
+  reader: Reader,
+  id: number,
+  after: number,
+  to: number
+): Effect.fn.Return<Page, SessionError> {
+  const sizes = yield* reader.query<{ place: number; bytes: number }>(
+    `SELECT f.place, octet_length(e.data) AS bytes ${inRange}`,
+    [id, after, to]
+  )
+  let total = 0
+  const filling = sizes.find(({ bytes }) => {
+    total += bytes
+    return total >= pageBytes
+  })
+  const end = filling?.place ?? to
+  const rows = yield* reader.query<EventRow & LogRef & { place: number }>(
+    `SELECT f.place, l.log AS "key", l.id AS "sessionId", e.seq, e.type, e.time, e.ignorable, e.data ${inRange}`,
+    [id, after, end]
+  )
+  const items = yield* Effect.forEach(rows, (row) =>
+    Effect.map(decodeRow(row, row), (event) => ({ position: row.place, event }))
+  )
+  return [items, end]
+})
+
 export const readFeed = (
   database: DatabaseService,
   notices: Notices,
   subscription: Stored,
-  after: number | undefined
+  { after, follow = true }: FeedOptions
 ): Stream.Stream<FeedItem, SessionError | InvalidArgument> =>
   Stream.unwrapScoped(
     Effect.gen(function* () {
@@ -106,21 +147,13 @@ export const readFeed = (
               detail: `the feed can go on after ${oldest} to ${now.fed}.`
             })
           if (cursor === now.fed) {
-            if (!(yield* fill(database, subscription))) yield* news.next
+            if (yield* fill(database, subscription)) continue
+            if (!follow) return Option.none()
+            yield* news.next
             continue
           }
-          const from: number = cursor
-          cursor = Math.min(from + pageSize, now.fed)
-          // A deleted session leaves gaps.
-          const rows = yield* database.outside.query<EventRow & LogRef & { place: number }>(
-            `SELECT f.place, l.log AS "key", l.id AS "sessionId", e.seq, e.type, e.time, e.ignorable, e.data
-              FROM rewake_feed f JOIN rewake_logs l ON l.log = f.log JOIN rewake_events e ON e.log = f.log AND e.seq = f.seq
-              WHERE f.subscription = ? AND f.place > ? AND f.place <= ? ORDER BY f.place`,
-            [id, from, cursor]
-          )
-          const items = yield* Effect.forEach(rows, (row) =>
-            Effect.map(decodeRow(row, row), (event) => ({ position: row.place, event }))
-          )
+          const [items, end]: Page = yield* readPage(database.outside, id, cursor, Math.min(cursor + pageSize, now.fed))
+          cursor = end
           return Option.some([Chunk.unsafeFromArray(items), undefined] as const)
         }
         return yield* new RuntimeClosed()

@@ -31,13 +31,16 @@ export const subscriptionRoutes = (
       .handle("events", ({ path, urlParams: { types, labels, from, after } }) =>
         Effect.gen(function* () {
           const caller = yield* granted("subscribe")
-          const feed = site.sessions.feed({
+          const options = {
             name: namePrefix(caller.labels) + path.name,
             labels: yield* confine(caller.labels, labels),
             after: (yield* lastEventId) ?? after,
             types,
             from
-          })
+          }
+          // The subscription must be stored, or refused, before the status goes out.
+          yield* Stream.runHead(site.sessions.feed({ ...options, follow: false }))
+          const feed = site.sessions.feed(options)
           const readable = Stream.mapChunksEffect(Stream.catchTag(feed, "WaitInTransaction", Stream.die), (entries) =>
             Effect.map(
               caller.readableAmong(entries, ({ event }) => event.sessionId, "subscribe"),
