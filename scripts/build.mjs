@@ -6,8 +6,9 @@ import { build } from "esbuild"
 
 const root = fileURLToPath(new URL("..", import.meta.url))
 const withTypes = !process.argv.includes("--no-types")
-// The inspector runs in the browser, and is bundled into one page, which the server imports.
-const packages = readdirSync(join(root, "packages")).filter((name) => name !== "inspector")
+// The inspector runs in the browser, and is bundled into one page, which the server imports. The bridge to Effect 4
+// is part of another package, which scripts/effect4 builds.
+const packages = readdirSync(join(root, "packages")).filter((name) => !["inspector", "effect4"].includes(name))
 const filesIn = (folder) =>
   existsSync(folder) ? readdirSync(folder, { recursive: true }).map((file) => join(folder, file)) : []
 const sourcesOf = (name) => filesIn(join(root, "packages", name, "src")).filter((file) => file.endsWith(".ts"))

@@ -53,7 +53,8 @@ const install = (project, ...source) =>
   })
 
 const use = async (project) => {
-  for (const [name, body] of Object.entries(uses)) await project.check(name, () => body(project))
+  const own = project.manager === managers.npm || project.manager === managers["npm 12"] ? project.product.ownUses : {}
+  for (const [name, body] of Object.entries({ ...uses, ...own })) await project.check(name, () => body(project))
 }
 
 const fromTarball = (product, major, manager) => async (label) => {

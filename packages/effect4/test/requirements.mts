@@ -1,0 +1,35 @@
+// Compiled against the packed package: what must not compile, and types that must not be lost on the way.
+import { Context, Effect, Layer, Schema } from "effect"
+import { Agent, type Session, Sessions, Tool } from "rewake-effect4"
+import { ScriptedModel, TestRuntime } from "rewake-effect4/testing"
+
+class Mailer extends Context.Service<Mailer, { readonly send: (to: string) => void }>()("Mailer") {}
+
+const remind = Tool.make({
+  name: "remind",
+  description: "",
+  parameters: Schema.Struct({ to: Schema.String }),
+  execute: ({ to }) => Effect.andThen(Sessions, Mailer.useSync((mailer) => mailer.send(to)))
+})
+const runtime = TestRuntime.layer({ agents: [Agent.make({ name: "a", model: "test:m", tools: [remind] })] })
+const model = ScriptedModel.layer(() => ({ text: "Hi." }))
+const mailer = Layer.succeed(Mailer, { send: () => {} })
+
+Effect.runFork(Layer.launch(Layer.provide(runtime, [model, mailer])))
+// @ts-expect-error The tool's service is missing.
+Effect.runFork(Layer.launch(Layer.provide(runtime, model)))
+// @ts-expect-error The model is missing.
+Effect.runFork(Layer.launch(Layer.provide(runtime, mailer)))
+
+export const typed = Effect.gen(function* () {
+  const sessions = yield* Sessions
+  const total: number = yield* sessions.ask("s", { content: "Sum.", output: Schema.Number })
+  const found: Session | string = yield* Effect.catchTag(sessions.get("s"), "SessionNotFound", (error) =>
+    Effect.succeed(error.sessionId)
+  )
+  // @ts-expect-error There is no such state.
+  const state: Session["state"] = "asleep"
+  // @ts-expect-error `get` has no such error.
+  yield* Effect.catchTag(sessions.get("s"), "InputConflict", () => Effect.void)
+  return { total, found, state }
+})

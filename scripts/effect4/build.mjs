@@ -1,0 +1,42 @@
+// Lays out the package rewake-effect4 in a folder. The engine must be built first, with its declarations.
+import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs"
+import { join } from "node:path"
+import { bundle, isInlined } from "./bundle.mjs"
+import { manifest, root, subpaths } from "./contents.mjs"
+import { declare } from "./declarations.mjs"
+
+// With Effect 3, Node fails on a missing module before any code can run. It names the file that asked for it.
+const effectCheck = "Rewake-needs-Effect-4--install-effect@4-or-use-rewake.js"
+
+const noticeOf = (folder) =>
+  `${folder.split("node_modules/").at(-1)}\n\n${readFileSync(join(root, folder, "LICENSE"), "utf8")}`
+
+export const buildEffect4 = async (folder, { withTypes = true } = {}) => {
+  const write = (name, text) => writeFileSync(join(folder, name), text)
+  rmSync(folder, { recursive: true, force: true })
+  const { ranges, inlined } = await bundle(join(folder, "dist"))
+  const typed = (withTypes ? declare(join(folder, "types")) : []).filter((name) => !isInlined(name) && manifest.dependencies[name])
+  write(effectCheck, 'export { isResult } from "effect/Result"\n')
+  for (const { file } of subpaths) write(`${file}.js`, `import "./${effectCheck}"\nexport * from "./dist/${file}.js"\n`)
+  write("NOTICES", `This package includes these libraries.\n\n${inlined.map(noticeOf).join("\n")}`)
+  cpSync(join(root, "LICENSE"), join(folder, "LICENSE"))
+  cpSync(join(root, "docs/effect-4.md"), join(folder, "README.md"))
+
+  const { version, description, license, type, engines } = manifest
+  const entries = subpaths.map(({ subpath, types, file }) => [
+    subpath,
+    { types: types.replace(".", "./types"), default: `./${file}.js` }
+  ])
+  const contents = {
+    ...{ name: "rewake-effect4", version, description, license, type, engines },
+    bin: { rewake: "dist/launch.js" },
+    exports: { ...Object.fromEntries(entries), "./package.json": "./package.json" },
+    peerDependencies: { effect: manifest.devDependencies.effect4.replace("npm:effect@", "^") },
+    dependencies: {
+      ...ranges,
+      // The last is loaded by `require`, which the bundle doesn't record.
+      ...Object.fromEntries([...typed, "@pydantic/genai-prices"].map((name) => [name, manifest.dependencies[name]]))
+    }
+  }
+  write("package.json", `${JSON.stringify(contents, null, 2)}\n`)
+}

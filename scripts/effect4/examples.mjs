@@ -1,0 +1,31 @@
+// The examples for Effect 4 are those in examples/, with the few names that Effect has changed.
+import { readdirSync, readFileSync } from "node:fs"
+import { join } from "node:path"
+import { fileURLToPath } from "node:url"
+
+const folder = fileURLToPath(new URL("../../examples", import.meta.url))
+
+const changes = [
+  [/from "rewake(?=["/])/g, 'from "rewake-effect4'],
+  ['"@effect/sql/', '"effect/sql/'],
+  [/Context\.Tag\((".*?")\)<(.*)>\(\) \{\}/g, "Context.Service<$2>()($1) {}"],
+  [
+    /Effect\.Service(<(\w+)>\(\)\(".*?", \{\n) {2}(?:effect: (.*?)|sync: (.*?))\n\}\) \{\}/gs,
+    (_, head, name, effect, sync) =>
+      `Context.Service${head}  make: ${effect ?? `Effect.sync(${sync})`}\n}) {\n  static Default = Layer.effect(${name}, this.make)\n}`
+  ],
+  [
+    /import \{ (.*) \} from "effect"(?=[\s\S]*static Default)/g,
+    (_, names) => `import { ${[...new Set([...names.split(", "), "Context", "Layer"])].sort().join(", ")} } from "effect"`
+  ]
+]
+
+export const toEffect4 = (code) => changes.reduce((text, change) => text.replaceAll(...change), code)
+
+/** The code of each, by its file's name. */
+export const examples = Object.fromEntries(
+  readdirSync(folder)
+    .filter((file) => file.endsWith(".ts"))
+    .map((file) => [file, toEffect4(readFileSync(join(folder, file), "utf8"))])
+    .filter(([, code]) => !code.includes("rewake-effect4/promises"))
+)
