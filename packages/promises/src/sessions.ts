@@ -76,8 +76,14 @@ export type SchemaOf<A> = StandardSchemaV1<unknown, A> | Readonly<Record<string,
 const isAbortable = (given: unknown): given is Abortable =>
   Predicate.hasProperty(given, "signal") && (given.signal === undefined || given.signal instanceof AbortSignal)
 
-const toArgument = (given: unknown): unknown => {
-  if (typeof given === "function") return (...args: Array<unknown>) => fromAsync(() => given(...args))
+const isTransactional = (given: unknown): boolean =>
+  Predicate.hasProperty(given, "transactional") && Boolean(given.transactional)
+
+const toArgument = (given: unknown, all: ReadonlyArray<unknown>): unknown => {
+  if (typeof given === "function") {
+    const run = all.some(isTransactional) ? fromAsyncInTransaction : fromAsync
+    return (...args: Array<unknown>) => run(() => given(...args))
+  }
   if (!isAbortable(given)) return given
   const { signal: _signal, ...rest } = given
   return rest
@@ -101,7 +107,7 @@ export const sessionsIn = (place: Place, service: SessionsService): Sessions => 
     (member: unknown) =>
     (...args: Array<unknown>): unknown => {
       const signal = args.findLast(isAbortable)?.signal
-      const result = typeof member === "function" ? member(...args.map(toArgument)) : member
+      const result = typeof member === "function" ? member(...args.map((each) => toArgument(each, args))) : member
       // Every member of the service is an effect or a stream that needs no service, or a function that gives one.
       return Effect.isEffect(result)
         ? toPromise(place, result as Effect.Effect<unknown, unknown>, signal)

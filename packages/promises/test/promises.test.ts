@@ -138,6 +138,22 @@ it("a transactional tool is rolled back when it throws or times out, and can wri
   expect(await notes()).toEqual(["return"])
 })
 
+it("a transactional subscription's SQL is undone when its handler throws, and a signal ends it", async () => {
+  const { sessions, sql, say, notes } = await open()
+  const controller = new AbortController()
+  let tries = 0
+  const options = { name: "crm", types: ["turn/end"], transactional: true, signal: controller.signal }
+  const subscribed = sessions.subscribe(options, async () => {
+    await sql`INSERT INTO notes VALUES (${`try ${++tries}`})`
+    if (tries === 1) throw new Error("No.")
+  })
+  await vi.waitFor(async () => expect(await sessions.subscriptions()).toHaveLength(1), 30_000)
+  await say("none")
+  await vi.waitFor(async () => expect(await notes()).toEqual(["try 2"]), 30_000)
+  controller.abort("enough")
+  await expect(subscribed).rejects.toBe("enough")
+})
+
 it("a durable tool waits across a restart, runs each step once, and sees nothing of being parked", async () => {
   const seen = []
   const order = Tool.durable({
