@@ -9,6 +9,7 @@ import { killAll } from "./processes.mjs"
 import { sections } from "./report.mjs"
 import { chat } from "./scenarios/chat.mjs"
 import { command } from "./scenarios/command.mjs"
+import { facades } from "./scenarios/facades.mjs"
 import { followers } from "./scenarios/followers.mjs"
 import { growth } from "./scenarios/growth.mjs"
 import { idle } from "./scenarios/idle.mjs"
@@ -31,7 +32,8 @@ const scenarios = {
   recovery,
   live,
   followers,
-  command
+  command,
+  facades
 }
 
 const sizes = {

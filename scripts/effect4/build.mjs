@@ -15,7 +15,9 @@ export const buildEffect4 = async (folder, { withTypes = true } = {}) => {
   const write = (name, text) => writeFileSync(join(folder, name), text)
   rmSync(folder, { recursive: true, force: true })
   const { ranges, inlined } = await bundle(join(folder, "dist"))
-  const typed = (withTypes ? declare(join(folder, "types")) : []).filter((name) => !isInlined(name) && manifest.dependencies[name])
+  const typed = (withTypes ? declare(join(folder, "types")) : []).filter(
+    (name) => !isInlined(name) && manifest.dependencies[name]
+  )
   write(effectCheck, 'export { isResult } from "effect/Result"\n')
   for (const { file } of subpaths) write(`${file}.js`, `import "./${effectCheck}"\nexport * from "./dist/${file}.js"\n`)
   write("NOTICES", `This package includes these libraries.\n\n${inlined.map(noticeOf).join("\n")}`)

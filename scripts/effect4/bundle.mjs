@@ -39,7 +39,9 @@ export const bundle = async (outdir) => {
     if (name === "rewake") return { path: join(root, manifest.exports[path.replace(name, ".")].default) }
     if (isInlined(name)) return undefined
     if (!isBuiltin(path)) {
-      const { dependencies, peerDependencies } = owner ? JSON.parse(readFileSync(join(owner, "package.json"))) : manifest
+      const { dependencies, peerDependencies } = owner
+        ? JSON.parse(readFileSync(join(owner, "package.json")))
+        : manifest
       ranges[name] ??= { ...peerDependencies, ...dependencies }[name]
     }
     return { path, external: true, sideEffects: false }

@@ -24,4 +24,6 @@ const program = Effect.gen(function* () {
 })
 
 const agents = [Agent.make({ name: "billing", model: "scripted:model", tools: [charge] })]
-await Effect.runPromise(Effect.provide(program, Layer.provide(Rewake.layer({ database: process.argv[2], agents }), model)))
+await Effect.runPromise(
+  Effect.provide(program, Layer.provide(Rewake.layer({ database: process.argv[2], agents }), model))
+)

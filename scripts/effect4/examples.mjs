@@ -8,6 +8,8 @@ const folder = fileURLToPath(new URL("../../examples", import.meta.url))
 const changes = [
   [/from "rewake(?=["/])/g, 'from "rewake-effect4'],
   ['"@effect/sql/', '"effect/sql/'],
+  [/Schema\.decodeUnknown\(/g, "Schema.decodeUnknownEffect("],
+  [/Effect\.repeatN\((.*?)(\d+)\)/g, "Effect.repeat($1{ times: $2 })"],
   [/Context\.Tag\((".*?")\)<(.*)>\(\) \{\}/g, "Context.Service<$2>()($1) {}"],
   [
     /Effect\.Service(<(\w+)>\(\)\(".*?", \{\n) {2}(?:effect: (.*?)|sync: (.*?))\n\}\) \{\}/gs,
@@ -16,7 +18,8 @@ const changes = [
   ],
   [
     /import \{ (.*) \} from "effect"(?=[\s\S]*static Default)/g,
-    (_, names) => `import { ${[...new Set([...names.split(", "), "Context", "Layer"])].sort().join(", ")} } from "effect"`
+    (_, names) =>
+      `import { ${[...new Set([...names.split(", "), "Context", "Layer"])].sort().join(", ")} } from "effect"`
   ]
 ]
 

@@ -24,7 +24,10 @@ const passesTests = async (project) => {
 const runsExamples = async (project) => {
   copyTests(project)
   const modules = Object.entries(examples).map(([file, code]) => [file.replace(/ts$/, "mts"), code])
-  const manual = [...read("docs/effect-4.md").matchAll(/^```tsx\n(.*?)^```/gms)].map(([, code], n) => [`manual${n}.mts`, code])
+  const manual = [...read("docs/effect-4.md").matchAll(/^```tsx\n(.*?)^```/gms)].map(([, code], n) => [
+    `manual${n}.mts`,
+    code
+  ])
   for (const [file, code] of [...modules, ...manual]) project.write(file, code)
   await project.node("compile.mjs", "requirements.mts", ...[...modules, ...manual].map(([file]) => file))
   const expectations = read("test/examples.test.ts")

@@ -22,7 +22,7 @@ const runsDemo = async ({ exec, product }) =>
 
 const runsQuickStart = async ({ exec, node, write, product }) => {
   write("agent.mts", product.quickStart)
-  await exec("tsc", "agent.mts", ..."--strict --module nodenext --target es2022 --skipLibCheck --types node".split(" "))
+  await exec("tsc", "agent.mts", ..."--strict --module nodenext --target es2023 --skipLibCheck --types node".split(" "))
   assert.equal((await exec("jiti", "agent.mts")).stdout, product.output)
   assert.equal((await node("agent.mjs")).stdout, product.output)
 }

@@ -56,7 +56,10 @@ const schedulerOf = (caller: Fiber3.RuntimeFiber<unknown, unknown>): Scheduler.S
   return {
     executionMode: "async",
     shouldYield: (fiber) => usual.shouldYield(fiber) || scheduler.shouldYield(caller) !== false,
-    makeDispatcher: () => ({ scheduleTask: (task, priority) => scheduler.scheduleTask(task, priority), flush: () => {} })
+    makeDispatcher: () => ({
+      scheduleTask: (task, priority) => scheduler.scheduleTask(task, priority),
+      flush: () => {}
+    })
   }
 }
 

@@ -25,9 +25,7 @@ export const errors: Rule = {
   up: (value) => {
     if (isErrorClass(value)) return classUp(value)
     if (!(value instanceof Error)) return undefined
-    return value instanceof Cause3.YieldableError
-      ? Reflect.construct(up(value.constructor), [undefined, value])
-      : value
+    return value instanceof Cause3.YieldableError ? Reflect.construct(up(value.constructor), [undefined, value]) : value
   },
   down: (value) => {
     // The engine looks inside only its own wrapper for what a promise threw.

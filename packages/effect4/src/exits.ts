@@ -25,4 +25,6 @@ const reasonDown = <E>(reason: Cause.Reason<E>): Cause3.Cause<E> => {
 export const exitDown = <A, E>(exit: Exit.Exit<A, E>): Exit3.Exit<A, E> =>
   Exit.isSuccess(exit)
     ? Exit3.succeed(down(exit.value))
-    : Exit3.failCause(exit.cause.reasons.map(reasonDown).reduce((all, one) => Cause3.sequential(all, one), Cause3.empty))
+    : Exit3.failCause(
+        exit.cause.reasons.map(reasonDown).reduce((all, one) => Cause3.sequential(all, one), Cause3.empty)
+      )

@@ -21,7 +21,9 @@ import { exitDown, exitUp } from "./exits.js"
 
 /** Each finalizer goes straight to the application's scope, so that those of both sides run in one order. */
 const scopeDown = (scope: Scope.Scope): object => {
-  const addFinalizer = (finalizer: (exit: Exit3.Exit<unknown, unknown>) => Effect3.Effect<void>): Effect3.Effect<void> =>
+  const addFinalizer = (
+    finalizer: (exit: Exit3.Exit<unknown, unknown>) => Effect3.Effect<void>
+  ): Effect3.Effect<void> =>
     Effect3.uninterruptible(effectDown(Scope.addFinalizerExit(scope, (exit) => effectUp(finalizer(exitDown(exit))))))
   const fork = (strategy: ExecutionStrategy3.ExecutionStrategy): Effect3.Effect<Scope3.CloseableScope> =>
     Effect3.tap(Scope3.make(strategy), (child) => addFinalizer((exit) => Scope3.close(child, exit)))
@@ -46,7 +48,9 @@ export const layers: Rule = {
   down: (value) => {
     if (!Layer.isLayer(value)) return undefined
     // With a memo of its own, because the engine decides when a layer is built again.
-    const built = Effect.flatMap(Effect.scope, (scope) => Layer.buildWithMemoMap(value, Layer.makeMemoMapUnsafe(), scope))
+    const built = Effect.flatMap(Effect.scope, (scope) =>
+      Layer.buildWithMemoMap(value, Layer.makeMemoMapUnsafe(), scope)
+    )
     return Layer3.scopedContext(effectDown(Effect.map(built, contextDown)))
   }
 }

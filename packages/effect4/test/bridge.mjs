@@ -102,7 +102,9 @@ it(
 
 const [started, cleaned] = [Deferred.makeUnsafe(), Deferred.makeUnsafe()]
 const cleanUp = Effect.andThen(Effect.yieldNow, Deferred.succeed(cleaned, true))
-const stuck = tool("stuck", () => Effect.ensuring(Effect.andThen(Deferred.succeed(started, true), Effect.never), cleanUp))
+const stuck = tool("stuck", () =>
+  Effect.ensuring(Effect.andThen(Deferred.succeed(started, true), Effect.never), cleanUp)
+)
 it("an interrupt crosses in both directions, and runs finalizers", runtime([stuck]), function* (sessions) {
   const input = yield* send("stuck")
   const follower = yield* Effect.forkChild(Stream.runDrain(sessions.events("s", { follow: true })))
@@ -138,7 +140,11 @@ it("the application's SQL, its inputs and afterCommit share one transaction", ru
 
 if (process.env.BRIDGE_POSTGRES) {
   const { RewakeCluster } = await import("rewake-effect4/cluster")
-  const cluster = RewakeCluster.layer({ database: process.env.BRIDGE_POSTGRES, listen: `127.0.0.1:${process.env.BRIDGE_PORT}`, agents: [agentWith(write)] })
+  const cluster = RewakeCluster.layer({
+    database: process.env.BRIDGE_POSTGRES,
+    listen: `127.0.0.1:${process.env.BRIDGE_PORT}`,
+    agents: [agentWith(write)]
+  })
   it("so they do in a cluster on Postgres", Layer.provide(cluster, model), transactions)
 }
 
@@ -199,7 +205,10 @@ it(
     E.Logger.layer([E.Logger.make(({ logLevel, message }) => void logs.push(`${logLevel} ${message}`))])
   ]),
   function* () {
-    const steps = Effect.map(E.Metric.snapshot, (all) => all.find(({ id }) => id === "rewake_steps_total")?.state.count ?? 0)
+    const steps = Effect.map(
+      E.Metric.snapshot,
+      (all) => all.find(({ id }) => id === "rewake_steps_total")?.state.count ?? 0
+    )
     const before = yield* steps
     yield* say("traced")
     assert.equal((yield* steps) - before, 2)
@@ -279,13 +288,16 @@ it("an MCP server's tools are called", runtime([], { extensions: [mcp] }), funct
 
 it("the server listens by itself, and joins the application's router", runtime(), function* () {
   const { url, token } = yield* Server.listen({ port: 0 })
-  const status = (handle, path, options) => Effect.promise(async () => (await handle(new Request(path, options))).status)
+  const status = (handle, path, options) =>
+    Effect.promise(async () => (await handle(new Request(path, options))).status)
   const headers = { authorization: `Bearer ${Redacted.value(token)}` }
   assert.equal(yield* status(fetch, `${url}/v1/sessions/s`, { headers }), 200)
 
   const authorization = Layer.succeed(Authorization, {
     authenticate: (request) =>
-      request.cookies.user ? Effect.succeed({ allows: () => Effect.succeed(true) }) : new Unauthorized({ detail: "Who?" })
+      request.cookies.user
+        ? Effect.succeed({ allows: () => Effect.succeed(true) })
+        : new Unauthorized({ detail: "Who?" })
   })
   const services = Layer.succeedContext(Context.pick(Sessions, Rewake4.Registry)(yield* Effect.context()))
   const routes = Layer.provide(Server.layer({ prefix: "/agents" }), [authorization, services])
@@ -308,7 +320,8 @@ const forPlans = TestRuntime.layer({ agents: [Loop.agent(agentWith(writeFile))],
 it("a plan is worked through", Layer.provide(Layer.provideMerge(Loop.layer, forPlans), coder), function* () {
   const directory = mkdtempSync(join(tmpdir(), "rewake-"))
   writeFileSync(join(directory, "PLAN.md"), "- [ ] Write the notes.\n")
-  const setUp = "git init -q && git config user.name t && git config user.email t@example.com && git add . && git commit -qm Plan"
+  const setUp =
+    "git init -q && git config user.name t && git config user.email t@example.com && git add . && git commit -qm Plan"
   execFileSync("sh", ["-c", setUp], { cwd: directory })
   const heard = []
   const onEvent = ({ outcome }) => Effect.sync(() => heard.push(outcome))
@@ -318,7 +331,12 @@ it("a plan is worked through", Layer.provide(Layer.provideMerge(Loop.layer, forP
 })
 
 const agents = [Agent.make({ name: "helper", model: "test:m" })]
-agents.unshift(agentWith(Agent.asTool(agents[0], { description: "" }), tool("ping", () => Effect.succeed("Pong."))))
+agents.unshift(
+  agentWith(
+    Agent.asTool(agents[0], { description: "" }),
+    tool("ping", () => Effect.succeed("Pong."))
+  )
+)
 it("an agent that is also a subagent stays one agent", runtime([], { agents }), function* (sessions) {
   yield* say('helper {"prompt":"none"}')
   assert.equal((yield* sessions.list({ parentId: "s" })).sessions.length, 1)
@@ -331,14 +349,23 @@ it("an agent that is also a subagent stays one agent", runtime([], { agents }), 
 it("a subscription's handler is an Effect", runtime(), function* (sessions) {
   const heard = yield* Deferred.make()
   yield* say("none")
-  yield* Effect.forkChild(sessions.subscribe({ name: "crm", types: ["turn/end"] }, (event) => Deferred.succeed(heard, event)))
+  yield* Effect.forkChild(
+    sessions.subscribe({ name: "crm", types: ["turn/end"] }, (event) => Deferred.succeed(heard, event))
+  )
   yield* Effect.forkChild(Effect.forever(say("none")))
   assert.equal((yield* Deferred.await(heard)).sessionId, "s")
 })
 
 test("a crash stops the application's fibers too", { timeout: 120_000 }, async () => {
   const seen = { ticks: 0 }
-  const ticking = Effect.forkScoped(Effect.forever(Effect.andThen(Effect.sleep(1), Effect.sync(() => seen.ticks++))))
+  const ticking = Effect.forkScoped(
+    Effect.forever(
+      Effect.andThen(
+        Effect.sleep(1),
+        Effect.sync(() => seen.ticks++)
+      )
+    )
+  )
   const starts = []
   const ticker = Layer.effectDiscard(Effect.suspend(() => (starts.push(seen.ticks) === 1 ? ticking : Effect.void)))
   const sweep = CrashSweep.run({

@@ -9,13 +9,13 @@ const folder = manifest.replace(/package\.json$/, "")
 const declarations = Object.values(require(manifest).exports).flatMap(({ types }) => (types ? folder + types : []))
 const options = { strict: true, module: ts.ModuleKind.NodeNext, target: ts.ScriptTarget.ES2023, types: ["node"] }
 const program = ts.createProgram([...process.argv.slice(2), ...declarations], options)
-/** The build strips members that are marked `@internal`, and some private declarations still name them. */
-const isOfInternalMember = ({ file, code, messageText }) =>
-  file.isDeclarationFile && code === 2339 && !String(messageText).includes("typeof import")
+/** Some private declarations name members that are stripped as `@internal`, or `pg`, whose types are not installed. */
+const isPrivate = ({ file, code, messageText }) =>
+  file.isDeclarationFile && (code === 7016 || (code === 2339 && !String(messageText).includes("typeof import")))
 const problems = program
   .getSourceFiles()
   .filter(({ fileName, isDeclarationFile }) => !isDeclarationFile || fileName.startsWith(folder))
   .flatMap((file) => [...program.getSyntacticDiagnostics(file), ...program.getSemanticDiagnostics(file)])
-  .filter((problem) => !isOfInternalMember(problem))
+  .filter((problem) => !isPrivate(problem))
 console.log(ts.formatDiagnostics([...program.getOptionsDiagnostics(), ...problems], ts.createCompilerHost(options)))
 process.exitCode = program.getOptionsDiagnostics().length + problems.length > 0 ? 1 : 0

@@ -9,7 +9,11 @@ const remind = Tool.make({
   name: "remind",
   description: "",
   parameters: Schema.Struct({ to: Schema.String }),
-  execute: ({ to }) => Effect.andThen(Sessions, Mailer.useSync((mailer) => mailer.send(to)))
+  execute: ({ to }) =>
+    Effect.andThen(
+      Sessions,
+      Mailer.useSync((mailer) => mailer.send(to))
+    )
 })
 const runtime = TestRuntime.layer({ agents: [Agent.make({ name: "a", model: "test:m", tools: [remind] })] })
 const model = ScriptedModel.layer(() => ({ text: "Hi." }))

@@ -33,7 +33,9 @@ export type tag<Tag> = Schema<Tag>
 export type NullOr<S extends Top> = Schema<S["Type"] | null>
 export type Array$<S extends Top> = Schema<ReadonlyArray<S["Type"]>>
 export type Tuple2<A extends Top, B extends Top> = Schema<readonly [A["Type"], B["Type"]]>
-export type Record$<Key extends Top, Value extends Top> = Schema<{ readonly [K in Key["Type"] & string]: Value["Type"] }>
+export type Record$<Key extends Top, Value extends Top> = Schema<{
+  readonly [K in Key["Type"] & string]: Value["Type"]
+}>
 export type Union<Members extends ReadonlyArray<Top>> = Schema<Members[number]["Type"]>
 export type extend<A extends Top, B extends Top> = Schema<A["Type"] & B["Type"]>
 
