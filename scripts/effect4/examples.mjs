@@ -10,6 +10,8 @@ const changes = [
   ['"@effect/sql/', '"effect/sql/'],
   [/Schema\.decodeUnknown\(/g, "Schema.decodeUnknownEffect("],
   [/Effect\.repeatN\((.*?)(\d+)\)/g, "Effect.repeat($1{ times: $2 })"],
+  // `Effect.tap` no longer takes a plain value.
+  [/(Effect\.tap\(.*=> )(\w+ && .*)\)$/gm, "$1Effect.sync(() => $2))"],
   [/Context\.Tag\((".*?")\)<(.*)>\(\) \{\}/g, "Context.Service<$2>()($1) {}"],
   [
     /Effect\.Service(<(\w+)>\(\)\(".*?", \{\n) {2}(?:effect: (.*?)|sync: (.*?))\n\}\) \{\}/gs,
@@ -25,10 +27,10 @@ const changes = [
 
 export const toEffect4 = (code) => changes.reduce((text, change) => text.replaceAll(...change), code)
 
-/** The code of each, by its file's name. */
+/** The code of each, by its file's name. Those on promises, and on Effect 3's HTTP modules, have no counterpart. */
 export const examples = Object.fromEntries(
   readdirSync(folder)
     .filter((file) => file.endsWith(".ts"))
     .map((file) => [file, toEffect4(readFileSync(join(folder, file), "utf8"))])
-    .filter(([, code]) => !code.includes("rewake-effect4/promises"))
+    .filter(([, code]) => !/rewake-effect4\/promises|@effect\/platform/.test(code))
 )

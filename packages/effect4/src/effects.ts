@@ -64,20 +64,24 @@ const schedulerOf = (caller: Fiber3.RuntimeFiber<unknown, unknown>): Scheduler.S
 }
 
 export const effectDown = <A, E, R>(effect: Effect.Effect<A, E, R>): Effect3.Effect<A, E> =>
-  Effect3.withFiberRuntime<A, E>((caller) => {
-    let context = Context.add(contextUp(caller.currentContext), Caller, caller.getFiberRefs())
-    if (caller.currentScheduler !== Scheduler3.defaultScheduler)
-      context = Context.add(context, Scheduler.Scheduler, schedulerOf(caller))
-    // Started inside `async`, so that no interrupt can come between the start and the means to stop it.
-    return Effect3.async<A, E>((resume) => {
+  Effect3.uninterruptibleMask((restore) =>
+    Effect3.withFiberRuntime<A, E>((caller) => {
+      let context = Context.add(contextUp(caller.currentContext), Caller, caller.getFiberRefs())
+      if (caller.currentScheduler !== Scheduler3.defaultScheduler)
+        context = Context.add(context, Scheduler.Scheduler, schedulerOf(caller))
       const fiber = Effect.runForkWith(context)(effect as Effect.Effect<A, E>)
-      fiber.addObserver((exit) => resume(exitDown(exit)))
-      return Effect3.async<void>((stopped) => {
-        fiber.addObserver(() => stopped(Effect3.void))
-        fiber.interruptUnsafe()
-      })
+      // What ends at once must do so here too, or its outcome would miss the commit that is being put together.
+      const ended = fiber.pollUnsafe()
+      if (ended !== undefined) return exitDown(ended)
+      const outcome = Effect3.async<A, E>((resume) => void fiber.addObserver((exit) => resume(exitDown(exit))))
+      return Effect3.onInterrupt(restore(outcome), () =>
+        Effect3.async<void>((stopped) => {
+          fiber.addObserver(() => stopped(Effect3.void))
+          fiber.interruptUnsafe()
+        })
+      )
     })
-  })
+  )
 
 export const effects: Rule = {
   up: (value) => (Effect3.isEffect(value) ? effectUp(value) : undefined),
