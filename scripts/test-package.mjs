@@ -30,6 +30,7 @@ const newProject = async (label, product, major, managerName) => {
     ...shell,
     product,
     manager,
+    isInMatrix: managerName !== "npm",
     exec: (...args) => shell.run(...manager.exec, ...args),
     node: (...args) => shell.run(...manager.node, ...args),
     add: (...specs) => {

@@ -30,6 +30,8 @@ const runsExamples = async (project) => {
   ])
   for (const [file, code] of [...modules, ...manual]) project.write(file, code)
   await project.node("compile.mjs", "requirements.mts", ...[...modules, ...manual].map(([file]) => file))
+  // Running them takes longer than CI has, so that is left to the full matrix.
+  if (!project.isInMatrix) return
   const expectations = read("test/examples.test.ts")
   for (const [file] of modules) {
     const { stdout } = await project.node("node_modules/jiti/lib/jiti-cli.mjs", file)
@@ -74,6 +76,6 @@ const readsConfig = async ({ exec, write }) => {
 export const effect4Uses = {
   "the command reads a config in Effect 4": readsConfig,
   "a session that crashes under one Effect is finished under the other": finishesOthersSession,
-  "the examples compile strictly, and run": runsExamples,
+  "the examples compile strictly, and in the full matrix they run": runsExamples,
   "the bridge's tests pass": passesTests
 }
