@@ -39,7 +39,8 @@ export const subscriptionRoutes = (
             from
           }
           // The subscription must be stored, or refused, before the status goes out.
-          yield* Stream.runHead(site.sessions.feed({ ...options, follow: false }))
+          const opened = Stream.runHead(site.sessions.feed({ ...options, follow: false }))
+          yield* Effect.catchTag(opened, "WaitInTransaction", Effect.die)
           const feed = site.sessions.feed(options)
           const readable = Stream.mapChunksEffect(Stream.catchTag(feed, "WaitInTransaction", Stream.die), (entries) =>
             Effect.map(
