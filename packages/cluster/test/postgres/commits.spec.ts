@@ -51,6 +51,7 @@ describe("a COMMIT whose connection breaks", () => {
   it.scopedLive("waits for a COMMIT that is still on its way, and reports what that did", () =>
     Effect.gen(function* () {
       const { url, proxy, tx, notes } = yield* aboutToCommit()
+      // Not by its text, which a signal for followers also carries.
       const caught = proxy.intercept("precious", (ends) => ends.client.destroy() && ends)
       const commit = yield* Effect.fork(tx.commit)
       const { chunk, upstream } = yield* Effect.promise(() => caught)
@@ -68,6 +69,7 @@ describe("a COMMIT whose connection breaks", () => {
       yield* tx.rollback
       const unsent = yield* driver.begin
       yield* unsent.write("INSERT INTO notes VALUES (?)", ["late"])
+      // Not by its text, which a signal for followers also carries.
       const caught = proxy.intercept("late", (ends) => ends.client.destroy() && ends)
       expect(yield* Effect.flip(unsent.commit)).toMatchObject({ reason: "unavailable" })
       const { chunk, upstream } = yield* Effect.promise(() => caught)
@@ -108,7 +110,8 @@ describe("a turn whose commit is in doubt", () => {
       const tool = Tool.make({ name: "once", description: "Once.", parameters: Schema.Struct({}), execute })
       const script = ({ messages }) =>
         messages.length === 1 ? { text: "I will call it.", toolCalls: [{ name: "once" }] } : { text: "Done." }
-      const caught = proxy.intercept("I will call it.", (ends) => act(ends, proxy, worker))
+      // Not by its text, which a signal for followers also carries.
+      const caught = proxy.intercept('"stopReason":"tool-calls"', (ends) => act(ends, proxy, worker))
       const worker = yield* nodeAt(proxy.url, { agents: [agentNamed("agent", [tool])], script, ...options })
       const client = yield* nodeAt(url, { worker: false })
       expect(yield* client.ask("s")).toMatchObject({ finishReason: "completed", text: "Done." })
