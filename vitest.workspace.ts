@@ -10,9 +10,17 @@ const alias = Object.entries(paths).map(([name, [source]]) => ({
   replacement: path(source).replace("*", "$1")
 }))
 
+/** `npm test` leaves these to `npm run test:slow`. Vitest by itself runs all. */
+const slow = [
+  "packages/testing/test/{sweeps,waitSweeps,limits}.test.ts",
+  "packages/cli/test/loop.test.ts",
+  "packages/loop/test/losses.test.ts"
+]
+const exclude = ["**/node_modules/**", ...(process.env.npm_lifecycle_event === "test" ? slow : [])]
+
 const project = (name: string, include: string) => ({
   resolve: { alias },
-  test: { name, include: [include], testTimeout: 120_000, hookTimeout: 120_000 }
+  test: { name, include: [include], exclude, testTimeout: 120_000, hookTimeout: 120_000 }
 })
 
 export default [
