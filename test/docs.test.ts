@@ -1,5 +1,6 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs"
 import { dirname, join } from "node:path"
+import { setImmediate } from "node:timers/promises"
 import { fileURLToPath } from "node:url"
 import { expect, it } from "@effect/vitest"
 import ts from "typescript"
@@ -15,7 +16,7 @@ const pages = [
   .map((page) => ({ page, text: readFileSync(join(root, page), "utf8") }))
 
 /** What the compiler has against each module, by its name. */
-const problemsIn = (modules) => {
+const problemsIn = async (modules) => {
   const { config } = ts.readConfigFile(join(root, "tsconfig.json"), ts.sys.readFile)
   const { options } = ts.parseJsonConfigFileContent(config, ts.sys, root)
   const files = new Map(
@@ -25,19 +26,22 @@ const problemsIn = (modules) => {
   const { readFile } = host
   host.readFile = (file) => files.get(file) ?? readFile(file)
   const program = ts.createProgram([...files.keys()], options, host)
-  return [...files.keys()]
-    .map((file) => program.getSourceFile(file))
-    .flatMap((source) => [...program.getSyntacticDiagnostics(source), ...program.getSemanticDiagnostics(source)])
-    .map((diagnostic) => ts.formatDiagnostic(diagnostic, host))
+  const diagnostics = []
+  for (const source of [...files.keys()].map((file) => program.getSourceFile(file))) {
+    // Vitest fails a run whose worker is silent for a minute.
+    await setImmediate()
+    diagnostics.push(...program.getSyntacticDiagnostics(source), ...program.getSemanticDiagnostics(source))
+  }
+  return diagnostics.map((diagnostic) => ts.formatDiagnostic(diagnostic, host))
 }
 
-it("every TypeScript block in the manual compiles, and a missing service does not", { timeout: 300_000 }, () => {
+it("every TypeScript block in the manual compiles, and a missing service does not", { timeout: 300_000 }, async () => {
   const blocks = pages.flatMap(({ page, text }) =>
     [...text.matchAll(/^```(?:ts|typescript)\n(.*?)^```/gms)].map(([, code], index) => [`${page}.${index + 1}`, code])
   )
   expect(blocks.length).toBeGreaterThan(10)
   expect(
-    problemsIn({
+    await problemsIn({
       ...Object.fromEntries(blocks),
       requirements: readFileSync(join(root, "test/requirements.ts"), "utf8")
     })
