@@ -10,20 +10,39 @@ const alias = Object.entries(paths).map(([name, [source]]) => ({
   replacement: path(source).replace("*", "$1")
 }))
 
-/** `npm test` leaves these to `npm run test:slow`. Vitest by itself runs all. */
-const slow = [
-  "packages/testing/test/{sweeps,waitSweeps,limits}.test.ts",
-  "packages/cli/test/loop.test.ts",
-  "packages/loop/test/losses.test.ts"
-]
-const exclude = ["**/node_modules/**", ...(process.env.npm_lifecycle_event === "test" ? slow : [])]
+/** `npm test` leaves these files to scripts of their own. Vitest by itself runs all. */
+const tiers: Record<string, Array<string>> = {
+  "test:slow": [
+    "packages/cli/test/processes.test.ts",
+    "packages/cli/test/waits.test.ts",
+    "packages/core/test/processes.test.ts",
+    "packages/loop/test/record.test.ts",
+    "packages/loop/test/run.test.ts",
+    "packages/server/test/bundle.test.ts",
+    "packages/testing/test/modelBased.test.ts",
+    "packages/testing/test/storageFaults.test.ts",
+    "packages/testing/test/sweeps.test.ts",
+    "packages/testing/test/worldFaults.test.ts",
+    "test/examples.test.ts"
+  ],
+  "test:slowest": [
+    "packages/cli/test/loop.test.ts",
+    "packages/loop/test/losses.test.ts",
+    "packages/providers/test/randomHistories.test.ts",
+    "packages/testing/test/fuzz.test.ts",
+    "packages/testing/test/limits.test.ts",
+    "packages/testing/test/waitSweeps.test.ts"
+  ]
+}
+const script = process.env.npm_lifecycle_event ?? ""
+const exclude = ["**/node_modules/**", ...(script === "test" ? Object.values(tiers).flat() : [])]
 
-const project = (name: string, include: string) => ({
-  resolve: { alias },
-  test: { name, include: [include], exclude, testTimeout: 120_000, hookTimeout: 120_000 }
-})
+const project = (name: string, folder: string) => {
+  const include = tiers[script]?.filter((file) => file.startsWith(folder)) ?? [`${folder}**/*.test.ts`]
+  return { resolve: { alias }, test: { name, include, exclude, testTimeout: 120_000, hookTimeout: 120_000 } }
+}
 
 export default [
-  ...readdirSync(path("packages")).map((name) => project(name, `packages/${name}/test/**/*.test.ts`)),
-  project("manual", "test/**/*.test.ts")
+  ...readdirSync(path("packages")).map((name) => project(name, `packages/${name}/test/`)),
+  project("manual", "test/")
 ]
