@@ -14,15 +14,20 @@ const alias = Object.entries(paths).map(([name, [source]]) => ({
 const tiers: Record<string, Array<string>> = {
   "test:slow": [
     "packages/cli/test/processes.test.ts",
+    "packages/cli/test/run.test.ts",
+    "packages/cli/test/sessions.test.ts",
     "packages/cli/test/waits.test.ts",
     "packages/core/test/processes.test.ts",
     "packages/loop/test/record.test.ts",
     "packages/loop/test/run.test.ts",
+    "packages/server/test/agui.test.ts",
     "packages/server/test/bundle.test.ts",
+    "packages/server/test/events.test.ts",
     "packages/testing/test/modelBased.test.ts",
     "packages/testing/test/storageFaults.test.ts",
     "packages/testing/test/sweeps.test.ts",
     "packages/testing/test/worldFaults.test.ts",
+    "test/docs.test.ts",
     "test/examples.test.ts"
   ],
   "test:slowest": [
