@@ -313,3 +313,20 @@ it.scopedLive("of the sessions that a crash loop takes down, only the one that c
     }
   })
 )
+
+it.scopedLive("an answer that is marked as failed needs no fit with the schema, and is the call's error", () =>
+  Effect.gen(function* () {
+    const tools = [
+      Tool.external({ name: "locate", description: "Where?", answer: Schema.Struct({ city: Schema.String }) })
+    ]
+    const { sessions, send, wait, requests } = yield* start({ tools, script: replies(call("locate")) })
+    const receipt = yield* send("Where am I?")
+    const [{ key }] = (yield* sessions.resultOrWaits("s", receipt.id)).waits
+    expect((yield* Effect.flip(sessions.answer("s", key, {}, { failed: true })))._tag).toBe("InvalidArgument")
+    yield* sessions.answer("s", key, "No permission.", { failed: true })
+    yield* wait(receipt)
+    expect(requests.at(-1).messages.at(-1).content).toMatchObject([
+      { isError: true, content: [{ text: "No permission." }] }
+    ])
+  })
+)

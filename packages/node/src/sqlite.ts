@@ -14,6 +14,7 @@ import { isBusy, toStorageError } from "./sqliteErrors.js"
 import { backUp, createPrivately } from "./sqliteFiles.js"
 import { sqliteLibrary } from "./sqliteLibrary.js"
 import { makeScrub } from "./sqliteScrub.js"
+import { makeSignals } from "./sqliteSignals.js"
 
 /** How a SQLite file is used. */
 export interface SqliteOptions {
@@ -131,6 +132,7 @@ export const makeSqliteDriver = (
     const driver: DriverService = {
       dialect: "sqlite",
       writers: 1,
+      signals: inMemory ? undefined : yield* makeSignals(path),
       compiler: Statement.makeCompilerSqlite(),
       query: (sql, params = []) => translate(read(sql, params)),
       begin: Effect.mapBoth(patiently(tryToBegin, timeoutMillis), {

@@ -80,6 +80,8 @@ const gistOf = (event: SessionEvent): ReadonlyArray<string | undefined> => {
       return [data.finishReason, data.reason]
     case "history/replaced":
       return [data.cause, `of ${data.shadows.from} to ${data.shadows.to}`]
+    case "history/rewound":
+      return [`to ${data.toSeq}`]
     default:
       return Object.keys(data).length === 0 ? [] : [JSON.stringify(data)]
   }

@@ -2,7 +2,10 @@
 import { randomUUID } from "node:crypto"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import type { LiveDelta, Signal } from "rewake"
+import type { Signal } from "rewake"
+
+type Delta = Extract<Signal, { type: "delta" }>
+type Changed = Exclude<Signal, Delta>
 
 /** NOTIFY takes fewer than 8,000 bytes. */
 const maxPayloadBytes = 7900
@@ -15,7 +18,12 @@ const Payload = Schema.parseJson(
   Schema.Struct({
     signals: Schema.Array(
       Schema.Union(
-        Schema.Struct({ type: Schema.Literal("changed"), sessionId: Schema.String, runnable: Schema.Boolean }),
+        Schema.Struct({
+          type: Schema.Literal("changed"),
+          sessionId: Schema.String,
+          runnable: Schema.Boolean,
+          wantsText: Schema.optional(Schema.Boolean)
+        }),
         Schema.Struct({
           type: Schema.Literal("delta"),
           sessionId: Schema.String,
@@ -23,7 +31,8 @@ const Payload = Schema.parseJson(
           step: Schema.Number,
           kind: Schema.Literal("text", "reasoning", "tool-input", "progress"),
           text: Schema.String,
-          index: Schema.optional(Schema.Number)
+          index: Schema.optional(Schema.Number),
+          place: Schema.optional(Schema.Struct({ response: Schema.Number, offset: Schema.Number }))
         })
       )
     )
@@ -35,25 +44,29 @@ const decode = Schema.decodeOption(Payload)
 export const signalsIn = (payload: string): ReadonlyArray<Signal> =>
   Option.getOrUndefined(decode(payload))?.signals ?? []
 
-const continues = (last: LiveDelta, next: LiveDelta): boolean =>
+const continues = (last: Delta, next: Delta): boolean =>
   // Each report of progress stands by itself.
-  last.kind === next.kind && next.kind !== "progress" && last.after === next.after && last.index === next.index
+  last.kind === next.kind &&
+  next.kind !== "progress" &&
+  last.after === next.after &&
+  last.place?.response === next.place?.response &&
+  (last.place && last.place.offset + last.text.length) === next.place?.offset
 
-function* piecesOf(delta: LiveDelta): Generator<LiveDelta> {
-  const { text } = delta
+function* piecesOf(delta: Delta): Generator<Delta> {
+  const { text, place } = delta
   let start = 0
   do {
     const limit = start + maxPieceLength
     const end = (text.codePointAt(limit - 1) ?? 0) > 0xffff ? limit - 1 : limit
-    yield { ...delta, text: text.slice(start, end) }
+    yield { ...delta, text: text.slice(start, end), place: place && { ...place, offset: place.offset + start } }
     start = end
   } while (start < text.length)
 }
 
 /** Signals that wait to be sent. A session's changes merge into one, and so does its streamed text. */
 export class Outbox {
-  private readonly changed = new Map<string, boolean>()
-  private readonly deltas = new Map<string, Array<LiveDelta>>()
+  private readonly changed = new Map<string, Changed>()
+  private readonly deltas = new Map<string, Array<Delta>>()
   private waitingText = 0
   /** Names the sender. The process id that comes with a notification won't do: behind a pooler we don't know our own. */
   private readonly opening = `{"from":"${randomUUID()}",`
@@ -69,7 +82,12 @@ export class Outbox {
   add(signal: Signal): void {
     const { sessionId } = signal
     if (signal.type === "changed") {
-      this.changed.set(sessionId, signal.runnable || this.changed.get(sessionId) === true)
+      const { runnable, wantsText } = this.changed.get(sessionId) ?? signal
+      this.changed.set(sessionId, {
+        ...signal,
+        runnable: signal.runnable || runnable,
+        wantsText: signal.wantsText || wantsText
+      })
     } else if (this.waitingText < maxWaitingText) {
       this.waitingText += signal.text.length + 32
       const deltas = this.deltas.get(sessionId) ?? []
@@ -84,7 +102,7 @@ export class Outbox {
   take(): ReadonlyArray<string> {
     const signals: ReadonlyArray<Signal> = [
       ...[...this.deltas.values()].flat().flatMap((delta) => [...piecesOf(delta)]),
-      ...[...this.changed].map(([sessionId, runnable]) => ({ type: "changed" as const, sessionId, runnable }))
+      ...this.changed.values()
     ]
     this.deltas.clear()
     this.changed.clear()

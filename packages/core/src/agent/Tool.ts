@@ -204,7 +204,11 @@ const external = (
 ): Tool => {
   const { timeout, ...basics } = options
   const execute = (_input: unknown, { waitFor, idempotencyKey }: DurableCall): Effect.Effect<unknown, unknown> =>
-    waitFor(idempotencyKey.replaceAll("-", "").slice(0, 12), { schema: options.answer, timeout })
+    Effect.catchTag(
+      waitFor(idempotencyKey.replaceAll("-", "").slice(0, 12), { schema: options.answer, timeout }),
+      "StepFailed",
+      ({ detail }) => Effect.fail(detail)
+    )
   // It runs none of the user's code, so it needs no service. The timeout is its wait's, and no limit on its run.
   return { ...build({ ...basics, execute }), durable: true } as Tool
 }

@@ -6,7 +6,8 @@ import { isKnownType } from "../schema/events.js"
 import type { Agent } from "./Agent.js"
 import { agentFault } from "./checks.js"
 import type { Contributions } from "./Extension.js"
-import type { Tool } from "./Tool.js"
+import { describeSchema } from "./schemas.js"
+import { Tool } from "./Tool.js"
 
 /** An extension whose `setup` has run. */
 export interface InstalledExtension extends Contributions {
@@ -125,4 +126,26 @@ export const toolsFor = ({ tools, available }: ResolvedAgent, config: Configured
   return [...new Set([...tools, ...added])].filter(
     (tool) => !namesOf(tool).some((name) => config?.removed.includes(name))
   )
+}
+
+type ExternalTools = NonNullable<Configured["externalTools"]>
+
+/** What is wrong with the external tools that a session is to get, if anything. */
+export const externalToolsFault = (tools: ExternalTools, resolved: ResolvedAgent | undefined): string | undefined => {
+  const taken = [...(resolved?.available.keys() ?? [])].map((name) => ({ name, from: "the agent" }))
+  const given = tools.map(({ name }) => ({ name, from: "externalTools" }))
+  for (const { name, parameters } of tools) {
+    const described = describeSchema(parameters)
+    if (Either.isLeft(described)) return `The parameters of ${name} cannot be used: ${described.left}`
+  }
+  return clash([...taken, ...given].map((tool) => ({ kind: "tool", ...tool })))
+}
+
+/** The agent with a session's own external tools. A name that a later deploy gave to the agent is the agent's. */
+export const withExternalTools = (resolved: ResolvedAgent, declared: ExternalTools = []): ResolvedAgent => {
+  const own = declared
+    .filter(({ name }) => !resolved.available.has(name))
+    .map(({ name, description, parameters }) => Tool.external({ name, description, parameters }))
+  const available = new Map([...resolved.available, ...own.map((tool) => [tool.name, tool] as const)])
+  return { ...resolved, tools: [...resolved.tools, ...own], available }
 }

@@ -31,13 +31,16 @@ export interface DurableOperations {
     work: Effect.Effect<A, unknown, R> | ((step: StepCall) => Eventually<A, R>),
     options?: StepOptions<NoInfer<A>>
   ) => Effect.Effect<A, StepFailed | StepOutcomeUnknown, R>
-  /** Waits for `Sessions.answer` with this key. It fails with `InvalidArgument` if only a refinement of `schema` refuses it. */
+  /**
+   * Waits for `Sessions.answer` with this key. It fails with `StepFailed` for an answer that is marked `failed`, and with
+   * `InvalidArgument` if only a refinement of `schema` refuses it.
+   */
   readonly waitFor: <A = unknown>(
     key: string,
     options?: {
       readonly schema?: SchemaOf<A> | JsonObject | undefined
       readonly timeout?: Duration.DurationInput | undefined
     }
-  ) => Effect.Effect<A, WaitExpired | InvalidArgument>
+  ) => Effect.Effect<A, WaitExpired | InvalidArgument | StepFailed>
   readonly sleep: (name: string, duration: Duration.DurationInput) => Effect.Effect<void>
 }

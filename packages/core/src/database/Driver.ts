@@ -4,7 +4,7 @@ import type { Compiler } from "@effect/sql/Statement"
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type { StorageError } from "../schema/errors.js"
-import type { LiveDelta } from "../schema/events.js"
+import type { PlacedDelta } from "../schema/events.js"
 
 export type Params = ReadonlyArray<string | number | null>
 
@@ -27,7 +27,15 @@ export interface DriverTransaction extends Queries {
 }
 
 /** A hint for other processes: a session changed, or streamed a delta. Any of them may be lost. */
-export type Signal = { readonly type: "changed"; readonly sessionId: string; readonly runnable: boolean } | LiveDelta
+export type Signal =
+  | {
+      readonly type: "changed"
+      readonly sessionId: string
+      readonly runnable: boolean
+      /** A follower asks for the response that is streaming, from its start. */
+      readonly wantsText?: boolean | undefined
+    }
+  | PlacedDelta
 
 /**
  * What differs between databases. `query` reads what is committed, and never waits for a writer. On Postgres it also

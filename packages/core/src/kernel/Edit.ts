@@ -106,6 +106,11 @@ export class Edit implements Folded {
     for (const wait of waits) {
       if (!has.has(wait)) this.waits.push({ wait, ended: { seq: event.seq, outcome: outcomeOf(event) } })
     }
-    for (const wait of now) if (!had.has(wait)) this.waits.push({ wait, tool: step?.calls[wait.index ?? -1]?.name })
+    for (const wait of now) {
+      if (had.has(wait)) continue
+      const tool = step?.calls[wait.index ?? -1]?.name
+      const isSessionsOwn = this.facts.config?.externalTools?.some(({ name }) => name === tool)
+      this.waits.push({ wait, tool: isSessionsOwn ? undefined : tool })
+    }
   }
 }

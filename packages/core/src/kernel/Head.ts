@@ -60,7 +60,7 @@ export interface Head {
 /** A wait that a change began or ended. */
 export interface WaitChange {
   readonly wait: State["waits"][number]
-  /** The tool whose call waits. */
+  /** The tool that a worker must have for the call to go on. */
   readonly tool?: string | undefined
   readonly ended?: { readonly seq: number; readonly outcome: string } | undefined
 }

@@ -12,7 +12,7 @@ export interface Origin {
   readonly time: number
 }
 
-/** It only ever grows, so that a worker extends it by each commit. */
+/** It takes one event at a time, so that a worker extends it by each commit. */
 export class History {
   readonly messages: Array<Message> = []
   readonly origins: Array<Origin> = []
@@ -87,6 +87,9 @@ export class History {
           this.insert({ role: "user", content: text(event.data.message), source }, event)
         }
         break
+      case "history/rewound":
+        this.rewind(event)
+        break
       case "history/replaced":
         // After its summary, a compaction only repeats messages that the transcript has.
         if (!this.transcript) break
@@ -100,6 +103,14 @@ export class History {
     this.messages.splice(this.messages.length - fromEnd, 0, deepFreeze(message))
     this.origins.splice(this.origins.length - fromEnd, 0, { seq, time })
     this.bytes += bytesIn(message)
+  }
+
+  /** A later replacement's messages come first, and stay. */
+  private rewind({ seq, data }: EventOf<"history/rewound">): void {
+    const kept = this.origins.findLastIndex((origin) => origin.seq <= data.toSeq || origin.seq > seq) + 1
+    this.origins.length = kept
+    for (const message of this.messages.splice(kept)) this.bytes -= bytesIn(message)
+    this.sent = undefined
   }
 
   private noteEdit({ id, input }: DataOf<"approval/decided">): void {

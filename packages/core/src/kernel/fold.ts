@@ -1,6 +1,7 @@
 // The fold from events to state. It refuses any event that would break the log's order, so the same code checks an
 // append, an import and `verify`.
 import type { DataOf, SessionEvent } from "../schema/events.js"
+import { foldCompacted, foldReplaced, foldRewound } from "./foldContext.js"
 import {
   betweenSteps,
   type Folding,
@@ -12,6 +13,7 @@ import {
   spend,
   updateCall
 } from "./foldStep.js"
+import { foldAdmitted, foldPromoted, foldTrip, foldTurnEnd, foldTurnStart } from "./foldTurn.js"
 import {
   addWait,
   dropEarlyAnswer,
@@ -21,9 +23,7 @@ import {
   keepEarlyAnswer,
   removeWaits
 } from "./foldWaits.js"
-import { textOf } from "./messages.js"
 import { must } from "./state.js"
-import { estimateText } from "./tokens.js"
 import { noUsage } from "./usage.js"
 
 /**
@@ -66,10 +66,10 @@ export const fold = (session: Folding, event: SessionEvent): void => {
       return
 
     case "input/admitted":
-      admitted(session, event.data)
+      foldAdmitted(session, event.data)
       return
     case "input/promoted":
-      promoted(session, event.data)
+      foldPromoted(session, event.data)
       return
     case "input/cancelled":
       must(state.pending > 0, "no input is pending")
@@ -77,10 +77,10 @@ export const fold = (session: Folding, event: SessionEvent): void => {
       return
 
     case "turn/start":
-      started(session, event.data)
+      foldTurnStart(session, event.data)
       return
     case "turn/end":
-      ended(session, event.data)
+      foldTurnEnd(session, event.data)
       return
     case "interrupt/requested":
       must(state.turn?.id === event.data.turn, `turn ${event.data.turn} is not open`)
@@ -203,13 +203,16 @@ export const fold = (session: Folding, event: SessionEvent): void => {
       return
     case "compaction/skipped":
       spend(state, event.data.usage)
-      compacted(session, event.data.trigger)
+      foldCompacted(session, event.data.trigger)
       return
     case "history/replaced":
-      replaced(session, event.data)
+      foldReplaced(session, event.data)
+      return
+    case "history/rewound":
+      foldRewound(session, event.data)
       return
     case "guard/tripped":
-      tripped(session, event.data)
+      foldTrip(session, event.data)
       return
     case "recovery/scheduled":
       return
@@ -228,7 +231,8 @@ const configured = (session: Folding, data: DataOf<"session/configured">): void 
     model: data.model ?? facts.config?.model,
     settings: { ...facts.config?.settings, ...data.settings },
     added: merge(facts.config?.added, data.addTools, data.removeTools),
-    removed: merge(facts.config?.removed, data.removeTools, data.addTools)
+    removed: merge(facts.config?.removed, data.removeTools, data.addTools),
+    externalTools: data.externalTools ?? facts.config?.externalTools
   }
   session.facts = { ...facts, config }
   if (data.model !== undefined) state.retry &&= { ...state.retry, position: 0 }
@@ -249,107 +253,4 @@ const forked = (session: Folding, forkedFrom: DataOf<"session/forked">): void =>
     ...state.step,
     calls: state.step.calls.map((call) => ({ ...call, approval: undefined, child: undefined, cancellable: undefined }))
   }
-}
-
-const titleLength = 120
-
-const admitted = (session: Folding, data: DataOf<"input/admitted">): void => {
-  const { state, facts } = session
-  state.pending++
-  if (facts.title === undefined && data.source === undefined) {
-    const start = textOf(data.content).trimStart().slice(0, titleLength).toWellFormed()
-    const title = start.replace(/[\s\p{Cc}]+/gu, " ").trim()
-    if (title !== "") session.facts = { ...facts, title }
-  }
-  if (data.continues === undefined) {
-    if (data.resume && data.deliverAt === undefined) state.heldThroughSeq = -1
-    return
-  }
-  const { crashed } = state
-  must(crashed?.turn.id === data.continues, `turn ${data.continues} did not crash`)
-  must(crashed.continuation === undefined, `turn ${data.continues} has a continuation already`)
-  state.crashed = { ...crashed, continuation: data.id }
-}
-
-const promoted = (session: Folding, data: DataOf<"input/promoted">): void => {
-  const { state, facts } = session
-  const turn = betweenSteps(state)
-  must(state.pending > 0, "no input is pending")
-  state.pending--
-  if (data.silent) return
-  state.tokens += data.tokens
-  // One input that insists on approvals is not overruled by another in its turn.
-  const approvals = turn.approvals === "ask" ? "ask" : (data.approvals ?? turn.approvals)
-  state.turn = { ...turn, stepsSinceInput: 0, lastStop: undefined, approvals }
-  if (data.metadata === undefined && data.output === undefined) return
-  const { metadata, output } = facts.turnOptions ?? {}
-  const merged = data.metadata === undefined ? metadata : { ...metadata, ...data.metadata }
-  session.facts = { ...facts, turnOptions: { metadata: merged, output: data.output ?? output } }
-}
-
-const forgetTurnOptions = (session: Folding): void => {
-  if (session.facts.turnOptions !== undefined) session.facts = { ...session.facts, turnOptions: undefined }
-}
-
-const started = (session: Folding, { continues }: DataOf<"turn/start">): void => {
-  const { state } = session
-  const { crashed, seq, time } = state
-  must(state.turn === undefined, "a turn is open already")
-  must(continues === crashed?.turn.id, "only a crashed turn is continued, and it always is")
-  state.crashed = undefined
-  state.turn = crashed
-    ? { ...crashed.turn, id: seq }
-    : { id: seq, startedAt: time, steps: 0, stepsSinceInput: 0, usage: noUsage }
-  if (crashed !== undefined) return
-  state.retry = undefined
-  forgetTurnOptions(session)
-}
-
-const ended = ({ state }: Folding, { turn: id, finishReason }: DataOf<"turn/end">): void => {
-  const turn = betweenSteps(state)
-  must(turn.id === id, `turn ${id} is not open`)
-  state.turn = undefined
-  removeWaits(state, () => true)
-  state.unfinished = finishReason === "completed" ? undefined : { approvals: turn.approvals }
-  if (finishReason !== "aborted") state.runRequestedThroughSeq = state.seq
-  if (finishReason === "completed") state.repeats = undefined
-  if (finishReason === "interrupted") state.crashed = { turn }
-  else state.retry = undefined
-  if (finishReason !== "interrupted" && finishReason !== "forked") state.finishReason = finishReason
-}
-
-const compacted = ({ state }: Folding, trigger: string | undefined): void => {
-  state.compactionRequested = undefined
-  state.retry = state.turn && state.retry?.position ? { failures: 0, position: state.retry.position } : undefined
-  state.turn &&= { ...state.turn, overflowed: undefined, compactedFor: trigger }
-}
-
-const replaced = (session: Folding, data: DataOf<"history/replaced">): void => {
-  const { state } = session
-  const { from, to, replacement } = data.shadows
-  must(state.step === undefined, "the history cannot be replaced inside a step")
-  must(
-    from === state.context.from && replacement === state.context.replacement && to >= from - 1 && to < state.seq,
-    "a replacement shadows the start of the context, and cites all of that"
-  )
-  spend(state, data.usage)
-  state.context = { from: to + 1, replacement: state.seq }
-  state.tokens = data.tokens
-  state.tokensCounted = undefined
-  if (data.cause === "compaction") {
-    compacted(session, data.trigger)
-    return
-  }
-  state.unfinished = (data.messages.at(-1)?.role ?? "assistant") === "assistant" ? undefined : {}
-  state.mistakes = state.repeats = undefined
-  if (state.turn === undefined) forgetTurnOptions(session)
-}
-
-const tripped = ({ state }: Folding, { guard, action, message }: DataOf<"guard/tripped">): void => {
-  const turn = betweenSteps(state)
-  if (action !== "stop") state.tokens += estimateText(message)
-  if (guard === "mistakes") state.mistakes = undefined
-  if (guard === "loop")
-    state.repeats = action === "warn" ? state.repeats && { ...state.repeats, warned: true } : undefined
-  if (guard === "output") state.turn = { ...turn, lastStop: undefined, corrections: (turn.corrections ?? 0) + 1 }
 }

@@ -156,6 +156,7 @@ export interface Configured {
   readonly settings?: ModelSettings | undefined
   readonly added: ReadonlyArray<string>
   readonly removed: ReadonlyArray<string>
+  readonly externalTools?: DataOf<"session/configured">["externalTools"]
 }
 
 export interface Facts {

@@ -9,6 +9,7 @@ import type { Change } from "../kernel/Head.js"
 import { bytesIn, deepFreeze } from "../kernel/values.js"
 import { RuntimeClosed, type SessionError, SessionNotFound } from "../schema/errors.js"
 import type { LiveDelta, SessionEvent } from "../schema/events.js"
+import { DeltaBuffer } from "./DeltaBuffer.js"
 import { decodeRows, readPage } from "./eventsTable.js"
 import { readMark } from "./headsTable.js"
 import type { Notices } from "./notices.js"
@@ -24,8 +25,6 @@ type Item = SessionEvent | LiveDelta
 
 /** A follower that is further behind than this keeps nothing in memory, and reads the log when it asks again. */
 const maxBufferedBytes = 128 * 1024
-/** Deltas past this many characters are dropped. The stored message that follows has their text. */
-const maxBufferedText = 256 * 1024
 
 const sizes = new WeakMap<Change, number>()
 
@@ -46,17 +45,16 @@ export const follow = (
     Effect.gen(function* () {
       const news = Effect.unsafeMakeLatch(false)
       let events: Array<SessionEvent> = []
-      let deltas: Array<LiveDelta> = []
+      const askForText = (): void => notices.notify({ type: "wantsText", sessionId })
+      const deltas = new DeltaBuffer(askForText)
       let bufferedBytes = 0
-      let bufferedText = 0
       let mustRead = false
 
       if (options.follow) {
         yield* notices.watch(sessionId, (notice) => {
           if (notice.type === "delta") {
-            if (!options.deltas || bufferedText > maxBufferedText) return
-            bufferedText += notice.text.length + 32
-            deltas.push(notice)
+            if (!options.deltas) return
+            deltas.add(notice)
           } else if (notice.type === "committed" && bufferedBytes + sizeOf(notice.change) <= maxBufferedBytes) {
             bufferedBytes += sizeOf(notice.change)
             events.push(...notice.change.events.map(deepFreeze))
@@ -66,6 +64,7 @@ export const follow = (
           }
           news.unsafeOpen()
         })
+        if (options.deltas) askForText()
       }
       const log = yield* readMark(reader, sessionId)
       let stored = log.seq
@@ -88,25 +87,16 @@ export const follow = (
         return yield* decodeRows(log, yield* readPage(reader, log, cursor + 1, stored))
       })
 
-      /** The deltas that belong at the cursor. One that comes after its message has nothing left to say. */
-      const dueDeltas = (): ReadonlyArray<LiveDelta> => {
-        if (deltas.length === 0) return deltas
-        const due = deltas.filter((delta) => delta.after <= cursor && delta.after >= streamedUntil)
-        deltas = deltas.filter((delta) => delta.after > cursor)
-        if (deltas.length === 0) bufferedText = 0
-        return due
-      }
-
       const pull = Effect.gen(function* () {
         while (true) {
           if (notices.isClosed()) return yield* new RuntimeClosed()
           news.unsafeClose()
           const batch = yield* nextEvents
-          const items: Array<Item> = [...dueDeltas()]
+          const items: Array<Item> = [...deltas.takeDue(cursor, streamedUntil)]
           for (const event of batch) {
             cursor = event.seq
             if (hasTrait(event, "endsStream")) streamedUntil = cursor
-            items.push(event, ...dueDeltas())
+            items.push(event, ...deltas.takeDue(cursor, streamedUntil))
           }
           if (items.length > 0) return Option.some([Chunk.unsafeFromArray(items), undefined] as const)
           if (!options.follow) return Option.none()

@@ -7,7 +7,7 @@ import type { DriverService } from "../database/Driver.js"
 import type { Reader } from "../database/Transaction.js"
 import { hasTrait } from "../kernel/events.js"
 import type { Change } from "../kernel/Head.js"
-import type { LiveDelta } from "../schema/events.js"
+import type { PlacedDelta } from "../schema/events.js"
 import { type Mark, marksOf } from "./headsTable.js"
 
 /** News of a session. */
@@ -18,7 +18,9 @@ export type Notice =
   | { readonly type: "changed"; readonly sessionId: string }
   /** The session has been given work, and nobody has woken it. */
   | { readonly type: "runnable"; readonly sessionId: string; readonly fromAnotherProcess?: boolean | undefined }
-  | LiveDelta
+  /** A follower asks for the response that is streaming, from its start. */
+  | { readonly type: "wantsText"; readonly sessionId: string }
+  | PlacedDelta
 
 /** A listener only takes note. It never throws or blocks. */
 type Listener = (notice: Notice) => void
@@ -58,7 +60,7 @@ export const makeNotices = Effect.fnUntraced(function* (
       }
     }
     if (notice.type !== "delta") for (const listener of global) listener(notice)
-    for (const listener of entry?.listeners ?? []) listener(notice)
+    if (notice.type !== "wantsText") for (const listener of entry?.listeners ?? []) listener(notice)
   }
 
   // One query for all that is watched, however many followers and waiters there are.
@@ -80,6 +82,7 @@ export const makeNotices = Effect.fnUntraced(function* (
   const stopListening = signals?.listen((signal) => {
     if (signal.type === "delta") return deliver(signal)
     deliver({ type: "changed", sessionId: signal.sessionId })
+    if (signal.wantsText) deliver({ type: "wantsText", sessionId: signal.sessionId })
     if (signal.runnable) deliver({ type: "runnable", sessionId: signal.sessionId, fromAnotherProcess: true })
   })
   yield* Effect.addFinalizer(() =>
@@ -103,7 +106,8 @@ export const makeNotices = Effect.fnUntraced(function* (
         notice.type === "committed"
           ? notice.change.events.some((event) => hasTrait(event, "wakesWorkers"))
           : notice.type === "runnable"
-      signals.send({ type: "changed", sessionId: notice.sessionId, runnable })
+      const wantsText = notice.type === "wantsText" || undefined
+      signals.send({ type: "changed", sessionId: notice.sessionId, runnable, wantsText })
     },
     watch: (sessionId, listener) =>
       during(

@@ -45,7 +45,8 @@ export const EventData = {
     model: optional(Text),
     settings: optional(ModelSettings),
     addTools: optional(List(Text)),
-    removeTools: optional(List(Text))
+    removeTools: optional(List(Text)),
+    externalTools: optional(List(Struct({ name: Text, description: Text, parameters: JsonObject })))
   }),
   /** All before it is a copy of the log of `sessionId`, up to `seq`. */
   "session/forked": Struct({ sessionId: Text, seq: Num }),
@@ -184,8 +185,14 @@ export const EventData = {
   }),
   /** The wait that began at the seq `wait` is `answered`, by the event at `answer`, or is `expired` or `withdrawn`. */
   "wait/ended": Struct({ wait: Num, key: Text, outcome: Text, answer: optional(Num) }),
-  /** An `early` answer came before its wait, and is kept for it. */
-  "answer/received": Struct({ key: Text, value: Schema.Unknown, by: optional(Text), early: optional(Flag) }),
+  /** An `early` answer came before its wait, and is kept for it. The value of a `failed` one says what went wrong. */
+  "answer/received": Struct({
+    key: Text,
+    value: Schema.Unknown,
+    by: optional(Text),
+    early: optional(Flag),
+    failed: optional(Flag)
+  }),
   /** The early answer at the seq `answer` did not fit its wait, or was kept too long. */
   "answer/discarded": Struct({ answer: Num, key: Text, reason: Text }),
   "subagent/ended": Struct({ child: Text, usage: Usage }),
@@ -217,6 +224,13 @@ export const EventData = {
     trigger: optional(Text),
     model: optional(Text),
     usage: optional(Usage)
+  }),
+  /** The messages of the events after `toSeq` no longer count. `context` is the one that was in force at `toSeq`. */
+  "history/rewound": Struct({
+    toSeq: Num,
+    context: Struct({ from: Num, replacement: optional(Num) }),
+    /** An estimate of the whole context afterwards. */
+    tokens: Num
   }),
   /** `guard` is `mistakes`, `loop`, `budget` or `output`. The model sees the message unless the action is `stop`. */
   "guard/tripped": Struct({ guard: Text, action: openEnum(["warn", "guide", "stop"], "stop"), message: Text }),
@@ -277,7 +291,7 @@ export const decodeEvent = (sessionId: string, row: EventRow): Either.Either<Ses
   )
 }
 
-/** A piece of a streaming response, or a tool's progress. It is never stored and never replayed. */
+/** A piece of a streaming response, or a tool's progress. It is never stored. */
 export interface LiveDelta {
   readonly type: "delta"
   readonly sessionId: string
@@ -288,4 +302,10 @@ export interface LiveDelta {
   readonly text: string
   /** For progress: the position of the call in its step. */
   readonly index?: number | undefined
+}
+
+/** A delta between its model call and its followers, who can tell by its place whether they have missed any. */
+export interface PlacedDelta extends LiveDelta {
+  /** `response` is the seq at which the model call began, and `offset` counts the characters before this delta. */
+  readonly place?: { readonly response: number; readonly offset: number } | undefined
 }

@@ -1,6 +1,7 @@
 // How somebody outside ends a wait: by deciding on an approval, or by answering. Each is checked before it is stored.
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
+import * as Schema from "effect/Schema"
 import { describeCause } from "../agent/describe.js"
 import { checkerFor, describeSchema } from "../agent/schemas.js"
 import type { Tool } from "../agent/Tool.js"
@@ -19,7 +20,7 @@ import {
   type SessionError
 } from "../schema/errors.js"
 import type { DataOf } from "../schema/events.js"
-import { accept, snapshot } from "../schema/json.js"
+import { accept, decode, snapshot } from "../schema/json.js"
 import { exceeded } from "../schema/limits.js"
 import { JsonObject } from "../schema/Message.js"
 import type { Edits } from "../store/Edits.js"
@@ -129,8 +130,16 @@ const decide = (
 
 type Answer = DataOf<"answer/received">
 
-const isRepeatOf = ({ tx }: Edits, edit: Edit, seq: number, { value }: Answer): Effect.Effect<boolean, ReadError> =>
-  Effect.map(eventAt(tx, edit, seq, "answer/received"), ({ data }) => canonical(data.value) === canonical(value))
+const isRepeatOf = (
+  { tx }: Edits,
+  edit: Edit,
+  seq: number,
+  { value, failed }: Answer
+): Effect.Effect<boolean, ReadError> =>
+  Effect.map(
+    eventAt(tx, edit, seq, "answer/received"),
+    ({ data }) => data.failed === failed && canonical(data.value) === canonical(value)
+  )
 
 const keepEarly = Effect.fnUntraced(function* (
   parts: Parts,
@@ -189,7 +198,7 @@ const deliver = Effect.fnUntraced(function* (
   for (const { edit, open } of found) {
     if (open === undefined) continue
     const { schema = {} } = (yield* eventAt(edits.tx, edit, open.seq, "wait/started")).data
-    const detail = checkerFor(schema)(answer.value)
+    const detail = answer.failed ? undefined : checkerFor(schema)(answer.value)
     if (detail !== undefined) return yield* new InvalidArgument({ path: "value", detail })
     edit.append(endWait(open, "answered", edit.append({ type: "answer/received", data: answer })))
   }
@@ -242,9 +251,15 @@ export const makeAnswers = (parts: Parts): Pick<SessionsService, "approve" | "de
     approve: approve as SessionsService["approve"],
     deny: deny as SessionsService["deny"],
     answer: Effect.fnUntraced(function* (sessionId, key, value, options = {}) {
-      const by = yield* checkBy((yield* onlyOptions(options, ["by"])).by)
-      const answer = { key: yield* checkId(key, "key", limits), value: yield* snapshot(value, "value", limits), by }
-      yield* checkWithTool(parts, sessionId, answer)
+      const by = yield* checkBy((yield* onlyOptions(options, ["by", "failed"])).by)
+      const failed = (yield* decode(Schema.Boolean, options.failed ?? false, "failed")) || undefined
+      const answer = {
+        key: yield* checkId(key, "key", limits),
+        value: yield* snapshot(value, "value", limits),
+        by,
+        failed
+      }
+      yield* failed ? decode(Schema.String, value, "value") : checkWithTool(parts, sessionId, answer)
       return yield* update(parts, sessionId, (named, edits) => deliver(parts, edits, named, answer))
     })
   }

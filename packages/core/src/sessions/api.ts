@@ -83,6 +83,10 @@ export interface Configuration {
   /** Names of the agent's `optionalTools`, or of any extension's tools. */
   readonly addTools?: ReadonlyArray<string> | undefined
   readonly removeTools?: ReadonlyArray<string> | undefined
+  /** Tools of this session alone, which `answer` answers, as it does a `Tool.external`. They replace the last such list. */
+  readonly externalTools?:
+    | ReadonlyArray<{ readonly name: string; readonly description: string; readonly parameters: JsonObject }>
+    | undefined
 }
 
 /** `delivered`: its wait has it, now or from before. `kept`: its wait has not begun. */
@@ -176,7 +180,11 @@ export interface SessionsService extends SessionReads {
     sessionId: string,
     key: string,
     value: unknown,
-    options?: { readonly by?: string | undefined }
+    options?: {
+      readonly by?: string | undefined
+      /** The work that was waited for went wrong, and `value` is a text that says how. */
+      readonly failed?: boolean | undefined
+    }
   ) => Result<AnswerStatus, E.ArgumentError | E.AnswerConflict>
   /** Applies from the next step on. */
   readonly configure: (sessionId: string, changes: Configuration) => Result<void, E.ArgumentError>
@@ -212,6 +220,15 @@ export interface SessionsService extends SessionReads {
     sessionId: string,
     messages: ReadonlyArray<Message>
   ) => Result<void, E.ArgumentError | E.StateConflict>
+
+  /**
+   * Takes an input, and every message after it, out of the context and the transcript. The log keeps them, and nothing
+   * that tools did is undone. Refused during a turn. Doing it twice is harmless.
+   */
+  readonly rewind: (
+    sessionId: string,
+    options: { readonly before: string }
+  ) => Result<void, E.InputNotFound | E.ArgumentError | E.StateConflict>
 
   /** The session and its subagents, or all sessions, as JSON Lines. Each element is a line, with its newline. */
   readonly export: (what: string | { readonly all: true }) => Stream.Stream<string, E.SessionError>

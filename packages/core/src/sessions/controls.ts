@@ -1,10 +1,12 @@
 // What a person does to a session that may be running elsewhere. Each is stored first, and hinted to execution after.
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { externalToolsFault } from "../agent/contributions.js"
 import type { Edit } from "../kernel/Edit.js"
 import { dueEntries } from "../kernel/inbox.js"
 import { text } from "../kernel/messages.js"
 import { isBusy } from "../kernel/state.js"
+import { canonical } from "../kernel/values.js"
 import { InvalidArgument, type SessionError, StateConflict } from "../schema/errors.js"
 import { EventData } from "../schema/events.js"
 import { accept } from "../schema/json.js"
@@ -61,8 +63,13 @@ const configure = (
     !config?.removed.includes(name) &&
     Boolean(config?.added.includes(name) || resolved?.tools.some((tool) => tool.name === name))
   const addTools = tools.addTools?.filter((name) => !has(name))
-  if (model !== undefined || settings !== undefined || addTools?.length || removeTools?.length) {
-    edit.append({ type: "session/configured", data: { model, settings, addTools, removeTools } })
+  // A front end sends its tools with every message.
+  const isSame = canonical(tools.externalTools) === canonical(config?.externalTools ?? [])
+  const externalTools = isSame ? undefined : tools.externalTools
+  const fault = externalTools && externalToolsFault(externalTools, resolved)
+  if (fault !== undefined) return new InvalidArgument({ path: "externalTools", detail: fault })
+  if (model !== undefined || settings !== undefined || addTools?.length || removeTools?.length || externalTools) {
+    edit.append({ type: "session/configured", data: { model, settings, addTools, removeTools, externalTools } })
   }
   return Effect.void
 }

@@ -1,16 +1,27 @@
-// The operations that change what the model sees. The transcript keeps everything.
+// The operations that change what the model sees. The log keeps everything.
 import * as Effect from "effect/Effect"
+import type { Transaction } from "../database/Transaction.js"
 import type { Edit } from "../kernel/Edit.js"
 import { isBusy } from "../kernel/state.js"
 import { estimateMessages } from "../kernel/tokens.js"
 import { findEvent } from "../log/eventsTable.js"
 import { readable } from "../log/headsTable.js"
-import { CompactionFailed, type SessionError, StateConflict, WaitInTransaction } from "../schema/errors.js"
+import {
+  CompactionFailed,
+  InputNotFound,
+  InvalidArgument,
+  type SessionError,
+  StateConflict,
+  WaitInTransaction
+} from "../schema/errors.js"
+import type { EventOf, Type } from "../schema/events.js"
 import type { Message } from "../schema/Message.js"
+import { contextAt, loadContext } from "../store/history.js"
+import { findInput } from "../store/inputsTable.js"
 import { statusOf } from "../store/sessionsTable.js"
 import { stateOf, unlessHalted } from "../store/views.js"
 import type { SessionsService } from "./api.js"
-import { checkMessages } from "./arguments.js"
+import { checkId, checkMessages } from "./arguments.js"
 import { askToRun, awaitChange, type Parts, update } from "./parts.js"
 
 /** Shadows the whole context. */
@@ -24,7 +35,41 @@ export const replaceContext = (
   edit.append({ type: "history/replaced", data: { cause, shadows, messages, tokens: estimateMessages(messages) } })
 }
 
-export const makeRewrites = (parts: Parts): Pick<SessionsService, "clear" | "restore" | "compact"> => {
+const duringTurn = (edit: Edit): StateConflict =>
+  new StateConflict({
+    sessionId: edit.sessionId,
+    state: stateOf(edit, false).state,
+    detail: "Its history cannot be changed during a turn. Wait for the turn, or interrupt it."
+  })
+
+/** The first event of a type after `seq` that fits. */
+const firstAfter = Effect.fnUntraced(function* <T extends Type>(
+  tx: Transaction,
+  edit: Edit,
+  type: T,
+  seq: number,
+  fits: (event: EventOf<T>) => boolean
+): Effect.fn.Return<EventOf<T> | undefined, SessionError> {
+  let event = yield* findEvent(tx, edit, [type], "after", seq)
+  while (event !== undefined && !fits(event)) event = yield* findEvent(tx, edit, [type], "after", event.seq)
+  return event
+})
+
+const rewind = Effect.fnUntraced(function* ({ store }: Parts, tx: Transaction, edit: Edit, inputId: string) {
+  if (isBusy(edit.state)) return yield* duringTurn(edit)
+  const input = yield* findInput(tx, edit.key, inputId)
+  if (input === undefined) return yield* new InputNotFound({ sessionId: edit.sessionId, inputId })
+  const promoted = yield* firstAfter(tx, edit, "input/promoted", input.seq, ({ data }) => data.id === inputId)
+  if (promoted === undefined)
+    return yield* new InvalidArgument({ path: "before", detail: "the model has not seen that input. Cancel it." })
+  const toSeq = promoted.seq - 1
+  if (yield* firstAfter(tx, edit, "history/rewound", toSeq, ({ data }) => data.toSeq <= toSeq)) return
+  const context = yield* contextAt(tx, edit, toSeq)
+  const { messages } = yield* loadContext(store, edit, context, toSeq)
+  edit.append({ type: "history/rewound", data: { toSeq, context, tokens: estimateMessages(messages) } })
+})
+
+export const makeRewrites = (parts: Parts): Pick<SessionsService, "clear" | "restore" | "rewind" | "compact"> => {
   const { events, database, store } = parts
 
   const replace = (
@@ -32,11 +77,9 @@ export const makeRewrites = (parts: Parts): Pick<SessionsService, "clear" | "res
     cause: "clear" | "restore",
     messages: ReadonlyArray<Message>
   ): Effect.Effect<void, SessionError | StateConflict> =>
-    update(parts, sessionId, (edit) => {
-      if (!isBusy(edit.state)) return Effect.sync(() => replaceContext(edit, cause, messages))
-      const detail = "Its history cannot be replaced during a turn. Wait for the turn, or interrupt it."
-      return new StateConflict({ sessionId, state: stateOf(edit, false).state, detail })
-    })
+    update(parts, sessionId, (edit) =>
+      isBusy(edit.state) ? duringTurn(edit) : Effect.sync(() => replaceContext(edit, cause, messages))
+    )
 
   const outcomeAfter = Effect.fnUntraced(function* (sessionId: string, seq: number) {
     const head = yield* Effect.flatMap(store.head(sessionId), readable)
@@ -51,6 +94,10 @@ export const makeRewrites = (parts: Parts): Pick<SessionsService, "clear" | "res
     clear: (sessionId) => replace(sessionId, "clear", []),
     restore: (sessionId, messages) =>
       Effect.flatMap(checkMessages(messages, events.limits), (checked) => replace(sessionId, "restore", checked)),
+    rewind: (sessionId, options) =>
+      Effect.flatMap(checkId(options?.before, "before", events.limits), (inputId) =>
+        update(parts, sessionId, (edit, { tx }) => rewind(parts, tx, edit, inputId))
+      ),
     compact: Effect.fnUntraced(function* (sessionId, options) {
       if (options?.wait !== false && (yield* database.transaction) !== undefined) return yield* new WaitInTransaction()
       const { waits, seq } = yield* update(parts, sessionId, (edit, edits) => {

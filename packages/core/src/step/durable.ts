@@ -11,7 +11,7 @@ import { cleanUpMillis } from "../database/deadline.js"
 import { Task } from "../database/fence.js"
 import type { WaitRecord } from "../kernel/Journal.js"
 import { copyOf } from "../kernel/values.js"
-import { InvalidArgument, WaitExpired } from "../schema/errors.js"
+import { InvalidArgument, StepFailed, WaitExpired } from "../schema/errors.js"
 import { DurableRun } from "./DurableRun.js"
 import { makeStep } from "./durableStep.js"
 import type { JobContext } from "./JobContext.js"
@@ -27,7 +27,11 @@ interface Waiting {
 }
 
 /** The answer that the event at `seq` holds, as the tool takes it. */
-const readAnswer = (run: DurableRun, seq: number, schema: Described | undefined): Effect.Effect<unknown, string> =>
+const readAnswer = (
+  run: DurableRun,
+  seq: number,
+  schema: Described | undefined
+): Effect.Effect<unknown, InvalidArgument | StepFailed> =>
   Effect.matchEffect(run.job.channel.eventAt(seq, "answer/received"), {
     // A log that can't be read is no failure of the tool.
     onFailure: (error) =>
@@ -35,10 +39,13 @@ const readAnswer = (run: DurableRun, seq: number, schema: Described | undefined)
         Effect.sync(() => run.job.channel.fail(error)),
         Effect.never
       ),
-    onSuccess: ({ data }) =>
-      Effect.catchAllCause(schema?.decode(copyOf(data.value)) ?? Effect.succeed(copyOf(data.value)), (cause) =>
-        Effect.fail(describeCause(cause))
-      )
+    onSuccess: ({ data: { key, value, failed } }): Effect.Effect<unknown, InvalidArgument | StepFailed> =>
+      failed
+        ? new StepFailed({ step: key, detail: String(value) })
+        : Effect.catchAllCause(
+            schema?.decode(copyOf(value)) ?? Effect.succeed(copyOf(value)),
+            (cause) => new InvalidArgument({ path: "answer", detail: describeCause(cause) })
+          )
   })
 
 const begin = Effect.fnUntraced(function* (
@@ -54,7 +61,8 @@ const begin = Effect.fnUntraced(function* (
     if (state.turn?.interrupt !== undefined) return yield* Effect.never
     const kept = kind === "answer" ? facts.earlyAnswers?.find((answer) => answer.key === key) : undefined
     const checked = kept && (yield* Effect.either(readAnswer(run, kept.seq, schema)))
-    const early = kept && checked && { seq: kept.seq, problem: Either.isLeft(checked) ? checked.left : undefined }
+    const error = checked && Either.getOrUndefined(Either.flip(checked))
+    const early = kept && { seq: kept.seq, problem: error instanceof InvalidArgument ? error.detail : undefined }
     const timeoutMillis = Number.isFinite(millis) ? millis : undefined
     yield* run.record({
       type: "waitStarting",
@@ -85,9 +93,8 @@ const operationsOf = (run: DurableRun, isMainFiber: Effect.Effect<boolean>): Dur
           return yield* Effect.dieMessage(`The schema of the wait "${key}" cannot be used: ${described.left}`)
         const answer = (yield* wait({ kind: "answer", key, timeout, schema: described.right }))?.answer
         if (answer === undefined) return yield* new WaitExpired({ key })
-        const value = run.whileBusy(readAnswer(run, answer, described.right))
         // `A` is the type of the schema that has decoded it.
-        return (yield* Effect.mapError(value, (detail) => new InvalidArgument({ path: "answer", detail }))) as A
+        return (yield* run.whileBusy(readAnswer(run, answer, described.right))) as A
       })
   }
 }

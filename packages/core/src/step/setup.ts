@@ -1,7 +1,7 @@
 // What an agent and a session's configuration come to: the models, the tools, the request's header and the kernel's policy.
 import * as Duration from "effect/Duration"
 import * as Either from "effect/Either"
-import { type InstalledExtension, type ResolvedAgent, toolsFor } from "../agent/contributions.js"
+import { type InstalledExtension, type ResolvedAgent, toolsFor, withExternalTools } from "../agent/contributions.js"
 import { type Described, describeSchema } from "../agent/schemas.js"
 import type { Tool } from "../agent/Tool.js"
 import type { History } from "../kernel/History.js"
@@ -119,7 +119,7 @@ export const makeSetUp = (fallback: ModelService, extensions: ReadonlyArray<Inst
   // Sessions that were never configured share their agent's.
   const defaults = new WeakMap<ResolvedAgent, Setup>()
   return (agent, config) => {
-    if (config !== undefined) return makeSetup(agent, config, modelNamed)
+    if (config !== undefined) return makeSetup(withExternalTools(agent, config.externalTools), config, modelNamed)
     const setup = defaults.get(agent) ?? makeSetup(agent, undefined, modelNamed)
     defaults.set(agent, setup)
     return setup

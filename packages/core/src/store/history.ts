@@ -72,6 +72,13 @@ export const loadContext = Effect.fnUntraced(function* (
   return yield* catchUp(source, head, history, to)
 })
 
+/** Where the model's context began as of the event `seq`. */
+export const contextAt = (reader: Reader, head: Head, seq: number): Effect.Effect<State["context"], ReadError> =>
+  Effect.map(findEvent(reader, head, ["history/replaced", "history/rewound"], "upTo", seq), (event) => {
+    if (event === undefined) return { from: 0 }
+    return "context" in event.data ? event.data.context : { from: event.data.shadows.to + 1, replacement: event.seq }
+  })
+
 /** Rebuilds the request of the last step that began at or before `seq`, from the log alone. */
 export const rebuildRequest = Effect.fnUntraced(function* (
   reader: Reader,
@@ -89,8 +96,7 @@ export const rebuildRequest = Effect.fnUntraced(function* (
   const header = yield* findEvent(reader, head, ["request/header"], "upTo", next?.seq ?? head.state.seq)
   if (header === undefined) return yield* refuse(`the model was not called in step ${start.data.step}.`)
 
-  const replaced = yield* findEvent(reader, head, ["history/replaced"], "upTo", start.seq)
-  const context = { from: (replaced?.data.shadows.to ?? -1) + 1, replacement: replaced?.seq }
+  const context = yield* contextAt(reader, head, start.seq)
   const history = yield* loadContext(eventsIn(reader), head, context, start.seq)
   const changed = next !== undefined && isEvent(next, "request/changed") ? next.data : undefined
   return {

@@ -1,7 +1,7 @@
 // What a worker knows of the sessions that it runs, and has run lately. Without it each turn of a chat would read the
 // whole context again. Nothing rests on it being current: a write that was decided on an old head is refused.
 import * as Effect from "effect/Effect"
-import { isEvent } from "../kernel/events.js"
+import { hasTrait, isEvent } from "../kernel/events.js"
 import type { Change, Head } from "../kernel/Head.js"
 import type { History } from "../kernel/History.js"
 import { emptyInbox, type Inbox, promotable } from "../kernel/inbox.js"
@@ -12,6 +12,7 @@ import type { Notice } from "../log/notices.js"
 import type { DataOf } from "../schema/events.js"
 import { catchUp, eventFrom, loadContext } from "../store/history.js"
 import type { StoreService } from "../store/SessionStore.js"
+import type { StreamedResponse } from "./StreamedResponse.js"
 
 /** A longer inbox is read from its table. */
 const maxRememberedInputs = 16
@@ -27,6 +28,8 @@ export class KnownSession {
   isStale = true
   /** Called when somebody has. */
   onNews: (() => void) | undefined
+  /** Until the event that ends it is stored. */
+  streaming: StreamedResponse | undefined
 
   constructor(
     readonly sessionId: string,
@@ -47,12 +50,18 @@ export class KnownSession {
     this.moveTo(after)
     const { history } = this
     for (const event of events) {
+      if (hasTrait(event, "endsStream")) this.endStream()
       if (history?.seq !== event.seq - 1 || history.lacks(event) !== undefined) continue
       if (isEvent(event, "input/admitted") && history.inputs.size < maxRememberedInputs)
         history.inputs.set(event.seq, event.data)
       history.add(event)
     }
     this.onNews?.()
+  }
+
+  endStream(): void {
+    this.streaming?.end()
+    this.streaming = undefined
   }
 
   /** The head, read again if it may be stale. */
@@ -141,10 +150,12 @@ export class SessionCache {
   checkIn(session: KnownSession, isSound: boolean): void {
     this.inUse.delete(session.sessionId)
     session.onNews = undefined
+    session.endStream()
     if (isSound && session.history !== undefined) this.keep(session)
   }
 
   hear(notice: Notice): void {
+    if (notice.type === "wantsText") this.inUse.get(notice.sessionId)?.streaming?.resend()
     if (notice.type !== "committed" && notice.type !== "changed") return
     const running = this.inUse.get(notice.sessionId)
     const session = running ?? this.take(notice.sessionId)

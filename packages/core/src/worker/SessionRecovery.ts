@@ -17,8 +17,10 @@ interface RecoveryService {
   readonly untilIdle: Effect.Effect<void>
 }
 
-/** Another process's input or control is noticed within this time, and a little. */
+/** Where no signal tells of it, another process's input or control is noticed within this time, and a little. */
 const sweepMillis = 180
+/** However many hints come from other processes, the sweeps that they cause take at most this share of the time. */
+const maxSweepShare = 0.1
 
 const make = Effect.gen(function* () {
   const events = yield* EventV2
@@ -35,6 +37,16 @@ const make = Effect.gen(function* () {
   const hint = (): void => {
     sweepIsDue = true
     endPause()
+  }
+
+  // A bare timer, in real time: this is all that an idle worker does, and a race would double its cost.
+  let timer: ReturnType<typeof setTimeout> | undefined
+  let restsUntil = 0
+  const hintSoon = (): void => {
+    const millis = restsUntil - performance.now()
+    clearTimeout(timer)
+    if (millis < 1) hint()
+    else timer = setTimeout(hint, millis)
   }
 
   // One timer, for the earliest deadline that this process has set. The others are found by the sweeps.
@@ -54,7 +66,8 @@ const make = Effect.gen(function* () {
     }
     if (notice.type !== "runnable") return
     // Only a sweep knows whether a session is in this worker's scope.
-    if (notice.fromAnotherProcess || runner.reserve !== undefined) return hint()
+    if (notice.fromAnotherProcess) return hintSoon()
+    if (runner.reserve !== undefined) return hint()
     woken.add(notice.sessionId)
     endPause()
   })
@@ -73,8 +86,6 @@ const make = Effect.gen(function* () {
     if (quietSweeps >= 2) yield* idle.release
   })
 
-  // A bare timer, in real time: this is all that an idle worker does, and a race would double its cost.
-  let timer: ReturnType<typeof setTimeout> | undefined
   const pause = Effect.async<void>((resume) => {
     endPause = () => resume(Effect.void)
     if (sweepIsDue || woken.size > 0) setImmediate(endPause)
@@ -87,9 +98,12 @@ const make = Effect.gen(function* () {
     if (sweepIsDue) {
       sweepIsDue = false
       clearTimeout(timer)
+      const start = performance.now()
+      restsUntil = 0
       yield* Effect.ensuring(
         sweep,
         Effect.sync(() => {
+          restsUntil = start + Math.min((performance.now() - start) / maxSweepShare, sweepMillis)
           timer = setTimeout(hint, sweepMillis)
         })
       )

@@ -6,17 +6,37 @@ import { Edit } from "../kernel/Edit.js"
 import type { Head } from "../kernel/Head.js"
 import type { Job } from "../kernel/work.js"
 import { readable } from "../log/headsTable.js"
+import type { PlacedDelta } from "../schema/events.js"
 import type { Channel } from "../step/JobContext.js"
 import { eventFrom } from "../store/history.js"
 import { persist } from "./commit.js"
 import type { Jobs } from "./Jobs.js"
+import type { KnownSession } from "./SessionCache.js"
+import { StreamedResponse } from "./StreamedResponse.js"
 import { nowOn, type Worker } from "./Worker.js"
 
 const never = (): boolean => false
 
-export const makeChannel = (worker: Worker, jobs: Jobs, job: Job, latest: () => Head): Channel => {
+export const makeChannel = (
+  worker: Worker,
+  session: KnownSession,
+  jobs: Jobs,
+  job: Job,
+  latest: () => Head
+): Channel => {
   const { events, store, database } = worker
   const { sessionId, key, claim, state } = latest()
+  const send = ({ kind, text, index }: Parameters<Channel["stream"]>[0], place: PlacedDelta["place"]): void =>
+    events.notify({
+      type: "delta",
+      sessionId,
+      after: latest().state.seq,
+      step: state.lastStep,
+      kind,
+      text,
+      index,
+      place
+    })
   return {
     latest,
     report: (outcome) => jobs.report(job, outcome),
@@ -25,10 +45,12 @@ export const makeChannel = (worker: Worker, jobs: Jobs, job: Job, latest: () => 
     onDecision: (listener) => jobs.onDecision(listener),
     eventAt: (seq, type) => persist(eventFrom(store, latest(), seq, type), never),
     events: (from, to) => persist(store.events(latest(), from, to), never),
-    stream: ({ kind, text, index }) => {
+    stream: (delta) => {
       // It comes from a user's model or tool, and its listeners trust the type.
-      if (typeof text === "string")
-        events.notify({ type: "delta", sessionId, after: latest().state.seq, step: state.lastStep, kind, text, index })
+      if (typeof delta.text !== "string") return
+      if (job.type !== "callModel") return send(delta, undefined)
+      session.streaming ??= new StreamedResponse(state.seq, worker.jobOptions.limits.responseBytes, send)
+      session.streaming.add(delta)
     },
     transact: (index, work) =>
       persist(

@@ -123,7 +123,7 @@ export const execute = Effect.fnUntraced(function* (
     if (trace !== undefined) yield* trace.follow(head)
     jobs.announce()
     for (const job of next.jobs) {
-      const channel = makeChannel(worker, jobs, job, () => latest)
+      const channel = makeChannel(worker, session, jobs, job, () => latest)
       jobs.start(
         job,
         Effect.suspend(() =>

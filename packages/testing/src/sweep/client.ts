@@ -118,6 +118,7 @@ export const makeClient = (inProcess: InProcess, witness: Witness): SessionsServ
     command: (...args) => call((sessions) => sessions.command(...args)),
     compact: (...args) => call((sessions) => sessions.compact(...args)),
     clear: (...args) => call((sessions) => sessions.clear(...args)),
+    rewind: (...args) => call((sessions) => sessions.rewind(...args)),
     restore: (...args) => call((sessions) => sessions.restore(...args)),
     import: (...args) => call((sessions) => sessions.import(...args)),
     prune: (...args) => call((sessions) => sessions.prune(...args)),

@@ -1,0 +1,84 @@
+// The part of the fold that follows inputs and turns.
+import type { DataOf } from "../schema/events.js"
+import { betweenSteps, type Folding } from "./foldStep.js"
+import { removeWaits } from "./foldWaits.js"
+import { textOf } from "./messages.js"
+import { must } from "./state.js"
+import { estimateText } from "./tokens.js"
+import { noUsage } from "./usage.js"
+
+const titleLength = 120
+
+export const foldAdmitted = (session: Folding, data: DataOf<"input/admitted">): void => {
+  const { state, facts } = session
+  state.pending++
+  if (facts.title === undefined && data.source === undefined) {
+    const start = textOf(data.content).trimStart().slice(0, titleLength).toWellFormed()
+    const title = start.replace(/[\s\p{Cc}]+/gu, " ").trim()
+    if (title !== "") session.facts = { ...facts, title }
+  }
+  if (data.continues === undefined) {
+    if (data.resume && data.deliverAt === undefined) state.heldThroughSeq = -1
+    return
+  }
+  const { crashed } = state
+  must(crashed?.turn.id === data.continues, `turn ${data.continues} did not crash`)
+  must(crashed.continuation === undefined, `turn ${data.continues} has a continuation already`)
+  state.crashed = { ...crashed, continuation: data.id }
+}
+
+export const foldPromoted = (session: Folding, data: DataOf<"input/promoted">): void => {
+  const { state, facts } = session
+  const turn = betweenSteps(state)
+  must(state.pending > 0, "no input is pending")
+  state.pending--
+  if (data.silent) return
+  state.tokens += data.tokens
+  // One input that insists on approvals is not overruled by another in its turn.
+  const approvals = turn.approvals === "ask" ? "ask" : (data.approvals ?? turn.approvals)
+  state.turn = { ...turn, stepsSinceInput: 0, lastStop: undefined, approvals }
+  if (data.metadata === undefined && data.output === undefined) return
+  const { metadata, output } = facts.turnOptions ?? {}
+  const merged = data.metadata === undefined ? metadata : { ...metadata, ...data.metadata }
+  session.facts = { ...facts, turnOptions: { metadata: merged, output: data.output ?? output } }
+}
+
+export const forgetTurnOptions = (session: Folding): void => {
+  if (session.facts.turnOptions !== undefined) session.facts = { ...session.facts, turnOptions: undefined }
+}
+
+export const foldTurnStart = (session: Folding, { continues }: DataOf<"turn/start">): void => {
+  const { state } = session
+  const { crashed, seq, time } = state
+  must(state.turn === undefined, "a turn is open already")
+  must(continues === crashed?.turn.id, "only a crashed turn is continued, and it always is")
+  state.crashed = undefined
+  state.turn = crashed
+    ? { ...crashed.turn, id: seq }
+    : { id: seq, startedAt: time, steps: 0, stepsSinceInput: 0, usage: noUsage }
+  if (crashed !== undefined) return
+  state.retry = undefined
+  forgetTurnOptions(session)
+}
+
+export const foldTurnEnd = ({ state }: Folding, { turn: id, finishReason }: DataOf<"turn/end">): void => {
+  const turn = betweenSteps(state)
+  must(turn.id === id, `turn ${id} is not open`)
+  state.turn = undefined
+  removeWaits(state, () => true)
+  state.unfinished = finishReason === "completed" ? undefined : { approvals: turn.approvals }
+  if (finishReason !== "aborted") state.runRequestedThroughSeq = state.seq
+  if (finishReason === "completed") state.repeats = undefined
+  if (finishReason === "interrupted") state.crashed = { turn }
+  else state.retry = undefined
+  if (finishReason !== "interrupted" && finishReason !== "forked") state.finishReason = finishReason
+}
+
+export const foldTrip = ({ state }: Folding, { guard, action, message }: DataOf<"guard/tripped">): void => {
+  const turn = betweenSteps(state)
+  if (action !== "stop") state.tokens += estimateText(message)
+  if (guard === "mistakes") state.mistakes = undefined
+  if (guard === "loop")
+    state.repeats = action === "warn" ? state.repeats && { ...state.repeats, warned: true } : undefined
+  if (guard === "output") state.turn = { ...turn, lastStop: undefined, corrections: (turn.corrections ?? 0) + 1 }
+}
