@@ -9,10 +9,11 @@ import { type Connect, maxPreparedStatements } from "./sqliteConnection.js"
 import { messageOf } from "./sqliteErrors.js"
 
 /** The connection stays reserved for the scope's life: the client's own semaphore is unfair. */
-export const connectBetterSqlite: Connect = (filename) =>
+export const connectBetterSqlite: Connect = (filename, readOnly = false) =>
   Effect.gen(function* () {
     const client = yield* SqliteClient.make({
       filename,
+      readonly: readOnly,
       disableWAL: true,
       prepareCacheSize: maxPreparedStatements,
       prepareCacheTTL: Number.POSITIVE_INFINITY

@@ -24,7 +24,7 @@ interface Database {
 }
 
 interface NodeSqlite {
-  readonly DatabaseSync: new (filename: string) => Database
+  readonly DatabaseSync: new (filename: string, options: { readonly readOnly: boolean }) => Database
 }
 
 /** `setReturnArrays` is the newest of the methods above. It came with Node 22.16. */
@@ -126,8 +126,9 @@ const connectionTo = (database: Database): SqliteConnection => {
 export const findNodeSqlite = (): Connect | undefined => {
   const sqlite = process.getBuiltinModule("node:sqlite")
   if (!isUsable(sqlite)) return undefined
-  return (filename) =>
-    Effect.acquireRelease(Effect.try({ try: () => new sqlite.DatabaseSync(filename), catch: toSqlError }), (database) =>
-      Effect.sync(() => database.close())
+  return (filename, readOnly = false) =>
+    Effect.acquireRelease(
+      Effect.try({ try: () => new sqlite.DatabaseSync(filename, { readOnly }), catch: toSqlError }),
+      (database) => Effect.sync(() => database.close())
     ).pipe(Effect.map(connectionTo))
 }

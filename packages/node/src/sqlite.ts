@@ -25,6 +25,8 @@ export interface SqliteOptions {
   readonly durability?: "disk" | "process" | undefined
   /** How long a write waits for another process's lock before it fails. 30 s by default. */
   readonly lockTimeout?: Duration.DurationInput | undefined
+  /** @internal For a driver that only reads. Any other moves what a killed process left in the WAL into the file as it closes. */
+  readonly readOnly?: boolean | undefined
 }
 
 /** SQLite's own busy wait blocks the event loop, so it is off, and this waits in its place. */
@@ -95,7 +97,7 @@ export const makeSqliteDriver = (
   return Effect.gen(function* () {
     const connect = yield* sqliteLibrary
     const open = (pragmas: ReadonlyArray<string>): Effect.Effect<SqliteConnection, SqlError, Scope.Scope> =>
-      Effect.tap(connect(path), (connection) =>
+      Effect.tap(connect(path, options.readOnly), (connection) =>
         Effect.forEach(["busy_timeout = 0", "cache_size = -16000", ...pragmas], (pragma) =>
           patiently(connection.raw(`PRAGMA ${pragma}`, []), timeoutMillis)
         )
@@ -132,7 +134,7 @@ export const makeSqliteDriver = (
     const driver: DriverService = {
       dialect: "sqlite",
       writers: 1,
-      signals: inMemory ? undefined : yield* makeSignals(path),
+      signals: inMemory || options.readOnly ? undefined : yield* makeSignals(path),
       compiler: Statement.makeCompilerSqlite(),
       query: (sql, params = []) => translate(read(sql, params)),
       begin: Effect.mapBoth(patiently(tryToBegin, timeoutMillis), {

@@ -24,7 +24,7 @@ export interface SqliteConnection {
 }
 
 /** Opens a connection that lasts as long as the scope. */
-export type Connect = (filename: string) => Effect.Effect<SqliteConnection, SqlError, Scope.Scope>
+export type Connect = (filename: string, readOnly?: boolean) => Effect.Effect<SqliteConnection, SqlError, Scope.Scope>
 
 export const maxPreparedStatements = 500
 
