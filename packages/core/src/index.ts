@@ -9,6 +9,8 @@ export { Database, SessionRunner } from "./layers.js"
 export { EventV2 } from "./log/EventV2.js"
 export { Model, type ModelCall, type ModelDelta, ModelError, type ModelInfo, type ModelService } from "./model/Model.js"
 export { safeMessages } from "./model/safeMessages.js"
+/** @internal For `rewake/testing` and the command. */
+export { SessionReplay } from "./SessionReplay.js"
 export { type RuntimeNeeds, type RuntimeOptions, type RuntimeServices, SessionRuntime } from "./SessionRuntime.js"
 export * from "./schema/errors.js"
 export type { EventOf, LiveDelta, SessionEvent } from "./schema/events.js"
@@ -37,6 +39,7 @@ export type {
   Prompt,
   SessionsService
 } from "./sessions/api.js"
+export type { ReplayDifference, ReplayReport } from "./sessions/replayReport.js"
 export { Sessions } from "./sessions/Sessions.js"
 export { Host, type HostService } from "./store/Host.js"
 export type { ListOptions } from "./store/listing.js"

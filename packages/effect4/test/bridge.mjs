@@ -14,7 +14,7 @@ import { Loop } from "rewake-effect4/loop"
 import { Rewake } from "rewake-effect4/node"
 import { Providers } from "rewake-effect4/providers"
 import { Authorization, Server, Unauthorized } from "rewake-effect4/server"
-import { CrashSweep, ScriptedModel, StrictServer, TestRuntime } from "rewake-effect4/testing"
+import { CrashSweep, Replay, ScriptedModel, StrictServer, TestRuntime } from "rewake-effect4/testing"
 import { read, write as writeFile } from "rewake-effect4/tools"
 import { Mcp } from "rewake-effect4/tools/mcp"
 
@@ -72,6 +72,31 @@ it("every member of Sessions gives an Effect or a Stream of Effect 4", runtime()
 })
 
 class Greeting extends Context.Service()("Greeting") {}
+
+const greet = tool("greet", () => Greeting.use(Effect.succeed), { parameters: Schema.Struct({}) })
+it("a recording replays", Layer.provide(runtime([greet]), Layer.succeed(Greeting, "Hei.")), function* (sessions) {
+  yield* say("greet")
+  const recording = yield* Stream.mkString(sessions.export("s"))
+  const options = { recording, agents: [agentWith(greet)], realTools: ["greet"] }
+  const summaries = (word, extensions) =>
+    Effect.map(Replay.run({ ...options, extensions, layer: Layer.succeed(Greeting, word) }), ({ differences }) =>
+      differences.map(({ summary }) => summary)
+    )
+  assert.deepEqual(yield* summaries("Hei."), [])
+  const rule = Extension.make({
+    name: "x",
+    setup: Effect.succeed({ rules: { word: () => Greeting.use(Effect.succeed) } })
+  })
+  assert.deepEqual(yield* summaries("Hi.", [rule]), [
+    "The system prompt would differ.\n+ Hi.",
+    "The tool greet now gives another result.\n- Hei.\n+ Hi."
+  ])
+  assert.equal((yield* Effect.flip(Replay.run({ ...options, recording: "" })))._tag, "InvalidExport")
+  const again = Layer.provide(TestRuntime.layer({ agents: [agentWith()] }), ScriptedModel.fromExport(recording))
+  const created = Sessions.use((fresh) => fresh.create({ id: "s" }))
+  assert.equal(yield* Effect.provide(Effect.andThen(created, say("greet")), again), "Hei.")
+})
+
 const kinds = [
   tool("greet", ({ at }) => Greeting.useSync((greeting) => `${greeting} ${at.getUTCFullYear()}`), {
     parameters: Schema.Struct({ at: Schema.Date }).annotate({ identifier: "Visit" })

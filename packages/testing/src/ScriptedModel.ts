@@ -1,7 +1,9 @@
+// A model for tests, which answers from a function or from a recording.
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import {
   type AssistantPart,
+  type InvalidExport,
   Model,
   type ModelCall,
   ModelError,
@@ -9,8 +11,11 @@ import {
   type ModelRequest,
   type ModelResponse,
   type ModelService,
+  type SessionError,
+  SessionReplay,
   type Usage
 } from "rewake"
+import { openRecording } from "./recording.js"
 
 /** What a scripted model answers. */
 export interface ScriptedReply {
@@ -50,8 +55,12 @@ const respond = (reply: ScriptedReply, request: ModelRequest, { onDelta }: Model
   }
 }
 
-const make = (script: Script, info: Partial<ModelInfo> = {}): ModelService => ({
-  info: () => ({ images: true, files: true, ...info }),
+const stating =
+  (info: Partial<ModelInfo> | undefined): ModelService["info"] =>
+  () => ({ images: true, files: true, ...info })
+
+const make = (script: Script, info?: Partial<ModelInfo>): ModelService => ({
+  info: stating(info),
   call: (request, call) =>
     Effect.suspend(() => {
       const answer = script(request, call)
@@ -67,5 +76,17 @@ export const ScriptedModel = {
   /** As the `Model`. `info` states its window and abilities. */
   layer: (script: Script, info?: Partial<ModelInfo>): Layer.Layer<Model> => Layer.succeed(Model, make(script, info)),
   /** As a plain service, for an extension's `providers`. */
-  make
+  make,
+  /** A `Model` that gives the responses in an export, each at its recorded place in a conversation. */
+  fromExport: (
+    recording: string | Uint8Array,
+    info?: Partial<ModelInfo>
+  ): Layer.Layer<Model, InvalidExport | SessionError> =>
+    Layer.effect(
+      Model,
+      Effect.flatMap(openRecording(recording), SessionReplay.model).pipe(
+        Effect.map((call) => ({ call, info: stating(info) })),
+        Effect.scoped
+      )
+    )
 }

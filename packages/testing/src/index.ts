@@ -1,4 +1,5 @@
 export { RecordingExecution } from "./RecordingExecution.js"
+export { Replay } from "./Replay.js"
 export { type Script, ScriptedModel, type ScriptedReply } from "./ScriptedModel.js"
 export { type StrictOptions, StrictServer } from "./strict/StrictServer.js"
 export type { StrictMessage, StrictReply, StrictRequest, StrictScript } from "./strict/script.js"

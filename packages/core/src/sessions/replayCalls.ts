@@ -1,0 +1,196 @@
+// Puts recorded calls through today's checks, runs the tools that the user has named, and looks at the calls that wait.
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import { describeSchema } from "../agent/schemas.js"
+import { decodeInput } from "../agent/toolInput.js"
+import { isEvent } from "../kernel/events.js"
+import { textOf } from "../kernel/messages.js"
+import { isVerdict } from "../kernel/outcomes.js"
+import { defaultOutputBytes, truncate } from "../kernel/truncate.js"
+import { canonical } from "../kernel/values.js"
+import type { Outcome, Result, Verdict } from "../kernel/work.js"
+import type { SessionError } from "../schema/errors.js"
+import type { DataOf, EventOf } from "../schema/events.js"
+import { checkCalls } from "../step/checkCalls.js"
+import type { JobContext } from "../step/JobContext.js"
+import { runCall } from "../step/runCall.js"
+import { pretty, renderPart } from "./replayCompare.js"
+import type { Log } from "./replayRecording.js"
+import type { Finding } from "./replayReport.js"
+
+type Found = Effect.Effect<Finding | undefined, SessionError>
+
+/** What today's tool and hooks make of a call of the open step. */
+const verdictOn = Effect.fnUntraced(function* (
+  job: JobContext,
+  index: number,
+  waiveApprovals = false
+): Effect.fn.Return<Verdict | undefined, SessionError> {
+  const outcomes: Array<Outcome> = []
+  const channel = { ...job.channel, report: (outcome: Outcome) => void outcomes.push(outcome) }
+  yield* checkCalls({ ...job, channel, options: { ...job.options, waiveApprovals } }, [index])
+  return outcomes.find(isVerdict)
+})
+
+/** The first event of a step that shows what came of a call's check. */
+export type Fate = EventOf<"approval/requested"> | EventOf<"tool/call"> | EventOf<"tool/result">
+
+export const fateOf = (step: Log, index: number): Fate | undefined =>
+  step
+    .filter(
+      (event) => isEvent(event, "approval/requested") || isEvent(event, "tool/call") || isEvent(event, "tool/result")
+    )
+    .find(({ data }) => data.index === index)
+
+const refusals = ["TOOL_UNKNOWN", "TOOL_INVALID_INPUT", "TOOL_BLOCKED"]
+
+const refused = (name: string, { code, content }: Result): Finding => ({
+  kind: "call",
+  headline: `A recorded call of ${name} would now be refused. ${textOf(content)}`,
+  cause: `${code} ${name}`
+})
+
+/** For a call that the model has just asked for. */
+export const compareCheck = Effect.fnUntraced(function* (
+  job: JobContext,
+  fate: Fate
+): Effect.fn.Return<Finding | undefined, SessionError> {
+  const { index } = fate.data
+  const { name = "", cutOff } = job.head.state.step?.calls[index] ?? {}
+  const change = (what: string, texts?: Finding["texts"]): Finding => ({
+    kind: "call",
+    headline: `A recorded call of ${name} would now ${what}.`,
+    texts,
+    cause: `${what} ${name}`
+  })
+  if (fate.type === "tool/result") {
+    // The kernel refuses some calls by itself, whatever their tools say: those that are cut off, or nest too deep.
+    const { code = "", content } = fate.data
+    const isNested = job.head.facts.parent !== undefined && job.setup.policy.traitsOf(name)?.isSubagent
+    if (!refusals.includes(code) || cutOff || (code === "TOOL_BLOCKED" && isNested)) return undefined
+    const verdict = yield* verdictOn(job, index)
+    if (verdict?.type !== "result") return change("be accepted", [textOf(content), ""])
+    const texts = [textOf(content), textOf(verdict.result.content)] as const
+    const isAlike = verdict.result.code === code && (code !== "TOOL_BLOCKED" || texts[0] === texts[1])
+    return isAlike ? undefined : change("be refused for another reason", texts)
+  }
+  // A worker that waives approvals leaves no trace of that in the log.
+  const verdict = yield* verdictOn(job, index, fate.type === "tool/call" && job.options.waiveApprovals)
+  if (verdict === undefined || verdict.type === "lost") return undefined
+  if (verdict.type === "result") return refused(name, verdict.result)
+  if (verdict.type === "ask" && fate.type === "tool/call") return change("wait for approval")
+  if (verdict.type === "run" && fate.type === "approval/requested") return change("run without approval")
+  const input = verdict.type === "ask" ? verdict.input : verdict.call.input
+  const texts = [pretty(fate.data.input), pretty(input)] as const
+  return texts[0] === texts[1] ? undefined : change("get another input", texts)
+})
+
+/** For a call that an approver has changed, just before it starts. */
+export const compareEdited = (job: JobContext, { index, name }: DataOf<"tool/call">): Found =>
+  Effect.map(verdictOn(job, index), (verdict) =>
+    verdict?.type === "result" ? refused(name, verdict.result) : undefined
+  )
+
+/** A text that was cut once may still be over a limit that has no room for the notice of the cut. */
+export const compareSize = ({ setup }: JobContext, { content }: Result): Finding | undefined => {
+  const limit = setup.agent.maxToolOutputBytes ?? defaultOutputBytes
+  return truncate(content, Math.max(limit, 64)) === content
+    ? undefined
+    : { kind: "limit", headline: `A recorded result would now be cut to ${limit} bytes.` }
+}
+
+/**
+ * Runs a started call up to its first outcome. A durable tool gets its recorded steps and answers. Nothing that it
+ * reports is ever stored, so it can't start a step that the recording lacks.
+ */
+const firstOutcome = Effect.fnUntraced(function* (
+  job: JobContext,
+  call: DataOf<"tool/call">
+): Effect.fn.Return<Outcome | undefined, SessionError> {
+  const { index, durable } = call
+  const tool = job.setup.available.get(call.name)
+  const decoded = tool && (yield* Effect.either(decodeInput(tool, call.input)))
+  if (decoded === undefined || Either.isLeft(decoded) || !durable !== !tool?.durable) return undefined
+  const first = yield* Deferred.make<Outcome, SessionError>()
+  const report = (outcome: Outcome): void => {
+    if (outcome.type !== "waitAbandoned") Deferred.unsafeDone(first, Effect.succeed(outcome))
+  }
+  const channel: JobContext["channel"] = {
+    ...job.channel,
+    report,
+    stored: Effect.never,
+    fail: (error) => Deferred.unsafeDone(first, Effect.fail(error)),
+    transact: (at, work) =>
+      Effect.tap(job.channel.transact(at, work), (draft) => {
+        if (draft.type === "tool/result") report({ type: "result", index, result: draft.data })
+      })
+  }
+  const mode = durable ? "resume" : "start"
+  const run = runCall({ ...job, channel }, { type: "run", index, mode, call, decoded: decoded.right })
+  return yield* Effect.raceFirst(Effect.zipRight(run, Effect.never), Deferred.await(first))
+})
+
+/** The step or wait that a durable tool would begin, and that the recording lacks. */
+const departure = (outcome: Outcome | undefined): string | undefined => {
+  if (outcome?.type === "stepStarting") return `start the step "${outcome.step.name}", which the recording lacks`
+  return outcome?.type === "waitStarting" ? `wait for "${outcome.key}", which the recording lacks` : undefined
+}
+
+const renderResult = ({ code, content }: Result): string =>
+  [...(code === undefined ? [] : [`(failed with ${code})`]), ...content.map(renderPart)].join("\n")
+
+/** For a tool that really runs, just before its recorded result. */
+export const compareResult = (job: JobContext, call: DataOf<"tool/call">, recorded: Result): Found =>
+  Effect.map(firstOutcome(job, call), (outcome) => {
+    if (outcome === undefined) return undefined
+    const { name } = call
+    if (outcome.type !== "result")
+      return {
+        kind: "result",
+        headline: `The tool ${name} would now ${departure(outcome) ?? "go on waiting"}.`,
+        cause: name
+      }
+    const texts = [renderResult(recorded), renderResult(outcome.result)] as const
+    if (texts[0] === texts[1]) return undefined
+    return { kind: "result", headline: `The tool ${name} now gives another result.`, texts, cause: name }
+  })
+
+/** An answer is checked against its wait's stored schema, and then against today's. */
+const compareAnswer = (job: JobContext, name: string, index: number): Finding["texts"] => {
+  const { answer } = job.setup.available.get(name) ?? {}
+  const wait = job.head.state.waits.find((each) => each.index === index && each.kind === "answer")
+  const started = job.history.stepEvents.find(({ seq }) => seq === wait?.seq)
+  if (answer === undefined || started === undefined || !isEvent(started, "wait/started")) return undefined
+  const today = Either.getOrUndefined(describeSchema(answer, "allow"))?.jsonSchema
+  return canonical(today) === canonical(started.data.schema) ? undefined : [pretty(started.data.schema), pretty(today)]
+}
+
+/** For a call that has no result where the log ends: why today's agent could not finish it. */
+export const compareWaiting = Effect.fnUntraced(function* (
+  job: JobContext,
+  index: number,
+  reallyRuns: (tool: string) => boolean
+): Effect.fn.Return<Finding | undefined, SessionError> {
+  const call = job.head.state.step?.calls[index]
+  if (call === undefined || call.result !== undefined || call.approval?.approved === false) return undefined
+  const { name, startedSeq, durable, approval, behind, parked } = call
+  // A subagent answers its call whether the tool is there or not, and an ordinary tool that has started doesn't wait.
+  if (startedSeq === undefined ? approval === undefined && behind === undefined : !durable) return undefined
+  const breaks = (what: string, texts?: Finding["texts"]): Finding => ({
+    kind: "waiting",
+    headline: `Its waiting call of ${name} ${what}`,
+    texts,
+    cause: `${job.head.sessionId} ${index}`,
+    rootId: job.head.facts.parent?.rootId
+  })
+  const verdict = yield* verdictOn(job, index)
+  if (verdict?.type === "result") return breaks(`would fail. ${textOf(verdict.result.content)}`)
+  const schemas = compareAnswer(job, name, index)
+  if (schemas !== undefined) return breaks("would fail on an answer that fits only the recorded schema.", schemas)
+  if (startedSeq === undefined || !parked || !reallyRuns(name)) return undefined
+  const outcome = yield* firstOutcome(job, (yield* job.channel.eventAt(startedSeq, "tool/call")).data)
+  if (outcome?.type === "result") return breaks("would end without its wait.", ["", renderResult(outcome.result)])
+  const other = departure(outcome)
+  return other === undefined ? undefined : breaks(`would ${other}.`)
+})
