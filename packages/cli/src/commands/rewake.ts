@@ -4,6 +4,7 @@ import { listing } from "../parsing/Grammar.js"
 import { answer, approve, cancel, deny, interrupt, pause, resume } from "./control.js"
 import { backup, compact, deleteSession, exportSessions, fork, importSessions, prune, request, verify } from "./data.js"
 import { list, log, show, usage } from "./read.js"
+import { replay } from "./replay.js"
 import { schedule, subscription } from "./standing.js"
 import { demo, run, send, serve, worker } from "./work.js"
 
@@ -30,6 +31,7 @@ const subcommands = [
   fork,
   compact,
   request,
+  replay,
   exportSessions,
   importSessions,
   verify,
