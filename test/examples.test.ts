@@ -29,7 +29,8 @@ const expected = {
     "Zeta's sessions: 0",
     "acme used 300 tokens",
     "zeta used 100 tokens"
-  ].join("\n")
+  ].join("\n"),
+  "14-replay.ts": "2 steps, 0 differences\n2 steps, 3 differences"
 }
 
 it.each(readdirSync(path("examples")).filter((file) => file.endsWith(".ts")))(
