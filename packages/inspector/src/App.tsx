@@ -3,6 +3,8 @@ import type { VNode } from "preact"
 import { useRef } from "preact/hooks"
 import { Sidebar } from "./list/Sidebar.js"
 import { NewSession } from "./NewSession.js"
+import { SchedulesPage } from "./pages/SchedulesPage.js"
+import { UsagePage } from "./pages/UsagePage.js"
 import { currentRoute, go, href, type Route } from "./route.js"
 import { Shortcuts } from "./Shortcuts.js"
 import { SignIn } from "./SignIn.js"
@@ -15,18 +17,18 @@ import { IconButton } from "./ui/controls.js"
 import { Icon } from "./ui/Icon.js"
 import { useKeys } from "./ui/keys.js"
 
-const pageOf = (route: Route): VNode =>
-  route.session === undefined ? (
-    <NewSession focus={route.compose ?? false} />
-  ) : (
-    <SessionPage key={route.session} id={route.session} route={route} />
-  )
+const pageOf = (route: Route): VNode => {
+  if (route.page === "schedules") return <SchedulesPage route={route} />
+  if (route.page === "usage") return <UsagePage />
+  if (route.session === undefined) return <NewSession focus={route.compose ?? false} />
+  return <SessionPage key={route.session} id={route.session} route={route} />
+}
 
 const Workspace = (): VNode => {
   const route = useStore(currentRoute)
   const reachable = useStore(online)
   const main = useRef<HTMLElement>(null)
-  useKeys({ n: () => go({ compose: true }) })
+  useKeys({ n: () => go({ compose: true }), s: () => go({ page: "schedules" }), u: () => go({ page: "usage" }) })
   return (
     <div class={`workspace ${href(route) === href({}) ? "" : "opened"}`}>
       <button type="button" class="skip" onClick={() => main.current?.focus()}>
@@ -42,6 +44,14 @@ const Workspace = (): VNode => {
           </a>
         </header>
         <Sidebar current={route.session} />
+        <nav class="pages" aria-label="Pages">
+          <a href={href({ page: "schedules" })} aria-current={route.page === "schedules" ? "page" : undefined}>
+            <Icon name="clock" /> Schedules
+          </a>
+          <a href={href({ page: "usage" })} aria-current={route.page === "usage" ? "page" : undefined}>
+            <Icon name="chart" /> Usage
+          </a>
+        </nav>
         <footer>
           <span class={`state ${reachable ? "connected" : "stopped"}`}>{reachable ? "Connected" : "Offline"}</span>
           <Shortcuts />

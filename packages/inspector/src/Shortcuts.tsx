@@ -8,6 +8,7 @@ const shortcuts: ReadonlyArray<readonly [keys: string, meaning: string]> = [
   ["j k", "Next and previous session"],
   ["/", "Filter the sessions"],
   ["n", "New session"],
+  ["s u", "Schedules, usage"],
   ["1 2 3", "Transcript, timeline, events"],
   ["f", "Find in the timeline or the events"],
   ["Home End", "The start and the end of the view"],

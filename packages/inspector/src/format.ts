@@ -4,6 +4,13 @@ import type { Content, Usage } from "rewake"
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 })
 const whole = new Intl.NumberFormat("en")
 const time = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" })
+const dayAndTime = new Intl.DateTimeFormat(undefined, {
+  month: "short",
+  day: "numeric",
+  hour: "2-digit",
+  minute: "2-digit",
+  hourCycle: "h23"
+})
 
 export const plural = (count: number, noun: string): string => `${whole.format(count)} ${noun}${count === 1 ? "" : "s"}`
 
@@ -11,7 +18,20 @@ export const duration = (millis: number): string => {
   if (millis < 1000) return `${Math.max(0, Math.round(millis))} ms`
   if (millis < 60_000) return `${(millis / 1000).toFixed(1)} s`
   const [seconds, minutes] = [Math.floor(millis / 1000), Math.floor(millis / 60_000)]
-  return minutes < 60 ? `${minutes} min ${seconds % 60} s` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`
+  const hours = Math.floor(minutes / 60)
+  if (minutes < 60) return `${minutes} min ${seconds % 60} s`
+  return hours < 48 ? `${hours} h ${minutes % 60} min` : `${Math.floor(hours / 24)} d ${hours % 24} h`
+}
+
+/** The time that is left, as in "in 3 days". */
+export const dueIn = (then: number): string => {
+  const seconds = Math.ceil((then - Date.now()) / 1000)
+  if (seconds <= 0) return "now"
+  if (seconds < 90) return `in ${seconds} s`
+  if (seconds < 90 * 60) return `in ${Math.round(seconds / 60)} min`
+  return seconds < 48 * 3600
+    ? `in ${Math.round(seconds / 3600)} h`
+    : `in ${plural(Math.round(seconds / 86_400), "day")}`
 }
 
 export const ago = (then: number): string => {
@@ -22,13 +42,23 @@ export const ago = (then: number): string => {
 }
 
 /** An imported log may hold any number as a time, and the formatter throws on one that is no date. */
-export const clock = (then: number): string => (Math.abs(then) <= 8.64e15 ? time.format(then) : String(then))
+const isDate = (then: number): boolean => Math.abs(then) <= 8.64e15
+
+export const clock = (then: number): string => (isDate(then) ? time.format(then) : String(then))
+
+/** A day and a time, for what may not be today. */
+export const when = (then: number): string => (isDate(then) ? dayAndTime.format(then) : String(then))
+
+export const shortNumber = (count: number): string => compact.format(count)
+
+export const dollars = (cost: number): string =>
+  cost < 1 && cost > 0 ? `$${cost.toFixed(4)}` : cost.toLocaleString("en", { style: "currency", currency: "USD" })
 
 export const usageText = ({ inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens, cost }: Usage): string => {
   const input = inputTokens + cacheReadTokens + cacheWriteTokens
   if (input + outputTokens === 0) return ""
   const cached = cacheReadTokens > 0 ? ` (${Math.round((100 * cacheReadTokens) / input)}% cached)` : ""
-  const price = cost === undefined ? "" : ` · $${cost.toFixed(cost < 1 ? 4 : 2)}`
+  const price = cost === undefined ? "" : ` · ${dollars(cost)}`
   return `${compact.format(input)} in${cached} · ${compact.format(outputTokens)} out${price}`
 }
 
@@ -49,4 +79,16 @@ export const isRecord = (value: unknown): value is Readonly<Record<string, unkno
 export const gistOfInput = (input: unknown): string => {
   const text = isRecord(input) ? Object.values(input).find((value) => typeof value === "string") : undefined
   return oneLine(text ?? JSON.stringify(input) ?? "").replace(/^\{\}$/, "")
+}
+
+export const gistOfValue = (value: unknown): string =>
+  oneLine(typeof value === "string" ? value : (JSON.stringify(value) ?? ""))
+
+/** Gives nothing if the text is not JSON. */
+export const parseJson = (text: string): { readonly value: unknown } | undefined => {
+  try {
+    return { value: JSON.parse(text) }
+  } catch {
+    return undefined
+  }
 }

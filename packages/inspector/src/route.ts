@@ -5,7 +5,12 @@ export const views = ["transcript", "timeline", "events"] as const
 
 export type View = (typeof views)[number]
 
+/** The pages that are about all sessions. */
+export const pages = ["schedules", "usage"] as const
+
 export interface Route {
+  readonly page?: (typeof pages)[number] | undefined
+  /** The session that is shown, or that the schedules are narrowed to. */
   readonly session?: string | undefined
   readonly view?: View | undefined
   /** The point in the past that is shown. Without it, the present. */
@@ -19,6 +24,7 @@ const parse = (hash: string): Route => {
   const params = new URLSearchParams(hash.slice(1))
   const seq = params.get("seq") ?? ""
   return {
+    page: pages.find((page) => page === params.get("page")),
     session: params.get("session") || undefined,
     view: views.find((view) => view === params.get("view")),
     seq: /^\d+$/.test(seq) ? Number(seq) : undefined,
@@ -27,7 +33,8 @@ const parse = (hash: string): Route => {
   }
 }
 
-export const href = ({ session, view, seq, subagent, compose }: Route): string => {
+export const href = ({ page, session, view, seq, subagent, compose }: Route): string => {
+  if (page !== undefined) return `#${new URLSearchParams(session === undefined ? { page } : { page, session })}`
   if (session === undefined) return compose ? "#new" : "#"
   const params = new URLSearchParams({ session })
   if (view !== undefined && view !== "transcript") params.set("view", view)

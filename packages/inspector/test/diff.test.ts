@@ -1,5 +1,5 @@
 import { expect, it } from "@effect/vitest"
-import { compare } from "../src/text/Diff.js"
+import { abridge, compare } from "../src/text/Diff.js"
 
 const numbered = (word) => Array.from({ length: 3000 }, (_, line) => `${word} ${line}\n`).join("")
 
@@ -13,4 +13,11 @@ it.each([
 ])("the diff of %s holds both texts exactly", (_name, before, after) => {
   const without = (sign) => compare(before, after).flatMap((line) => (line.sign === sign ? [] : line.text))
   expect([without("+").join(""), without("-").join("")]).toEqual([before, after])
+})
+
+it("a long diff leaves out only unchanged lines, and counts them", () => {
+  const before = numbered("line")
+  const lines = compare(before, before.replace("line 2000\n", "other\n"))
+  const shown = abridge(lines, []).map((row) => row.sign ?? row.length)
+  expect(shown).toEqual([1997, " ", " ", " ", "-", "+", " ", " ", " ", 996])
 })

@@ -1,4 +1,5 @@
 import { expect, it } from "@effect/vitest"
+import { statusOf } from "../src/log/calls.js"
 import { Log } from "../src/log/Log.js"
 
 const fold = (...events) => {
@@ -21,4 +22,57 @@ it.each([
     ["input/promoted", { id: "c", admitted: 3 }]
   )
   expect(items.map((item) => item.notice?.title ?? item.kind)).toEqual(titles)
+})
+
+/** The events of a step with one call. */
+const called = (step, name, input, text = "", code = undefined) => [
+  ["step/start", { step }],
+  ["assistant/message", { step, content: [{ type: "tool-call", name, input }] }],
+  ["tool/call", { step, index: 0, name, input }],
+  ["tool/result", { step, index: 0, content: [{ type: "text", text }], code }]
+]
+
+const edit = { oldText: "two", newText: "$&2" }
+
+it.each([
+  ["a whole read", [], "one\ntwo\n"],
+  ["an edit", ["edit", edit], "one\n$&2\n"],
+  ["an edit of text that was never seen", ["edit", { ...edit, oldText: "three" }], undefined],
+  ["a write", ["write", { content: "new" }], "new"],
+  ["a denied write", ["write", { content: "new" }, "", "TOOL_DENIED"], "one\ntwo\n"],
+  ["a write that a crash cut off", ["write", { content: "new" }, "", "TOOL_OUTCOME_UNKNOWN"], undefined],
+  ["a first page", ["read", {}, "one\n\n[Lines 1 to 1. The file goes on at offset 2.]"], "one\ntwo\n"],
+  ["a last page", ["read", { offset: 2 }, "two\n"], "one\ntwo\n"],
+  ["a read of an empty file", ["read", {}, "[The file is empty.]"], ""]
+])("what was last seen of a file follows %s", (_name, [tool, input, ...result], text) => {
+  const { files } = fold(
+    ["session/created", { agent: "main", directory: "/app" }],
+    ...called(1, "read", { path: "/app/a.txt" }, "one\ntwo\n"),
+    ...(tool === undefined ? [] : called(2, tool, { path: "./a.txt", ...input }, ...result))
+  )
+  expect(files.namedBy({ path: "a.txt" })?.text).toBe(text)
+})
+
+it("all the rounds of an outage are one entry, which ends with the answer", () => {
+  const round = (step) => [
+    ["step/start", { step }],
+    ["assistant/attempt", { step, kind: "quota", detail: "No credit." }],
+    ["step/end", { step }],
+    ["wait/started", { key: "provider", kind: "provider", outage: true }]
+  ]
+  const { items, inOutage } = fold(["turn/start", {}], ...[1, 2, 3].flatMap(round), ...called(4, "echo", {}))
+  expect([items.map(({ kind }) => kind), inOutage]).toEqual([["notice", "outage", "response"], false])
+  expect(items[1].outage.failures).toHaveLength(2)
+})
+
+it.each([
+  [{ approved: true, by: "ana" }, "approved by ana"],
+  [{ approved: true, by: "ana", input: {} }, "edited and approved by ana"],
+  [{ approved: false, by: "bo" }, "denied by bo"],
+  [{ approved: false, expired: true }, "not decided in time"]
+])("a call that was decided with %j says who decided what", (decision, words) => {
+  const [start, response, , result] = called(1, "deploy", {}, "", decision.approved ? undefined : "TOOL_DENIED")
+  const asked = ["approval/requested", { index: 0, id: "a" }]
+  const { items } = fold(start, response, asked, ["approval/decided", { id: "a", ...decision }], result)
+  expect(statusOf(items[0].calls[0]).words).toBe(words)
 })

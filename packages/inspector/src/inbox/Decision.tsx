@@ -1,49 +1,130 @@
-// A call that waits for approval.
+// A call that waits for approval. An edit is reviewed before it is approved, since a field hides some characters.
 import type { VNode } from "preact"
-import { useState } from "preact/hooks"
-import type { Approval } from "rewake"
-import { href } from "../route.js"
+import { useLayoutEffect, useRef } from "preact/hooks"
+import { Form, JsonSwitch } from "../form/Form.js"
+import { type Field, fieldOf, readForm } from "../form/fields.js"
+import { isRecord } from "../format.js"
+import { Log } from "../log/Log.js"
 import { post, type Refusal, segment, sessionPath } from "../server/api.js"
+import { inTurn, readEvents } from "../server/events.js"
+import { useAnswer } from "../server/usePoll.js"
 import { exact } from "../text/spelling.js"
 import { ToolInput } from "../text/ToolInput.js"
-import { guarded } from "../ui/controls.js"
-import type { Card } from "./Card.js"
+import { Failure, guarded } from "../ui/controls.js"
+import { Heading, useDraft, type WaitCard } from "./Card.js"
 
-export const Decision = ({ approval, sessionId, ready, run }: Card & { readonly approval: Approval }): VNode => {
-  const [reason, setReason] = useState("")
-  const tool = exact(approval.tool)
-  const decide = (verb: "approve" | "deny", body?: object) => (): void => {
+interface Draft {
+  readonly reason: string
+  /** The edited input, once it has been taken from the form. */
+  readonly edited?: unknown
+  /** Set while the input is being edited. */
+  readonly form?: Field | undefined
+  readonly problem?: string | undefined
+}
+
+const readLog = async (id: string, signal: AbortSignal): Promise<Log> => {
+  const log = new Log()
+  await readEvents(id, { after: -1, follow: false, signal }, (items) => {
+    for (const item of items) if ("seq" in item) log.add(item)
+  })
+  return log
+}
+
+/** The log of the session that asks, which knows the tool's schema and the files that it has seen. */
+const useAskersLog = ({ wait, sessionId, log }: WaitCard): Log | undefined => {
+  const isOwn = wait.sessionId === sessionId
+  const read = useAnswer(wait.sessionId, async (signal) =>
+    isOwn ? log : inTurn(() => readLog(wait.sessionId, signal))
+  )
+  return isOwn ? log : read.value
+}
+
+/** Takes the order of the fields for no change. */
+const sameInput = (a: unknown, b: unknown): boolean => {
+  const sorted = (_key: string, value: unknown): unknown =>
+    isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([x], [y]) => (x < y ? -1 : 1))) : value
+  return JSON.stringify(a, sorted) === JSON.stringify(b, sorted)
+}
+
+export const Decision = (props: WaitCard): VNode => {
+  const { wait, sessionId, ready, run, onMove } = props
+  const { tool = "" } = wait
+  const [{ reason, edited, form, problem }, change] = useDraft<Draft>(wait, { reason: "" })
+  const log = useAskersLog(props)
+  const input = edited ?? wait.input
+  const file = log?.files.namedBy(input)
+  const schema = log?.tools.find(({ name }) => name === tool)?.parameters
+  useLayoutEffect(onMove, [form === undefined, edited, file, problem])
+
+  const card = useRef<HTMLFormElement>(null)
+  const turnTo = (next: Partial<Draft>): void => {
+    change({ ...next, problem: undefined })
+    // The button that was pressed goes.
+    card.current?.focus({ preventScroll: true })
+  }
+  const review = (field: Field): void => {
+    const { value, problem } = readForm(field)
+    if (problem !== undefined || !isRecord(value)) change({ problem: problem ?? "The input must be a JSON object." })
+    else turnTo({ form: undefined, edited: sameInput(value, wait.input) ? undefined : value })
+  }
+  const decide = (verb: "approve" | "deny", body: object) => (): void => {
     const tooLate = ({ tag, facts }: Refusal): string | undefined =>
       tag === "ApprovalConflict"
-        ? `Too late to ${verb} ${tool}: the call was already ${String(facts.status)}.`
+        ? `Too late to ${verb} ${exact(tool)}: the call was already ${String(facts.status)}.`
         : undefined
-    run(() => post(`${sessionPath(sessionId)}/approvals/${segment(approval.id)}/${verb}`, body), tooLate)
+    run(() => post(`${sessionPath(sessionId)}/approvals/${segment(wait.key)}/${verb}`, body), tooLate)
   }
+  const setForm = (next: Field): void => change({ form: next, problem: undefined })
+
   return (
-    <form class="decision" aria-label={`Approval of ${approval.tool}`}>
-      <h2>
-        {approval.sessionId === sessionId ? (
-          "The agent"
-        ) : (
-          <a href={href({ session: approval.sessionId })}>A subagent</a>
-        )}{" "}
-        asks to run <code>{tool}</code>
-      </h2>
-      <ToolInput tool={approval.tool} input={approval.input} spell={exact} />
-      <div class="row">
-        <button type="button" class="primary" {...guarded(ready, decide("approve"))}>
-          Approve
-        </button>
-        <input
-          aria-label="Reason for denying"
-          placeholder="Reason to deny"
-          value={reason}
-          onInput={({ currentTarget }) => setReason(currentTarget.value)}
-        />
-        <button type="submit" {...guarded(ready, decide("deny", { reason: reason.trim() || undefined }))}>
-          Deny
-        </button>
-      </div>
+    <form ref={card} class="decision" aria-label={`Approval of ${tool}`} tabIndex={-1}>
+      <Heading wait={wait} sessionId={sessionId} atDeadline="Will be denied">
+        asks to run <code>{exact(tool)}</code>
+      </Heading>
+      {form === undefined ? (
+        <>
+          <ToolInput tool={tool} input={input} file={file} spell={exact} />
+          {edited !== undefined && (
+            <p class="edited">
+              You have edited this call.{" "}
+              <button type="button" class="link" onClick={() => turnTo({ edited: undefined })}>
+                Undo the edit
+              </button>
+            </p>
+          )}
+          <div class="row">
+            <button type="button" class="primary" {...guarded(ready, decide("approve", { input: edited }))}>
+              {edited === undefined ? "Approve" : "Approve as edited"}
+            </button>
+            <button type="button" {...guarded(true, () => turnTo({ form: fieldOf(schema, input) }))}>
+              Edit
+            </button>
+            <input
+              aria-label="Reason for denying"
+              placeholder="Reason"
+              value={reason}
+              onInput={({ currentTarget }) => change({ reason: currentTarget.value })}
+            />
+            <button type="submit" {...guarded(ready, decide("deny", { reason: reason.trim() || undefined }))}>
+              Deny
+            </button>
+          </div>
+        </>
+      ) : (
+        <>
+          <Form field={form} label="Input" onChange={setForm} />
+          <Failure text={problem} />
+          <div class="row">
+            <button type="submit" class="primary" {...guarded(true, () => review(form))}>
+              Review
+            </button>
+            <button type="button" {...guarded(ready, () => turnTo({ form: undefined }))}>
+              Cancel
+            </button>
+            <JsonSwitch field={form} schema={schema} onChange={setForm} onProblem={(problem) => change({ problem })} />
+          </div>
+        </>
+      )}
     </form>
   )
 }

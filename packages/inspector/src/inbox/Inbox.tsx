@@ -1,5 +1,5 @@
 // What waits for a person, what waits for the model, and the way to add to that.
-import type { VNode } from "preact"
+import type { FunctionComponent, VNode } from "preact"
 import { useRef, useState } from "preact/hooks"
 import type { PendingInput, Session } from "rewake"
 import { facts, plural } from "../format.js"
@@ -8,13 +8,21 @@ import { useStore } from "../Store.js"
 import { useAction } from "../server/useAction.js"
 import { Fold } from "../text/Parts.js"
 import { Failure, useSettled } from "../ui/controls.js"
-import type { Card } from "./Card.js"
+import { type Card, idOf, type WaitCard } from "./Card.js"
 import { Composer } from "./Composer.js"
 import { Decision } from "./Decision.js"
 import { draftOf } from "./drafts.js"
 import { Pending } from "./Pending.js"
+import { Question } from "./Question.js"
+import { Resting } from "./Resting.js"
 
 const inputsAtFirst = 50
+
+/** The card for each kind of wait that a person can end. Any other kind gets a line. */
+const cards = new Map<string, FunctionComponent<WaitCard>>([
+  ["approval", Decision],
+  ["answer", Question]
+])
 
 export const Inbox = (props: {
   readonly session: Session
@@ -23,7 +31,12 @@ export const Inbox = (props: {
   readonly onSend: () => void
 }): VNode => {
   const { session, inputs } = props
-  const { approvals } = session
+  // A subagent's own wait says more than that it is waited for.
+  const waits = session.waits.filter(
+    ({ kind, key }) => kind !== "subagent" || !session.waits.some(({ sessionId }) => sessionId === key)
+  )
+  const resting = waits.filter(({ kind }) => !cards.has(kind))
+  const [moves, setMoves] = useState(0)
   const region = useRef<HTMLElement>(null)
   const [limit, setLimit] = useState(inputsAtFirst)
   const shown = inputs.slice(0, limit)
@@ -31,10 +44,12 @@ export const Inbox = (props: {
   const { sending, failure } = useStore(draftOf(session.id))
   // Everything that can move a card, since the inbox grows upwards.
   const settled = useSettled(
-    JSON.stringify([approvals.map(({ id }) => id), shown.map(({ id, held }) => [id, held]), sending?.id, failure])
+    JSON.stringify([moves, waits.map(idOf), shown.map(({ id, held }) => [id, held]), sending?.id, failure])
   )
   const card: Card = {
     sessionId: session.id,
+    log: props.log,
+    onMove: () => setMoves((count) => count + 1),
     ready: settled && !action.busy,
     run: (change, wording) => {
       // The card will go. From here Tab leads to the next one, and a repeated Enter does nothing.
@@ -42,8 +57,11 @@ export const Inbox = (props: {
       void action.run(change, wording)
     }
   }
+  const [approvals, questions] = [session.approvals, waits.filter(({ kind }) => kind === "answer")]
   const summary = facts(
     approvals.length > 0 && `${plural(approvals.length, "call")} to decide`,
+    questions.length > 0 && `${plural(questions.length, "answer")} to give`,
+    resting.length > 0 && plural(resting.length, "wait"),
     inputs.length > 0 && `${plural(inputs.length, "input")} waiting`
   )
   return (
@@ -52,10 +70,14 @@ export const Inbox = (props: {
       <div aria-live="polite">
         {summary !== "" && (
           <Fold class="cards" summary={summary} open>
-            {approvals.map((approval) => (
-              <Decision key={approval.id} approval={approval} {...card} />
-            ))}
+            {waits.map((wait) => {
+              const Shown = cards.get(wait.kind)
+              return Shown && <Shown key={idOf(wait)} wait={wait} {...card} />
+            })}
             <ul class="pending">
+              {resting.map((wait) => (
+                <Resting key={idOf(wait)} wait={wait} {...card} />
+              ))}
               {shown.map((input) => (
                 <Pending key={input.id} input={input} {...card} />
               ))}

@@ -1,7 +1,7 @@
 // An input that the model has not seen yet.
 import type { VNode } from "preact"
 import type { PendingInput } from "rewake"
-import { facts, gistOfContent } from "../format.js"
+import { facts, gistOfContent, when } from "../format.js"
 import { post, type Refusal, remove, segment, sessionPath } from "../server/api.js"
 import { guarded } from "../ui/controls.js"
 import type { Card } from "./Card.js"
@@ -16,9 +16,7 @@ export const Pending = ({ input, sessionId, ready, run }: Card & { readonly inpu
   const cancel = (): void => run(() => remove(`${path}/inputs/${segment(id)}`), tooLate)
   return (
     <li>
-      <span class="tag">
-        {facts(delivery, held && "held", deliverAt !== undefined && new Date(deliverAt).toLocaleString())}
-      </span>
+      <span class="tag">{facts(delivery, held && "held", deliverAt !== undefined && when(deliverAt))}</span>
       <span class="clip">{gist}</span>
       {held && (
         <button type="button" class="link" {...guarded(ready, release)}>

@@ -1,7 +1,7 @@
 // Sessions under a heading.
 import type { ComponentChildren, VNode } from "preact"
 import type { Session } from "rewake"
-import { ago } from "../format.js"
+import { ago, facts } from "../format.js"
 import { href } from "../route.js"
 import { State } from "../ui/State.js"
 
@@ -32,7 +32,9 @@ export const Group = (props: {
             <State session={session} working={props.running?.has(session.id)} />
             {session.parentId !== undefined && <span class="tag">subagent</span>}
             {session.forkedFrom !== undefined && <span class="tag">fork</span>}
-            <span class="clip">{session.title === undefined ? session.agent : `${session.agent} · ${session.id}`}</span>
+            <span class="clip">
+              {facts(Object.values(session.labels)[0], session.agent, session.title !== undefined && session.id)}
+            </span>
           </span>
         </a>
       ))}

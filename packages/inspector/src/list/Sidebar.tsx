@@ -2,21 +2,24 @@
 import type { VNode } from "preact"
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks"
 import { go } from "../route.js"
+import { useStore } from "../Store.js"
 import { Refusal } from "../server/api.js"
 import { Failure } from "../ui/controls.js"
 import { Icon } from "../ui/Icon.js"
 import { useKeys } from "../ui/keys.js"
 import { Group } from "./Group.js"
-import { type Filter, useSessions } from "./useSessions.js"
+import { LabelFilter, labelFilter } from "./labels.js"
+import { statuses, useSessions } from "./useSessions.js"
 
-const states = ["running", "waiting", "paused", "stopped", "idle"]
-const noFilter: Filter = { search: "", state: "" }
+const noFilter = { search: "", status: "" }
 
 export const Sidebar = ({ current }: { readonly current: string | undefined }): VNode => {
   const [filter, setFilter] = useState(noFilter)
   // The cursor of each page after the first, up to the one that is shown.
   const [cursors, setCursors] = useState<ReadonlyArray<string>>([])
-  const { value, error, stale } = useSessions(filter, cursors.at(-1))
+  const labels = useStore(labelFilter)
+  useEffect(() => labelFilter.subscribe(() => setCursors([])), [])
+  const { value, error, stale } = useSessions({ ...filter, labels }, cursors.at(-1))
   const { urgentCount = 0, others = [], next, running } = value ?? {}
   const urgent = cursors.length === 0 ? (value?.urgent ?? []) : []
   const shown = [...urgent, ...others]
@@ -25,9 +28,13 @@ export const Sidebar = ({ current }: { readonly current: string | undefined }): 
   // Which session to open when the page that `j` or `k` turned to has come: its first or its last.
   const landOn = useRef<0 | -1 | undefined>(undefined)
 
-  const narrow = (change: Partial<Filter>): void => {
+  const narrow = (change: Partial<typeof noFilter>): void => {
     setFilter({ ...filter, ...change })
     setCursors([])
+  }
+  const showAll = (): void => {
+    narrow(noFilter)
+    labelFilter.set([])
   }
   const newer = cursors.length === 0 ? undefined : () => setCursors(cursors.slice(0, -1))
   const older = next === undefined ? undefined : () => setCursors([...cursors, next])
@@ -61,7 +68,7 @@ export const Sidebar = ({ current }: { readonly current: string | undefined }): 
     ) : (
       <>
         <span class="count">{urgent.length > 0 ? `${urgent.length} of ${urgentCount}` : urgentCount}</span>
-        <button type="button" class="link" onClick={() => narrow(noFilter)}>
+        <button type="button" class="link" onClick={showAll}>
           Show all
         </button>
       </>
@@ -79,14 +86,19 @@ export const Sidebar = ({ current }: { readonly current: string | undefined }): 
         />
         <select
           aria-label="State"
-          value={filter.state}
-          onChange={({ currentTarget }) => narrow({ state: currentTarget.value })}
+          value={filter.status}
+          onChange={({ currentTarget }) => narrow({ status: currentTarget.value })}
         >
           <option value="">any state</option>
-          {states.map((name) => (
-            <option key={name}>{name}</option>
+          {Object.entries(statuses).map(([heading, group]) => (
+            <optgroup key={heading} label={heading}>
+              {Object.keys(group).map((name) => (
+                <option key={name}>{name}</option>
+              ))}
+            </optgroup>
           ))}
         </select>
+        <LabelFilter />
       </search>
       <nav ref={list} class="sessions" aria-label="Sessions" aria-busy={stale}>
         {error instanceof Refusal && <Failure text={error.message} />}
@@ -96,7 +108,7 @@ export const Sidebar = ({ current }: { readonly current: string | undefined }): 
           <p class="empty">
             {newer
               ? "No other sessions here."
-              : Object.values(filter).some(Boolean)
+              : [...Object.values(filter), ...labels].some(Boolean)
                 ? "No session matches."
                 : "No sessions yet."}
           </p>

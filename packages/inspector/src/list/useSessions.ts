@@ -1,20 +1,47 @@
 // What the list shows: all sessions that need a person, and one page of the others.
 import type { Session } from "rewake"
-import { get } from "../server/api.js"
-import { listAll, listPage, type Query } from "../server/sessions.js"
+import { needsSomeone } from "../log/waits.js"
+import { get, type Query } from "../server/api.js"
+import { listAll, listPage } from "../server/sessions.js"
 import { usePoll } from "../server/usePoll.js"
+import { learnLabels } from "./labels.js"
+
+interface Status {
+  readonly state?: string
+  readonly waitsFor?: string
+  readonly finishReason?: string
+}
+
+/** What the list can be narrowed to, under the headings of its menu. */
+export const statuses: Readonly<Record<string, Readonly<Record<string, Status>>>> = {
+  State: Object.fromEntries(["running", "waiting", "paused", "stopped", "idle"].map((state) => [state, { state }])),
+  "Waits for": {
+    approval: { waitsFor: "approval" },
+    answer: { waitsFor: "answer" },
+    time: { waitsFor: "time" },
+    provider: { waitsFor: "provider" }
+  },
+  "Last turn": {
+    failed: { finishReason: "error" },
+    interrupted: { finishReason: "aborted" },
+    ...Object.fromEntries(["guard", "max-steps", "max-tokens", "refused"].map((end) => [end, { finishReason: end }]))
+  }
+}
 
 export interface Filter {
   readonly search: string
-  readonly state: string
+  /** A name among `statuses`, or empty. */
+  readonly status: string
+  readonly labels: ReadonlyArray<string>
 }
 
 const pageSize = "30"
 
 /** The ways in which a session can need a person. */
-const needs: ReadonlyArray<Query> = [{ needsApproval: "true" }, { state: "stopped" }, { state: "paused" }]
+const needs: ReadonlyArray<Query> = [{ waitsFor: ["approval", "answer"] }, { state: "stopped" }, { state: "paused" }]
 
-const waitingSince = ({ approvals, updatedAt }: Session): number => approvals[0]?.requestedAt ?? updatedAt
+/** When it began to wait for a decision or an answer. */
+const askedAt = ({ waits }: Session): number => waits.find(needsSomeone)?.since ?? Number.MAX_VALUE
 
 /** Those that have waited longest come first, so a new one moves no other. */
 const needingAPerson = async (filter: Query, signal: AbortSignal): Promise<ReadonlyArray<Session>> => {
@@ -24,18 +51,24 @@ const needingAPerson = async (filter: Query, signal: AbortSignal): Promise<Reado
   // A dead owner's session needs a worker, not a person.
   const found = lists.flat().filter(({ reason }) => reason !== "owner-dead")
   const distinct = [...new Map(found.map((session) => [session.id, session])).values()]
-  return distinct.sort(
-    (a, b) => Number(a.approvals.length === 0) - Number(b.approvals.length === 0) || waitingSince(a) - waitingSince(b)
-  )
+  return distinct.sort((a, b) => askedAt(a) - askedAt(b) || a.updatedAt - b.updatedAt)
 }
 
-const load = async ({ state, ...filter }: Filter, cursor: string | undefined, signal: AbortSignal) => {
+const isIn = (session: Session, { state, waitsFor, finishReason }: Status): boolean =>
+  (state === undefined || session.state === state) &&
+  (finishReason === undefined || session.finishReason === finishReason) &&
+  (waitsFor === undefined || session.waits.some(({ kind }) => kind === waitsFor))
+
+const load = async ({ status: name, ...filter }: Filter, cursor: string | undefined, signal: AbortSignal) => {
+  const status = Object.values(statuses).find((group) => name in group)?.[name] ?? {}
   const [page, all] = await Promise.all([
-    listPage({ ...filter, state, cursor, limit: pageSize }, signal),
+    listPage({ ...filter, ...status, cursor, limit: pageSize }, signal),
     needingAPerson({}, signal)
   ])
-  const matching = all.length > 0 && Object.values(filter).some(Boolean) ? await needingAPerson(filter, signal) : all
-  const urgent = matching.filter((session) => state === "" || session.state === state)
+  learnLabels([...all, ...page.sessions])
+  const isNarrowed = filter.search !== "" || filter.labels.length > 0
+  const matching = all.length > 0 && isNarrowed ? await needingAPerson(filter, signal) : all
+  const urgent = matching.filter((session) => isIn(session, status))
   const listed = new Set(urgent.map(({ id }) => id))
   const anyPaused = urgent.some((session) => session.state === "paused")
   return {

@@ -1,8 +1,12 @@
 // The fold from a session's events to its transcript and its timeline.
 import type { Content, LiveDelta, SessionEvent } from "rewake"
 import { gistOfContent, gistOfInput, gistOfMarkdown, oneLine } from "../format.js"
+import { Activities } from "./Activities.js"
+import { restingOn } from "./calls.js"
+import { Files } from "./Files.js"
 import { handover, isRepair, noticeOf } from "./notices.js"
-import type { Call, CutOff, EventOf, Item, Notice, Span } from "./types.js"
+import { Outages } from "./Outages.js"
+import type { BeginSpan, Call, CutOff, EventOf, Item, Notice, Span } from "./types.js"
 
 /** What is streaming now. None of it is stored. */
 interface Live {
@@ -46,8 +50,9 @@ export class Log {
   live = nothingLive()
   /** Whether a step has begun and its response has not come. */
   awaitsModel = false
-  /** How the last turn ended, unless another has begun. */
-  ending: EventOf<"turn/end">["data"] | undefined
+  files = new Files()
+  /** The tools that the model was last offered. */
+  tools: EventOf<"request/header">["data"]["tools"] = []
   /** The content of every input, by its id. */
   readonly inputs = new Map<string, ReadonlyArray<Content>>()
   private turns = 0
@@ -58,6 +63,16 @@ export class Log {
   private stepAdvancedAt: number | undefined
   private calls: ReadonlyArray<Call> = []
   private readonly callSpans = new Map<number, Span>()
+  /** The model that the turn has fallen back to. */
+  private fallback: string | undefined
+
+  private readonly begin: BeginSpan = (kind, start, label, detail) => {
+    const span: Span = { kind, label, detail, start, tone: "plain", turn: this.turn }
+    this.spans.push(span)
+    return span
+  }
+  private readonly activities = new Activities(this.events, this.begin)
+  private readonly outages = new Outages(this.items, this.begin)
 
   get seq(): number {
     return this.events.length - 1
@@ -65,7 +80,13 @@ export class Log {
 
   /** Whether the model or a tool is at work. */
   get working(): boolean {
-    return this.awaitsModel || this.calls.some(({ started, result }) => started && !started.data.child && !result)
+    const runs = (call: Call): boolean =>
+      call.started !== undefined && !call.started.data.child && !call.result && restingOn(call).length === 0
+    return this.awaitsModel || this.calls.some(runs)
+  }
+
+  get inOutage(): boolean {
+    return this.outages.isOpen
   }
 
   /** The step that had last begun at `seq`. */
@@ -88,14 +109,20 @@ export class Log {
     this.events.push(event)
     // A fork's own events bear the time of the fork, which may be days later.
     if (event.type === "session/forked" && this.turn) this.turn.lastKnownTime = this.events.at(-2)?.time
-    const notice = noticeOf(event)
+    const notice = this.outages.take(event) ? undefined : noticeOf(event)
     if (notice !== undefined) this.note(event, notice)
     if (event.ignorable) return
     switch (event.type) {
+      case "session/created":
+        this.files = new Files(event.data.directory)
+        break
+      case "request/header":
+        this.tools = event.data.tools
+        break
       case "turn/start":
         this.turn = this.begin("turn", event, `Turn ${++this.turns}`, "")
         this.turnHasSteps = false
-        this.ending = undefined
+        if (event.data.continues === undefined) this.fallback = undefined
         break
       case "input/admitted":
         this.inputs.set(event.data.id, event.data.content)
@@ -110,7 +137,11 @@ export class Log {
         this.replacements.push(event)
         break
       case "assistant/attempt":
+        if (this.step) Object.assign(this.step, { tone: "warn", detail: oneLine(event.data.detail) })
         this.forgetLive()
+        break
+      case "model/fallback":
+        this.fallback = event.data.to
         break
       case "assistant/message":
         this.respond(event)
@@ -122,6 +153,19 @@ export class Log {
       case "tool/call":
       case "tool/result":
         this.advanceCall(event)
+        break
+      case "tool/deferred": {
+        const call = this.calls[event.data.index]
+        if (call) call.deferred = event
+        break
+      }
+      case "durable/step":
+      case "wait/started":
+        this.activities.start(event, this.calls[event.data.index ?? -1])
+        break
+      case "durable/result":
+      case "wait/ended":
+        this.activities.end(event)
         break
       case "step/end":
         if (this.step) this.step.end = event
@@ -135,12 +179,6 @@ export class Log {
         if (event.data.attempt === 0) this.handOver()
         break
     }
-  }
-
-  private begin(kind: Span["kind"], start: SessionEvent, label: string, detail: string): Span {
-    const span: Span = { kind, label, detail, start, tone: "plain", turn: this.turn }
-    this.spans.push(span)
-    return span
   }
 
   private note(event: SessionEvent, notice: Notice): void {
@@ -171,13 +209,15 @@ export class Log {
 
   private respond({ seq, time, data: message }: EventOf<"assistant/message">): void {
     this.calls = message.content.flatMap((part) =>
-      part.type === "tool-call" ? [{ name: part.name, input: part.input }] : []
+      part.type === "tool-call" ? [{ name: part.name, input: part.input, activities: [] }] : []
     )
     this.stepAdvancedAt = time
     const millis = time - (this.step?.start.time ?? time)
-    this.items.push({ kind: "response", seq, time, message, millis, calls: this.calls })
+    const byFallback = message.model === this.fallback
+    this.items.push({ kind: "response", seq, time, message, millis, byFallback, calls: this.calls })
     const text = message.content.find((part) => part.type === "text")?.text ?? ""
-    if (this.step) this.step.detail = gistOfMarkdown(text) || this.calls.map(({ name }) => name).join(", ")
+    const detail = gistOfMarkdown(text) || this.calls.map(({ name }) => name).join(", ")
+    if (this.step) Object.assign(this.step, { tone: "plain", detail })
     this.awaitsModel = false
     this.forgetLive()
   }
@@ -188,11 +228,14 @@ export class Log {
     if (call === undefined) return
     const span = this.callSpans.get(index) ?? this.begin("tool", event, call.name, gistOfInput(call.input))
     this.callSpans.set(index, span)
+    if (event.type !== "tool/result") call.file = this.files.namedBy(event.data.input)
     if (event.type === "approval/requested") call.asked = event
     else if (event.type === "tool/call") call.started = event
     else {
       call.result = event
       span.end = event
+      this.activities.endWithCall(call, event)
+      if (call.started) this.files.note(call.started.data, event.data)
       const { code, recovered } = event.data
       if (code !== undefined) span.tone = isRepair(code) ? "warn" : "bad"
       if (isRepair(code) || recovered !== undefined) span.endedAt = "unknown"
@@ -211,7 +254,6 @@ export class Log {
       this.turn.lastKnownTime ??= time
       if (!endIsKnown) this.turn.endedAt = "unknown"
     }
-    this.ending = ending
     this.turn = undefined
     this.turnHasSteps = false
   }

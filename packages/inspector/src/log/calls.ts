@@ -1,12 +1,9 @@
 // How a tool call stands, in a few words.
+import type { Wait } from "rewake"
 import { duration, facts } from "../format.js"
 import { isRepair } from "./notices.js"
-import type { Call, CutOff, EventOf, Tone } from "./types.js"
-
-export interface Status {
-  readonly tone: Tone | "running"
-  readonly words: string
-}
+import type { Activity, Call, CutOff, EventOf, Status } from "./types.js"
+import { statusOfWaits } from "./waits.js"
 
 /** A request for approval, and its decision if it has one. */
 export interface Asked {
@@ -17,10 +14,34 @@ export interface Asked {
 }
 
 /** A call without what happened to it after `seq`. */
-export const callAt = ({ asked, decided, started, result, ...call }: Call, seq: number): Call => {
+export const callAt = (call: Call, seq: number): Call => {
   const known = <E extends { readonly seq: number }>(event: E | undefined): E | undefined =>
     event !== undefined && event.seq <= seq ? event : undefined
-  return { ...call, asked: known(asked), decided: known(decided), started: known(started), result: known(result) }
+  return {
+    ...call,
+    asked: known(call.asked),
+    decided: known(call.decided),
+    deferred: known(call.deferred),
+    started: known(call.started),
+    result: known(call.result),
+    activities: call.activities
+      .filter(({ started }) => known(started))
+      .map((activity) => (known(activity.ended) ? activity : { ...activity, ended: undefined, answer: undefined }))
+  }
+}
+
+/** The waits that a call rests on. It has none while one of its steps is running. */
+export const restingOn = ({ activities }: Call): ReadonlyArray<Activity> => {
+  const open = activities.filter(({ ended }) => ended === undefined)
+  return open.some(({ kind }) => kind === "step") ? [] : open
+}
+
+const signed = (verb: string, by: string | undefined): string => (by === undefined ? verb : `${verb} by ${by}`)
+
+/** What was decided, and by whom. */
+export const verdictOf = ({ data: { approved, expired, input, by } }: EventOf<"approval/decided">): string => {
+  if (expired) return "not decided in time"
+  return signed(approved ? (input === undefined ? "approved" : "edited and approved") : "denied", by)
 }
 
 const cutOffWords: Readonly<Record<CutOff, string>> = {
@@ -31,18 +52,26 @@ const cutOffWords: Readonly<Record<CutOff, string>> = {
   error: "turn failed"
 }
 
-const needsApproval: Status = { tone: "warn", words: "needs approval" }
+const running: Status = { tone: "running", words: "running" }
 
-const unfinished = ({ asked, decided, started }: Call, beneath: ReadonlyArray<Asked>): Status => {
-  if (beneath.some((one) => !one.decided && !one.withdrawn)) return needsApproval
-  if (started !== undefined) return { tone: "running", words: "running" }
-  if (decided?.data.approved) return { tone: "plain", words: "approved, waits to run" }
-  if (decided !== undefined) return { tone: "bad", words: "denied" }
-  return asked === undefined ? { tone: "plain", words: "not started" } : needsApproval
+/** What a call's subagent has asked for, and what it waits for. */
+export interface Beneath {
+  readonly approvals: ReadonlyArray<Asked>
+  readonly waits: ReadonlyArray<Wait>
 }
 
-/** `beneath` are the approvals that the call's subagent asked for. */
-export const statusOf = (call: Call, beneath: ReadonlyArray<Asked>): Status => {
+const unfinished = (call: Call, { approvals, waits }: Beneath): Status => {
+  const { asked, decided, deferred, started } = call
+  const isPending = (asked && !decided) || approvals.some((one) => !one.decided && !one.withdrawn)
+  const waiting = statusOfWaits(isPending ? [{ kind: "approval" }] : [...restingOn(call), ...waits])
+  if (waiting !== undefined) return waiting
+  if (started !== undefined) return running
+  if (decided?.data.approved) return { tone: "plain", words: `${verdictOf(decided)}, waits to run` }
+  if (decided !== undefined) return { tone: "bad", words: verdictOf(decided) }
+  return { tone: "plain", words: deferred ? "waits for an earlier call" : "not started" }
+}
+
+export const statusOf = (call: Call, beneath: Beneath = { approvals: [], waits: [] }): Status => {
   const { decided, started, result, cutOff } = call
   if (result === undefined) return unfinished(call, beneath)
   const { code, recovered } = result.data
@@ -50,10 +79,11 @@ export const statusOf = (call: Call, beneath: ReadonlyArray<Asked>): Status => {
   const took =
     recovered === undefined ? started && duration(result.time - started.time) : `${recovered} after a restart`
   if (code === undefined) {
-    const denials = beneath.filter((one) => one.decided?.data.approved === false).length
+    const denials = beneath.approvals.filter((one) => one.decided?.data.approved === false).length
     if (denials > 0) return { tone: "warn", words: facts(`${denials} denied`, took) }
-    return { tone: "good", words: facts(decided && "approved", took) }
+    return { tone: "good", words: facts(decided && verdictOf(decided), took) }
   }
+  if (code === "TOOL_DENIED" && decided?.data.approved === false) return { tone: "bad", words: verdictOf(decided) }
   const words = code
     .replace(/^TOOL_/, "")
     .replaceAll("_", " ")
@@ -61,4 +91,30 @@ export const statusOf = (call: Call, beneath: ReadonlyArray<Asked>): Status => {
   return isRepair(code)
     ? { tone: "warn", words: facts(cutOff && cutOffWords[cutOff], words) }
     : { tone: "bad", words: facts(words, took) }
+}
+
+/** What a durable tool's own code calls it. */
+export const nounOf = ({ kind }: Activity): string => (kind === "step" ? kind : kind === "time" ? "sleep" : "wait")
+
+/** `cutOff` says that its call has ended. */
+export const statusOfActivity = ({ kind, started, ended, answer }: Activity, cutOff: boolean): Status => {
+  if (ended === undefined) {
+    if (cutOff) return kind === "step" ? { tone: "warn", words: "cut off" } : { tone: "plain", words: "withdrawn" }
+    return kind === "step" ? running : { tone: statusOfWaits([{ kind }])?.tone ?? "plain", words: "waiting" }
+  }
+  const took = duration(ended.time - started.time)
+  switch (ended.data.outcome) {
+    case "done":
+      return { tone: "good", words: took }
+    case "answered":
+      return { tone: "good", words: facts(signed("answered", answer?.data.by), answer?.data.early ? "early" : took) }
+    case "expired":
+      return kind === "time" ? { tone: "good", words: took } : { tone: "bad", words: facts("expired", took) }
+    case "failed":
+      return { tone: "bad", words: facts("failed", took) }
+    case "unknown":
+      return { tone: "warn", words: "outcome unknown" }
+    default:
+      return { tone: "plain", words: ended.data.outcome }
+  }
 }

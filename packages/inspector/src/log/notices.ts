@@ -66,6 +66,25 @@ export const noticeOf = (event: SessionEvent): Notice | undefined => {
       const title = retryInMs === undefined ? "Model call failed" : `Model call failed, retry in ${duration(retryInMs)}`
       return { tone: "warn", title, detail: facts(kind, status?.toString(), detail) }
     }
+    case "model/fallback":
+      return {
+        tone: "warn",
+        title: "Fallback",
+        detail: `The turn goes on with ${event.data.to}, as ${event.data.from} failed.`
+      }
+    case "compaction/attempt":
+      return { tone: "warn", title: "Compaction failed, and will be tried again", detail: event.data.detail }
+    case "answer/received": {
+      const { early, key, by } = event.data
+      const detail = `It is kept for the wait ${key}.`
+      return early ? { tone: "plain", title: by ? `Early answer by ${by}` : "Early answer", detail } : undefined
+    }
+    case "answer/discarded":
+      return { tone: "warn", title: `Early answer to ${event.data.key} dropped`, detail: event.data.reason }
+    case "durable/cancelled":
+      return event.data.error === undefined
+        ? { tone: "plain", title: "Cleaned up", detail: "The interrupted tool has run its onCancel." }
+        : { tone: "bad", title: "The tool's onCancel failed", detail: event.data.error }
     case "history/replaced":
       return replacement(event.data)
     case "compaction/skipped":

@@ -8,13 +8,46 @@ export type Tone = "plain" | "good" | "warn" | "bad" | "history"
 /** What closed a step before its calls had their own results. */
 export type CutOff = "crash" | "handover" | "interrupt" | "fork" | "error"
 
+export interface Status {
+  readonly tone: Tone | "running"
+  readonly words: string
+}
+
+/** A step or a wait of a durable tool. */
+export interface Activity {
+  /** `step`, or the kind of the wait. */
+  readonly kind: string
+  readonly name: string
+  readonly started: EventOf<"durable/step" | "wait/started">
+  ended?: EventOf<"durable/result" | "wait/ended">
+  answer?: EventOf<"answer/received">
+}
+
+/** The whole text of a file, as the session saw or left it in a step. */
+export interface SeenFile {
+  readonly text: string
+  readonly step: number
+}
+
+/** A time in which no model answered, and the turn waited. */
+export interface Outage {
+  readonly started: EventOf<"wait/started">
+  /** The calls that failed after it had begun. */
+  readonly failures: Array<EventOf<"assistant/attempt" | "compaction/attempt">>
+  ended?: EventOf<"assistant/message" | "history/replaced" | "turn/end">
+}
+
 /** A tool call, with the events that have befallen it. */
 export interface Call {
   readonly name: string
   readonly input: unknown
   asked?: EventOf<"approval/requested">
   decided?: EventOf<"approval/decided">
+  deferred?: EventOf<"tool/deferred">
   started?: EventOf<"tool/call">
+  readonly activities: Array<Activity>
+  /** The file that its input names, as it was last seen before the call. */
+  file?: SeenFile
   result?: EventOf<"tool/result">
   /** Set if its result was written in place of its own, and the log says why. */
   cutOff?: CutOff
@@ -37,15 +70,17 @@ export type Item = { readonly seq: number; readonly time: number } & (
       readonly kind: "response"
       readonly message: EventOf<"assistant/message">["data"]
       readonly millis: number
+      readonly byFallback: boolean
       readonly calls: ReadonlyArray<Call>
     }
+  | { readonly kind: "outage"; readonly outage: Outage }
   | { readonly kind: "notice"; notice: Notice }
   | { readonly kind: "end"; readonly ending: EventOf<"turn/end">["data"] }
 )
 
 /** A row of the timeline. A mark is an instant. */
 export interface Span {
-  readonly kind: "turn" | "step" | "tool" | "mark"
+  readonly kind: "turn" | "step" | "tool" | "tool-step" | "wait" | "outage" | "mark"
   label: string
   readonly start: SessionEvent
   /** The turn that it lies in, which gives its bar a scale. */
@@ -58,3 +93,6 @@ export interface Span {
   /** For a turn that has ended: the time of the last event that was its own. */
   lastKnownTime?: number
 }
+
+/** Adds a row to the timeline. */
+export type BeginSpan = (kind: Span["kind"], start: SessionEvent, label: string, detail: string) => Span

@@ -27,6 +27,14 @@ export const segment = (id: string): string => encodeURIComponent(id.replace(/^(
 
 export const sessionPath = (id: string): string => `sessions/${segment(id)}`
 
+/** A route's parameters. Empty ones are left out. */
+export type Query = Readonly<Record<string, string | ReadonlyArray<string> | undefined>>
+
+export const withQuery = (path: string, query: Query): string => {
+  const given = Object.entries(query).flatMap(([name, values]) => [values || []].flat().map((value) => [name, value]))
+  return `${path}?${new URLSearchParams(given)}`
+}
+
 export const request = async (
   path: string,
   init: RequestInit & { readonly signal: AbortSignal }

@@ -20,3 +20,12 @@ export const readEvents = async (
   }
   await body?.pipeThrough(new TextDecoderStream()).pipeTo(new WritableStream({ write }), { signal })
 }
+
+let lastRead: Promise<unknown> = Promise.resolve()
+
+/** One read at a time, so that a page full of subagents leaves connections for the polls. */
+export const inTurn = <A>(read: () => Promise<A>): Promise<A> => {
+  const result = lastRead.then(read)
+  lastRead = result.catch(() => undefined)
+  return result
+}

@@ -40,7 +40,10 @@ const attempt = async <A>(load: Load<A>, stop: AbortSignal, patience: number): P
   }
 }
 
-const poll = async <A>(load: Load<A>, once: boolean, stop: AbortSignal, show: (outcome: Outcome<A>) => void) => {
+/** The milliseconds between an answer and the next question, if there is one. */
+type Pace = number | "once"
+
+const poll = async <A>(load: Load<A>, pace: Pace, stop: AbortSignal, show: (outcome: Outcome<A>) => void) => {
   let wake = (): void => {}
   refreshes.addEventListener("refresh", () => wake(), { signal: stop })
   document.addEventListener("visibilitychange", () => wake(), { signal: stop })
@@ -56,21 +59,22 @@ const poll = async <A>(load: Load<A>, once: boolean, stop: AbortSignal, show: (o
     const took = Math.min(patience, performance.now() - began)
     const answered = "value" in outcome || outcome.error instanceof Refusal
     show(outcome)
-    if (!once) reportAnswer(stop, answered)
+    if (pace !== "once") reportAnswer(stop, answered)
     else if (answered) return
     // A slow server gets more time for the next answer, and a longer rest before the next question.
     patience = Math.min(maxPatienceMillis, Math.max(minPatienceMillis, took * (answered ? 4 : 1.5)))
     await sleep(answered ? Math.max(minRestMillis, took) : minRestMillis)
-    await Promise.race([woken, sleep(document.hidden ? hiddenPollMillis : pollMillis)])
+    const pause = answered && pace !== "once" ? pace : pollMillis
+    await Promise.race([woken, sleep(document.hidden ? hiddenPollMillis : pause)])
   }
 }
 
-const useReading = <A>(key: string, load: Load<A>, once: boolean): Polled<A> => {
+const useReading = <A>(key: string, load: Load<A>, pace: Pace): Polled<A> => {
   const [read, setRead] = useState<{ readonly key?: string; readonly value?: A; readonly error?: unknown }>({})
   useEffect(() => {
     const stop = new AbortController()
     setRead((before) => (before.error === undefined ? before : { ...before, error: undefined }))
-    void poll(load, once, stop.signal, (outcome) =>
+    void poll(load, pace, stop.signal, (outcome) =>
       setRead((before) => ("value" in outcome ? { key, ...outcome } : { ...before, ...outcome }))
     )
     return () => {
@@ -82,7 +86,8 @@ const useReading = <A>(key: string, load: Load<A>, once: boolean): Polled<A> => 
 }
 
 /** Asks again and again. `key` names what `load` asks for. */
-export const usePoll = <A>(key: string, load: Load<A>): Polled<A> => useReading(key, load, false)
+export const usePoll = <A>(key: string, load: Load<A>, everyMillis = pollMillis): Polled<A> =>
+  useReading(key, load, everyMillis)
 
 /** Asks until the server has answered once for this `key`. */
-export const useAnswer = <A>(key: string, load: Load<A>): Polled<A> => useReading(key, load, true)
+export const useAnswer = <A>(key: string, load: Load<A>): Polled<A> => useReading(key, load, "once")

@@ -1,7 +1,8 @@
 // What a session is, whom it is related to, and its controls.
 import type { VNode } from "preact"
-import type { Session } from "rewake"
-import { plural, usageText } from "../format.js"
+import type { Schedule, Session } from "rewake"
+import { dueIn, plural, usageText } from "../format.js"
+import { LabelChips } from "../list/labels.js"
 import type { Log } from "../log/Log.js"
 import { href } from "../route.js"
 import { act, post, sessionPath } from "../server/api.js"
@@ -18,10 +19,11 @@ const reasons: Readonly<Record<string, string>> = {
 export const Header = (props: {
   readonly session: Session
   readonly forks: ReadonlyArray<Session>
+  readonly schedules: ReadonlyArray<Schedule>
   /** Left out until it has been read. */
   readonly log: Log | undefined
 }): VNode => {
-  const { session, forks, log } = props
+  const { session, forks, schedules, log } = props
   const { id, state, reason, parentId, forkedFrom } = session
   const { run, busy, failure, dismiss } = useAction()
   const control = (name: string) => () => run(() => post(`${sessionPath(id)}/${name}`))
@@ -36,7 +38,7 @@ export const Header = (props: {
           <Icon name="back" />
         </a>
         <h1 class="clip">{session.title ?? id}</h1>
-        <State session={session} working={log?.working} finishReason={log?.ending?.finishReason} />
+        <State session={session} working={log?.working} />
         <div class="controls">
           <button type="button" {...guarded(settled && !busy, control(resumable ? "resume" : "pause"))}>
             <Icon name={resumable ? "play" : "pause"} /> <span>{resumable ? "Resume" : "Pause"}</span>
@@ -59,6 +61,13 @@ export const Header = (props: {
         <li>{session.model}</li>
         <li>{plural(session.steps, "step")}</li>
         <li>{usageText(session.usage)}</li>
+        <LabelChips session={session} />
+        {schedules.length > 0 && (
+          <li>
+            <a href={href({ page: "schedules", session: id })}>{plural(schedules.length, "schedule")}</a>, next{" "}
+            {dueIn(Math.min(...schedules.map(({ nextAt }) => nextAt)))}
+          </li>
+        )}
         {parentId !== undefined && (
           <li class="clip">
             subagent of <a href={href({ session: parentId, subagent: id })}>{parentId}</a>

@@ -1,11 +1,11 @@
 // One session: now, or as it was at a seq.
 import type { FunctionComponent, VNode } from "preact"
 import { useEffect, useRef, useState } from "preact/hooks"
-import type { PendingInput, Session } from "rewake"
+import type { PendingInput, Schedule, Session } from "rewake"
 import { Inbox } from "../inbox/Inbox.js"
 import { useLog } from "../log/useLog.js"
 import { currentRoute, go, href, type Route, scrub, type View, views } from "../route.js"
-import { get, Refusal, sessionPath } from "../server/api.js"
+import { get, Refusal, sessionPath, withQuery } from "../server/api.js"
 import { listAll } from "../server/sessions.js"
 import { usePoll } from "../server/usePoll.js"
 import { Events } from "../time/Events.js"
@@ -27,19 +27,28 @@ interface Standing {
   readonly session: Session
   readonly forks: ReadonlyArray<Session>
   readonly inputs: ReadonlyArray<PendingInput>
+  readonly schedules: ReadonlyArray<Schedule>
 }
 
+/** A caller may be allowed to read a session, and not its schedules. */
+const schedulesOf = (sessionId: string, signal: AbortSignal): Promise<ReadonlyArray<Schedule>> =>
+  get<ReadonlyArray<Schedule>>(withQuery("schedules", { sessionId }), signal).catch((error: unknown) => {
+    if (error instanceof Refusal) return []
+    throw error
+  })
+
 const load = async (id: string, signal: AbortSignal): Promise<Standing> => {
-  const [session, forks] = await Promise.all([
+  // Two at a time, which leaves one of the browser's six connections free for a change.
+  const [session, { forks, schedules }] = await Promise.all([
     get<Session>(sessionPath(id), signal),
-    listAll({ forkedFrom: id }, signal)
+    listAll({ forkedFrom: id }, signal).then(async (forks) => ({ forks, schedules: await schedulesOf(id, signal) }))
   ])
   const inputs = session.pendingInputs > 0 ? await get<Array<PendingInput>>(`${sessionPath(id)}/inputs`, signal) : []
   // A fork that is older than the session came from a deleted one with the same id.
-  return { session, forks: forks.filter(({ createdAt }) => createdAt >= session.createdAt), inputs }
+  return { session, forks: forks.filter(({ createdAt }) => createdAt >= session.createdAt), inputs, schedules }
 }
 
-const Opened = ({ session, forks, inputs, route }: Standing & { readonly route: Route }): VNode => {
+const Opened = ({ session, forks, inputs, schedules, route }: Standing & { readonly route: Route }): VNode => {
   const { view = "transcript" } = route
   const log = useLog(session.id, session.seq)
   const [endRequests, setEndRequests] = useState(0)
@@ -82,7 +91,7 @@ const Opened = ({ session, forks, inputs, route }: Standing & { readonly route: 
   const Shown = components[view]
   return (
     <div ref={page} class="session" tabIndex={-1}>
-      <Header session={session} forks={forks} log={reading ? undefined : log} />
+      <Header session={session} forks={forks} schedules={schedules} log={reading ? undefined : log} />
       {reading ? (
         <p class="empty">Reading the log: {Math.floor((100 * (log.seq + 1)) / (session.seq + 1))}%</p>
       ) : (

@@ -24,6 +24,12 @@ export const Code = ({ text }: { readonly text: string }): VNode => {
 
 const jsonOf = (value: unknown): string => JSON.stringify(value, null, 2) ?? ""
 
+/** On one line, if that is short. */
+const brieflyOf = (value: unknown): string => {
+  const line = JSON.stringify(value) ?? ""
+  return line.length <= 60 ? line : jsonOf(value)
+}
+
 export const Json = ({ value }: { readonly value: unknown }): VNode => <Code text={jsonOf(value)} />
 
 /** A tool's input. Its texts are shown as texts, since a script is unreadable as a JSON string. */
@@ -37,7 +43,7 @@ export const Fields = (props: { readonly value: unknown; readonly spell?: (text:
         <div key={name}>
           <dt>{spell(name)}</dt>
           <dd>
-            <Code text={spell(typeof field === "string" ? field : jsonOf(field))} />
+            <Code text={spell(typeof field === "string" ? field : brieflyOf(field))} />
           </dd>
         </div>
       ))}

@@ -13,7 +13,14 @@ interface Line {
   readonly others: ReadonlyArray<string>
 }
 
+/** Unchanged lines that are too far from a change to be of help. */
+interface Gap {
+  readonly from: number
+  readonly length: number
+}
+
 const linesAtFirst = 400
+const contextLines = 3
 /** Comparing is quadratic. Past these limits the whole of one text is shown as replaced by the other. */
 const maxChangedLines = 1000
 const maxChangedWords = 20
@@ -32,6 +39,20 @@ export const compare = (before: string, after: string): ReadonlyArray<Line> => {
     const others = (removed && neighbour?.added) || (added && neighbour?.removed) ? neighbour.value : []
     const sign = added ? "+" : removed ? "-" : " "
     return value.map((text, line): Line => ({ sign, text, others: others.slice(Math.max(0, line - 2), line + 3) }))
+  })
+}
+
+/** The lines, with a gap in place of each long unchanged run, unless its start is among `opened`. */
+export const abridge = (lines: ReadonlyArray<Line>, opened: ReadonlyArray<number>): ReadonlyArray<Line | Gap> => {
+  const runs = lines
+    .map(({ sign }) => sign)
+    .join("")
+    .matchAll(/ +|[-+]+/g)
+  return [...runs].flatMap(({ 0: run, index: start }): ReadonlyArray<Line | Gap> => {
+    const end = start + run.length
+    const [from, to] = [start === 0 ? 0 : start + contextLines, end === lines.length ? end : end - contextLines]
+    if (!run.startsWith(" ") || to - from <= contextLines || opened.includes(from)) return lines.slice(start, end)
+    return [...lines.slice(start, from), { from, length: to - from }, ...lines.slice(to, end)]
   })
 }
 
@@ -62,9 +83,18 @@ export const Diff = (props: {
   const { before, after, spell } = props
   const [limit, setLimit] = useState(linesAtFirst)
   const lines = useMemo(() => compare(before, after), [before, after])
+  const [opened, setOpened] = useState<ReadonlyArray<number>>([])
+  const abridged = useMemo(() => abridge(lines, opened), [lines, opened])
   const rows = useMemo(() => {
     const endsDiffer = before !== "" && after !== "" && before.endsWith("\n") !== after.endsWith("\n")
-    return lines.slice(0, limit).map((line, index) => {
+    return abridged.slice(0, limit).map((line, index) => {
+      if ("from" in line) {
+        return (
+          <button key={index} type="button" class="link gap" onClick={() => setOpened([...opened, line.from])}>
+            {plural(line.length, "unchanged line")}
+          </button>
+        )
+      }
       const Row = ({ " ": "div", "-": "del", "+": "ins" } as const)[line.sign]
       return (
         <Row key={index} data-sign={line.sign}>
@@ -73,7 +103,7 @@ export const Diff = (props: {
         </Row>
       )
     })
-  }, [lines, limit, spell])
+  }, [abridged, limit, spell])
   const count = (sign: Line["sign"]): number => lines.filter((line) => line.sign === sign).length
   return (
     <figure class="diff">
@@ -84,9 +114,9 @@ export const Diff = (props: {
         {count("-") > 0 && <span class="bad">−{count("-")}</span>}
       </figcaption>
       <div class="lines">{rows}</div>
-      {lines.length > limit && (
+      {abridged.length > limit && (
         <button type="button" class="link" onClick={() => setLimit(lines.length)}>
-          Show {plural(lines.length - limit, "more line")}
+          Show {plural(abridged.length - limit, "more line")}
         </button>
       )}
     </figure>

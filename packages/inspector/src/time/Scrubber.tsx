@@ -6,13 +6,13 @@ import type { Span } from "../log/types.js"
 import { IconButton } from "../ui/controls.js"
 
 const width = 1000
-const lanes = { turn: [2, 4], step: [9, 7], tool: [19, 7], mark: [0, 28] } as const
+const lanes = { turn: [2, 4], step: [9, 7], tool: [19, 7], outage: [9, 7], mark: [0, 28] } as const
 
 /** The spans as one path for each colour. Those that fall on the same spot are drawn once, however long the log is. */
 const draw = (spans: ReadonlyArray<Span>, last: number): ReadonlyArray<VNode> => {
   const paths = new Map<string, { d: string; reach: number }>()
   for (const { kind, tone, start, end } of spans) {
-    if (kind === "mark" && tone === "plain") continue
+    if (kind === "tool-step" || kind === "wait" || (kind === "mark" && tone === "plain")) continue
     const key = `${kind} ${tone}`
     const path = paths.get(key) ?? { d: "", reach: Number.NEGATIVE_INFINITY }
     paths.set(key, path)

@@ -51,7 +51,7 @@ export const Timeline = ({ log, at, session, endRequests, onTravel }: ViewProps)
   }
   const ordered = useMemo(() => {
     if (!slowestFirst) return log.spans
-    const work = log.spans.filter(({ kind }) => kind === "step" || kind === "tool")
+    const work = log.spans.filter(({ kind }) => kind !== "turn" && kind !== "mark")
     return work.sort((a, b) => (lengthOf(b, now) ?? -1) - (lengthOf(a, now) ?? -1))
   }, [log, log.seq, slowestFirst])
   const { found, field } = useFind({

@@ -1,46 +1,42 @@
 // An entry of the transcript. Each kind of item has a case in `Body`.
 import type { VNode } from "preact"
-import type { AssistantPart, Session, SessionEvent } from "rewake"
+import type { Session, SessionEvent } from "rewake"
 import { clock, duration, facts, plural, usageText } from "../format.js"
-import type { Item, Notice } from "../log/types.js"
+import type { Item } from "../log/types.js"
 import { href } from "../route.js"
-import { Markdown } from "../text/Markdown.js"
-import { Fold, Parts, RawMessage } from "../text/Parts.js"
-import { Icon } from "../ui/Icon.js"
-import { ProviderCall, ToolCall } from "./ToolCall.js"
+import { Json } from "../text/Code.js"
+import { Fold, Parts } from "../text/Parts.js"
+import { NoticeBox, OutageBox } from "./Notices.js"
+import { Response } from "./Response.js"
+import { ToolCall } from "./ToolCall.js"
 
-const NoticeBox = ({ notice: { tone, title, detail, messages = [], origin } }: { readonly notice: Notice }): VNode => (
-  <div class={`notice ${tone}`}>
-    <Icon name={origin === undefined ? tone : "fork"} />
-    <div>
-      <b>{title}</b> <span>{detail}</span>
-      {origin !== undefined && (
-        <span>
-          from <a href={href({ session: origin.sessionId, seq: origin.seq })}>{origin.sessionId}</a> at seq {origin.seq}
-          . All above is a copy of its log.
-        </span>
-      )}
-      {messages.length > 0 && (
-        <Fold summary="What the model gets in their place">
-          {messages.map((message, index) => (
-            <RawMessage key={index} message={message} />
-          ))}
+/** The id of a schedule's firing is the schedule's, and then the time. */
+const firing = /^(.+)@\d{4}-\d\d-\d\dT[\d:.]{12}Z$/
+
+const Input = ({ item }: { readonly item: Extract<Item, { kind: "input" }> }): VNode => {
+  const { id, content, source, delivery, output } = item.input
+  if (source !== undefined) {
+    return (
+      <Fold class="aside" summary={`What the runtime told the model (${source})`}>
+        <Parts content={content} />
+      </Fold>
+    )
+  }
+  const schedule = firing.exec(id)?.[1]
+  return (
+    <div class="prompt">
+      <p class="byline">
+        <b>{schedule === undefined ? "User" : `Schedule ${schedule}`}</b>{" "}
+        {facts(clock(item.time), item.steers && "steered the turn", delivery === "queue" && !schedule && "queued")}
+      </p>
+      <Parts content={content} />
+      {output !== undefined && (
+        <Fold class="aside" summary="Asks for a typed answer">
+          <Json value={output} />
         </Fold>
       )}
     </div>
-  </div>
-)
-
-export const Reasoning = ({ text, open }: { readonly text: string; readonly open?: boolean }): VNode => (
-  <Fold class="aside" summary="Reasoning" open={open}>
-    <Markdown text={text} />
-  </Fold>
-)
-
-const Said = ({ part }: { readonly part: AssistantPart }): VNode | null => {
-  if (part.type === "reasoning" && part.providerTool !== undefined) return <ProviderCall tool={part.providerTool} />
-  if (part.type === "tool-call" || part.text === "") return null
-  return part.type === "text" ? <Markdown text={part.text} /> : <Reasoning text={part.text} />
+  )
 }
 
 interface EntryProps {
@@ -55,6 +51,8 @@ const Body = ({ item, session, moment, progress }: EntryProps): VNode => {
   switch (item.kind) {
     case "notice":
       return <NoticeBox notice={item.notice} />
+    case "outage":
+      return <OutageBox outage={item.outage} upTo={moment?.seq ?? Number.POSITIVE_INFINITY} />
     case "end": {
       const { steps, startedAt, usage } = item.ending
       return (
@@ -63,43 +61,17 @@ const Body = ({ item, session, moment, progress }: EntryProps): VNode => {
         </p>
       )
     }
-    case "input": {
-      const { content, source, delivery } = item.input
-      return source === undefined ? (
-        <div class="prompt">
-          <p class="byline">
-            <b>User</b> {facts(clock(item.time), item.steers && "steered the turn", delivery === "queue" && "queued")}
-          </p>
-          <Parts content={content} />
-        </div>
-      ) : (
-        <Fold class="aside" summary={`What the runtime told the model (${source})`}>
-          <Parts content={content} />
-        </Fold>
-      )
-    }
-    case "response": {
-      const { step, content, usage, stopReason } = item.message
-      const cut = stopReason !== "stop" && stopReason !== "tool-calls"
+    case "input":
+      return <Input item={item} />
+    case "response":
       return (
         <>
-          <p class="byline">
-            <b>Step {step}</b>{" "}
-            {facts(
-              duration(item.millis),
-              usage && usageText(usage),
-              cut && (stopReason === "aborted" ? "interrupted" : `cut short: ${stopReason}`)
-            )}
-          </p>
-          {content.map((part, index) => (
-            <Said key={index} part={part} />
-          ))}
+          <Response item={item} />
           {item.calls.map((call, index) => (
             <ToolCall key={index} call={call} session={session} moment={moment} progress={progress?.get(index)} />
           ))}
         </>
       )
-    }
   }
 }
 

@@ -2,10 +2,11 @@
 import type { VNode } from "preact"
 import type { Session } from "rewake"
 import { gistOfInput } from "../format.js"
-import type { Asked, Status } from "../log/calls.js"
+import { type Asked, verdictOf } from "../log/calls.js"
+import type { Status } from "../log/types.js"
 import { currentRoute, href, returnTo } from "../route.js"
 import { isRefusal } from "../server/api.js"
-import { readEvents } from "../server/events.js"
+import { inTurn, readEvents } from "../server/events.js"
 import { useAnswer } from "../server/usePoll.js"
 import { visible } from "../text/spelling.js"
 
@@ -43,15 +44,6 @@ const readApprovals = async (id: string, signal: AbortSignal): Promise<ReadonlyA
   return all
 }
 
-/** One read at a time, so that a transcript full of subagents leaves connections for the polls. */
-let lastRead: Promise<unknown> = Promise.resolve()
-
-const readInTurn = (id: string, signal: AbortSignal): Promise<ReadonlyArray<Asked>> => {
-  const read = lastRead.then(() => readApprovals(id, signal))
-  lastRead = read.catch(() => undefined)
-  return read
-}
-
 /** The approvals that a subagent of `parent` asked for, as they stood at `time` or stand now. */
 export const useSubagentApprovals = (
   id: string,
@@ -61,7 +53,9 @@ export const useSubagentApprovals = (
 ): ReadonlyArray<Asked> => {
   // A root lists its subagents' pending approvals, which tells when there is more to read. Any other parent must look.
   const news = parent.parentId === undefined ? parent.approvals.map(({ id }) => id) : Math.floor(Date.now() / 2000)
-  const { value = [] } = useAnswer(JSON.stringify([id, ended || news]), (signal) => readInTurn(id, signal))
+  const { value = [] } = useAnswer(JSON.stringify([id, ended || news]), (signal) =>
+    inTurn(() => readApprovals(id, signal))
+  )
   if (time === undefined) return value
   const known = <E extends { readonly time: number }>(event: E | undefined): E | undefined =>
     event !== undefined && event.time <= time ? event : undefined
@@ -70,9 +64,8 @@ export const useSubagentApprovals = (
     .map(({ asked, decided, withdrawn }) => ({ asked, decided: known(decided), withdrawn: known(withdrawn) }))
 }
 
-const verdictOf = ({ decided, withdrawn }: Asked, ended: boolean): Status => {
-  if (decided?.data.approved) return { tone: "good", words: "approved" }
-  if (decided !== undefined) return { tone: "bad", words: "denied" }
+const statusOfAsked = ({ decided, withdrawn }: Asked, ended: boolean): Status => {
+  if (decided !== undefined) return { tone: decided.data.approved ? "good" : "bad", words: verdictOf(decided) }
   return withdrawn || ended ? { tone: "plain", words: "withdrawn" } : { tone: "warn", words: "waits for you" }
 }
 
@@ -84,11 +77,11 @@ export const Subagent = (props: {
   <div class="subagent">
     {props.approvals.map((one) => {
       const { id, name, input } = one.asked.data
-      const { tone, words } = verdictOf(one, props.ended)
+      const { tone, words } = statusOfAsked(one, props.ended)
       return (
         <p key={id}>
           <b class="mono">{visible(name)}</b>
-          <span class="clip mono">{visible(gistOfInput(input))}</span>
+          <span class="clip mono">{visible(gistOfInput(one.decided?.data.input ?? input))}</span>
           <span class={`outcome ${tone}`}>{words}</span>
           {one.decided?.data.reason && <q>{visible(one.decided.data.reason)}</q>}
         </p>

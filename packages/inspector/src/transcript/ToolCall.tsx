@@ -1,18 +1,21 @@
 // A tool call in a line, which opens to its input and output.
 import type { ComponentChildren, VNode } from "preact"
 import type { AssistantPart, Session, SessionEvent } from "rewake"
-import { gistOfInput } from "../format.js"
-import { callAt, type Status, statusOf } from "../log/calls.js"
-import type { Call } from "../log/types.js"
+import { facts, gistOfInput, when } from "../format.js"
+import { callAt, statusOf, verdictOf } from "../log/calls.js"
+import type { Call, SeenFile, Status } from "../log/types.js"
+import { waitsBeneath } from "../log/waits.js"
 import { Code, Fields } from "../text/Code.js"
 import { Fold, Parts } from "../text/Parts.js"
 import { visible } from "../text/spelling.js"
-import { ToolInput } from "../text/ToolInput.js"
+import { InputEdit, ToolInput } from "../text/ToolInput.js"
+import { Activities } from "./Activities.js"
 import { Subagent, useSubagentApprovals } from "./Subagent.js"
 
 const Frame = (props: {
   readonly name: string
   readonly input: unknown
+  readonly file?: SeenFile
   readonly status: Status
   readonly open?: boolean
   readonly children: ComponentChildren
@@ -28,7 +31,7 @@ const Frame = (props: {
   return (
     <Fold summary={summary} open={props.open}>
       <h4>Input</h4>
-      <ToolInput tool={name} input={input} />
+      <ToolInput tool={name} input={input} file={props.file} />
       {props.children}
     </Fold>
   )
@@ -42,13 +45,23 @@ interface CallProps {
   readonly progress: string | undefined
 }
 
+const Decided = ({ call: { asked, decided } }: { readonly call: Call }): VNode | null =>
+  asked === undefined || decided === undefined ? null : (
+    <>
+      <h4>Decision</h4>
+      <p class="decided">{visible(facts(verdictOf(decided), when(decided.time), decided.data.reason))}</p>
+      {decided.data.input !== undefined && <InputEdit before={asked.data.input} after={decided.data.input} />}
+    </>
+  )
+
 const OwnCall = (props: Pick<CallProps, "call" | "progress"> & { readonly status: Status }): VNode => {
   const { call, progress, status } = props
-  const { name, started, result } = call
-  // A hook may have changed the input, and this is the one that ran.
-  const input = started === undefined ? call.input : started.data.input
+  const { name, decided, started, result } = call
+  // A hook or the approver may have changed the input, and this is the one that ran.
+  const input = started === undefined ? (decided?.data.input ?? call.input) : started.data.input
   return (
-    <Frame name={name} input={input} status={status} open={!result && progress !== undefined}>
+    <Frame name={name} input={input} file={call.file} status={status} open={!result && progress !== undefined}>
+      <Decided call={call} />
       {(result ?? progress) !== undefined && <h4>{result === undefined ? "Output so far" : "Output"}</h4>}
       {result === undefined ? progress && <Code text={progress} /> : <Parts content={result.data.content} />}
     </Frame>
@@ -58,9 +71,10 @@ const OwnCall = (props: Pick<CallProps, "call" | "progress"> & { readonly status
 const SubagentCall = ({ child, call, session, moment, progress }: CallProps & { readonly child: string }): VNode => {
   const ended = call.result !== undefined
   const approvals = useSubagentApprovals(child, ended, session, moment?.time)
+  const waits = moment === undefined ? waitsBeneath(session.waits, child) : []
   return (
     <>
-      <OwnCall call={call} progress={progress} status={statusOf(call, approvals)} />
+      <OwnCall call={call} progress={progress} status={statusOf(call, { approvals, waits })} />
       <Subagent id={child} approvals={approvals} ended={ended} />
     </>
   )
@@ -72,10 +86,11 @@ export const ToolCall = (props: CallProps): VNode => {
   return (
     <div class="call" data-subagent={child}>
       {child === undefined ? (
-        <OwnCall call={call} progress={props.progress} status={statusOf(call, [])} />
+        <OwnCall call={call} progress={props.progress} status={statusOf(call)} />
       ) : (
         <SubagentCall {...props} call={call} child={child} />
       )}
+      {call.activities.length > 0 && <Activities activities={call.activities} cutOff={call.result !== undefined} />}
     </div>
   )
 }

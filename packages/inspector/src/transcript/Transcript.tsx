@@ -8,7 +8,8 @@ import type { ViewProps } from "../session/ViewProps.js"
 import { Markdown } from "../text/Markdown.js"
 import { Icon } from "../ui/Icon.js"
 import { useKeys } from "../ui/keys.js"
-import { Entry, Reasoning } from "./Entry.js"
+import { Entry } from "./Entry.js"
+import { Reasoning } from "./Response.js"
 import { useWindow } from "./useWindow.js"
 
 const Streaming = ({ log: { live } }: { readonly log: Log }): VNode => (

@@ -1,0 +1,63 @@
+// The boxes that tell what happened to a session.
+import type { VNode } from "preact"
+import { clock, duration, facts, plural, when } from "../format.js"
+import type { Notice, Outage } from "../log/types.js"
+import { href } from "../route.js"
+import { Code } from "../text/Code.js"
+import { Fold, RawMessage } from "../text/Parts.js"
+import { Icon } from "../ui/Icon.js"
+
+export const NoticeBox = ({ notice }: { readonly notice: Notice }): VNode => {
+  const { tone, title, detail, messages = [], origin } = notice
+  return (
+    <div class={`notice ${tone}`}>
+      <Icon name={origin === undefined ? tone : "fork"} />
+      <div>
+        <b>{title}</b> <span>{detail}</span>
+        {origin !== undefined && (
+          <span>
+            from <a href={href({ session: origin.sessionId, seq: origin.seq })}>{origin.sessionId}</a> at seq{" "}
+            {origin.seq}. All above is a copy of its log.
+          </span>
+        )}
+        {messages.length > 0 && (
+          <Fold summary="What the model gets in their place">
+            {messages.map((message, index) => (
+              <RawMessage key={index} message={message} />
+            ))}
+          </Fold>
+        )}
+      </div>
+    </div>
+  )
+}
+
+const endOf = ({ started }: Outage, ended: NonNullable<Outage["ended"]>): string => {
+  const after = `after ${duration(ended.time - started.time)}`
+  if (ended.type !== "turn/end") return `${ended.data.model ?? "The model"} answered ${after}.`
+  return ended.data.finishReason === "forked" ? "The fork does not wait for its end." : `The turn ended ${after}.`
+}
+
+/** An outage as it stood at the seq `upTo`. */
+export const OutageBox = ({ outage, upTo }: { readonly outage: Outage; readonly upTo: number }): VNode => {
+  const failures = outage.failures.filter(({ seq }) => seq <= upTo)
+  const ended = outage.ended !== undefined && outage.ended.seq <= upTo ? outage.ended : undefined
+  const lines = failures.map(({ time, data }) => `${clock(time)}  ${facts(data.kind, data.detail)}`)
+  return (
+    <div class="notice warn">
+      <Icon name="outage" />
+      <div>
+        <b>Outage</b>{" "}
+        <span>
+          It began on {when(outage.started.time)}.{" "}
+          {ended ? endOf(outage, ended) : "The turn waits until a model answers."}
+        </span>
+        {failures.length > 0 && (
+          <Fold summary={plural(failures.length, "more failed call")}>
+            <Code text={lines.join("\n")} />
+          </Fold>
+        )}
+      </div>
+    </div>
+  )
+}
