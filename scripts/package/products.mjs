@@ -10,6 +10,7 @@ import { join } from "node:path"
 import { toEffect4 } from "../effect4/examples.mjs"
 import { effect4Uses } from "./effect4.mjs"
 import { once, root, scratch, shellIn } from "./machine.mjs"
+import { runsReleasedExamples } from "./released.mjs"
 
 export const rewake = {
   name: "rewake",
@@ -23,7 +24,8 @@ export const rewake = {
   wrongEffect: "effect@4",
   quickStart: readFileSync(join(root, "README.md"), "utf8").match(/^```ts\n(.*?)^```/ms)[1],
   output: "Refunded.\n",
-  needPeers: ["./cluster", "./effect-ai"]
+  needPeers: ["./cluster", "./effect-ai"],
+  ownUses: { "the first release's examples compile strictly, and run": runsReleasedExamples }
 }
 
 const effect4 = {

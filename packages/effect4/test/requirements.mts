@@ -1,7 +1,7 @@
 // Compiled against the packed package: what must not compile, and types that must not be lost on the way.
 import { Context, Effect, Layer, Schema } from "effect"
-import { Agent, type Session, Sessions, Tool } from "rewake-effect4"
-import { ScriptedModel, TestRuntime } from "rewake-effect4/testing"
+import { Agent, Extension, type Session, Sessions, Tool } from "rewake-effect4"
+import { Replay, ScriptedModel, TestRuntime } from "rewake-effect4/testing"
 
 class Mailer extends Context.Service<Mailer, { readonly send: (to: string) => void }>()("Mailer") {}
 
@@ -24,6 +24,13 @@ Effect.runFork(Layer.launch(Layer.provide(runtime, [model, mailer])))
 Effect.runFork(Layer.launch(Layer.provide(runtime, model)))
 // @ts-expect-error The model is missing.
 Effect.runFork(Layer.launch(Layer.provide(runtime, mailer)))
+
+const mailing = Extension.make({ name: "mailing", setup: Mailer.useSync(() => ({})) })
+const replay = { recording: "", agents: [Agent.make({ name: "a", model: "test:m", tools: [remind] })] }
+Effect.runFork(Replay.run(replay))
+Effect.runFork(Replay.run({ ...replay, extensions: [mailing], layer: mailer }))
+// @ts-expect-error The extension's service is missing.
+Effect.runFork(Replay.run({ ...replay, extensions: [mailing] }))
 
 export const typed = Effect.gen(function* () {
   const sessions = yield* Sessions
