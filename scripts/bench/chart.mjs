@@ -27,7 +27,7 @@ const panel = (rows, shape, x, bottom) => {
   const fastest = Math.max(...rows.map((row) => row[shape].stepsPerSecond))
   return [
     text(x, 32, shapeName(rows[0].shapes[shape]), "strong"),
-    text(x, 50, "steps a second, more is better", "faint"),
+    text(x, 50, "turns a second, more is better", "faint"),
     `<path d="M${x} ${top}V${bottom}" class="axis"/>`,
     ...rows.flatMap((row) => {
       const rate = row[shape].stepsPerSecond
@@ -56,12 +56,12 @@ export const chart = (results) => {
   const height = y + rowHeight
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${width} ${height}" width="${width}" height="${height}" role="img">`,
-    "<title>Durable steps a second, for Rewake and its peers</title>",
+    "<title>Durable chat turns a second, for Rewake and its peers</title>",
     `<style>${style}</style>`,
     `<rect x="0.5" y="0.5" width="${width - 1}" height="${height - 1}" rx="8" class="paper"/>`,
     ...labels,
-    ...panel(rows, "long", labelWidth, y + 10),
-    ...panel(rows, "many", labelWidth + panelWidth, y + 10),
+    ...panel(rows, "chat", labelWidth, y + 10),
+    ...panel(rows, "chats", labelWidth + panelWidth, y + 10),
     "</svg>\n"
   ].join("\n")
 }

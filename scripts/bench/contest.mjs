@@ -22,23 +22,22 @@ const meterFor = async (database) =>
     : sqliteMeter(database)
 
 /**
- * Enters a contestant. `open(database, workload)` gives `run(prompt)`, which takes a new session to its end, `close()`,
- * and on SQLite `synchronous()`, which reads that pragma on the connection that writes.
+ * Enters a contestant. `open(database, workload)` gives `run(prompts)`, which takes a new session through a turn for each,
+ * `close()`, and on SQLite `synchronous()`, which reads that pragma on the connection that writes.
  */
 export const compete = (open) =>
   offer({
-    run: async ({ database, sessions, steps }) => {
-      const workload = makeWorkload({ sessions, steps })
+    run: async ({ database, sessions, turns = 1, steps }) => {
+      const workload = makeWorkload({ sessions, turns, steps })
       const contestant = await open(database, workload)
       const meter = await meterFor(database)
       await meter.start()
-      const ms = await timed(() => Promise.all(workload.prompts.map((prompt) => contestant.run(prompt))))
+      const ms = await timed(() => Promise.all(workload.chats.map((prompts) => contestant.run(prompts))))
       workload.check()
       return {
-        msPerStep: ms / (sessions * steps),
-        stepsPerSecond: (sessions * steps * 1000) / ms,
-        secondTenthMs: workload.tenth(2),
-        lastTenthMs: workload.tenth(10),
+        msPerStep: ms / (sessions * turns * steps),
+        stepsPerSecond: (sessions * turns * steps * 1000) / ms,
+        ...(turns === 1 && { secondTenthMs: workload.tenth(2), lastTenthMs: workload.tenth(10) }),
         ...(await meter.stop(contestant))
       }
     }

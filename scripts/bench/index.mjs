@@ -12,6 +12,7 @@ import { command } from "./scenarios/command.mjs"
 import { facades } from "./scenarios/facades.mjs"
 import { followers } from "./scenarios/followers.mjs"
 import { growth } from "./scenarios/growth.mjs"
+import { handoff } from "./scenarios/handoff.mjs"
 import { idle } from "./scenarios/idle.mjs"
 import { live } from "./scenarios/live.mjs"
 import { maintenance } from "./scenarios/maintenance.mjs"
@@ -24,6 +25,7 @@ const scenarios = {
   sqlite,
   postgres,
   chat,
+  handoff,
   growth,
   provider,
   idle,
@@ -41,6 +43,8 @@ const sizes = {
     rounds: 3,
     starts: 5,
     batches: 25,
+    chatTurns: 400,
+    manyChats: 100,
     longSteps: 2000,
     manySessions: 200,
     finishedSessions: 100_000,
@@ -57,6 +61,8 @@ const sizes = {
     rounds: 1,
     starts: 1,
     batches: 1,
+    chatTurns: 40,
+    manyChats: 8,
     longSteps: 200,
     manySessions: 20,
     finishedSessions: 5000,

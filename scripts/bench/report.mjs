@@ -10,18 +10,22 @@ export const standings = ({ scenarios }) =>
     return Object.entries(contestants).map(([key, figures]) => ({ key, database, shapes, ...figures }))
   })
 
-export const shapeName = ({ sessions, steps }) =>
-  `${count(sessions)} session${sessions === 1 ? "" : "s"} × ${count(steps)} steps`
+export const shapeName = ({ sessions, turns, steps }) => {
+  const [whole, parts] = turns === undefined ? ["turn", `${count(steps)} steps`] : ["chat", `${count(turns)} turns`]
+  return `${count(sessions)} ${whole}${sessions === 1 ? "" : "s"} × ${parts}`
+}
 
 const raceTable = (rows) =>
   table(
-    ["Runtime", "On", shapeName(rows[0].shapes.long), "Its database", shapeName(rows[0].shapes.many)],
-    rows.map(({ name, database, long, many }) => [
+    ["Runtime", "On", ...Object.values(rows[0].shapes).map(shapeName), "Database of the long turn"],
+    rows.map(({ name, database, chat, chats, long, many }) => [
       name,
       database,
+      format(chat.msPerStep, "ms a turn"),
+      format(chats.msPerStep, "ms a turn"),
       format(long.msPerStep, "ms a step"),
-      format(long.bytes / 1e6, "MB"),
-      format(many.stepsPerSecond, "steps/s")
+      format(many.stepsPerSecond, "steps/s"),
+      format(long.bytes / 1e6, "MB")
     ])
   )
 
@@ -30,7 +34,7 @@ const postgresTable = (rows) =>
     ["On Postgres", "Work", "Commits a step", "WAL a step", "Stored a step"],
     rows.flatMap((row) =>
       Object.entries(row.shapes).map(([key, shape]) => {
-        const each = (total) => total / (shape.sessions * shape.steps)
+        const each = (total) => total / (shape.sessions * (shape.turns ?? 1) * shape.steps)
         const { commits, walBytes, bytes } = row[key]
         return [
           row.name,

@@ -19,24 +19,30 @@ const textOf = ({ content }) =>
     ? content
     : content.map((part) => part.text ?? (part.content ? textOf(part) : "")).join("")
 
-/** A model with no latency and its tool, for `sessions` sessions of `steps` steps and a closing answer. */
-export const makeWorkload = ({ sessions, steps }) => {
-  const prompts = range(sessions).map((index) => `task-${index}`)
-  const callTimes = new Map(prompts.map((prompt) => [prompt, []]))
+const answer = "Done."
+
+/** A model with no latency and its tool. Each session has `turns` turns: a prompt, `steps` steps and an answer. */
+export const makeWorkload = ({ sessions, turns = 1, steps }) => {
+  const chats = range(sessions).map((index) =>
+    range(turns).map((turn) => `task-${index}${turn ? `, part ${turn}` : ""}`)
+  )
+  const callTimes = new Map(chats.map(([first]) => [first, []]))
   const lastHistories = new Map()
   let toolCalls = 0
   return {
-    prompts,
+    /** The prompts of each session. */
+    chats,
     steps,
 
-    /** Gives the text to say, and the call to make unless the session is done. `unsaid` counts system messages. */
+    /** Gives the text to say, and the call to make unless the turn is done. `unsaid` counts system messages. */
     model: (messages, unsaid = 0) => {
-      const prompt = textOf(messages[0].role === "system" ? messages[1] : messages[0])
-      const step = callTimes.get(prompt).push(performance.now()) - 1
-      assert.equal(messages.length - unsaid, 1 + 2 * step, "The model did not get the full history.")
-      if (step < steps) return { text: modelText(step), call: { id: `call_${step}`, name: tool.name, input: { step } } }
-      lastHistories.set(prompt, [...messages])
-      return { text: "Done." }
+      const first = textOf(messages[0].role === "system" ? messages[1] : messages[0])
+      const calls = callTimes.get(first).push(performance.now())
+      assert.equal(messages.length - unsaid, 2 * calls - 1, "The model did not get the full history.")
+      if (calls === turns * (steps + 1)) lastHistories.set(first, [...messages])
+      if (calls % (steps + 1) === 0) return { text: answer }
+      const step = calls - Math.ceil(calls / (steps + 1))
+      return { text: modelText(step), call: { id: `call_${step}`, name: tool.name, input: { step } } }
     },
 
     tool: ({ step }) => {
@@ -46,18 +52,26 @@ export const makeWorkload = ({ sessions, steps }) => {
 
     /** Throws unless every session ran each step once, and its last request held every message, word for word. */
     check: () => {
-      assert.equal(toolCalls, sessions * steps, "The tool did not run once for each step.")
-      const exchanges = range(steps).flatMap((step) => [modelText(step), toolText(step)])
-      for (const prompt of prompts) {
-        assert.equal(callTimes.get(prompt).length, steps + 1, "The model was not called once for each step.")
-        const said = lastHistories.get(prompt).filter(({ role }) => role !== "system")
-        assert.deepEqual(said.map(textOf), [prompt, ...exchanges])
+      assert.equal(toolCalls, sessions * turns * steps, "The tool did not run once for each step.")
+      const exchanges = (turn) =>
+        range(steps).flatMap((step) => [modelText, toolText].map((text) => text(turn * steps + step)))
+      for (const prompts of chats) {
+        assert.equal(
+          callTimes.get(prompts[0]).length,
+          turns * (steps + 1),
+          "The model was not called once for each step."
+        )
+        const said = lastHistories.get(prompts[0]).filter(({ role }) => role !== "system")
+        assert.deepEqual(
+          [...said.map(textOf), answer],
+          prompts.flatMap((prompt, turn) => [prompt, ...exchanges(turn), answer])
+        )
       }
     },
 
     /** Milliseconds a step in the first session's nth tenth, counted from 1. */
     tenth: (nth) => {
-      const [times, length] = [callTimes.get(prompts[0]), steps / 10]
+      const [times, length] = [callTimes.get(chats[0][0]), steps / 10]
       return (times[nth * length] - times[(nth - 1) * length]) / length
     }
   }

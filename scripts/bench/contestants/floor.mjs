@@ -1,4 +1,4 @@
-// The floor: what two synced commits a step cost with no runtime at all, and with no commit shared between sessions.
+// The floor: what a synced commit for each message costs with no runtime at all, and with no commit shared between sessions.
 import Database from "better-sqlite3"
 import { compete, durablePragmas } from "../contest.mjs"
 
@@ -8,16 +8,18 @@ compete((file, workload) => {
   database.exec("CREATE TABLE messages (session TEXT, seq INTEGER, data TEXT, PRIMARY KEY (session, seq))")
   const insert = database.prepare("INSERT INTO messages VALUES (?, ?, ?)")
   return {
-    run: async (prompt) => {
+    run: async (prompts) => {
       const messages = []
-      const commit = (message) => insert.run(prompt, messages.push(message), JSON.stringify(message))
-      commit({ role: "user", content: prompt })
-      for (;;) {
-        // Awaited, so that sessions take turns as they do in the others.
-        const { text, call } = await workload.model(messages)
-        commit({ role: "assistant", content: text, call })
-        if (call === undefined) return
-        commit({ role: "tool", callId: call.id, content: await workload.tool(call.input) })
+      const commit = (message) => insert.run(prompts[0], messages.push(message), JSON.stringify(message))
+      for (const prompt of prompts) {
+        commit({ role: "user", content: prompt })
+        for (;;) {
+          // Awaited, so that sessions take turns as they do in the others.
+          const { text, call } = await workload.model(messages)
+          commit({ role: "assistant", content: text, call })
+          if (call === undefined) break
+          commit({ role: "tool", callId: call.id, content: await workload.tool(call.input) })
+        }
       }
     },
     synchronous: () => database.prepare("PRAGMA synchronous").get(),

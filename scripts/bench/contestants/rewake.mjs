@@ -18,9 +18,12 @@ compete(async (database, workload) => {
     const { text, call } = workload.model(messages)
     return { text, toolCalls: call && [call] }
   })
-  const { run, firstTurn, close } = await open(Layer.provide(await runtimeLayer(database, [agent]), model))
+  const { run, turn, firstTurn, close } = await open(Layer.provide(await runtimeLayer(database, [agent]), model))
   return {
-    run: (prompt) => run(firstTurn(prompt, prompt)),
+    run: async ([id, ...later]) => {
+      await run(firstTurn(id, id))
+      for (const prompt of later) await run(turn(id, prompt))
+    },
     synchronous: async () =>
       (await run(Effect.flatMap(SqlClient, (sql) => sql.withTransaction(sql`PRAGMA synchronous`))))[0],
     close

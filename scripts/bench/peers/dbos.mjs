@@ -1,13 +1,16 @@
-// A session is a workflow, and each model call and tool call is one of its steps. The history is a local variable.
+// A turn is a workflow, and each model call and tool call is one of its steps. The history stays in memory.
 import { DBOS } from "@dbos-inc/dbos-sdk"
 import { compete } from "../contest.mjs"
 
 // A workflow is registered once for the process, and each run brings a workload of its own.
 let workload
 
-const session = DBOS.registerWorkflow(
-  async (prompt) => {
-    const messages = [{ role: "user", content: prompt }]
+const histories = new Map()
+
+const turn = DBOS.registerWorkflow(
+  async (id, prompt) => {
+    const messages = histories.get(id)
+    messages.push({ role: "user", content: prompt })
     for (;;) {
       const { text, call } = await DBOS.runStep(async () => workload.model(messages), { name: "model" })
       messages.push({ role: "assistant", content: text, call })
@@ -16,12 +19,18 @@ const session = DBOS.registerWorkflow(
       messages.push({ role: "tool", callId: call.id, content })
     }
   },
-  { name: "session" }
+  { name: "turn" }
 )
 
 compete(async (url, current) => {
   workload = current
   DBOS.setConfig({ name: "bench", systemDatabaseUrl: url, enableOTLP: false, tracingEnabled: false, logLevel: "error" })
   await DBOS.launch()
-  return { run: (prompt) => session(prompt), close: () => DBOS.shutdown() }
+  return {
+    run: async (prompts) => {
+      histories.set(prompts[0], [])
+      for (const prompt of prompts) await turn(prompts[0], prompt)
+    },
+    close: () => DBOS.shutdown()
+  }
 })

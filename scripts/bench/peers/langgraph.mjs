@@ -22,11 +22,14 @@ compete((file, workload) => {
     .addEdge("tool", "model")
     .compile({ checkpointer })
   return {
-    run: (prompt) =>
-      graph.invoke(
-        { messages: [new HumanMessage(prompt)] },
-        { configurable: { thread_id: prompt }, durability: "sync", recursionLimit: 2 * workload.steps + 10 }
-      ),
+    run: async (prompts) => {
+      const options = {
+        configurable: { thread_id: prompts[0] },
+        durability: "sync",
+        recursionLimit: 2 * workload.steps + 10
+      }
+      for (const prompt of prompts) await graph.invoke({ messages: [new HumanMessage(prompt)] }, options)
+    },
     synchronous: () => checkpointer.db.prepare("PRAGMA synchronous").get(),
     close: () => checkpointer.db.close()
   }

@@ -48,11 +48,13 @@ compete(async (file, workload) => {
   const harness = await Harness.open(await SqliteStorage.open(database), { models, registry, settings }, context)
   const agent = { model: { provider: model.provider, modelId: model.id } }
   return {
-    run: async (prompt) => {
+    run: async (prompts) => {
       const conversation = await harness.createConversation({ ownership: { kind: "ownerless" }, agent }, context)
-      const submission = await conversation.submit({ type: "input", content: prompt }, context)
-      const settled = await submission.wait(context)
-      assert.equal(settled.status, "done", JSON.stringify(settled))
+      for (const prompt of prompts) {
+        const submission = await conversation.submit({ type: "input", content: prompt }, context)
+        const settled = await submission.wait(context)
+        assert.equal(settled.status, "done", JSON.stringify(settled))
+      }
     },
     synchronous: () => database.get("PRAGMA synchronous"),
     close: () => harness.close(context)

@@ -21,7 +21,7 @@ compete(async (database, workload) => {
   const runtime = ManagedRuntime.make(Layer.provide(Rewake.layer({ database, agents }), model))
   const sessions = await runtime.runPromise(Sessions)
   return {
-    run: (prompt) =>
+    run: ([prompt]) =>
       sessions.create({ id: prompt }).pipe(
         Effect.andThen(sessions.prompt(prompt, { content: prompt })),
         Effect.flatMap(({ id }) => sessions.wait(prompt, id)),

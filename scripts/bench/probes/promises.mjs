@@ -18,7 +18,7 @@ compete(async (database, workload) => {
     })
   })
   return {
-    run: async (prompt) => {
+    run: async ([prompt]) => {
       await sessions.create({ id: prompt })
       await sessions.wait(prompt, (await sessions.prompt(prompt, { content: prompt })).id)
     },

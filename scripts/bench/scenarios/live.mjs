@@ -4,28 +4,13 @@ import { callOnce } from "../processes.mjs"
 import { target, under } from "../targets.mjs"
 
 export const live = async ({ sizes, newFile }) => {
-  const run = (flags) =>
-    callOnce(
-      "probes/live.mjs",
-      "live",
-      { database: newFile(), count: sizes.liveSessions, steps: sizes.liveSteps },
-      { flags }
-    )
-  const figures = await run([])
-  // Where memory is plenty, V8 lets garbage grow to several times what is live.
-  const capped = await run(["--max-old-space-size=300"])
-  const name = `${count(sizes.liveSessions)} live, ${sizes.liveSteps} steps each`
+  const size = { count: sizes.liveSessions, steps: sizes.liveSteps }
+  const figures = await callOnce("probes/live.mjs", "live", { database: newFile(), ...size })
+  const name = `${count(size.count)} live, ${size.steps} steps each`
   return {
-    figures: { ...figures, capped },
+    figures,
     targets: [
-      target(`${name}: peak memory`, figures.peakMiB, "MiB", ["no sessions", figures.restingMiB], under(400)),
-      target(
-        `${name}: the same, with a heap of 300 MiB`,
-        capped.peakMiB,
-        "MiB",
-        ["no sessions", capped.restingMiB],
-        under(400)
-      ),
+      target(`${name}: peak memory`, figures.peakMiB, "MiB", ["no sessions", figures.restingMiB], under(300)),
       target(`${name}: p99 of prompt`, figures.p99Ms, "ms", ["none running", figures.quietP99Ms], under(50))
     ]
   }

@@ -1,4 +1,4 @@
-// Rewake beside the floor and the peers: one long session, then many short ones at once.
+// Rewake beside the floor and the peers: in chats and in long turns, each in one session and in many at once.
 import { findPostgres, query, startPostgres } from "../../postgres.mjs"
 import { count } from "../format.mjs"
 import { interleave } from "../measure.mjs"
@@ -7,17 +7,26 @@ import { start } from "../processes.mjs"
 import { atLeast, atMost, target } from "../targets.mjs"
 
 const race = async ({ sizes }, contestants, newDatabase) => {
-  const shapes = { long: { sessions: 1, steps: sizes.longSteps }, many: { sessions: sizes.manySessions, steps: 10 } }
-  const runOf = (contestant) => async () => {
+  const shapes = {
+    chat: { sessions: 1, turns: sizes.chatTurns, steps: 1 },
+    chats: { sessions: sizes.manyChats, turns: 20, steps: 1 },
+    long: { sessions: 1, steps: sizes.longSteps },
+    many: { sessions: sizes.manySessions, steps: 10 }
+  }
+  /** Two shapes in a process of their own, after both at a quarter of their size: code that runs once a session needs warming too. */
+  const runPair = async (contestant, one, size, several) => {
     const child = start(contestant.module, { node: contestant.node })
     const run = async (shape) => child.call("run", { database: await newDatabase(), ...shape })
-    // Both shapes, at a quarter of their size: code that runs once a session needs warming too.
-    await run({ ...shapes.long, steps: shapes.long.steps / 4 })
-    await run({ ...shapes.many, sessions: shapes.many.sessions / 4 })
-    const figures = { long: await run(shapes.long), many: await run(shapes.many) }
+    await run({ ...shapes[one], [size]: shapes[one][size] / 4 })
+    await run({ ...shapes[several], sessions: shapes[several].sessions / 4 })
+    const figures = { [one]: await run(shapes[one]), [several]: await run(shapes[several]) }
     await child.kill()
     return figures
   }
+  const runOf = (contestant) => async () => ({
+    ...(await runPair(contestant, "chat", "turns", "chats")),
+    ...(await runPair(contestant, "long", "steps", "many"))
+  })
   const runs = Object.fromEntries(Object.entries(contestants).map(([key, contestant]) => [key, runOf(contestant)]))
   const results = Object.entries(await interleave(sizes.rounds, runs))
   return {
@@ -43,7 +52,8 @@ const sqlitePeers = (bench) => {
 const againstPeers = (rewake, peers, shape, name, bound) => {
   if (peers.length === 0) return []
   const [fastest] = peers.toSorted((a, b) => b[shape].stepsPerSecond - a[shape].stepsPerSecond)
-  return [target(name, rewake[shape].stepsPerSecond, "steps/s", [fastest.name, fastest[shape].stepsPerSecond], bound)]
+  const unit = shape.startsWith("chat") ? "turns/s" : "steps/s"
+  return [target(name, rewake[shape].stepsPerSecond, unit, [fastest.name, fastest[shape].stepsPerSecond], bound)]
 }
 
 export const sqlite = async (bench) => {
@@ -64,6 +74,9 @@ export const sqlite = async (bench) => {
   return {
     figures,
     targets: [
+      ...againstPeers(rewake, peers, "chat", "One chat", atLeast(5)),
+      target("One chat, a turn", rewake.chat.msPerStep, "ms", ["the floor", floor.chat.msPerStep], atMost(4)),
+      ...againstPeers(rewake, peers, "chats", `${count(figures.shapes.chats.sessions)} chats`, atLeast(4)),
       ...againstPeers(rewake, peers, "long", "One session", atLeast(4)),
       target("One session, a step", long.msPerStep, "ms", ["the floor", floor.long.msPerStep], atMost(2.5)),
       ...againstPeers(rewake, peers, "many", many, atLeast(8)),
@@ -101,7 +114,7 @@ export const postgres = async (bench) => {
     const figures = await race(bench, contestants, newDatabase)
     const { rewake, ...others } = figures.contestants
     const many = `${count(figures.shapes.many.sessions)} sessions on Postgres`
-    return { figures, targets: againstPeers(rewake, Object.values(others), "many", many, atLeast(2)) }
+    return { figures, targets: againstPeers(rewake, Object.values(others), "many", many, atLeast(4)) }
   } finally {
     await server.stop()
   }
