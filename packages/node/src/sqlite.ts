@@ -4,7 +4,6 @@ import { SqlError } from "@effect/sql/SqlError"
 import * as Statement from "@effect/sql/Statement"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
 import type * as Scope from "effect/Scope"
 import type { DriverService, DriverTransaction, StorageError } from "rewake"
 import { realSleep } from "#shared/realTime"
@@ -78,7 +77,12 @@ const openTransaction = (path: string, writer: SqliteConnection, lock: FairLock)
     get connection() {
       return forApplication(writer, guard)
     },
-    commit: Effect.onExit(run("COMMIT"), (exit) => (Exit.isSuccess(exit) ? end : giveUp)),
+    commit: Effect.uninterruptible(
+      Effect.matchCauseEffect(run("COMMIT"), {
+        onSuccess: () => end,
+        onFailure: (cause) => Effect.zipRight(giveUp, Effect.failCause(cause))
+      })
+    ),
     rollback: giveUp
   }
 }
@@ -124,7 +128,7 @@ export const makeSqliteDriver = (
     const enterWalMode = Effect.map(writer.raw("PRAGMA journal_mode = WAL", []), () => {
       inWalMode = true
     })
-    const beginImmediate = writer.raw("BEGIN IMMEDIATE", [])
+    const beginImmediate = writer.own("BEGIN IMMEDIATE", [], Effect.fail)
     const tryToBegin = Effect.flatMap(lock.take, () =>
       Effect.tapError(inWalMode ? beginImmediate : Effect.zipRight(enterWalMode, beginImmediate), () => lock.release)
     )

@@ -9,7 +9,7 @@ import { RuntimeClosed, type RuntimeError, StorageError } from "../schema/errors
 import { makeClient } from "./client.js"
 import type { DriverService, Params } from "./Driver.js"
 import { dialects } from "./dialect.js"
-import { unlessFenced } from "./fence.js"
+import { type AnyFiber, fenced, isFenced, unlessFenced } from "./fence.js"
 import { makeOwnTransactions } from "./ownTransaction.js"
 import { maxTries, type Reader, type Transaction } from "./Transaction.js"
 import { makeWriter, type Submit, type WriteMany } from "./writer.js"
@@ -60,9 +60,9 @@ export const makeDatabase = Effect.fnUntraced(function* (
     })
   )
 
-  const submit: Submit = (key, write, item) => {
-    const writer = writers.length === 1 ? first : (writers[Math.abs(Hash.string(key)) % writers.length] ?? first)
-    return unlessFenced(writer(key, write, item), identity)
+  const writerFor = (key: string, fiber: AnyFiber): Submit => {
+    if (isFenced(fiber)) return fenced
+    return writers.length === 1 ? first : (writers[Math.abs(Hash.string(key)) % writers.length] ?? first)
   }
 
   const database: DatabaseService = {
@@ -76,14 +76,18 @@ export const makeDatabase = Effect.fnUntraced(function* (
         own.current((tx) => (tx ?? driver).query<Row>(statement, params))
     },
     outside: { dialect: dialects[driver.dialect], query: (statement, params) => driver.query(statement, params) },
-    transaction: own.current(Effect.succeed),
+    transaction: own.current((tx) => Effect.succeed(tx)),
     write: (key, body) =>
-      own.current((tx) =>
-        tx ? own.run(body) : submit(key, (open) => Effect.map(body(open), (result) => [result]), undefined)
+      own.current((tx, fiber) =>
+        tx
+          ? own.run(body)
+          : writerFor(key, fiber)(key, (open) => Effect.map(body(open), (result) => [result]), undefined)
       ),
     writeMany: <Item, A, E>(key: string, write: WriteMany<Item, A, E>, item: Item) =>
       // One item gives one result.
-      own.current((tx) => (tx ? Effect.map(write(tx, [item]), ([result]) => result as A) : submit(key, write, item))),
+      own.current((tx, fiber) =>
+        tx ? Effect.map(write(tx, [item]), ([result]) => result as A) : writerFor(key, fiber)(key, write, item)
+      ),
     writeAlone: <A, E, R>(body: (tx: Transaction) => Effect.Effect<A, E, R>, options?: { readonly once: boolean }) =>
       own.current<A, E | RuntimeError, R>((tx) => {
         if (closed) return Effect.fail(new RuntimeClosed())

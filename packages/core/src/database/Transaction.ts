@@ -6,6 +6,8 @@ import { StorageError } from "../schema/errors.js"
 import { loggingDefects } from "./background.js"
 import type { DriverService, DriverTransaction, Params, Queries } from "./Driver.js"
 import { type Dialect, dialects } from "./dialect.js"
+import type { HeldRows } from "./HeldRows.js"
+import { type RowWrite, writeAll } from "./statements.js"
 
 /** Somewhere to run SQL: a transaction, or the committed data. */
 export interface Reader extends Queries {
@@ -23,6 +25,14 @@ export interface Transaction extends Reader {
   readonly afterCommit: (effect: Effect.Effect<void>) => void
   /** @internal */
   readonly writer: Writing
+  /** @internal Writes one session's rows, in order. In a group commit they may fail a later statement instead. */
+  readonly writeRows: (sessionId: string, writes: ReadonlyArray<RowWrite>) => Effect.Effect<void, StorageError>
+  /** @internal The same as `query`, for a statement that reads no rows but this session's. */
+  readonly queryOf: <Row>(
+    sessionId: string,
+    sql: string,
+    params: Params
+  ) => Effect.Effect<ReadonlyArray<Row>, StorageError>
 }
 
 /** Which writer commits a transaction, and for whom. */
@@ -45,19 +55,40 @@ export class OpenTransaction implements Transaction {
   constructor(
     readonly driver: DriverTransaction,
     database: Pick<DriverService, "dialect">,
-    readonly writer: Writing = alone
+    readonly writer: Writing = alone,
+    private readonly held?: HeldRows
   ) {
     this.dialect = dialects[database.dialect]
   }
 
-  query<Row>(sql: string, params?: Params): Effect.Effect<ReadonlyArray<Row>, StorageError> {
+  query<Row>(sql: string, params: Params = []): Effect.Effect<ReadonlyArray<Row>, StorageError> {
+    return this.queryOf(undefined, sql, params)
+  }
+
+  queryOf<Row>(
+    sessionId: string | undefined,
+    sql: string,
+    params: Params
+  ): Effect.Effect<ReadonlyArray<Row>, StorageError> {
     this.wrote ||= !sql.startsWith("SELECT")
-    return this.driver.query<Row>(sql, params)
+    return this.afterHeldRows(this.driver.query<Row>(sql, params), sessionId)
   }
 
   write(sql: string, params?: Params): Effect.Effect<void, StorageError> {
     this.wrote = true
-    return this.driver.write(sql, params)
+    return this.afterHeldRows(this.driver.write(sql, params))
+  }
+
+  writeRows(sessionId: string, writes: ReadonlyArray<RowWrite>): Effect.Effect<void, StorageError> {
+    if (writes.length === 0) return Effect.void
+    this.wrote = true
+    const { held } = this
+    return held === undefined ? writeAll(this.driver, writes) : Effect.sync(() => held.add(sessionId, writes))
+  }
+
+  /** For whatever goes to the driver by another way. */
+  afterHeldRows<A>(next: Effect.Effect<A, StorageError>, sessionId?: string): Effect.Effect<A, StorageError> {
+    return this.held?.before(next, sessionId) ?? next
   }
 
   onCommit(callback: () => void): void {

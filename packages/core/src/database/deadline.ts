@@ -1,11 +1,14 @@
 // Time limits that hold even for code which ignores interruption.
+
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as FiberId from "effect/FiberId"
 import * as Runtime from "effect/Runtime"
 import type * as Scope from "effect/Scope"
 import { StorageError } from "../schema/errors.js"
-import { Task } from "./fence.js"
+import { currentRuntime, runtimeOf, Task } from "./fence.js"
 
 /** How long code gets to clean up once its time is over. A job gets a little more, so that this bound comes first. */
 export const cleanUpMillis = 4000
@@ -22,7 +25,9 @@ export const withDeadline = <A, E, R, E2>(
   graceMillis = cleanUpMillis
 ): Effect.Effect<A, E | E2, R> =>
   Effect.uninterruptibleMask((restore) =>
-    Effect.flatMap(Effect.zip(Effect.runtime<R>(), Effect.clock), ([runtime, clock]) => {
+    Effect.withFiberRuntime<A, E | E2>((fiber, status) => {
+      const from = runtimeOf(fiber, status)
+      const clock = Context.get(fiber.currentDefaultServices, Clock.Clock)
       const now = (): number => Number(clock.unsafeCurrentTimeNanos()) / 1e6
       let lastFullSign = now()
       let deadline = lastFullSign + millis
@@ -31,7 +36,7 @@ export const withDeadline = <A, E, R, E2>(
         deadline = Math.min(now() + millis, lastFullSign + (atMostMillis ?? millis))
       }
       // The runtime that the task starts from has the services.
-      const task = new Task(runtime, Effect.suspend(() => effect(alive)) as Effect.Effect<A, E>)
+      const task = new Task(from, Effect.suspend(() => effect(alive)) as Effect.Effect<A, E>)
       const exit = task.fiber.unsafePoll()
       if (exit !== null) return exit
 
@@ -40,7 +45,7 @@ export const withDeadline = <A, E, R, E2>(
         const left = Math.round(deadline - now())
         return left <= 0 ? Effect.void : Effect.zipRight(Effect.sleep(left), watch)
       })
-      const watcher = Runtime.runFork(runtime, Effect.interruptible(watch))
+      const watcher = Runtime.runFork(from.runtime, watch)
       const first = Effect.async<Exit.Exit<A, E> | undefined>((resume) => {
         task.fiber.addObserver((ended) => resume(Effect.succeed(ended)))
         watcher.addObserver(() => resume(Effect.succeed(undefined)))
@@ -68,6 +73,6 @@ export const isOwnFault = (error: unknown): error is StorageError =>
 /** Runs a user's code until the scope closes, which it can hold up only for so long. */
 export const forkBounded = (effect: Effect.Effect<unknown>): Effect.Effect<void, never, Scope.Scope> =>
   Effect.acquireRelease(
-    Effect.map(Effect.runtime<never>(), (runtime) => new Task(runtime, effect)),
+    Effect.map(currentRuntime, (runtime) => new Task(runtime, effect)),
     (task) => task.stop(cleanUpMillis)
   )

@@ -6,7 +6,7 @@ import * as Exit from "effect/Exit"
 import * as FiberRef from "effect/FiberRef"
 import type { StorageError } from "../schema/errors.js"
 import type { DriverService, DriverTransaction } from "./Driver.js"
-import { unlessFenced, untilFenced } from "./fence.js"
+import { type AnyFiber, unlessFenced, untilFenced } from "./fence.js"
 import { countCommit } from "./metrics.js"
 import { OpenTransaction } from "./Transaction.js"
 
@@ -27,26 +27,29 @@ export interface OwnTransactions {
     body: (tx: OpenTransaction) => Effect.Effect<A, E, R>
   ) => Effect.Effect<A, E | StorageError, R>
   /** Runs `body` inside a transaction that the writer has opened, and will end. */
-  readonly inside: <A, E>(tx: OpenTransaction, body: Effect.Effect<A, E>) => Effect.Effect<Exit.Exit<A, E>>
+  readonly inside: <A, E>(tx: OpenTransaction, body: () => Effect.Effect<A, E>) => Effect.Effect<Exit.Exit<A, E>>
   /** Gives the transaction that the fiber is inside, if any. */
   readonly current: <A, E, R>(
-    use: (tx: OpenTransaction | undefined) => Effect.Effect<A, E, R>
+    use: (tx: OpenTransaction | undefined, fiber: AnyFiber) => Effect.Effect<A, E, R>
   ) => Effect.Effect<A, E, R>
   /** The connection that an application's statement runs on. */
   readonly acquirer: Connection.Acquirer
 }
+
+const asSqlError = (cause: StorageError): SqlError => new SqlError({ cause, message: cause.message })
 
 export const makeOwnTransactions = (driver: DriverService): OwnTransactions => {
   // Each database has its own ref, so it never joins a stranger's transaction and never leaks into one.
   const ref = FiberRef.unsafeMake<Level | undefined>(undefined, { join: (parent) => parent })
 
   // A forked fiber may outlive the transaction that it inherited. From then on it is outside.
+  const levelOf = (fiber: AnyFiber): Level | undefined => {
+    let level = fiber.getFiberRef(ref)
+    while (level !== undefined && !level.open) level = level.parent
+    return level
+  }
   const withLevel = <A, E, R>(use: (level: Level | undefined) => Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
-    FiberRef.getWith(ref, (inherited) => {
-      let level = inherited
-      while (level !== undefined && !level.open) level = level.parent
-      return use(level)
-    })
+    Effect.withFiberRuntime((fiber) => use(levelOf(fiber)))
 
   const runLevel = <A, E, R>(
     begin: Effect.Effect<DriverTransaction, StorageError>,
@@ -82,9 +85,8 @@ export const makeOwnTransactions = (driver: DriverService): OwnTransactions => {
     body: (tx: OpenTransaction) => Effect.Effect<A, E, R>
   ): Effect.Effect<A, E | StorageError, R> => {
     const open = parent.tx.driver
-    parent.tx.wrote = true
     const name = `rewake_${parent.depth}`
-    return runLevel(Effect.as(open.query(`SAVEPOINT ${name}`), open), parent, body, (tx, succeeded) => {
+    return runLevel(Effect.as(parent.tx.query(`SAVEPOINT ${name}`), open), parent, body, (tx, succeeded) => {
       const release = Effect.asVoid(open.query(`RELEASE SAVEPOINT ${name}`))
       // If the rollback fails, the whole transaction is lost and its COMMIT will say so. The body's error is the cause.
       if (!succeeded) return Effect.ignore(Effect.zipRight(open.query(`ROLLBACK TO SAVEPOINT ${name}`), release))
@@ -104,19 +106,27 @@ export const makeOwnTransactions = (driver: DriverService): OwnTransactions => {
     if (level === undefined) return driver.reserve
     level.tx.wrote = true
     return Effect.acquireRelease(level.lock.take(1), () => level.lock.release(1)).pipe(
-      Effect.flatMap(() => (level.open ? Effect.succeed(level.tx.driver.connection) : acquirer))
+      Effect.flatMap(() =>
+        level.open
+          ? Effect.mapError(level.tx.afterHeldRows(Effect.succeed(level.tx.driver.connection)), asSqlError)
+          : acquirer
+      )
     )
   })
-  const acquirer = unlessFenced(connection, (cause) => new SqlError({ cause, message: cause.message }))
+  const acquirer = unlessFenced(connection, asSqlError)
 
   // The writer's fiber runs nothing else, so the ref needs no restoring.
   const inside: OwnTransactions["inside"] = (tx, body) => {
     const level = { tx, parent: undefined, depth: 1, lock: Effect.unsafeMakeSemaphore(1), open: true }
-    return Effect.map(Effect.exit(Effect.zipRight(FiberRef.set(ref, level), body)), (exit) => {
+    const end = <A, E>(exit: Exit.Exit<A, E>): Effect.Effect<Exit.Exit<A, E>> => {
       level.open = false
-      return exit
+      return Effect.succeed(exit)
+    }
+    return Effect.matchCauseEffect(Effect.flatMap(FiberRef.set(ref, level), body), {
+      onSuccess: (value) => end(Exit.succeed(value)),
+      onFailure: (cause) => end(Exit.failCause(cause))
     })
   }
 
-  return { run, inside, acquirer, current: (use) => withLevel((level) => use(level?.tx)) }
+  return { run, inside, acquirer, current: (use) => Effect.withFiberRuntime((fiber) => use(levelOf(fiber)?.tx, fiber)) }
 }

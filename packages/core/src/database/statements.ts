@@ -1,8 +1,7 @@
 // Builds SQL whose shape depends on its input. Values always go in as parameters.
 import * as Effect from "effect/Effect"
 import type { StorageError } from "../schema/errors.js"
-import type { Params } from "./Driver.js"
-import type { Transaction } from "./Transaction.js"
+import type { DriverTransaction, Params } from "./Driver.js"
 
 const maxRows = 32
 
@@ -10,22 +9,36 @@ const maxRows = 32
 export class ManyRows {
   private readonly forms: Array<string | undefined> = []
 
-  /** `statement` gets the rows' placeholders, each of the form `row`. */
+  /** `statement` gets the rows' placeholders, each of the form `row`. `single` is a cheaper form for one row. */
   constructor(
     private readonly statement: (values: string) => string,
-    private readonly row: string
-  ) {}
-
-  write(tx: Transaction, rows: ReadonlyArray<Params>): Effect.Effect<void, StorageError> {
-    return inOrder(this.parts(rows).map(([sql, params]) => tx.write(sql, params)))
+    private readonly row: string,
+    single?: string
+  ) {
+    this.forms[1] = single
   }
 
-  query<Row>(tx: Transaction, rows: ReadonlyArray<Params>): Effect.Effect<ReadonlyArray<Row>, StorageError> {
-    const parts = Effect.forEach(this.parts(rows), ([sql, params]) => tx.query<Row>(sql, params))
-    return Effect.map(parts, (found) => found.flat())
+  /** An UPDATE of one table. `clauses` gets the SQL for each value of a row, and must use each once, in order. */
+  static update(
+    table: string,
+    types: ReadonlyArray<"text" | "integer">,
+    clauses: (...values: ReadonlyArray<string>) => { readonly set: string; readonly where: string }
+  ): ManyRows {
+    const one = clauses(...types.map(() => "?"))
+    const many = clauses(...types.map((_, index) => `v.column${index + 1}`))
+    return new ManyRows(
+      (values) => `UPDATE ${table} SET ${many.set} FROM (VALUES ${values}) v WHERE ${many.where}`,
+      `(${types.map((type) => (type === "text" ? "?" : "CAST(? AS BIGINT)")).join(", ")})`,
+      `UPDATE ${table} SET ${one.set} WHERE ${one.where}`
+    )
   }
 
-  private parts(rows: ReadonlyArray<Params>): Array<readonly [string, Params]> {
+  of(...rows: ReadonlyArray<Params>): RowWrite {
+    return { statement: this, rows }
+  }
+
+  /** The SQL and the parameters of the statements that these rows take. */
+  parts(rows: ReadonlyArray<Params>): Array<readonly [string, Params]> {
     const parts: Array<readonly [string, Params]> = []
     for (let from = 0; from < rows.length; from += maxRows) {
       const part = rows.slice(from, from + maxRows)
@@ -37,6 +50,23 @@ export class ManyRows {
     }
     return parts
   }
+}
+
+/** Rows for a statement, which other sessions' rows may join. */
+export interface RowWrite {
+  readonly statement: ManyRows
+  readonly rows: ReadonlyArray<Params>
+}
+
+export const writeAll = (
+  tx: Pick<DriverTransaction, "write">,
+  writes: ReadonlyArray<RowWrite>
+): Effect.Effect<void, StorageError> => {
+  const statements: Array<Effect.Effect<void, StorageError>> = []
+  for (const { statement, rows } of writes) {
+    for (const [sql, params] of statement.parts(rows)) statements.push(tx.write(sql, params))
+  }
+  return inOrder(statements)
 }
 
 /** Runs statements one after another. It costs far less than `Effect.all`, and each commit has several. */

@@ -1,5 +1,6 @@
 // Group commit. A writer takes all the transactions that are waiting, commits them with one fsync, and answers none
 // before that.
+import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
@@ -8,6 +9,7 @@ import { realSleep } from "#shared/realTime"
 import { RuntimeClosed, type RuntimeError, StorageError } from "../schema/errors.js"
 import { backoff, messageIn } from "./background.js"
 import type { DriverService, DriverTransaction } from "./Driver.js"
+import { HeldRows } from "./HeldRows.js"
 import { countCommit } from "./metrics.js"
 import type { OwnTransactions } from "./ownTransaction.js"
 import { maxTries, OpenTransaction, storageErrorIn, type Transaction } from "./Transaction.js"
@@ -45,19 +47,14 @@ const batchesOf = (jobs: ReadonlyArray<Job>): Iterable<readonly [Job["write"], R
 }
 
 /** A defect in a driver, or in a wrapper around one, must not end the writer that everybody waits for. */
-const asStorageError = <A>(effect: Effect.Effect<A, StorageError>): Effect.Effect<A, StorageError> =>
-  Effect.catchAllCause(
-    effect,
-    (cause) =>
-      storageErrorIn(cause) ?? new StorageError({ reason: "failed", detail: `The driver failed: ${messageIn(cause)}` })
-  )
+const errorIn = (cause: Cause.Cause<StorageError>): StorageError =>
+  storageErrorIn(cause) ?? new StorageError({ reason: "failed", detail: `The driver failed: ${messageIn(cause)}` })
 
 export const makeWriter = Effect.fnUntraced(function* (
   driver: DriverService,
   { inside }: OwnTransactions
 ): Effect.fn.Return<Submit, never, Scope.Scope> {
   const lane = driver.writers > 1 || driver.dialect === "postgres" ? crypto.randomUUID().slice(0, 8) : ""
-  const begin = asStorageError(driver.begin)
   const queue: Array<Job> = []
   let closed = false
   let wake: (() => void) | undefined
@@ -66,8 +63,8 @@ export const makeWriter = Effect.fnUntraced(function* (
     Effect.forEach(
       groups.filter((group) => group.length > 0),
       (group) =>
-        Effect.matchEffect(begin, {
-          onFailure: (error) => failAll(group, error),
+        Effect.matchCauseEffect(driver.begin, {
+          onFailure: (cause) => failAll(group, errorIn(cause)),
           onSuccess: (open) => commitGroup(open, group, tries + 1)
         }),
       { discard: true }
@@ -91,24 +88,18 @@ export const makeWriter = Effect.fnUntraced(function* (
     tries: number
   ): Effect.fn.Return<void> {
     const writing = { lane, keys: jobs.map(({ key }) => key) }
+    const held = new HeldRows(open)
     const answers: Array<() => void> = []
     for (const [write, batch] of batchesOf(jobs)) {
-      const tx = new OpenTransaction(open, driver, writing)
-      const exit = yield* inside(
-        tx,
-        Effect.suspend(() =>
-          write(
-            tx,
-            batch.map(({ item }) => item)
-          )
-        )
-      )
+      const tx = new OpenTransaction(open, driver, writing, held)
+      const items = batch.map(({ item }) => item)
+      const exit = yield* inside(tx, () => write(tx, items))
       const answer = (): void => {
         const after = Exit.isSuccess(exit) ? tx.committed() : undefined
-        for (const [index, job] of batch.entries()) {
-          const outcome = Exit.map(exit, (results) => results[index])
-          job.answer(after === undefined || index > 0 ? outcome : Effect.zipRight(after, outcome))
-        }
+        batch.forEach((job, index) => {
+          const outcome = Exit.isSuccess(exit) ? Exit.succeed(exit.value[index]) : exit
+          job.answer(after === undefined || index > 0 ? outcome : Effect.flatMap(after, () => outcome))
+        })
       }
       answers.push(answer)
       if (Exit.isSuccess(exit)) continue
@@ -122,14 +113,20 @@ export const makeWriter = Effect.fnUntraced(function* (
         tries
       )
     }
-    return yield* Effect.matchEffect(asStorageError(open.commit), {
-      onFailure: (error) => failed(jobs, error, tries),
-      onSuccess: () =>
-        Effect.sync(() => {
+    const written = Effect.catchAllCause(held.before(Effect.void), (cause) =>
+      Effect.zipRight(Effect.exit(open.rollback), Effect.failCause(cause))
+    )
+    return yield* Effect.matchCauseEffect(
+      Effect.flatMap(written, () => open.commit),
+      {
+        onFailure: (cause) => failed(jobs, errorIn(cause), tries),
+        onSuccess: () => {
           countCommit()
           for (const answer of answers) answer()
-        })
-    })
+          return Effect.void
+        }
+      }
+    )
   })
 
   // The tick lets I/O in between commits, and lets every fiber that the last commit resumed bring its next transaction.
@@ -140,8 +137,8 @@ export const makeWriter = Effect.fnUntraced(function* (
     }
     if (closed || queue.length > 0) wake()
   })
-  const commitWaiting = Effect.matchEffect(begin, {
-    onFailure: (error) => failAll(queue.splice(0), error),
+  const commitWaiting = Effect.matchCauseEffect(driver.begin, {
+    onFailure: (cause) => failAll(queue.splice(0), errorIn(cause)),
     onSuccess: (open) => commitGroup(open, queue.splice(0, maxGroup), 1)
   })
   const fiber = yield* Effect.gen(function* () {

@@ -31,7 +31,7 @@ export const foldReplaced = (session: Folding, data: DataOf<"history/replaced">)
 
 export const foldRewound = (session: Folding, { toSeq, context, tokens }: DataOf<"history/rewound">): void => {
   const { state } = session
-  must(!isBusy(state), "the history cannot be rewound during a turn")
+  must(!isBusy(state) && !state.compactionRequested, "the history cannot be rewound during a turn or a compaction")
   must(
     toSeq < state.seq && context.from <= toSeq + 1 && (context.replacement ?? 0) <= toSeq,
     "a rewind goes back to an earlier event, and to the context of that time"

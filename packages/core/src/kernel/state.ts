@@ -176,26 +176,44 @@ export interface Facts {
   readonly earlyAnswers?: ReadonlyArray<{ readonly key: string; readonly seq: number; readonly time: number }>
 }
 
+type EveryField<T> = { readonly [Key in keyof Required<T>]: T[Key] }
+
 /** A folded log. */
 export interface Folded {
   readonly state: State
   readonly facts: Facts
 }
 
-export const emptyState: State = {
+/** It names every field, so that all states have one shape. V8 copies those several times as fast. */
+export const emptyState: EveryField<State> = {
   format: stateFormat,
   seq: -1,
   time: 0,
+  paused: undefined,
+  stopped: undefined,
   pending: 0,
   heldThroughSeq: -1,
   runRequestedThroughSeq: -1,
   resumedThroughSeq: -1,
+  turn: undefined,
+  step: undefined,
   waits: [],
+  retry: undefined,
+  crashed: undefined,
+  unfinished: undefined,
+  cancellations: undefined,
+  finishReason: undefined,
   lastStep: 0,
   steps: 0,
   usage: noUsage,
+  model: undefined,
+  headerSeq: undefined,
   context: { from: 0 },
-  tokens: 0
+  tokens: 0,
+  tokensCounted: undefined,
+  compactionRequested: undefined,
+  mistakes: undefined,
+  repeats: undefined
 }
 
 export const noFacts: Facts = { createdAt: 0, agent: "" }

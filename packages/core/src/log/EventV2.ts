@@ -5,15 +5,16 @@ import * as Layer from "effect/Layer"
 import type * as Stream from "effect/Stream"
 import { Database } from "../database/Database.js"
 import { countEvent } from "../database/metrics.js"
-import { inOrder } from "../database/statements.js"
+import { inOrder, type RowWrite } from "../database/statements.js"
 import type { Transaction } from "../database/Transaction.js"
+import type { WriteMany } from "../database/writer.js"
 import type { Change, Head } from "../kernel/Head.js"
 import type { ArgumentError, RuntimeError, SessionError, SessionNotFound, StorageError } from "../schema/errors.js"
 import type { LiveDelta, SessionEvent } from "../schema/events.js"
 import { defaultLimits, type Limits } from "../schema/limits.js"
-import { deleteEvents, insertEvents } from "./eventsTable.js"
+import { deleteEvents, eventRows } from "./eventsTable.js"
 import { type FollowOptions, follow } from "./follow.js"
-import { deleteHead, insertHead, lockHead, moveHeads, moveLockedHead, updateFactsAndClaims } from "./headsTable.js"
+import { deleteHead, factsAndClaim, insertHead, lockedMove, lockHead, moveHeads } from "./headsTable.js"
 import { makeNotices, type Notices } from "./notices.js"
 import { makePublish, type Publishable } from "./publish.js"
 
@@ -61,31 +62,31 @@ const make = Effect.fnUntraced(function* (limits: Limits) {
     notices.notify({ type: "committed", sessionId: change.sessionId, change })
   }
 
-  /** All of the changes but their rows in `rewake_logs`. */
-  const store = (tx: Transaction, changes: ReadonlyArray<Change>): Effect.Effect<void, StorageError> => {
-    const writes = [insertEvents(tx, changes), updateFactsAndClaims(tx, changes)]
-    for (const change of changes) {
-      if (change.events.length > 0) writes.push(Effect.suspend(() => projector?.project(change, tx) ?? Effect.void))
-      // A copy may be a whole import, which must not stay in memory until its commit.
-      if (change.copiedFrom === undefined) tx.onCommit(() => announce(change))
-    }
-    return inOrder(writes)
+  /** Stores all of a change. `move` is its row in `rewake_logs`, unless that is written already. */
+  const store = (
+    tx: Transaction,
+    change: Change,
+    ...move: ReadonlyArray<RowWrite>
+  ): Effect.Effect<void, StorageError> => {
+    // A copy may be a whole import, which must not stay in memory until its commit.
+    if (change.copiedFrom === undefined) tx.onCommit(() => announce(change))
+    const written = tx.writeRows(change.sessionId, [...move, eventRows(change), ...factsAndClaim(change)])
+    return change.events.length === 0
+      ? written
+      : Effect.flatMap(written, () => projector?.project(change, tx) ?? Effect.void)
   }
 
-  const appendGuarded = (
-    tx: Transaction,
-    changes: ReadonlyArray<Change>
-  ): Effect.Effect<ReadonlyArray<boolean>, StorageError> =>
+  const appendGuarded: WriteMany<Change, boolean, StorageError> = (tx, changes) =>
     Effect.flatMap(moveHeads(tx, changes), (moved) =>
       Effect.as(
-        store(tx, moved),
-        changes.map((change) => moved.includes(change))
+        inOrder(moved.map((change) => store(tx, change))),
+        changes.map((change) => moved.length === changes.length || moved.includes(change))
       )
     )
 
   const appendLocked: typeof appendGuarded = (tx, changes) =>
     Effect.as(
-      inOrder([...changes.map((change) => moveLockedHead(tx, change)), store(tx, changes)]),
+      inOrder(changes.map((change) => store(tx, change, lockedMove(change)))),
       changes.map(() => true)
     )
 

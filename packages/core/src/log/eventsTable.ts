@@ -1,7 +1,7 @@
 // `rewake_events`: the log itself.
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import { ManyRows } from "../database/statements.js"
+import { ManyRows, type RowWrite } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
 import { isEvent } from "../kernel/events.js"
 import type { Change } from "../kernel/Head.js"
@@ -53,20 +53,17 @@ const inserts = new ManyRows(
   "(?, ?, ?, ?, ?, ?)"
 )
 
-export const insertEvents = (tx: Transaction, changes: ReadonlyArray<Change>): Effect.Effect<void, StorageError> =>
-  inserts.write(
-    tx,
-    changes.flatMap(({ after: { key }, events, copiedFrom }) =>
-      events.map(({ seq, type, time, ignorable, data }, index) => [
-        key,
-        seq,
-        type,
-        time,
-        ignorable ? 1 : 0,
-        copiedFrom?.[index] ?? JSON.stringify(data)
-      ])
-    )
-  )
+export const eventRows = ({ after: { key }, events, copiedFrom }: Change): RowWrite => ({
+  statement: inserts,
+  rows: events.map(({ seq, type, time, ignorable, data }, index) => [
+    key,
+    seq,
+    type,
+    time,
+    ignorable ? 1 : 0,
+    copiedFrom?.[index] ?? JSON.stringify(data)
+  ])
+})
 
 /** The rows from `from` to `to`, which must exist. */
 export const readRows = (

@@ -12,7 +12,7 @@ import type { LiveDelta, SessionEvent } from "../schema/events.js"
 import { DeltaBuffer } from "./DeltaBuffer.js"
 import { decodeRows, readPage } from "./eventsTable.js"
 import { readMark } from "./headsTable.js"
-import type { Notices } from "./notices.js"
+import type { Notice, Notices } from "./notices.js"
 import { withoutSlot } from "./slot.js"
 
 export interface FollowOptions {
@@ -50,20 +50,24 @@ export const follow = (
       let bufferedBytes = 0
       let mustRead = false
 
+      const hear = (notice: Notice): void => {
+        if (notice.type === "delta") {
+          if (!options.deltas) return
+          deltas.add(notice)
+        } else if (notice.type === "committed" && bufferedBytes + sizeOf(notice.change) <= maxBufferedBytes) {
+          bufferedBytes += sizeOf(notice.change)
+          events.push(...notice.change.events.map(deepFreeze))
+        } else {
+          events = []
+          mustRead = true
+        }
+        news.unsafeOpen()
+      }
       if (options.follow) {
-        yield* notices.watch(sessionId, (notice) => {
-          if (notice.type === "delta") {
-            if (!options.deltas) return
-            deltas.add(notice)
-          } else if (notice.type === "committed" && bufferedBytes + sizeOf(notice.change) <= maxBufferedBytes) {
-            bufferedBytes += sizeOf(notice.change)
-            events.push(...notice.change.events.map(deepFreeze))
-          } else {
-            events = []
-            mustRead = true
-          }
-          news.unsafeOpen()
-        })
+        yield* Effect.acquireRelease(
+          Effect.sync(() => notices.watch(sessionId, hear)),
+          (stop) => Effect.sync(stop)
+        )
         if (options.deltas) askForText()
       }
       const log = yield* readMark(reader, sessionId)

@@ -2,7 +2,8 @@
 // `rewake_facts` and `rewake_claims` are written only when they change.
 import * as Effect from "effect/Effect"
 import { breathe } from "../database/background.js"
-import { inOrder, ManyRows } from "../database/statements.js"
+import { dialects } from "../database/dialect.js"
+import { inOrder, ManyRows, type RowWrite, writeAll } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
 import { type Change, type Claim, type Halt, type Head, unclaimed } from "../kernel/Head.js"
 import { emptyState, type Facts, type Folded, noFacts, type State, stateFormat } from "../kernel/state.js"
@@ -38,6 +39,7 @@ export const headColumns = `l.log AS "key", l.id AS "sessionId", l.seq, l.epoch,
   c.recovering, c.contested, c.attempts, c.input_attempts AS "inputAttempts", c.isolated, c.halt, c.halt_detail AS "haltDetail"`
 const headTables = "rewake_logs l JOIN rewake_claims c ON c.log = l.log JOIN rewake_facts f ON f.log = l.log"
 const selectHead = `SELECT ${headColumns} FROM ${headTables} WHERE l.id = ?`
+const lockedHead = selectHead + dialects.postgres.forUpdate
 
 const haltOf = ({ halt, haltDetail }: Pick<HeadRow, "halt" | "haltDetail">): Halt | undefined => {
   if (halt === null) return undefined
@@ -67,7 +69,7 @@ const parseFolded = (row: HeadRow): Folded | "too-new" | undefined => {
     const hasParts = typeof state.context.from === "number" && typeof state.usage.inputTokens === "number"
     const hasCalls = !("step" in state) || state.step?.calls.every((call) => typeof call.name === "string")
     const isSound = hasParts && hasCalls && Array.isArray(state.waits) && typeof facts.agent === "string"
-    return isSound && state.seq === row.seq ? { state, facts } : undefined
+    return isSound && state.seq === row.seq ? { state: { ...emptyState, ...state }, facts } : undefined
   } catch {
     return undefined
   }
@@ -126,28 +128,37 @@ const afterLockingGroup = <A, E>(tx: Transaction, next: Effect.Effect<A, E>): Ef
 
 /** Locks a head until COMMIT. */
 export const lockHead = (tx: Transaction, sessionId: string): Effect.Effect<Head, StorageError | SessionNotFound> =>
-  Effect.map(afterLockingGroup(tx, selectById<HeadRow>(tx, selectHead + tx.dialect.forUpdate, sessionId)), decodeHead)
+  isStorable(sessionId)
+    ? Effect.flatMap(
+        afterLockingGroup(
+          tx,
+          tx.queryOf<HeadRow>(sessionId, tx.dialect.rowLocks ? lockedHead : selectHead, [sessionId])
+        ),
+        ([row]) => (row ? Effect.succeed(decodeHead(row)) : notFound(sessionId))
+      )
+    : notFound(sessionId)
 
 /** Starts an empty log, unless the id is taken. Its first change writes its other rows. */
 export const insertHead = (tx: Transaction, sessionId: string): Effect.Effect<Head | undefined, StorageError> =>
   Effect.map(
-    tx.query<{ log: number }>(
+    tx.queryOf<{ log: number }>(
+      sessionId,
       "INSERT INTO rewake_logs (id, seq, state) VALUES (?, -1, '') ON CONFLICT (id) DO NOTHING RETURNING log",
       [sessionId]
     ),
     ([row]) => row && { sessionId, key: row.log, state: emptyState, facts: noFacts, claim: unclaimed }
   )
 
-const moveOne = `UPDATE rewake_logs SET seq = ?, epoch = ?, time = coalesce(?, time), state = coalesce(?, state)
-  WHERE log = ? AND seq = ? AND epoch = ?`
-const integer = "CAST(? AS BIGINT)"
-const moveMany = new ManyRows(
-  (
-    values
-  ) => `UPDATE rewake_logs SET seq = v.column1, epoch = v.column2, time = coalesce(v.column3, time), state = coalesce(v.column4, state)
-    FROM (VALUES ${values}) v WHERE log = v.column5 AND seq = v.column6 AND epoch = v.column7 RETURNING log`,
-  `(${integer}, ${integer}, ${integer}, ?, ${integer}, ${integer}, ${integer})`
-)
+const moves = (ending: string): ManyRows =>
+  ManyRows.update(
+    "rewake_logs",
+    ["integer", "integer", "integer", "text", "integer", "integer", "integer"],
+    (seq, epoch, time, state, log, oldSeq, oldEpoch) => ({
+      set: `seq = ${seq}, epoch = ${epoch}, time = coalesce(${time}, time), state = coalesce(${state}, state)`,
+      where: `log = ${log} AND seq = ${oldSeq} AND epoch = ${oldEpoch}${ending}`
+    })
+  )
+const [lockedMoves, guardedMoves] = [moves(""), moves(" RETURNING log")]
 
 const moveOf = ({ before, after: { key, state, claim } }: Change): Array<string | number | null> => {
   const moved = state !== before.state
@@ -168,18 +179,22 @@ export const moveHeads = (
   changes: ReadonlyArray<Change>
 ): Effect.Effect<ReadonlyArray<Change>, StorageError> => {
   // Of two changes to one log, only one can be right, and one statement could not say which.
-  const byKey = new Map(changes.toReversed().map((change) => [change.after.key, change]))
-  const rows = [...byKey.values()].map(moveOf)
-  const moved =
-    rows.length === 1
-      ? tx.query<{ log: number }>(`${moveOne} RETURNING log`, rows[0])
-      : moveMany.query<{ log: number }>(tx, rows)
-  return Effect.map(afterLockingGroup(tx, moved), (found) => found.flatMap(({ log }) => byKey.get(log) ?? []))
+  const byKey = new Map<number, Change>()
+  for (const change of changes) if (!byKey.has(change.after.key)) byKey.set(change.after.key, change)
+  const moved: Array<Change> = []
+  const statements = guardedMoves.parts(Array.from(byKey.values(), moveOf)).map(([sql, params]) =>
+    Effect.map(tx.query<{ log: number }>(sql, params), (rows) => {
+      for (const { log } of rows) {
+        const change = byKey.get(log)
+        if (change !== undefined) moved.push(change)
+      }
+    })
+  )
+  return Effect.as(afterLockingGroup(tx, inOrder(statements)), moved)
 }
 
 /** The same for a log that the transaction has locked, which can't have moved. */
-export const moveLockedHead = (tx: Transaction, change: Change): Effect.Effect<void, StorageError> =>
-  tx.write(moveOne, moveOf(change))
+export const lockedMove = (change: Change): RowWrite => lockedMoves.of(moveOf(change))
 
 const factsWrites = new ManyRows(
   (values) =>
@@ -222,24 +237,12 @@ const claimRow = ({ key, claim }: Head): Array<string | number | null> => {
   ]
 }
 
-/** Writes the facts and the claims that changed. */
-export const updateFactsAndClaims = (
-  tx: Transaction,
-  changes: ReadonlyArray<Change>
-): Effect.Effect<void, StorageError> => {
-  const facts = changes.filter(({ before, after }) => after.facts !== before.facts)
-  const claims = changes.filter(({ before, after }) => after.claim !== before.claim || before.state.seq === -1)
-  if (facts.length + claims.length === 0) return Effect.void
-  return Effect.zipRight(
-    factsWrites.write(
-      tx,
-      facts.map(({ after }) => [after.key, JSON.stringify(after.facts)])
-    ),
-    claimWrites.write(
-      tx,
-      claims.map(({ after }) => claimRow(after))
-    )
-  )
+/** The facts and the claim, where they have changed. */
+export const factsAndClaim = ({ before, after }: Change): Array<RowWrite> => {
+  const writes: Array<RowWrite> = []
+  if (after.facts !== before.facts) writes.push(factsWrites.of([after.key, JSON.stringify(after.facts)]))
+  if (after.claim !== before.claim || before.state.seq === -1) writes.push(claimWrites.of(claimRow(after)))
+  return writes
 }
 
 /** Puts what a rebuild has folded in the place of what was stored. */
@@ -255,7 +258,7 @@ export const replaceFolded = (
       JSON.stringify(state),
       key
     ]),
-    factsWrites.write(tx, [[key, JSON.stringify(facts)]])
+    writeAll(tx, [factsWrites.of([key, JSON.stringify(facts)])])
   )
 
 export const deleteHead = (tx: Transaction, key: number): Effect.Effect<void, StorageError> =>

@@ -28,8 +28,8 @@ type Listener = (notice: Notice) => void
 export interface Notices {
   /** Tells this process's listeners, and other processes where the driver can. */
   readonly notify: (notice: Notice) => void
-  /** Hears of one session, whichever process changes it. */
-  readonly watch: (sessionId: string, listener: Listener) => Effect.Effect<void, never, Scope.Scope>
+  /** Hears of one session, whichever process changes it, until the function that it returns is called. */
+  readonly watch: (sessionId: string, listener: Listener) => () => void
   /** Hears of every commit of this process, and of other processes' hints, but of no delta. */
   readonly watchAll: (listener: Listener) => Effect.Effect<void, never, Scope.Scope>
   readonly isClosed: () => boolean
@@ -67,6 +67,7 @@ export const makeNotices = Effect.fnUntraced(function* (
   const poll = Effect.gen(function* () {
     yield* anyWatched.await
     yield* realSleep(pollMillis)
+    if (watched.size === 0) return anyWatched.unsafeClose()
     const ids = [...watched.keys()]
     const marks = new Map((yield* marksOf(reader, ids)).map((mark) => [mark.sessionId, mark]))
     for (const sessionId of ids) {
@@ -93,9 +94,6 @@ export const makeNotices = Effect.fnUntraced(function* (
     })
   )
 
-  const during = (start: () => void, end: () => void): Effect.Effect<void, never, Scope.Scope> =>
-    Effect.acquireRelease(Effect.sync(start), () => Effect.sync(end))
-
   return {
     isClosed: () => closed,
     notify: (notice) => {
@@ -109,25 +107,19 @@ export const makeNotices = Effect.fnUntraced(function* (
       const wantsText = notice.type === "wantsText" || undefined
       signals.send({ type: "changed", sessionId: notice.sessionId, runnable, wantsText })
     },
-    watch: (sessionId, listener) =>
-      during(
-        () => {
-          const entry = watched.get(sessionId) ?? { listeners: new Set() }
-          watched.set(sessionId, entry)
-          entry.listeners.add(listener)
-          anyWatched.unsafeOpen()
-        },
-        () => {
-          const listeners = watched.get(sessionId)?.listeners
-          listeners?.delete(listener)
-          if (listeners?.size === 0) watched.delete(sessionId)
-          if (watched.size === 0) anyWatched.unsafeClose()
-        }
-      ),
+    watch: (sessionId, listener) => {
+      const entry = watched.get(sessionId) ?? { listeners: new Set(), mark: undefined }
+      watched.set(sessionId, entry)
+      entry.listeners.add(listener)
+      anyWatched.unsafeOpen()
+      return () => {
+        if (entry.listeners.delete(listener) && entry.listeners.size === 0) watched.delete(sessionId)
+      }
+    },
     watchAll: (listener) =>
-      during(
-        () => global.add(listener),
-        () => global.delete(listener)
+      Effect.acquireRelease(
+        Effect.sync(() => global.add(listener)),
+        () => Effect.sync(() => global.delete(listener))
       )
   }
 })

@@ -1,6 +1,6 @@
 // A running session takes one of its worker's slots. While its tool only waits for another session, it lends that out,
 // since the other session may need it.
-import type * as Effect from "effect/Effect"
+import * as Effect from "effect/Effect"
 import * as FiberRef from "effect/FiberRef"
 
 export interface Slot {
@@ -11,4 +11,4 @@ export interface Slot {
 export const currentSlot = FiberRef.unsafeMake<Slot | undefined>(undefined)
 
 export const withoutSlot = <A, E>(wait: Effect.Effect<A, E>): Effect.Effect<A, E> =>
-  FiberRef.getWith(currentSlot, (slot) => slot?.lend(wait) ?? wait)
+  Effect.withFiberRuntime((fiber) => fiber.getFiberRef(currentSlot)?.lend(wait) ?? wait)

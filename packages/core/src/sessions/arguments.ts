@@ -41,7 +41,7 @@ const Parts = Schema.Array(Content)
 
 const checkContent = (given: Prompt["content"], limits: Limits): Checked<ReadonlyArray<Content>> =>
   Either.flatMap(
-    accept(Parts, typeof given === "string" ? text(given) : given, "content", limits),
+    typeof given === "string" ? Either.right(text(given)) : accept(Parts, given, "content", limits),
     (content): Checked<ReadonlyArray<Content>> => {
       const payloads = content.map((part) => (part.type === "text" ? part.text : part.data))
       if (payloads.every((payload) => !/\S/.test(payload))) return refuse("content", "the prompt is empty.")

@@ -1,15 +1,13 @@
-// What the operations of `Sessions` are made from, and the three things that most of them do: change logs in a
-// transaction, ask for a run, and wait for news.
+// What the operations of `Sessions` are made from, and the two things that most of them do: change logs in a
+// transaction, and ask for a run.
 import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type { RegistryService } from "../agent/Registry.js"
 import type { DatabaseService } from "../database/Database.js"
 import type { Transaction } from "../database/Transaction.js"
 import type { Edit } from "../kernel/Edit.js"
-import { hasTrait } from "../kernel/events.js"
 import { rootOf } from "../kernel/state.js"
-import { withoutSlot } from "../log/slot.js"
-import { RuntimeClosed, type SessionError, WaitInTransaction } from "../schema/errors.js"
+import type { SessionError } from "../schema/errors.js"
 import { Edits, type Storage } from "../store/Edits.js"
 import type { InputService } from "../store/SessionInput.js"
 import type { ProjectorService } from "../store/SessionProjector.js"
@@ -78,36 +76,3 @@ export const askToRun = (
       : edits.save()
   return reserve === undefined ? saved : Effect.flatMap(saved, () => reserve(sessionId, edits.tx))
 }
-
-/** Looks until `look` finds something, whichever process brings that about. It may ask to be called again soon in any case. */
-export const awaitChange = <A, E>(
-  { database, events }: Parts,
-  sessionId: string,
-  look: (lookAgainIn: (millis: number) => void) => Effect.Effect<A | undefined, E>
-): Effect.Effect<A, E | RuntimeClosed | WaitInTransaction> =>
-  Effect.scoped(
-    Effect.gen(function* () {
-      if ((yield* database.transaction) !== undefined) return yield* new WaitInTransaction()
-      const news = Effect.unsafeMakeLatch(false)
-      const lookAgainIn = (millis: number): void => void setTimeout(() => news.unsafeOpen(), millis).unref()
-      yield* events.watch(sessionId, (notice) => {
-        if (notice.type === "changed") news.unsafeOpen()
-        if (notice.type !== "committed") return
-        // Looking after every commit would slow each step down.
-        const { events, waits, after } = notice.change
-        if (
-          waits.length > 0 ||
-          after.claim.halt !== undefined ||
-          events.some((event) => hasTrait(event, "wakesCallers"))
-        )
-          news.unsafeOpen()
-      })
-      while (true) {
-        if (events.isClosed()) return yield* new RuntimeClosed()
-        news.unsafeClose()
-        const found = yield* look(lookAgainIn)
-        if (found !== undefined) return found
-        yield* withoutSlot(news.await)
-      }
-    })
-  )

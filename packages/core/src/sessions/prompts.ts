@@ -5,18 +5,22 @@ import { describeCause } from "../agent/describe.js"
 import { describeSchema } from "../agent/schemas.js"
 import { contextOf } from "../agent/sessionContext.js"
 import { withTransactionTimeLimit } from "../database/deadline.js"
+import { isEvent } from "../kernel/events.js"
+import type { Change } from "../kernel/Head.js"
 import { isBusy } from "../kernel/state.js"
 import { needsSomeone } from "../kernel/waits.js"
 import { readable } from "../log/headsTable.js"
 import { InvalidArgument, WaitInTransaction } from "../schema/errors.js"
-import type { DataOf } from "../schema/events.js"
+import type { DataOf, EventOf } from "../schema/events.js"
 import { decode, snapshot } from "../schema/json.js"
-import { TurnFailed } from "../schema/views.js"
+import { TurnFailed, type TurnResult } from "../schema/views.js"
 import type { Edits } from "../store/Edits.js"
+import { turnResult } from "../store/views.js"
 import type { SessionsService } from "./api.js"
 import { checkPrompt } from "./arguments.js"
+import { awaitChange } from "./awaitChange.js"
 import { blamingExtensions, runExtension } from "./extensions.js"
-import { askToRun, awaitChange, type Parts, withEdits } from "./parts.js"
+import { askToRun, type Parts, withEdits } from "./parts.js"
 
 /** A subagent's waits are not in its root's log, so no notice tells of them. */
 const subagentPollMillis = 250
@@ -27,12 +31,30 @@ const admit = Effect.fnUntraced(function* (
   sessionId: string,
   input: DataOf<"input/admitted">
 ) {
-  const locked = yield* Effect.flatMap(parts.events.lock(sessionId, edits.tx), readable)
+  const locked = yield* readable(yield* parts.events.lock(sessionId, edits.tx))
   const admitted = yield* parts.inbox.admit(locked, input, edits.tx)
   // A repeat wakes too: the first caller may have died between its commit and its wake.
   if (input.resume) yield* askToRun(parts, edits, edits.adopt(admitted.head))
   return admitted
 })
+
+/** Tells an input's result from the commits that take it into a turn and end that turn, if it hears all of those. */
+const overhearResult = (inputId: string): ((change: Change) => TurnResult | undefined) => {
+  let turn: number | undefined
+  let answer: EventOf<"assistant/message"> | undefined
+  return ({ events, after }) => {
+    const openTurn = after.state.turn?.id ?? Number.POSITIVE_INFINITY
+    for (const event of events) {
+      // The commit may have gone on into a later turn.
+      if (isEvent(event, "input/promoted") && event.data.id === inputId && openTurn < event.seq) turn = openTurn
+      else if (isEvent(event, "assistant/message")) answer = event
+      else if (isEvent(event, "turn/end") && event.data.turn === turn && event.data.finishReason === "completed") {
+        return answer?.seq === event.data.answer ? turnResult(inputId, event, answer) : undefined
+      }
+    }
+    return undefined
+  }
+}
 
 type Prompts = Pick<SessionsService, "prompt" | "cancel" | "wait" | "resultOrWaits" | "ask" | "ingest" | "command">
 
@@ -52,7 +74,7 @@ export const makePrompts = (parts: Parts): Prompts => {
       return Effect.map(admitted, ({ receipt }) => receipt)
     })
   const wait: Prompts["wait"] = (sessionId, inputId) =>
-    awaitChange(parts, sessionId, () => store.result(sessionId, inputId))
+    awaitChange(parts, sessionId, () => store.result(sessionId, inputId), overhearResult(inputId))
 
   return {
     prompt,

@@ -22,7 +22,8 @@ import { statusOf } from "../store/sessionsTable.js"
 import { stateOf, unlessHalted } from "../store/views.js"
 import type { SessionsService } from "./api.js"
 import { checkId, checkMessages } from "./arguments.js"
-import { askToRun, awaitChange, type Parts, update } from "./parts.js"
+import { awaitChange } from "./awaitChange.js"
+import { askToRun, type Parts, update } from "./parts.js"
 
 /** Shadows the whole context. */
 export const replaceContext = (
@@ -39,7 +40,7 @@ const duringTurn = (edit: Edit): StateConflict =>
   new StateConflict({
     sessionId: edit.sessionId,
     state: stateOf(edit, false).state,
-    detail: "Its history cannot be changed during a turn. Wait for the turn, or interrupt it."
+    detail: "Its history cannot be changed during a turn or a compaction. Wait for that, or interrupt the turn."
   })
 
 /** The first event of a type after `seq` that fits. */
@@ -56,8 +57,8 @@ const firstAfter = Effect.fnUntraced(function* <T extends Type>(
 })
 
 const rewind = Effect.fnUntraced(function* ({ store }: Parts, tx: Transaction, edit: Edit, inputId: string) {
-  if (isBusy(edit.state)) return yield* duringTurn(edit)
-  const input = yield* findInput(tx, edit.key, inputId)
+  if (isBusy(edit.state) || edit.state.compactionRequested) return yield* duringTurn(edit)
+  const input = yield* findInput(tx, edit, inputId)
   if (input === undefined) return yield* new InputNotFound({ sessionId: edit.sessionId, inputId })
   const promoted = yield* firstAfter(tx, edit, "input/promoted", input.seq, ({ data }) => data.id === inputId)
   if (promoted === undefined)

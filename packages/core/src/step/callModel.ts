@@ -1,8 +1,8 @@
 // The job that gets the open step its response.
 import * as Effect from "effect/Effect"
-import * as Either from "effect/Either"
 import { describeCause } from "../agent/describe.js"
 import { checkerFor } from "../agent/schemas.js"
+import { whenInterrupted } from "../database/fence.js"
 import { callsOf, jsonIn, textOf } from "../kernel/messages.js"
 import type { ModelDelta } from "../model/Model.js"
 import type { SessionError } from "../schema/errors.js"
@@ -55,17 +55,19 @@ const send = (job: JobContext, request: ModelRequest): Effect.Effect<void, Sessi
     if (kind === "text" && streamed.length < options.limits.responseBytes) streamed += text
     channel.stream({ kind, text })
   }
-  const asked = Effect.onInterrupt(Effect.either(askModel(job, request, "step", onContent)), () =>
-    Effect.sync(() => {
-      if (streamed) channel.report({ type: "streamStopped", model: request.model, text: streamed })
-      streamed = undefined
-    })
-  )
-  return Effect.flatMap(asked, (answer) => {
+  const asked = whenInterrupted(askModel(job, request, "step", onContent), () => {
+    if (streamed) channel.report({ type: "streamStopped", model: request.model, text: streamed })
     streamed = undefined
-    if (Either.isRight(answer)) return respond(job, request, answer.right)
-    channel.report({ type: "modelFailed", failure: failureOf(answer.left) })
-    return Effect.void
+  })
+  return Effect.matchEffect(asked, {
+    onSuccess: (response) => {
+      streamed = undefined
+      return respond(job, request, response)
+    },
+    onFailure: (error) => {
+      streamed = undefined
+      return Effect.sync(() => channel.report({ type: "modelFailed", failure: failureOf(error) }))
+    }
   })
 }
 

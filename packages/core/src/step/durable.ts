@@ -8,7 +8,7 @@ import { describeCause } from "../agent/describe.js"
 import type { DurableOperations } from "../agent/durable.js"
 import { type Described, describeSchema } from "../agent/schemas.js"
 import { cleanUpMillis } from "../database/deadline.js"
-import { Task } from "../database/fence.js"
+import { currentRuntime, Task } from "../database/fence.js"
 import type { WaitRecord } from "../kernel/Journal.js"
 import { copyOf } from "../kernel/values.js"
 import { InvalidArgument, StepFailed, WaitExpired } from "../schema/errors.js"
@@ -123,7 +123,7 @@ export const runDurable = (
         )
       )
       const stopListening = job.channel.onDecision(() => run.review())
-      const task = new Task(yield* Effect.runtime<never>(), body)
+      const task = new Task(yield* currentRuntime, body)
       task.fiber.addObserver(() => run.stop())
 
       const waited = yield* Effect.exit(restore(over.await))

@@ -5,6 +5,7 @@ import { type Eventually, toEffect } from "../agent/promises.js"
 import { contextOf } from "../agent/sessionContext.js"
 import type { ToolCall } from "../agent/Tool.js"
 import { withDeadline } from "../database/deadline.js"
+import { whenInterrupted } from "../database/fence.js"
 import type { JobContext } from "./JobContext.js"
 import { TimedOut } from "./results.js"
 
@@ -32,14 +33,13 @@ export const withSignal = <Given extends object, A, R>(
 ): Effect.Effect<A, unknown, R> => {
   const state: Abortable[typeof abortion] = {}
   const signalled: Given = Object.defineProperty(Object.assign(given, { [abortion]: state }), "signal", signalProperty)
-  return Effect.onInterrupt(
+  return whenInterrupted(
     // The property was defined just above.
     toEffect<A, R>(() => code(signalled as Given & { readonly signal: AbortSignal })),
-    () =>
-      Effect.sync(() => {
-        state.isStopped = true
-        state.controller?.abort()
-      })
+    () => {
+      state.isStopped = true
+      state.controller?.abort()
+    }
   )
 }
 

@@ -66,7 +66,7 @@ const make = Effect.gen(function* () {
     admit: Effect.fnUntraced(function* (head, input, tx) {
       const { sessionId, state } = head
       const edit = editOf(head)
-      const known = yield* findInput(tx, head.key, input.id)
+      const known = yield* findInput(tx, head, input.id)
       if (known === undefined) {
         if (state.pending >= events.limits.pendingInputs) return yield* exceeded(events.limits, "pendingInputs")
         const seq = edit.append({ type: "input/admitted", data: input })
@@ -87,7 +87,7 @@ const make = Effect.gen(function* () {
 
     cancel: Effect.fnUntraced(function* (head, inputId, tx) {
       const { sessionId } = head
-      const input = yield* findInput(tx, head.key, inputId)
+      const input = yield* findInput(tx, head, inputId)
       if (input === undefined) return yield* new InputNotFound({ sessionId, inputId })
       if (input.status === "promoted" || head.state.crashed?.continuation === inputId) {
         return yield* new InputDelivered({ sessionId, inputId })

@@ -1,11 +1,13 @@
 // `rewake_inputs`: each input's status, the seq of its content, and the seq that settled it.
 import * as Effect from "effect/Effect"
+import { dialects } from "../database/dialect.js"
+import { ManyRows, type RowWrite } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
 import type { Change, Head } from "../kernel/Head.js"
 import type { InboxEntry } from "../kernel/inbox.js"
 import { isStorable } from "../kernel/values.js"
-import type { StorageError } from "../schema/errors.js"
-import type { SessionEvent } from "../schema/events.js"
+import { type LogRef, selectById } from "../log/headsTable.js"
+import type { SessionNotFound, StorageError } from "../schema/errors.js"
 
 export interface InputRow {
   readonly id: string
@@ -16,69 +18,85 @@ export interface InputRow {
   readonly settled: number | null
 }
 
-const projectEvent = (
-  tx: Transaction,
-  key: number,
-  event: SessionEvent
-): Effect.Effect<void, StorageError> | undefined => {
-  if (event.ignorable) return undefined
-  switch (event.type) {
-    case "input/admitted": {
+const admissions = new ManyRows(
+  (values) => `INSERT INTO rewake_inputs (log, id, seq, delivery, deliver_at, wake, status) VALUES ${values}`,
+  "(?, ?, ?, ?, ?, ?, 'pending')"
+)
+const departures = ManyRows.update(
+  "rewake_inputs",
+  ["text", "integer", "integer", "text"],
+  (status, settled, log, id) => ({
+    set: `status = ${status}, settled = ${settled}`,
+    where: `log = ${log} AND id = ${id}`
+  })
+)
+const settling = (table: string): ManyRows =>
+  ManyRows.update(table, ["integer", "integer"], (settled, log) => ({
+    set: `settled = ${settled}`,
+    where: `log = ${log} AND settled IS NULL AND status = 'promoted'`
+  }))
+const forks = ManyRows.update("rewake_inputs", ["integer", "integer"], (settled, log) => ({
+  set: `settled = ${settled}, status = CASE status WHEN 'pending' THEN 'cancelled' ELSE status END`,
+  where: `log = ${log} AND settled IS NULL`
+}))
+
+/** Left to itself, SQLite reads every input that the session ever had, by the primary key. */
+const inputsBy = ({ dialect }: Pick<Reader, "dialect">, index: "open" | "waking"): string =>
+  dialect.name === "sqlite" ? `rewake_inputs INDEXED BY rewake_inputs_${index}` : "rewake_inputs"
+
+const settlements = {
+  sqlite: settling(inputsBy({ dialect: dialects.sqlite }, "open")),
+  postgres: settling("rewake_inputs")
+}
+
+export const projectInputs = ({ after: { key }, events }: Change, writes: Array<RowWrite>, tx: Transaction): void => {
+  for (const event of events) {
+    if (event.ignorable) continue
+    if (event.type === "input/admitted") {
       const { id, delivery, deliverAt, resume } = event.data
-      return tx.write(
-        "INSERT INTO rewake_inputs (log, id, seq, delivery, deliver_at, wake, status) VALUES (?, ?, ?, ?, ?, ?, 'pending')",
-        [key, id, event.seq, delivery, deliverAt ?? null, resume ? 1 : 0]
-      )
-    }
-    case "input/promoted":
-      return tx.write("UPDATE rewake_inputs SET status = 'promoted' WHERE log = ? AND id = ?", [key, event.data.id])
-    case "input/cancelled":
-      return tx.write("UPDATE rewake_inputs SET status = 'cancelled', settled = ? WHERE log = ? AND id = ?", [
-        event.seq,
-        key,
-        event.data.id
-      ])
-    case "turn/end":
-      // After a crash the inputs wait on, for the turn that continues this one.
-      if (event.data.finishReason === "interrupted") return undefined
-      return tx.write(
-        `UPDATE ${inputsBy(tx, "open")} SET settled = ? WHERE log = ? AND settled IS NULL AND status = 'promoted'`,
-        [event.seq, key]
-      )
-    case "session/forked":
-      return tx.write(
-        `UPDATE rewake_inputs SET settled = ?, status = CASE status WHEN 'pending' THEN 'cancelled' ELSE status END
-          WHERE log = ? AND settled IS NULL`,
-        [event.seq, key]
-      )
-    default:
-      return undefined
+      writes.push(admissions.of([key, id, event.seq, delivery, deliverAt ?? null, resume ? 1 : 0]))
+    } else if (event.type === "input/promoted") writes.push(departures.of(["promoted", null, key, event.data.id]))
+    else if (event.type === "input/cancelled") writes.push(departures.of(["cancelled", event.seq, key, event.data.id]))
+    else if (event.type === "session/forked") writes.push(forks.of([event.seq, key]))
+    // After a crash the inputs wait on, for the turn that continues this one.
+    else if (event.type === "turn/end" && event.data.finishReason !== "interrupted")
+      writes.push(settlements[tx.dialect.name].of([event.seq, key]))
   }
 }
 
-/** Left to itself, SQLite reads every input that the session ever had, by the primary key. */
-const inputsBy = ({ dialect }: Reader, index: "open" | "waking"): string =>
-  dialect.name === "sqlite" ? `rewake_inputs INDEXED BY rewake_inputs_${index}` : "rewake_inputs"
-
-export const projectInputs = (
-  { after, events }: Change,
-  tx: Transaction
-): ReadonlyArray<Effect.Effect<void, StorageError>> =>
-  events.flatMap((event) => projectEvent(tx, after.key, event) ?? [])
-
 const columns = "id, seq, status, settled"
 
+const selectInput = `SELECT ${columns} FROM rewake_inputs WHERE log = ? AND id = ?`
+
 export const findInput = (
-  reader: Reader,
-  key: number,
+  tx: Transaction,
+  { key, sessionId }: LogRef,
   id: string
 ): Effect.Effect<InputRow | undefined, StorageError> =>
   isStorable(id)
-    ? Effect.map(
-        reader.query<InputRow>(`SELECT ${columns} FROM rewake_inputs WHERE log = ? AND id = ?`, [key, id]),
-        (rows) => rows[0]
-      )
+    ? Effect.map(tx.queryOf<InputRow>(sessionId, selectInput, [key, id]), (rows) => rows[0])
     : Effect.succeed(undefined)
+
+/** `status` is null if the session has no such input. */
+type InputStanding = Pick<InputRow, "settled"> & {
+  readonly key: number
+  readonly halt: string | null
+  readonly status: InputRow["status"] | null
+}
+
+/** Where an input stands, without the cost of reading its session's head. */
+export const inputStanding = (
+  reader: Reader,
+  sessionId: string,
+  id: string
+): Effect.Effect<InputStanding, StorageError | SessionNotFound> =>
+  selectById(
+    reader,
+    `SELECT l.log AS "key", c.halt, i.status, i.settled FROM rewake_logs l JOIN rewake_claims c ON c.log = l.log
+      LEFT JOIN rewake_inputs i ON i.log = l.log AND i.id = ? WHERE l.id = ?`,
+    sessionId,
+    isStorable(id) ? id : null
+  )
 
 export const pendingInputs = (reader: Reader, key: number): Effect.Effect<ReadonlyArray<InputRow>, StorageError> =>
   reader.query(

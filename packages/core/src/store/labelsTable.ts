@@ -1,24 +1,13 @@
 // `rewake_labels`: an index of sessions by their labels, which never change.
-import type * as Effect from "effect/Effect"
-import { type Condition, ManyRows } from "../database/statements.js"
-import type { Transaction } from "../database/Transaction.js"
+import { type Condition, ManyRows, type RowWrite } from "../database/statements.js"
 import type { Change } from "../kernel/Head.js"
-import type { StorageError } from "../schema/errors.js"
 
 const inserts = new ManyRows((values) => `INSERT INTO rewake_labels (name, value, log) VALUES ${values}`, "(?, ?, ?)")
 
-export const projectLabels = (
-  { before, after: { key, facts } }: Change,
-  tx: Transaction
-): ReadonlyArray<Effect.Effect<void, StorageError>> =>
-  before.state.seq === -1 && facts.labels !== undefined
-    ? [
-        inserts.write(
-          tx,
-          Object.entries(facts.labels).map(([name, value]) => [name, value, key])
-        )
-      ]
-    : []
+export const projectLabels = ({ before, after: { key, facts } }: Change, writes: Array<RowWrite>): void => {
+  if (before.state.seq === -1 && facts.labels !== undefined)
+    writes.push(inserts.of(...Object.entries(facts.labels).map(([name, value]) => [name, value, key])))
+}
 
 /** A condition on `rewake_logs l`. */
 export const hasLabel = ([name, value]: readonly [string, string]): Condition => [

@@ -1,7 +1,7 @@
 // The runtime's own read tables: how each follows a change, and how all are made anew from a log.
 import * as Effect from "effect/Effect"
 import { breathe } from "../database/background.js"
-import { inOrder } from "../database/statements.js"
+import { inOrder, type RowWrite, writeAll } from "../database/statements.js"
 import type { Transaction } from "../database/Transaction.js"
 import { makeAudit } from "../kernel/audit.js"
 import { Edit } from "../kernel/Edit.js"
@@ -11,30 +11,27 @@ import { BrokenInvariant, emptyState, noFacts } from "../kernel/state.js"
 import { spentBy } from "../kernel/usage.js"
 import { canonical } from "../kernel/values.js"
 import { forEachPage, lastSeq, type ReadError } from "../log/eventsTable.js"
-import {
-  allMarks,
-  lockHead,
-  moveLockedHead,
-  replaceFolded,
-  SessionTooNew,
-  updateFactsAndClaims
-} from "../log/headsTable.js"
+import { allMarks, factsAndClaim, lockedMove, lockHead, replaceFolded, SessionTooNew } from "../log/headsTable.js"
 import { SessionDamaged, type StorageError } from "../schema/errors.js"
 import type { SessionEvent } from "../schema/events.js"
 import { projectInputs } from "./inputsTable.js"
 import { projectLabels } from "./labelsTable.js"
 import { projectRecoveries } from "./recoveriesTable.js"
 import { projectSession } from "./sessionsTable.js"
-import { projectUsage, recordUsage } from "./usageTable.js"
+import { projectUsage, usageRows } from "./usageTable.js"
 import { projectWaits } from "./waitsTable.js"
 
 /** The tables that hold nothing but what logs give. */
 export const projectedTables = ["sessions", "labels", "inputs", "waits", "recoveries"].map((name) => `rewake_${name}`)
 
-const projections = [projectInputs, projectSession, projectLabels, projectWaits, projectRecoveries, projectUsage]
+/** Each adds the rows that a change needs to a list. */
+const projections = [projectInputs, projectLabels, projectWaits, projectRecoveries, projectUsage]
 
-export const projectChange = (change: Change, tx: Transaction): Effect.Effect<void, StorageError> =>
-  inOrder(projections.flatMap((project) => project(change, tx)))
+export const projectChange = (change: Change, tx: Transaction): Effect.Effect<void, StorageError> => {
+  const writes: Array<RowWrite> = []
+  for (const project of projections) project(change, writes, tx)
+  return projectSession(change, writes, tx)
+}
 
 export const removeRows = ({ key }: Head, tx: Transaction): Effect.Effect<void, StorageError> =>
   inOrder(projectedTables.map((table) => tx.write(`DELETE FROM ${table} WHERE log = ?`, [key])))
@@ -86,7 +83,10 @@ const migrateLog = Effect.fnUntraced(function* (tx: Transaction, stored: Head): 
       }
     })
   )
-  yield* inOrder(spent.flatMap((event) => recordUsage(head, event, tx)))
+  yield* writeAll(
+    tx,
+    spent.flatMap((event) => usageRows(head, event, tx))
+  )
 })
 
 /** For a migration: rebuilds every session, and enters its usage. A log that can't be read stops only its own session. */
@@ -99,7 +99,7 @@ export const rebuildAll = Effect.fnUntraced(function* (tx: Transaction): Effect.
       const type = error instanceof SessionTooNew ? "too-new" : "damaged"
       edit.transferClaim({ owner: null, halt: { type, detail: "detail" in error ? error.detail : error.message } })
       const change = edit.finish()
-      return Effect.zipRight(moveLockedHead(tx, change), updateFactsAndClaims(tx, [change]))
+      return writeAll(tx, [lockedMove(change), ...factsAndClaim(change)])
     })
   }
 })

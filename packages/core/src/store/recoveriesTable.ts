@@ -1,33 +1,25 @@
 // `rewake_recoveries`: each continuation. `wake_pending` is set until it is promoted, and recovery looks for that.
-import type * as Effect from "effect/Effect"
-import type { Transaction } from "../database/Transaction.js"
+import { ManyRows, type RowWrite } from "../database/statements.js"
 import { isEvent } from "../kernel/events.js"
 import type { Change } from "../kernel/Head.js"
-import type { StorageError } from "../schema/errors.js"
 
-export const projectRecoveries = (
-  { before, after, events }: Change,
-  tx: Transaction
-): ReadonlyArray<Effect.Effect<void, StorageError>> => {
-  const [was, is] = [before.state.crashed?.continuation, after.state.crashed?.continuation]
-  const writes: Array<Effect.Effect<void, StorageError>> = []
-  if (was !== undefined && was !== is) {
-    writes.push(
-      tx.write("UPDATE rewake_recoveries SET wake_pending = 0 WHERE log = ? AND input_id = ?", [after.key, was])
-    )
-  }
+const inserts = new ManyRows(
+  (values) => `INSERT INTO rewake_recoveries (log, input_id, wake_pending) VALUES ${values}`,
+  "(?, ?, ?)"
+)
+const wakes = ManyRows.update("rewake_recoveries", ["integer", "text"], (log, id) => ({
+  set: "wake_pending = 0",
+  where: `log = ${log} AND input_id = ${id}`
+}))
+
+export const projectRecoveries = ({ before, after, events }: Change, writes: Array<RowWrite>): void => {
+  const was = before.state.crashed?.continuation
+  const is = after.state.crashed?.continuation
+  if (was !== undefined && was !== is) writes.push(wakes.of([after.key, was]))
   for (const event of events) {
-    if (!isEvent(event, "input/admitted") || event.data.continues === undefined) continue
-    const { id } = event.data
-    writes.push(
-      tx.write("INSERT INTO rewake_recoveries (log, input_id, wake_pending) VALUES (?, ?, ?)", [
-        after.key,
-        id,
-        id === is ? 1 : 0
-      ])
-    )
+    if (isEvent(event, "input/admitted") && event.data.continues !== undefined)
+      writes.push(inserts.of([after.key, event.data.id, event.data.id === is ? 1 : 0]))
   }
-  return writes
 }
 
 /** The keys of the logs whose continuations are still to be promoted. */

@@ -1,5 +1,6 @@
 // `rewake_sessions`: what lists and workers search by. `run_at` marks a session as runnable, so no wake can be lost.
 import * as Effect from "effect/Effect"
+import { ManyRows, type RowWrite } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
 import { isEvent } from "../kernel/events.js"
 import type { Change, Head } from "../kernel/Head.js"
@@ -20,32 +21,31 @@ export const statusOf = (state: State): "stopped" | "paused" | "retrying" | "wai
 export const foldCase = (text: string): string =>
   text.normalize("NFKC").toLowerCase().toUpperCase().toLowerCase().replaceAll("ς", "σ").replaceAll("i\u0307", "i")
 
-const upsert = `INSERT INTO rewake_sessions
-  (status, run_at, interrupting, finish_reason, log, agent, title, root_id, parent_id, forked_from, search)
-  VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (log) DO UPDATE SET status = excluded.status, run_at = excluded.run_at,
+const upserts = new ManyRows(
+  (values) => `INSERT INTO rewake_sessions
+    (status, run_at, interrupting, finish_reason, log, agent, title, root_id, parent_id, forked_from, search)
+    VALUES ${values} ON CONFLICT (log) DO UPDATE SET status = excluded.status, run_at = excluded.run_at,
     interrupting = excluded.interrupting, finish_reason = excluded.finish_reason, title = excluded.title, root_id = excluded.root_id,
-    parent_id = excluded.parent_id, forked_from = excluded.forked_from, search = excluded.search`
-const update = "UPDATE rewake_sessions SET status = ?, run_at = ?, interrupting = ?, finish_reason = ? WHERE log = ?"
+    parent_id = excluded.parent_id, forked_from = excluded.forked_from, search = excluded.search`,
+  "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+)
+const updates = ManyRows.update(
+  "rewake_sessions",
+  ["text", "integer", "integer", "text", "integer"],
+  (status, runAt, interrupting, finishReason, log) => ({
+    set: `status = ${status}, run_at = ${runAt}, interrupting = ${interrupting}, finish_reason = ${finishReason}`,
+    where: `log = ${log}`
+  })
+)
 
-const writeRow = (
-  tx: Transaction,
-  { before, after }: Change,
-  runAt: number | null
-): Effect.Effect<void, StorageError> => {
+const rowOf = ({ before, after }: Change, runAt: number | null): RowWrite => {
   const { key, sessionId, state, facts } = after
   const status = [statusOf(state), runAt, state.turn?.interrupt === undefined ? 0 : 1, state.finishReason ?? null, key]
-  if (facts === before.facts) return tx.write(update, status)
+  if (facts === before.facts) return updates.of(status)
   const { agent, title = null, parent, forkedFrom } = facts
   const search = foldCase(`${sessionId} ${agent} ${title ?? ""}`)
-  return tx.write(upsert, [
-    ...status,
-    agent,
-    title,
-    rootOf(sessionId, facts),
-    parent?.sessionId ?? null,
-    forkedFrom?.sessionId ?? null,
-    search
-  ])
+  const family = [rootOf(sessionId, facts), parent?.sessionId ?? null, forkedFrom?.sessionId ?? null]
+  return upserts.of([...status, agent, title, ...family, search])
 }
 
 const looksTheSame = (a: Head, b: Head): boolean =>
@@ -55,16 +55,30 @@ const looksTheSame = (a: Head, b: Head): boolean =>
   a.state.finishReason === b.state.finishReason &&
   (a.state.turn?.interrupt === undefined) === (b.state.turn?.interrupt === undefined)
 
-/** It reads the inbox, so it comes after that table's projection. The commits of a plain step change no row. */
-export const projectSession = (change: Change, tx: Transaction): ReadonlyArray<Effect.Effect<void, StorageError>> => {
-  const { before, after, events } = change
+/** Writes the session's row after `writes`, since it may have to read the inbox. The commits of a plain step change no row. */
+export const projectSession = (
+  change: Change,
+  writes: Array<RowWrite>,
+  tx: Transaction
+): Effect.Effect<void, StorageError> => {
+  const { sessionId, before, after, events } = change
   const runAt = hasWorkAt(after.state)
-  if (runAt !== "inbox") return looksTheSame(before, after) ? [] : [writeRow(tx, change, runAt)]
   const last = events.at(-1)
-  if (last !== undefined && isEvent(last, "input/admitted") && last.data.resume && last.data.deliverAt === undefined) {
-    return [writeRow(tx, change, 0)]
+  if (runAt !== "inbox") {
+    if (!looksTheSame(before, after)) writes.push(rowOf(change, runAt))
+  } else if (
+    last !== undefined &&
+    isEvent(last, "input/admitted") &&
+    last.data.resume &&
+    last.data.deliverAt === undefined
+  ) {
+    writes.push(rowOf(change, 0))
+  } else {
+    return Effect.flatMap(Effect.zipRight(tx.writeRows(sessionId, writes), inboxFront(tx, after)), (entries) =>
+      tx.writeRows(sessionId, [rowOf(change, inboxWakesAt(after.state, entries))])
+    )
   }
-  return [Effect.flatMap(inboxFront(tx, after), (entries) => writeRow(tx, change, inboxWakesAt(after.state, entries)))]
+  return tx.writeRows(sessionId, writes)
 }
 
 export const childrenOf = (reader: Reader, sessionId: string): Effect.Effect<ReadonlyArray<string>, StorageError> =>

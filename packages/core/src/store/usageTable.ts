@@ -1,7 +1,7 @@
 // `rewake_usage`: a ledger of what model calls have used, by set of labels, hour, agent and model. It names no session,
 // so that deleting one leaves it whole. `rewake_usage_labels` finds the sets that hold a label.
 import * as Effect from "effect/Effect"
-import { allOf, type Condition, ManyRows } from "../database/statements.js"
+import { allOf, type Condition, ManyRows, type RowWrite } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
 import type { Change, Head } from "../kernel/Head.js"
 import { addUsage, noUsage, spentBy, totalTokens } from "../kernel/usage.js"
@@ -13,11 +13,17 @@ import type { Usage } from "../schema/Usage.js"
 const hourMillis = 3_600_000
 const counts = ["input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"]
 
-// Each writer adds to rows of its own lane, so that none waits for another's lock.
-const add = `INSERT INTO rewake_usage AS u (labels, hour, agent, model, lane, ${counts.join(", ")}, cost)
-  VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (labels, hour, agent, model, lane)
-  DO UPDATE SET ${counts.map((count) => `${count} = u.${count} + excluded.${count}`).join(", ")},
-    cost = coalesce(u.cost + excluded.cost, u.cost, excluded.cost)`
+// Each writer adds to rows of its own lane, so that none waits for another's lock. Postgres lets a statement change a
+// row only once, so the new amounts are summed first.
+const ledgerKey = "column1, column2, column3, column4, column5"
+const additions = new ManyRows(
+  (values) => `INSERT INTO rewake_usage AS u (labels, hour, agent, model, lane, ${counts.join(", ")}, cost)
+    SELECT ${ledgerKey}, sum(column6), sum(column7), sum(column8), sum(column9), sum(column10) FROM (VALUES ${values}) v
+    GROUP BY ${ledgerKey} ON CONFLICT (labels, hour, agent, model, lane)
+    DO UPDATE SET ${counts.map((count) => `${count} = u.${count} + excluded.${count}`).join(", ")},
+      cost = coalesce(u.cost + excluded.cost, u.cost, excluded.cost)`,
+  `(?, CAST(? AS BIGINT), ?, ?, ?, ${"CAST(? AS BIGINT), ".repeat(counts.length)}CAST(? AS DOUBLE PRECISION))`
+)
 const labelInserts = new ManyRows(
   (values) => `INSERT INTO rewake_usage_labels (name, value, labels) VALUES ${values} ON CONFLICT DO NOTHING`,
   "(?, ?, ?)"
@@ -26,40 +32,29 @@ const labelInserts = new ManyRows(
 /** A count that a column can hold, whatever a `Model` reported. */
 const whole = (tokens: number): number => Math.min(Math.max(0, Math.round(tokens)), 2 ** 40)
 
-/** Enters what an event of the session `head` has spent, if anything. */
-export const recordUsage = (
+/** The rows for what an event of the session `head` has spent, if anything. */
+export const usageRows = (
   { facts, state }: Head,
   event: SessionEvent,
-  tx: Transaction
-): ReadonlyArray<Effect.Effect<void, StorageError>> => {
+  { writer }: Transaction
+): ReadonlyArray<RowWrite> => {
   const { usage, model = state.model ?? "" } = spentBy(event) ?? {}
   if (usage === undefined || (totalTokens(usage) === 0 && !usage.cost)) return []
   const labels = canonical(facts.labels ?? {})
   const tokens = [usage.inputTokens, usage.outputTokens, usage.cacheReadTokens, usage.cacheWriteTokens].map(whole)
   const name = model.slice(0, 256).toWellFormed().replaceAll("\0", "")
+  const hour = Math.floor(event.time / hourMillis)
   return [
-    tx.write(add, [
-      labels,
-      Math.floor(event.time / hourMillis),
-      facts.agent,
-      name,
-      tx.writer.lane,
-      ...tokens,
-      usage.cost ?? null
-    ]),
-    labelInserts.write(
-      tx,
-      Object.entries(facts.labels ?? {}).map(([label, value]) => [label, value, labels])
-    )
+    additions.of([labels, hour, facts.agent, name, writer.lane, ...tokens, usage.cost ?? null]),
+    labelInserts.of(...Object.entries(facts.labels ?? {}).map(([label, value]) => [label, value, labels]))
   ]
 }
 
 /** Copied events were paid for where they first happened. */
-export const projectUsage = (
-  { after, events, copiedFrom }: Change,
-  tx: Transaction
-): ReadonlyArray<Effect.Effect<void, StorageError>> =>
-  copiedFrom === undefined ? events.flatMap((event) => recordUsage(after, event, tx)) : []
+export const projectUsage = ({ after, events, copiedFrom }: Change, writes: Array<RowWrite>, tx: Transaction): void => {
+  if (copiedFrom !== undefined) return
+  for (const event of events) if (spentBy(event)?.usage !== undefined) writes.push(...usageRows(after, event, tx))
+}
 
 export interface UsageQuery {
   readonly labels: Labels

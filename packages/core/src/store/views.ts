@@ -10,6 +10,7 @@ import { copyOf } from "../kernel/values.js"
 import { eventAt, findEvent, type ReadError, readEvent } from "../log/eventsTable.js"
 import { decodeHead, errorFor, type LogRef } from "../log/headsTable.js"
 import type { SessionDamaged, StorageError } from "../schema/errors.js"
+import type { EventOf } from "../schema/events.js"
 import type { Session, TurnResult, Wait } from "../schema/views.js"
 import type { InputRow } from "./inputsTable.js"
 import type { SessionRow } from "./listing.js"
@@ -113,7 +114,7 @@ export const sessionView = Effect.fnUntraced(function* (
 export const resultView = Effect.fnUntraced(function* (
   reader: Reader,
   log: LogRef,
-  { id: inputId, status }: InputRow,
+  { id: inputId, status }: Pick<InputRow, "id" | "status">,
   seq: number
 ): Effect.fn.Return<TurnResult, ReadError> {
   const event = yield* readEvent(reader, log, seq)
@@ -136,11 +137,24 @@ export const resultView = Effect.fnUntraced(function* (
       usage: { ...noUsage }
     }
   }
-  const { finishReason: how, reason, answer, typed, steps, model, startedAt, usage } = event.data
-  const text =
-    answer === undefined ? "" : textOf((yield* eventAt(reader, log, answer, "assistant/message")).data.content)
+  const { answer } = event.data
+  return turnResult(
+    inputId,
+    event,
+    answer === undefined ? undefined : yield* eventAt(reader, log, answer, "assistant/message")
+  )
+})
+
+export const turnResult = (
+  inputId: string,
+  { sessionId, seq, time: endedAt, data }: EventOf<"turn/end">,
+  answer: EventOf<"assistant/message"> | undefined
+): TurnResult => {
+  const { finishReason: how, reason, typed, steps, model, startedAt } = data
+  const text = textOf(answer?.data.content ?? [])
   const finishReason = how === "interrupted" || how === "forked" ? "aborted" : how
   const durationMs = Math.max(0, endedAt - startedAt)
+  const usage = { ...data.usage }
   const result: TurnResult = {
     sessionId,
     inputId,
@@ -156,4 +170,4 @@ export const resultView = Effect.fnUntraced(function* (
     durationMs
   }
   return typed ? { ...result, output: jsonIn(text)?.value } : result
-})
+}

@@ -1,7 +1,7 @@
 // `rewake_waits`: every wait of every kind, under its session's root, and how it ended.
 import * as Effect from "effect/Effect"
-import { distinctValues } from "../database/statements.js"
-import type { Reader, Transaction } from "../database/Transaction.js"
+import { distinctValues, ManyRows, type RowWrite } from "../database/statements.js"
+import type { Reader } from "../database/Transaction.js"
 import type { Change, Head } from "../kernel/Head.js"
 import { rootOf } from "../kernel/state.js"
 import { isStorable } from "../kernel/values.js"
@@ -19,33 +19,36 @@ export interface WaitRow extends LogRef {
   readonly ended: number | null
 }
 
-export const projectWaits = (
-  { before, after, waits }: Change,
-  tx: Transaction
-): ReadonlyArray<Effect.Effect<void, StorageError>> => {
+const beginnings = new ManyRows(
+  (values) => `INSERT INTO rewake_waits (log, seq, key, kind, root_id, needs, status) VALUES ${values}`,
+  "(?, ?, ?, ?, ?, ?, 'pending')"
+)
+const endings = ManyRows.update(
+  "rewake_waits",
+  ["text", "integer", "integer", "integer"],
+  (status, ended, log, seq) => ({
+    set: `status = ${status}, ended = ${ended}`,
+    where: `log = ${log} AND seq = ${seq}`
+  })
+)
+const newRoots = ManyRows.update("rewake_waits", ["text", "integer"], (rootId, log) => ({
+  set: `root_id = ${rootId}`,
+  where: `log = ${log}`
+}))
+
+export const projectWaits = ({ before, after, waits }: Change, writes: Array<RowWrite>): void => {
   const { key, sessionId, facts } = after
   const rootId = rootOf(sessionId, facts)
-  const writes = waits.map(({ wait, tool, ended }) =>
-    ended === undefined
-      ? tx.write(
-          "INSERT INTO rewake_waits (log, seq, key, kind, root_id, needs, status) VALUES (?, ?, ?, ?, ?, ?, 'pending')",
-          [
-            ...[key, wait.seq, wait.key, wait.kind, rootId],
-            tool === undefined ? null : JSON.stringify([facts.agent, tool])
-          ]
-        )
-      : tx.write("UPDATE rewake_waits SET status = ?, ended = ? WHERE log = ? AND seq = ?", [
-          ended.outcome,
-          ended.seq,
-          key,
-          wait.seq
-        ])
-  )
-  // The fork of a subagent is a root of its own, and must not answer for its origin's root.
-  if (before.facts.parent !== undefined && facts.parent === undefined) {
-    writes.push(tx.write("UPDATE rewake_waits SET root_id = ? WHERE log = ?", [rootId, key]))
+  for (const { wait, tool, ended } of waits) {
+    const needs = tool === undefined ? null : JSON.stringify([facts.agent, tool])
+    writes.push(
+      ended === undefined
+        ? beginnings.of([key, wait.seq, wait.key, wait.kind, rootId, needs])
+        : endings.of([ended.outcome, ended.seq, key, wait.seq])
+    )
   }
-  return writes
+  // The fork of a subagent is a root of its own, and must not answer for its origin's root.
+  if (before.facts.parent !== undefined && facts.parent === undefined) writes.push(newRoots.of([rootId, key]))
 }
 
 /** Waits of the session itself, or of any subagent that has it as its root. */

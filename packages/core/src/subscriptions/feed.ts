@@ -6,7 +6,7 @@ import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { breathe } from "../database/background.js"
 import type { DatabaseService } from "../database/Database.js"
-import { ManyRows } from "../database/statements.js"
+import { ManyRows, writeAll } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
 import { decodeRow } from "../log/eventsTable.js"
 import type { LogRef } from "../log/headsTable.js"
@@ -59,10 +59,8 @@ const number = Effect.fnUntraced(function* (
     "UPDATE rewake_subscriptions SET fed = fed + ? WHERE id = ? RETURNING fed",
     [events.length, id]
   )) {
-    yield* inserts.write(
-      tx,
-      events.map(({ seq }, index) => [id, fed - events.length + 1 + index, entry.key, seq])
-    )
+    const rows = events.map(({ seq }, index) => [id, fed - events.length + 1 + index, entry.key, seq])
+    yield* writeAll(tx, [{ statement: inserts, rows }])
     yield* tx.write("DELETE FROM rewake_feed WHERE subscription = ? AND place <= ?", [id, fed - keptPositions])
   }
 })

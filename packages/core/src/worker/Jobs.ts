@@ -2,9 +2,8 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import type * as Runtime from "effect/Runtime"
 import { cleanUpMillis } from "../database/deadline.js"
-import { Task } from "../database/fence.js"
+import { Task, type TaskRuntime } from "../database/fence.js"
 import type { Job, Outcome } from "../kernel/work.js"
 import type { SessionError } from "../schema/errors.js"
 
@@ -17,10 +16,11 @@ export class Jobs {
   private served = 0
   private readonly listeners = new Set<() => void>()
   private failure: Cause.Cause<SessionError> | undefined
-  private hasNews = false
+  /** Since the last snapshot. */
+  hasNews = false
   private wake: (() => void) | undefined
 
-  constructor(private readonly runtime: Runtime.Runtime<never>) {}
+  constructor(private readonly runtime: TaskRuntime) {}
 
   get running(): ReadonlyArray<Job> {
     return [...this.tasks.keys()]
@@ -93,14 +93,10 @@ export class Jobs {
   }
 
   /** Ends when a job has reported or ended, or on a nudge. */
-  readonly news: Effect.Effect<void> = Effect.suspend(() =>
-    this.hasNews
-      ? Effect.void
-      : Effect.async<void>((resume) => {
-          this.wake = () => resume(Effect.void)
-          if (this.hasNews) this.wake()
-        })
-  )
+  readonly news: Effect.Effect<void> = Effect.async<void>((resume) => {
+    this.wake = () => resume(Effect.void)
+    if (this.hasNews) this.wake()
+  })
 
   /** Interrupts every job, and gives up on any that has not stopped within a bound. */
   readonly stopAll: Effect.Effect<void> = Effect.suspend(() =>

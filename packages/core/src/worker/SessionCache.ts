@@ -3,7 +3,7 @@
 import * as Effect from "effect/Effect"
 import { hasTrait, isEvent } from "../kernel/events.js"
 import type { Change, Head } from "../kernel/Head.js"
-import type { History } from "../kernel/History.js"
+import { History } from "../kernel/History.js"
 import { emptyInbox, type Inbox, promotable } from "../kernel/inbox.js"
 import { bytesIn } from "../kernel/values.js"
 import type { ReadError } from "../log/eventsTable.js"
@@ -40,14 +40,21 @@ export class KnownSession {
     return 4096 + (this.history?.bytes ?? 0) + bytesIn([this.head?.facts, [...(this.history?.inputs.values() ?? [])]])
   }
 
+  /** Whether somebody may have written since `head`. */
+  hasMovedFrom({ state, claim }: Head): boolean {
+    return this.isStale || this.head?.state.seq !== state.seq || this.head.claim.epoch !== claim.epoch
+  }
+
   markStale(): void {
     this.isStale = true
     this.onNews?.()
   }
 
   /** Takes in a change that this process has stored. Hearing of one twice is harmless. */
-  absorb({ after, events }: Change): void {
+  absorb({ before, after, events }: Change): void {
+    if (after === this.head) return
     this.moveTo(after)
+    if (before.state.seq === -1) [this.history, this.isStale] = [new History(-1, undefined), false]
     const { history } = this
     for (const event of events) {
       if (hasTrait(event, "endsStream")) this.endStream()
@@ -158,7 +165,9 @@ export class SessionCache {
     if (notice.type === "wantsText") this.inUse.get(notice.sessionId)?.streaming?.resend()
     if (notice.type !== "committed" && notice.type !== "changed") return
     const running = this.inUse.get(notice.sessionId)
-    const session = running ?? this.take(notice.sessionId)
+    const isNew = notice.type === "committed" && notice.change.before.state.seq === -1
+    const session =
+      running ?? this.take(notice.sessionId) ?? (isNew ? new KnownSession(notice.sessionId, this.store) : undefined)
     if (notice.type === "committed") session?.absorb(notice.change)
     else session?.markStale()
     if (session !== undefined && running === undefined) this.keep(session)

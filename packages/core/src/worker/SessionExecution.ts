@@ -7,6 +7,7 @@ import * as FiberRefs from "effect/FiberRefs"
 import * as Layer from "effect/Layer"
 import * as Runtime from "effect/Runtime"
 import { loggingDefects } from "../database/background.js"
+import { currentRuntime } from "../database/fence.js"
 import { currentSlot, type Slot } from "../log/slot.js"
 import { type RunnerService, SessionRunner } from "./SessionRunner.js"
 import { type Group, Slots } from "./Slots.js"
@@ -67,7 +68,7 @@ const holdSlot = (slots: Slots, group: Group): Slot & { readonly release: () => 
 const makeLocal = Effect.fnUntraced(function* ({ concurrency = 256, concurrencyBy }: ConcurrencyOptions) {
   const runner = yield* SessionRunner
   // Executions start from the layer's runtime, and inherit nothing from whoever woke them.
-  const fork = Runtime.runFork(yield* Effect.runtime<never>())
+  const { runtime } = yield* currentRuntime
   const slots = new Slots(concurrency, concurrencyBy?.limit ?? concurrency)
   const active = new Map<string, Fiber.RuntimeFiber<void>>()
   const queued = new Set<string>()
@@ -83,7 +84,7 @@ const makeLocal = Effect.fnUntraced(function* ({ concurrency = 256, concurrencyB
         "The execution of a session",
         Effect.suspend(() => runner.run(sessionId))
       )
-      const fiber = fork(Effect.interruptible(run), {
+      const fiber = Runtime.runFork(runtime, run, {
         immediate: false,
         updateRefs: (refs, fiberId) => FiberRefs.updateAs(refs, { fiberId, fiberRef: currentSlot, value: slot })
       })
@@ -103,7 +104,7 @@ const makeLocal = Effect.fnUntraced(function* ({ concurrency = 256, concurrencyB
       if (active.has(sessionId)) wokenAgain.add(sessionId)
       if (active.has(sessionId) || queued.has(sessionId)) return Effect.void
       queued.add(sessionId)
-      if (concurrencyBy === undefined) return Effect.sync(() => enqueue(sessionId, undefined))
+      if (concurrencyBy === undefined) return Effect.succeed(enqueue(sessionId, undefined))
       // If the labels can't be read, the session is still marked as runnable, and is woken again.
       return Effect.map(Effect.exit(runner.labelsOf(sessionId)), (labels) => {
         if (Exit.isFailure(labels)) queued.delete(sessionId)

@@ -58,6 +58,16 @@ export interface RunnerService {
 
 export class SessionRunner extends Context.Tag("rewake/SessionRunner")<SessionRunner, RunnerService>() {}
 
+/** Executions nearly always start from one context, so each merge is remembered. */
+const withServices = (services: Context.Context<never>): Worker["services"] => {
+  const merged = new WeakMap<Context.Context<never>, Context.Context<never>>()
+  return (context) => {
+    const found = merged.get(context) ?? Context.merge(context, services)
+    merged.set(context, found)
+    return found
+  }
+}
+
 /**
  * `servicesForTools` makes the `Sessions` that tools and hooks get. That can't use the application's `SessionExecution`,
  * which is built on this runner. It gets one that asks for runs through the log's notices, which recovery passes on.
@@ -77,11 +87,25 @@ export const makeRunner = Effect.fnUntraced(function* <R>(
   const { inARow = 5, perInput = 25 } = options.maxRecoveries ?? {}
   const recoveryLimits = { inARow, perInput }
   const cache = new SessionCache(store)
+  const own =
+    options.sessions === "own" ? yield* makeOwnSessions({ database, events, store, registry, lease }) : undefined
+
+  const reserve = own?.reserve
+  const interrupt = (sessionId: string): Effect.Effect<void> =>
+    Effect.sync(() => cache.running.get(sessionId)?.markStale())
+  const wake = (sessionId: string): Effect.Effect<void> =>
+    Effect.sync(() => events.notify({ type: "runnable", sessionId }))
+  const active = Effect.sync(() => [...cache.running.keys()])
+  const services = Context.merge(
+    registry.services,
+    yield* servicesForTools({ wake, resume: wake, interrupt, active, reserve })
+  )
   const worker: Worker = {
     ...{ database, events, registry, store, host, lease, cache, recoveryLimits },
     clock: yield* Effect.clock,
     suspects: new Suspects(recoveryLimits),
-    own: options.sessions === "own" ? yield* makeOwnSessions({ database, events, store, registry, lease }) : undefined,
+    own,
+    services: withServices(services),
     tooNew: new Set(),
     setUp: makeSetUp(yield* Model, registry.extensions),
     graceMillis: Duration.toMillis(options.shutdownGrace ?? "10 seconds"),
@@ -96,19 +120,8 @@ export const makeRunner = Effect.fnUntraced(function* <R>(
   yield* events.watchAll((notice) => cache.hear(notice))
   if (worker.own === undefined) yield* warnOfStrandedSessions(worker)
 
-  const reserve = worker.own?.reserve
-  const interrupt = (sessionId: string): Effect.Effect<void> =>
-    Effect.sync(() => cache.running.get(sessionId)?.markStale())
-  const wake = (sessionId: string): Effect.Effect<void> =>
-    Effect.sync(() => events.notify({ type: "runnable", sessionId }))
-  const active = Effect.sync(() => [...cache.running.keys()])
-  const services = Context.merge(
-    registry.services,
-    yield* servicesForTools({ wake, resume: wake, interrupt, active, reserve })
-  )
-  const runSession = makeRunSession(worker)
   return {
-    run: (sessionId) => Effect.provide(Effect.annotateLogs(runSession(sessionId), "sessionId", sessionId), services),
+    run: makeRunSession(worker),
     interrupt,
     reserve,
     findWork: makeFindWork(worker),

@@ -1,5 +1,7 @@
 // What all the executions of one process share.
+
 import type * as Clock from "effect/Clock"
+import type * as Context from "effect/Context"
 import type { RegistryService } from "../agent/Registry.js"
 import type { DatabaseService } from "../database/Database.js"
 import type { RecoveryLimits } from "../kernel/recovery.js"
@@ -26,6 +28,8 @@ export interface Worker extends Storage {
   readonly jobOptions: JobOptions
   readonly recoveryLimits: RecoveryLimits
   readonly graceMillis: number
+  /** Adds the services that tools and hooks get. */
+  readonly services: (context: Context.Context<never>) => Context.Context<never>
   readonly tracing: boolean
 }
 

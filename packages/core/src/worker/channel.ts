@@ -43,8 +43,8 @@ export const makeChannel = (
     stored: jobs.stored,
     fail: (error) => jobs.fail(Cause.fail(error)),
     onDecision: (listener) => jobs.onDecision(listener),
-    eventAt: (seq, type) => persist(eventFrom(store, latest(), seq, type), never),
-    events: (from, to) => persist(store.events(latest(), from, to), never),
+    eventAt: (seq, type) => persist(sessionId, eventFrom(store, latest(), seq, type), never),
+    events: (from, to) => persist(sessionId, store.events(latest(), from, to), never),
     stream: (delta) => {
       // It comes from a user's model or tool, and its listeners trust the type.
       if (typeof delta.text !== "string") return
@@ -54,6 +54,7 @@ export const makeChannel = (
     },
     transact: (index, work) =>
       persist(
+        sessionId,
         database.writeAlone((tx) => {
           const lockIfOurs = Effect.flatMap(
             Effect.flatMap(

@@ -23,12 +23,6 @@ export interface Decided<A> {
   readonly value: A
 }
 
-/** Gives nothing if the write was refused. */
-type Attempt<A> = Effect.Effect<
-  { readonly change: Change | undefined; readonly head: Head; readonly value: A } | undefined,
-  SessionError
->
-
 /** Stores the change with what it asks of the session's family, and with the lease if that has lapsed. */
 const store = (worker: Worker, { familyRequests, now }: Edit, change: Change): Effect.Effect<boolean, SessionError> => {
   const { events, database, lease, own } = worker
@@ -47,41 +41,49 @@ const store = (worker: Worker, { familyRequests, now }: Edit, change: Change): E
   )
 }
 
-/** Decides on `head` and stores that, unless the claim's epoch is no longer the one in `head`. Gives the new head too. */
-export const commit = <A>(
+type Committed<A> = { readonly head: Head; readonly value: A }
+
+/** Gives nothing if the write was refused. */
+const attempt = <A>(
+  worker: Worker,
+  on: Head,
+  { edit, checksClaim, value }: Decided<A>
+): Effect.Effect<(Committed<A> & { readonly change?: Change }) | undefined, SessionError> => {
+  if (!edit.isChanged && !checksClaim) return Effect.succeed({ head: on, value })
+  const change = edit.finish()
+  return Effect.flatMap(store(worker, edit, change), (stored) =>
+    Effect.succeed(stored ? { head: change.after, value, change } : undefined)
+  )
+}
+
+/**
+ * Stores what was decided on `head`. If the log has moved, it decides again, unless the claim's epoch is no longer the
+ * one in `head`. Gives the new head too.
+ */
+export function* commit<A>(
   worker: Worker,
   session: KnownSession,
   head: Head,
-  decide: (head: Head) => Effect.Effect<Decided<A>, SessionError>
-): Effect.Effect<{ readonly head: Head; readonly value: A }, SessionError | ClaimLost> => {
-  const attempt = (on: Head): Attempt<A> =>
-    Effect.flatMap(decide(on), ({ edit, checksClaim, value }): Attempt<A> => {
-      if (!edit.isChanged && !checksClaim) return Effect.succeed({ change: undefined, head: on, value })
-      const change = edit.finish()
-      return Effect.map(store(worker, edit, change), (stored) =>
-        stored ? { change, head: change.after, value } : undefined
-      )
-    })
-  const underLock = Effect.suspend(() =>
-    worker.database.write(head.sessionId, (tx) =>
-      Effect.flatMap(Effect.flatMap(worker.events.lock(head.sessionId, tx), readable), (locked) =>
-        locked.key === head.key && locked.claim.epoch === head.claim.epoch ? attempt(locked) : Effect.succeed(undefined)
-      )
-    )
-  )
-  const done = (outcome: Effect.Effect.Success<typeof underLock>) => {
-    if (outcome === undefined) return new ClaimLost()
-    if (outcome.change !== undefined) session.absorb(outcome.change)
-    else if (outcome.head !== head) session.markStale()
-    return Effect.succeed(outcome)
-  }
-  return Effect.flatMap(attempt(head), (outcome) =>
-    outcome === undefined ? Effect.flatMap(underLock, done) : done(outcome)
-  )
+  decide: (head: Head) => Effect.fn.Return<Decided<A>, SessionError>
+): Effect.fn.Return<Committed<A>, SessionError | ClaimLost> {
+  const outcome =
+    (yield* attempt(worker, head, yield* decide(head))) ??
+    (yield* worker.database.write(head.sessionId, (tx) =>
+      Effect.gen(function* () {
+        const locked = yield* readable(yield* worker.events.lock(head.sessionId, tx))
+        const isOurs = locked.key === head.key && locked.claim.epoch === head.claim.epoch
+        return isOurs ? yield* attempt(worker, locked, yield* decide(locked)) : undefined
+      })
+    ))
+  if (outcome === undefined) return yield* new ClaimLost()
+  if (outcome.change !== undefined) session.absorb(outcome.change)
+  else if (outcome.head !== head) session.markStale()
+  return outcome
 }
 
 /** Backs off and tries again for as long as storage fails, unless `givesUp` says otherwise. */
 export const persist = <A, E, R>(
+  sessionId: string,
   effect: Effect.Effect<A, E, R>,
   givesUp: (error: StorageError) => boolean,
   failures = 0
@@ -98,8 +100,8 @@ export const persist = <A, E, R>(
     }
     const warn =
       failures === 0 ? Effect.logWarning(`Storage failed, and will be tried again: ${error.detail}`) : Effect.void
-    return warn.pipe(
+    return Effect.annotateLogs(warn, "sessionId", sessionId).pipe(
       Effect.zipRight(Effect.interruptible(realSleep(backoff(failures, 20, 2000)))),
-      Effect.flatMap(() => persist(effect, givesUp, failures + 1))
+      Effect.flatMap(() => persist(sessionId, effect, givesUp, failures + 1))
     )
   })

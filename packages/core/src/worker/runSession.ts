@@ -16,10 +16,7 @@ import type { KnownSession } from "./SessionCache.js"
 import { nowOn, type Worker } from "./Worker.js"
 
 /** This worker's bid for the claim. It has none if the owner is alive, or the session is a suspect that must wait. */
-const claimantFor = Effect.fnUntraced(function* (
-  worker: Worker,
-  head: Head
-): Effect.fn.Return<Claimant | undefined, StorageError> {
+function* claimantFor(worker: Worker, head: Head): Effect.fn.Return<Claimant | undefined, StorageError> {
   const { lease, suspects, store, recoveryLimits: limits } = worker
   const { claim, sessionId, state } = head
   const verdict = claim.owner === null || claim.owner === lease.owner ? "presumed" : yield* lease.verdictOn(claim.owner)
@@ -39,7 +36,7 @@ const claimantFor = Effect.fnUntraced(function* (
     trial = suspects.begin(sessionId)
   }
   return trial && { ...claimant, isolated: trial.isolated }
-})
+}
 
 /** Says whether it changed anything. */
 const pass = Effect.fnUntraced(function* (
@@ -48,8 +45,10 @@ const pass = Effect.fnUntraced(function* (
 ): Effect.fn.Return<boolean, ExecutionError> {
   const head = yield* session.currentHead()
   const agent = worker.registry.resolve(head.facts.agent)
-  if (agent === undefined)
-    return yield* Effect.as(Effect.logInfo("This process lacks the session's agent, and leaves it to another."), false)
+  if (agent === undefined) {
+    const log = Effect.logInfo("This process lacks the session's agent, and leaves it to another.")
+    return yield* Effect.as(Effect.annotateLogs(log, "sessionId", head.sessionId), false)
+  }
   worker.own?.adopt(head)
   const claimant = yield* claimantFor(worker, head)
   return claimant !== undefined && (yield* execute(worker, session, agent, head, claimant))
@@ -141,11 +140,12 @@ export const makeRunSession = (worker: Worker): ((sessionId: string) => Effect.E
           onSuccess: () => {
             storageFailures = 0
             worker.tooNew.delete(sessionId)
-            return Effect.sync(() => done(true))
+            done(true)
+            return Effect.void
           },
           onFailure: (cause) =>
             Effect.ensuring(
-              report(sessionId, cause),
+              Effect.annotateLogs(report(sessionId, cause), "sessionId", sessionId),
               Effect.sync(() => done(false))
             )
         })
