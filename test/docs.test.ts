@@ -3,6 +3,7 @@ import { dirname, join } from "node:path"
 import { setImmediate } from "node:timers/promises"
 import { fileURLToPath } from "node:url"
 import { expect, it } from "@effect/vitest"
+import * as rewake from "rewake"
 import ts from "typescript"
 
 const root = fileURLToPath(new URL("..", import.meta.url))
@@ -14,6 +15,8 @@ const pages = [
 ]
   .filter((page) => page.endsWith(".md"))
   .map((page) => ({ page, text: readFileSync(join(root, page), "utf8") }))
+
+const proseOf = (text) => text.replace(/^```.*?^```/gms, "")
 
 /** What the compiler has against each module, by its name. */
 const problemsIn = async (modules) => {
@@ -50,19 +53,17 @@ it("every TypeScript block in the manual compiles, and a missing service does no
 
 it("every link in the manual leads to a file and a heading that exist", () => {
   const anchorsOf = (file) =>
-    [...readFileSync(file, "utf8").matchAll(/^#+ (.*)/gm)].map(([, title]) =>
+    [...proseOf(readFileSync(file, "utf8")).matchAll(/^#+ (.*)/gm)].map(([, title]) =>
       title
         .toLowerCase()
         .replace(/[^\w -]/g, "")
         .replaceAll(" ", "-")
     )
   const broken = pages.flatMap(({ page, text }) =>
-    [...text.replace(/^```.*?^```/gms, "").matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g)].flatMap(
-      ([link, target, anchor]) => {
-        const file = target === "" ? join(root, page) : join(root, dirname(page), target)
-        return existsSync(file) && (anchor === "" || anchorsOf(file).includes(anchor)) ? [] : [`${page}: ${link}`]
-      }
-    )
+    [...proseOf(text).matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g)].flatMap(([link, target, anchor]) => {
+      const file = target === "" ? join(root, page) : join(root, dirname(page), target)
+      return existsSync(file) && (anchor === "" || anchorsOf(file).includes(anchor)) ? [] : [`${page}: ${link}`]
+    })
   )
   expect(broken).toEqual([])
 })
@@ -71,4 +72,34 @@ it("the README lists every page", () => {
   expect(
     pages.filter(({ page }) => page.startsWith("docs/") && !pages[0].text.includes(`(${page})`)).map(({ page }) => page)
   ).toEqual([])
+})
+
+it("no page has code in a language that no test compiles", () => {
+  const unchecked = pages.flatMap(({ page, text }) => {
+    // `npm run test:package` compiles this page's blocks against Effect 4.
+    const known = ["", "ts", "sh", "text", "json", "yaml", "md", ...(page === "docs/effect-4.md" ? ["tsx"] : [])]
+    const languages = [...text.matchAll(/^```(.*)/gm)].map(([, language]) => language)
+    return languages.filter((language) => !known.includes(language)).map((language) => `${page}: ${language}`)
+  })
+  expect(unchecked).toEqual([])
+})
+
+it("every npm script that the manual names exists", () => {
+  const { scripts } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"))
+  const named = pages.flatMap(({ text }) => [...text.matchAll(/npm run ([\w:-]+)/g)].map(([, name]) => name))
+  expect(named.length).toBeGreaterThan(10)
+  expect(named.filter((name) => !(name in scripts))).toEqual([])
+})
+
+const missingFrom = (name, terms) => {
+  const { text } = pages.find(({ page }) => page === name)
+  return terms.filter((term) => !text.includes(`\`${term}\``))
+}
+
+it("the reference has every error class and every event type", () => {
+  const errors = Object.keys(rewake).filter((name) => rewake[name].prototype instanceof Error)
+  const schemas = readFileSync(join(root, "packages/core/src/schema/events.ts"), "utf8")
+  const events = [...schemas.matchAll(/^ {2}"(\w+\/\w+)":/gm)].map(([, type]) => type)
+  expect([errors.includes("StorageError"), events.includes("turn/end")]).toEqual([true, true])
+  expect([...missingFrom("docs/errors.md", errors), ...missingFrom("docs/events.md", events)]).toEqual([])
 })

@@ -3,22 +3,26 @@ import { join } from "node:path"
 import { fileURLToPath } from "node:url"
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
-import { Sessions, textOf } from "rewake"
-import { CrashSweep } from "rewake/testing"
+import { Agent, Sessions, textOf } from "rewake"
+import { CrashSweep, ScriptedModel, TestRuntime } from "rewake/testing"
 import { onTestFinished, vi } from "vitest"
 
 const root = fileURLToPath(new URL("..", import.meta.url))
 const read = (file) => readFileSync(join(root, file), "utf8")
 
-/** The README's program without its last line, which would run it. */
-const loadQuickStart = () => {
-  const [, code] = /^```ts\n(\/\/ agent\.mts.*?)^await /ms.exec(read("README.md"))
+const load = (code) => {
   // Inside the repository, so that its imports resolve.
   mkdirSync(join(root, ".rewake"), { recursive: true })
   const folder = mkdtempSync(join(root, ".rewake/readme-"))
   onTestFinished(() => rmSync(folder, { recursive: true }))
-  writeFileSync(join(folder, "agent.ts"), `${code}\nexport { model, program, refund, support }\n`)
+  writeFileSync(join(folder, "agent.ts"), code)
   return import(join(folder, "agent.ts"))
+}
+
+/** The README's program without its last line, which would run it. */
+const loadQuickStart = () => {
+  const [, code] = /^```ts\n(\/\/ agent\.mts.*?)^await /ms.exec(read("README.md"))
+  return load(`${code}\nexport { model, program, refund, support }\n`)
 }
 
 it("the quick start never refunds twice, and says that it refunded only when it knows, wherever it crashes", async () => {
@@ -47,7 +51,26 @@ it("the quick start never refunds twice, and says that it refunded only when it 
   expect([...endings].sort()).toEqual(["0 unknown", "1 known", "1 unknown"])
 })
 
-const scripts = ["README.md", "docs/loop.md", ...readdirSync(join(root, "examples")).map((file) => `examples/${file}`)]
+it("the manual's rewind replaces a message and its answer, in the transcript and for the model", async () => {
+  const { regenerate } = await load(/^```ts\n(.*?)^```/ms.exec(read("docs/history.md"))[1])
+  const textsOf = (messages) => messages.map(({ content }) => textOf(content))
+  const transcript = await Effect.gen(function* () {
+    const sessions = yield* Sessions
+    yield* sessions.create({ id: "chat" })
+    yield* sessions.prompt("chat", { id: "first", content: "Tea?" })
+    yield* sessions.wait("chat", "first")
+    yield* regenerate("chat", "first", "Coffee?")
+    return yield* sessions.messages("chat")
+  }).pipe(
+    Effect.provide(TestRuntime.layer({ agents: [Agent.make({ name: "echo", model: "scripted:model" })] })),
+    Effect.provide(ScriptedModel.layer(({ messages }) => ({ text: `I saw: ${textsOf(messages)}` }))),
+    Effect.runPromise
+  )
+  expect(textsOf(transcript)).toEqual(["Coffee?", "I saw: Coffee?"])
+})
+
+const examples = readdirSync(join(root, "examples")).map((file) => `examples/${file}`)
+const scripts = ["README.md", "docs/loop-reference.md", ...examples]
   .filter((file) => /^(README|docs|examples\/(0\d|1[01])-)/.test(file) && read(file).includes("toolCalls"))
   .map((file) => [file, /^const model = ScriptedModel\.layer\((.*?^\})\)$/ms.exec(read(file))?.[1]])
 
