@@ -86,7 +86,7 @@ it("no page has code in a language that no test compiles", () => {
 
 it("every npm script that the manual names exists", () => {
   const { scripts } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"))
-  const named = pages.flatMap(({ text }) => [...text.matchAll(/npm run ([\w:-]+)/g)].map(([, name]) => name))
+  const named = pages.flatMap(({ text }) => [...text.matchAll(/npm run (?:-s )?([\w:-]+)/g)].map(([, name]) => name))
   expect(named.length).toBeGreaterThan(10)
   expect(named.filter((name) => !(name in scripts))).toEqual([])
 })
@@ -97,7 +97,7 @@ const missingFrom = (name, terms) => {
 }
 
 it("the reference has every error class and every event type", () => {
-  const errors = Object.keys(rewake).filter((name) => rewake[name].prototype instanceof Error)
+  const errors = Object.entries(rewake).flatMap(([name, value]) => (value.prototype instanceof Error ? [name] : []))
   const schemas = readFileSync(join(root, "packages/core/src/schema/events.ts"), "utf8")
   const events = [...schemas.matchAll(/^ {2}"(\w+\/\w+)":/gm)].map(([, type]) => type)
   expect([errors.includes("StorageError"), events.includes("turn/end")]).toEqual([true, true])
