@@ -13,6 +13,8 @@ import type * as Scope from "effect/Scope"
 import { InvalidConfig, Registry, Sessions } from "rewake"
 import { Authorization, bearer } from "./access/Authorization.js"
 import { realDirectory } from "./access/directory.js"
+import { Deliveries } from "./chat/Deliveries.js"
+import { authorizationOf, type ChatHandlerOptions, toChatHandler } from "./chat/handler.js"
 import { makeApp } from "./http/app.js"
 import { parseOrigins } from "./http/browsers.js"
 import { makeTraffic } from "./http/Traffic.js"
@@ -25,6 +27,8 @@ export interface ServerOptions {
   readonly allowedOrigins?: ReadonlyArray<string> | undefined
   /** The agents that callers can start. By default the runtime's, or any name if it has none. */
   readonly agents?: ReadonlyArray<string> | undefined
+  /** The agents that are offered the tools which a `useChat` or AG-UI client declares. None by default. */
+  readonly clientTools?: ReadonlyArray<string> | undefined
   /** Query parameters that your own code reads, such as a token for `Authorization`. The routes let them pass. */
   readonly ownQueryParameters?: ReadonlyArray<string> | undefined
   /** 48 MiB by default. */
@@ -60,7 +64,7 @@ const app = (
   Sessions | Registry | Authorization | Scope.Scope
 > =>
   Effect.gen(function* () {
-    const { maxBodyBytes = 48 * 1024 * 1024, ownQueryParameters = [] } = options
+    const { maxBodyBytes = 48 * 1024 * 1024, ownQueryParameters = [], clientTools = [] } = options
     const keepAliveMillis = Duration.toMillis(options.keepAlive ?? "15 seconds")
     const root = options.root === undefined ? undefined : yield* realDirectory(options.root)
     const refuse = (detail: string): InvalidConfig => new InvalidConfig({ detail })
@@ -69,11 +73,18 @@ const app = (
     if (!(maxBodyBytes > 0)) return yield* refuse("maxBodyBytes must be more than 0.")
     if (!(keepAliveMillis >= 1 && keepAliveMillis <= 86_400_000))
       return yield* refuse("keepAlive must be from a millisecond to a day.")
-    const agents = options.agents ?? (yield* Registry).agents
+    const registry = yield* Registry
+    const agents = options.agents ?? registry.agents
+    if (!Array.isArray(clientTools)) return yield* refuse("clientTools must be a list of agents' names.")
+    const unknown = clientTools.find((agent) => agents.length > 0 && !agents.includes(agent))
+    if (unknown !== undefined) return yield* refuse(`clientTools names ${unknown}, which is no agent of this server.`)
     const site = {
       sessions: yield* Sessions,
       traffic: yield* makeTraffic,
       agents,
+      clientTools,
+      hasTool: (agent: string, name: string) => registry.resolve(agent)?.available.has(name) === true,
+      deliveries: new Deliveries(),
       root,
       maxBodyBytes,
       ownQueryParameters,
@@ -95,6 +106,24 @@ const layer = (
       if (prefix) yield* router.prefixed(prefix).add("GET", "/", routes)
     })
   )
+
+const chatHandler = (
+  options: ChatHandlerOptions & Omit<ServerOptions, "agents">
+): Effect.Effect<(request: Request) => Promise<Response>, InvalidConfig, Sessions | Registry | Scope.Scope> =>
+  Effect.gen(function* () {
+    const { agent, authorize } = options
+    const { agents } = yield* Registry
+    if (typeof authorize !== "function")
+      return yield* new InvalidConfig({ detail: "A chat handler needs authorize, which says who may do what." })
+    if (typeof agent !== "string" || (agents.length > 0 && !agents.includes(agent)))
+      return yield* new InvalidConfig({ detail: `A chat handler needs one of the runtime's agents, and not ${agent}.` })
+    const routes = Effect.provideService(
+      app({ ...options, agents: [agent] }),
+      Authorization,
+      authorizationOf(authorize)
+    )
+    return yield* toChatHandler(yield* routes, options)
+  })
 
 const whyNot = (cause: unknown): string => {
   if (Predicate.hasProperty(cause, "code") && cause.code === "EADDRINUSE") return "the port is in use. Choose another."
@@ -130,12 +159,14 @@ const listen = (
     return { url, inspectorUrl: `${url}/#token=${encodeURIComponent(token)}`, token: Redacted.make(token) }
   })
 
-/** The HTTP API, its event streams, AG-UI and the inspector. */
+/** The HTTP API, its event streams, `useChat`, AG-UI and the inspector. */
 export const Server = {
   /** Adds the routes to the application's `HttpLayerRouter`, beside its own and under `prefix` if there is one. */
   layer,
   /** The routes as an `HttpApp`, for `HttpRouter.mountApp`. Closing the scope ends its streams. */
   app,
+  /** One agent's `useChat` routes and no others, as a function from a `Request` to a `Response`, for Next.js or Hono. */
+  chatHandler,
   /** Listens by itself until the scope closes, and lets in whoever has the token. */
   listen
 }

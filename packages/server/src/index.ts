@@ -2,4 +2,5 @@ export { type Access, type Action, Authorization, type Permissions, type Power }
 export { Api } from "./api/Api.js"
 export { BodyTooLarge, Forbidden, InternalError, RouteNotFound, Unauthorized } from "./api/errors.js"
 export { Client } from "./Client.js"
+export type { ChatHandlerOptions } from "./chat/handler.js"
 export { type Listening, type ListenOptions, Server, type ServerOptions } from "./Server.js"

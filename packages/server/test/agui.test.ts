@@ -2,7 +2,7 @@ import { HttpAgent } from "@ag-ui/client"
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
 import { ModelError } from "rewake"
-import { parrot, serve, token } from "./harness.js"
+import { eventsOf, parrot, serve, token } from "./harness.js"
 import { startServer } from "./process.js"
 
 const user = (id, content) => ({ id, role: "user", content })
@@ -222,18 +222,62 @@ it.scopedLive.each([
   })
 )
 
-it.scopedLive("a tool's output that does not fit, or that failed, is refused and the call goes on waiting", () =>
+it.scopedLive("a tool's output that does not fit is refused, and one that failed gives the model an error", () =>
   Effect.gen(function* () {
     const { url, http, sessions } = yield* serve()
     const agent = chat(url, user("1", "call locate"))
     yield* run(agent)
     const call = { id: "2", role: "tool", toolCallId: agent.messages[1].toolCalls[0].id }
-    for (const output of [{ content: '{"town":"Oslo"}' }, { content: '{"city":"Oslo"}', error: "No signal" }]) {
-      const messages = [...agent.messages, { ...call, ...output }]
-      const { status, json } = yield* http("POST", "/v1/agents/main/ag-ui", { threadId: "t", runId: "r", messages })
-      expect([status, json.message]).toEqual([400, expect.stringContaining("city")])
-    }
+    const messages = [...agent.messages, { ...call, content: '{"town":"Oslo"}' }]
+    const { status, json } = yield* http("POST", "/v1/agents/main/ag-ui", { threadId: "t", runId: "r", messages })
+    expect([status, json.message]).toEqual([400, expect.stringContaining("city")])
     expect((yield* sessions.get("t")).waits).toHaveLength(1)
+    agent.addMessage({ ...call, content: "", error: "No signal" })
+    yield* run(agent)
+    expect(yield* eventsOf(sessions, "t", "tool/result")).toMatchObject([
+      { code: "TOOL_FAILED", content: [{ text: "No signal" }] }
+    ])
+  })
+)
+
+it.scopedLive(
+  "a client's tools are offered where the server allows it, and elsewhere the run says that they are not",
+  () =>
+    Effect.gen(function* () {
+      const tools = ["paint", "ask"].map((name) => ({ name, description: "", parameters: { type: "object" } }))
+      const closed = yield* serve()
+      const events = yield* run(chat(closed.url, user("1", "hi")), { tools })
+      expect(events[1]).toMatchObject({ type: "CUSTOM", name: "tools-not-offered", value: { names: ["paint"] } })
+      expect(events.at(-1).type).toBe("RUN_FINISHED")
+      expect(yield* eventsOf(closed.sessions, "t", "session/configured")).toEqual([])
+
+      const agent = chat((yield* serve({ clientTools: ["main"] })).url, user("1", "call paint"))
+      const [toolCallId] = (yield* run(agent, { tools })).at(-1).outcome.pendingToolCallIds
+      agent.addMessage({ id: "2", role: "tool", toolCallId, content: "painted" })
+      yield* run(agent, { tools })
+      expect(agent.messages.at(-1).content).toBe("Result: painted")
+    })
+)
+
+it.scopedLive("a run that joins in mid-response gets the text that it lacks at once", () =>
+  Effect.gen(function* () {
+    const gate = Effect.unsafeMakeLatch(false)
+    const script = (_request, { onDelta }) =>
+      Effect.sync(() => onDelta({ kind: "text", text: "One two" })).pipe(
+        Effect.zipRight(gate.await),
+        Effect.as({ toolCalls: [{ name: "ask" }] })
+      )
+    const { url } = yield* serve({ script })
+    const first = chat(url, user("1", "hi"))
+    yield* run(first, {}, ({ delta }) => delta && first.abortRun())
+    const deltas = []
+    const late = chat(url, user("1", "hi"), { id: "t:1", role: "assistant", content: "One" })
+    yield* run(
+      late,
+      {},
+      ({ type, delta }) => type === "TEXT_MESSAGE_CONTENT" && deltas.push(delta) && gate.unsafeOpen()
+    )
+    expect(deltas).toEqual([" two"])
   })
 )
 

@@ -43,6 +43,26 @@ it.scopedLive("the OpenAPI document has every route, with its security and its e
   })
 )
 
+it.scopedLive("a session takes tools of its own, an answer that failed, and a rewind", () =>
+  Effect.gen(function* () {
+    const { sessions } = (yield* serve()).api
+    const [path, externalTools] = [{ id: "s" }, [{ name: "paint", description: "", parameters: { type: "object" } }]]
+    const input = { path: { ...path, inputId: "in" } }
+    yield* sessions.create({ payload: path })
+    yield* sessions.configure({ path, payload: { externalTools } })
+    yield* sessions.prompt({ path, payload: { id: "in", content: "call paint" } })
+    const [{ key }] = (yield* sessions.resultOrWaits(input)).waits
+    const rewind = sessions.rewind({ path, payload: { before: "in" } })
+    expect((yield* Effect.flip(rewind))._tag).toBe("StateConflict")
+    yield* sessions.answer({ path, payload: { key, value: "No canvas.", failed: true } })
+    yield* sessions.wait(input)
+    const messages = sessions.messages({ path, urlParams: {} })
+    expect((yield* messages)[2].content).toMatchObject([{ isError: true, content: [{ text: "No canvas." }] }])
+    yield* rewind
+    expect(yield* messages).toEqual([])
+  })
+)
+
 it.scopedLive("the typed client takes a session through its life", () =>
   Effect.gen(function* () {
     const { api } = yield* serve()

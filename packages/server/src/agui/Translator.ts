@@ -30,6 +30,8 @@ export class Translator {
   private readonly results: Set<string>
   private readonly callOfApproval = new Map<string, string>()
   private readonly open = new Map<Kind, string>()
+  /** What the running model call has streamed. */
+  private streamed = { text: "", reasoning: "" }
   private readonly out: Array<RunEvent> = []
   private promoted: boolean
   /** A step that has begun and has no message yet. One that ends so has lost what it streamed. */
@@ -54,7 +56,7 @@ export class Translator {
   take(item: SessionEvent | LiveDelta): ReadonlyArray<RunEvent> {
     if (this.finished) return []
     if ("seq" in item) this.takeEvent(item)
-    else if (item.kind === "text" || item.kind === "reasoning") this.append(item.step, item.kind, item.text)
+    else if (item.kind === "text" || item.kind === "reasoning") this.takeDelta(item.step, item.kind, item.text)
     return this.out.splice(0)
   }
 
@@ -99,9 +101,18 @@ export class Translator {
     return { ...asks, expiresAt: new Date(deadline ?? Number.NaN).toJSON() ?? undefined, metadata: { tool, input } }
   }
 
+  /** A run that joins in mid-response gets it from its start, and the client may have some of that. */
+  private takeDelta(step: number, kind: Kind, delta: string): void {
+    this.streamed[kind] += delta
+    const [streamed, shown] = [this.streamed[kind], this.shown(this.messageId(step, kind))]
+    if (this.open.has(kind)) this.append(step, kind, delta)
+    else if (streamed.startsWith(shown)) this.append(step, kind, streamed.slice(shown.length))
+  }
+
   private takeEvent(event: SessionEvent): void {
     this.cursor = event.seq
     if (event.ignorable) return
+    if (event.type === "step/start" || event.type === "assistant/attempt") this.streamed = { text: "", reasoning: "" }
     switch (event.type) {
       case "input/promoted":
         this.promoted ||= event.data.id === this.inputId

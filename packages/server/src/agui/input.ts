@@ -4,6 +4,7 @@ import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
 import { type AssistantPart, type Content, InvalidArgument, type Message } from "rewake"
+import { ClientTool } from "../access/clientTools.js"
 
 const { Array: List, Literal, String: Text, Struct, Union } = Schema
 
@@ -62,6 +63,16 @@ export const RunInput = Struct({
   data: Unread
 })
 export type RunInput = typeof RunInput.Type
+
+/** The names of a run's tools. Where they are not offered, a run may hold anything in their place. */
+export const toolNamesIn = ({ tools }: RunInput): ReadonlyArray<{ readonly name: string }> =>
+  Array.isArray(tools) ? tools.filter(Schema.is(Struct({ name: Text }))) : []
+
+export const toolsIn = ({ tools }: RunInput) =>
+  Either.mapLeft(
+    Schema.decodeUnknownEither(Schema.UndefinedOr(List(ClientTool)))(tools ?? undefined),
+    () => new InvalidArgument({ path: "tools", detail: "each needs a name, and a JSON Schema as its parameters." })
+  )
 
 /** What answers an approval's interrupt. */
 export const Decision = Struct({

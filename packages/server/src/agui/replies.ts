@@ -22,6 +22,7 @@ interface Answer {
   readonly key: string
   /** What the client may have meant, most likely first. The first that fits the wait's schema is stored. */
   readonly readings: ReadonlyArray<unknown>
+  readonly failed?: boolean
 }
 
 interface Replies {
@@ -66,7 +67,7 @@ const readingsOf = ({
   if (parts.some(({ type }) => type !== "text"))
     return Either.left(new InvalidArgument({ path: "messages", detail: "a tool's output must be text or JSON." }))
   const text = parts.map((part) => (part.type === "text" ? part.text : "")).join("")
-  if (error) return Either.right([{ error, content: text }])
+  if (error) return Either.right([[error, text].filter(Boolean).join("\n")])
   return Either.orElse(
     Either.try(() => [JSON.parse(text), text]),
     () => Either.right([text])
@@ -98,7 +99,7 @@ export const reply = Effect.fnUntraced(function* (
   const answers = [...resumed]
   for (const output of chat.filter((message) => message.role === "tool")) {
     const key = calls.get(output.toolCallId)
-    if (key !== undefined) answers.push({ key, readings: yield* readingsOf(output) })
+    if (key !== undefined) answers.push({ key, readings: yield* readingsOf(output), failed: Boolean(output.error) })
   }
   for (const { editedArgs } of decisions) yield* caller.check("approve", session, editedArgs && "edit")
   if (answers.length > 0) yield* caller.check("prompt", session, "answer")
@@ -111,9 +112,9 @@ export const reply = Effect.fnUntraced(function* (
       : sessions.deny(session.id, id, reason, { by })
     yield* Effect.catchTag(decide, "ApprovalConflict", () => Effect.void)
   }
-  for (const { key, readings } of answers) {
+  for (const { key, readings, failed } of answers) {
     const answer = readings
-      .map((value) => sessions.answer(session.id, key, value, { by }))
+      .map((value) => sessions.answer(session.id, key, value, { by, failed }))
       .reduce((first, next) =>
         Effect.catchTag(first, "InvalidArgument", (misfit) => Effect.catchTag(next, "InvalidArgument", () => misfit))
       )

@@ -14,12 +14,13 @@ import {
   type SessionExists
 } from "rewake"
 import { Caller } from "../access/Caller.js"
+import { namesNotAllowed, offerClientTools } from "../access/clientTools.js"
 import { createSession } from "../access/createSession.js"
 import type { BodyTooLarge, Forbidden } from "../api/errors.js"
 import { readJson } from "../http/body.js"
 import { eventStream, frame } from "../http/sse.js"
 import type { Site } from "../Site.js"
-import { contentOf, historyOf, RunInput, splitChat } from "./input.js"
+import { contentOf, historyOf, RunInput, splitChat, toolNamesIn, toolsIn } from "./input.js"
 import { externalCalls, reply, resumedIn } from "./replies.js"
 import { type RunEvent, Translator } from "./Translator.js"
 
@@ -45,12 +46,11 @@ const findStart = ({ sessions }: Site, session: Session, input: RunInput): Effec
 }
 
 /** `session` is as it stood before the run changed anything. */
-const follow = (
-  { sessions }: Site,
-  session: Session,
-  input: RunInput,
-  start: Start
-): Stream.Stream<RunEvent, SessionError> => {
+const follow = (site: Site, session: Session, input: RunInput, start: Start): Stream.Stream<RunEvent, SessionError> => {
+  const { sessions } = site
+  // Clients send their tools unasked, so the run goes on without them and says so.
+  const names = namesNotAllowed(site, session.agent, toolNamesIn(input))
+  const notices = names.length > 0 ? [{ type: "CUSTOM", name: "tools-not-offered", value: { names } }] : []
   const translator = new Translator(input, start.inputId)
   translator.cursor = start.after
 
@@ -66,13 +66,11 @@ const follow = (
   })
 
   return sessions.events(session.id, { after: start.after, follow: true, deltas: true }).pipe(
-    // A response that was streaming already has lost its beginning. It is sent whole once it is stored.
-    Stream.filter((item) => "seq" in item || item.after > session.seq),
     Stream.merge(Stream.tick("250 millis")),
     Stream.mapEffect((item) => (item ? Effect.sync(() => translator.take(item)) : look)),
     Stream.takeUntil(() => translator.finished),
     Stream.flattenIterables,
-    (events) => Stream.concat(Stream.make(translator.start()), events)
+    (events) => Stream.concat(Stream.fromIterable([translator.start(), ...notices]), events)
   )
 }
 
@@ -90,12 +88,15 @@ export const runAgent = (
       fresh.map(({ id, content }) => Either.map(contentOf(content), (content) => ({ id, content })))
     )
     const replies = yield* resumedIn(input)
+    const tools = site.clientTools.includes(agent) ? yield* toolsIn(input) : undefined
     const { threadId: id } = input
     const known = yield* Effect.catchTag(caller.open("read", id), "SessionNotFound", () => Effect.succeed(undefined))
     const messages = known === undefined ? yield* historyOf(earlier) : undefined
     // A run cannot name labels, so a thread goes on with those that it has.
     const session = yield* createSession(site, { id, agent, messages, labels: known?.labels })
     if (prompts.length > 0) yield* caller.check("prompt", session)
+    // A run that only catches up needs no more than "read".
+    if (prompts.length > 0 || input.messages.at(-1)?.role === "tool") yield* offerClientTools(site, session, tools)
     yield* reply(sessions, caller, session, replies, earlier)
 
     const admit = (prompt: (typeof prompts)[number], index: number) =>

@@ -8,6 +8,7 @@ import * as OpenApiJsonSchema from "@effect/platform/OpenApiJsonSchema"
 import * as Schema from "effect/Schema"
 import { ModelRequest, PendingInput, Receipt, Session, StoredMessage, TurnResult, Verification, Wait } from "rewake"
 import { RunInput } from "../agui/input.js"
+import { chat } from "./chat.js"
 import { errors } from "./errors.js"
 import { Authentication, NoUnusedInput } from "./middleware.js"
 import { schedules } from "./schedules.js"
@@ -182,6 +183,13 @@ const sessions = HttpApiGroup.make("sessions")
       .annotate(Summary, "Replace the model's context")
   )
   .add(
+    post("rewind")`/v1/sessions/${id}/rewind`
+      .setPayload(S.RewindBody)
+      .addError(errors.InputNotFound)
+      .addError(errors.StateConflict)
+      .annotate(Summary, "Take an input, and all that followed it, out of the context and the transcript")
+  )
+  .add(
     get("export")`/v1/sessions/${id}/export`
       .addSuccess(S.JsonLines)
       .annotate(Summary, "A session and its subagents as JSON Lines")
@@ -245,6 +253,7 @@ export const Api = HttpApi.make("rewake")
   .add(schedules)
   .add(subscriptions)
   .add(agents)
+  .add(chat)
   .add(server)
   .addError(errors.InvalidArgument)
   .addError(errors.Forbidden)

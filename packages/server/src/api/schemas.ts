@@ -128,7 +128,11 @@ export const ControlBody = Struct({ onlyFrom: optional(List(SessionState)) })
 export const ApproveBody = Struct({
   input: optional(JsonObject.annotations({ description: "Runs in place of the model's input." }))
 })
-export const AnswerBody = Struct({ key: Text, value: Schema.Unknown })
+export const AnswerBody = Struct({
+  key: Text,
+  value: Schema.Unknown,
+  failed: optional(Flag.annotations({ description: "The work went wrong, and value is a text that says how." }))
+})
 export const DenyBody = Struct({ reason: optional(Text) })
 export const InterruptBody = Struct({ ...DenyBody.fields, ...ControlBody.fields })
 
@@ -136,7 +140,8 @@ export const ConfigureBody = Struct({
   model: optional(Text),
   settings: optional(ModelSettings),
   addTools: optional(List(Text)),
-  removeTools: optional(List(Text))
+  removeTools: optional(List(Text)),
+  externalTools: optional(List(Struct({ name: Text, description: Text, parameters: JsonObject })))
 })
 
 export const CommandBody = Struct({ input: optional(Schema.Unknown) })
@@ -144,6 +149,7 @@ export const IngestBody = Struct({ type: Text, data: Schema.Unknown, input: opti
 export const ForkBody = Struct({ at: optional(Schema.Number), id: optional(Text) })
 export const CompactBody = Struct({ wait: optional(Flag) })
 export const RestoreBody = Struct({ messages: Messages })
+export const RewindBody = Struct({ before: Text.annotations({ description: "The id of an input." }) })
 export const VerifyBody = Struct({ sessionId: optional(Text), rebuild: optional(Flag) })
 
 const DurationText = Schema.TemplateLiteral(

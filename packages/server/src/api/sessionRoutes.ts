@@ -54,8 +54,10 @@ export const sessionRoutes = (
     schema: Schema.Schema<A, I> & { readonly fields: object }
   ) => Effect.map(openAndRead(action, sessionId, body(schema)), ({ body }) => body)
   const answer = <E, R>(sessionId: string, read: Effect.Effect<typeof S.AnswerBody.Type, E, R>) =>
-    Effect.flatMap(openAndRead("prompt", sessionId, read, "answer"), ({ caller: { by }, body: { key, value } }) =>
-      Effect.map(sessions.answer(sessionId, key, value, { by }), (status) => ({ status }))
+    Effect.flatMap(
+      openAndRead("prompt", sessionId, read, "answer"),
+      ({ caller: { by }, body: { key, value, failed } }) =>
+        Effect.map(sessions.answer(sessionId, key, value, { by, failed }), (status) => ({ status }))
     )
 
   return HttpApiBuilder.group(Api, "sessions", (routes) =>
@@ -168,6 +170,9 @@ export const sessionRoutes = (
         Effect.flatMap(allowedBody("rewrite", path.id, S.RestoreBody), ({ messages }) =>
           sessions.restore(path.id, messages)
         )
+      )
+      .handleRaw("rewind", ({ path }) =>
+        Effect.flatMap(allowedBody("rewrite", path.id, S.RewindBody), (options) => sessions.rewind(path.id, options))
       )
       .handle("export", ({ path }) => Effect.as(open("read", path.id), download(sessions.export(path.id))))
       .handle("exportAll", () =>

@@ -17,6 +17,7 @@ import { Authorization } from "../access/Authorization.js"
 import { makeCaller } from "../access/Caller.js"
 import { runAgent } from "../agui/run.js"
 import { Api } from "../api/Api.js"
+import { chatRoutes } from "../api/chatRoutes.js"
 import { errors, InternalError, RouteNotFound } from "../api/errors.js"
 import { Authentication } from "../api/middleware.js"
 import { scheduleRoutes } from "../api/scheduleRoutes.js"
@@ -61,6 +62,7 @@ export const makeApp = (
     const unusedInput = noUnusedInput(site.maxBodyBytes, site.ownQueryParameters)
     const groups = Layer.mergeAll(
       sessionRoutes(site),
+      chatRoutes(site),
       scheduleRoutes(site),
       subscriptionRoutes(site),
       HttpApiBuilder.group(Api, "agents", (routes) =>

@@ -1,0 +1,173 @@
+// Writes the UI message stream. It mirrors the client's copy of an answer, and sends the chunks that bring it up to date.
+import { isDeepStrictEqual } from "node:util"
+import type { Wait } from "rewake"
+import type { ClientPart } from "./input.js"
+import { errorOf, type Part, partsOf, type ToolPart } from "./parts.js"
+import type { Ending, Exchange, Said } from "./Transcript.js"
+
+export type UiChunk = { readonly type: string } & Readonly<Record<string, unknown>>
+
+const kinds = ["reasoning", "text"] as const
+
+const textOf = (parts: ReadonlyArray<ClientPart | Part>, kind: Said["type"]): string =>
+  parts.map((part) => (part.type === kind && "text" in part ? part.text : "")).join("")
+
+/** The client's copy of its last step. The protocol can change no earlier one. */
+interface Shown extends Record<Said["type"], string> {
+  readonly calls: Map<string | undefined, ClientPart>
+  readonly files: Set<string | undefined>
+}
+
+const shownOf = (parts: ReadonlyArray<ClientPart> = []): Shown => ({
+  text: textOf(parts, "text"),
+  reasoning: textOf(parts, "reasoning"),
+  calls: new Map(parts.map((part) => [part.toolCallId, part])),
+  files: new Set(parts.map(({ url }) => url))
+})
+
+const finishReasons: Partial<Record<Ending["finishReason"], string>> = {
+  completed: "stop",
+  "max-tokens": "length",
+  refused: "content-filter"
+}
+
+export class Sender {
+  /** If so, a client of AI SDK 6 has lost the rest of the stream. */
+  hasTakenBack = false
+  private index: number
+  private shown: Shown
+  /** The exchange's failures when the client's last step was empty. */
+  private failures: number
+  private openPart: { readonly kind: Said["type"]; readonly id: string } | undefined
+  private partCount = 0
+  private isStepOpen = false
+  private readonly out: Array<UiChunk> = []
+
+  /** `steps` are what the client has of the answer already. */
+  constructor(
+    private readonly exchange: Exchange,
+    steps: ReadonlyArray<ReadonlyArray<ClientPart>> = []
+  ) {
+    this.index = steps.length - 1
+    this.shown = shownOf(steps.at(-1))
+    this.failures = exchange.failures
+    this.out.push({ type: "start", messageId: exchange.answerId })
+  }
+
+  /**
+   * The chunks for what has changed. Text that a failed call left is kept while a retry may say the same again, unless
+   * the session `rests`.
+   */
+  update(waits: ReadonlyArray<Wait>, rests: boolean): ReadonlyArray<UiChunk> {
+    const { steps, draft } = this.exchange
+    const count = steps.length + (draft.length > 0 ? 1 : 0)
+    while (true) {
+      const isStored = this.index < steps.length
+      const step = steps[this.index] ?? (this.index === steps.length ? draft : [])
+      if (this.index >= 0) this.updateStep(partsOf(step, waits), isStored || rests, rests)
+      if (this.index + 1 >= count) return this.out.splice(0)
+      this.endStep()
+      this.out.push({ type: "start-step" })
+      this.isStepOpen = true
+      this.index++
+      this.shown = shownOf()
+      this.failures = this.exchange.failures
+    }
+  }
+
+  /** The last chunks of an answer that has ended, or without an `ending`, of one that waits for the client. */
+  finish(ending: Ending | undefined): ReadonlyArray<UiChunk> {
+    this.endStep()
+    const error = errorOf(ending)
+    const finishReason = ending ? finishReasons[ending.finishReason] : "tool-calls"
+    if (error !== undefined)
+      this.out.push({ type: "message-metadata", messageMetadata: { error } }, { type: "error", errorText: error })
+    else this.out.push(finishReason ? { type: "finish", finishReason } : { type: "abort", reason: ending?.reason })
+    return this.out.splice(0)
+  }
+
+  private updateStep(parts: ReadonlyArray<Part>, isWhole: boolean, rests: boolean): void {
+    const said = { text: textOf(parts, "text"), reasoning: textOf(parts, "reasoning") }
+    const isWrong = (kind: Said["type"]): boolean =>
+      !said[kind].startsWith(this.shown[kind]) && (isWhole || !this.shown[kind].startsWith(said[kind]))
+    // An interrupted response is stored without its reasoning, which is no reason to take that back.
+    if (isWrong("text") || (isWrong("reasoning") && this.exchange.failures > this.failures)) this.takeBack()
+
+    const offsets = { text: 0, reasoning: 0 }
+    const grows = kinds.filter((kind) => said[kind].startsWith(this.shown[kind]))
+    for (const part of parts) {
+      if ("text" in part) {
+        const fresh = part.text.slice(Math.max(0, this.shown[part.type].length - offsets[part.type]))
+        offsets[part.type] += part.text.length
+        if (fresh !== "" && grows.includes(part.type)) this.say(part.type, fresh)
+      } else if (part.type !== "file") this.updateCall(part, rests)
+      else if (!this.shown.files.has(part.url)) {
+        this.shown.files.add(part.url)
+        this.send({ type: "file", url: part.url, mediaType: part.mediaType })
+      }
+    }
+    if (isWhole) this.endPart()
+  }
+
+  /** AI SDK 6 has no way to take text back. It fails on this chunk, with an error that quotes it. */
+  private takeBack(): void {
+    const reason =
+      errorOf(this.exchange.ending) ?? "The model's answer broke off. Load the chat again to get the new one."
+    this.send({ type: "reset-step", reason })
+    this.hasTakenBack = true
+    this.shown = shownOf()
+    this.failures = this.exchange.failures
+  }
+
+  private say(kind: Said["type"], delta: string): void {
+    if (this.openPart?.kind !== kind) {
+      const id = `part-${this.partCount++}`
+      this.send({ type: `${kind}-start`, id })
+      this.openPart = { kind, id }
+    }
+    this.out.push({ type: `${kind}-delta`, id: this.openPart.id, delta })
+    this.shown[kind] += delta
+  }
+
+  private updateCall(part: ToolPart, rests: boolean): void {
+    const { type, toolCallId, state, input, providerExecuted, toolMetadata, approval } = part
+    const known = this.shown.calls.get(toolCallId)
+    const isSameCall = known?.type === type && isDeepStrictEqual(known.input, input)
+    const isSameWait =
+      (approval === undefined || approval.id === known?.approval?.id) &&
+      (toolMetadata === undefined || toolMetadata.wait === known?.toolMetadata?.wait)
+    if (isSameCall && isSameWait && known.state === state && known.providerExecuted === providerExecuted) return
+    // The client's own output is about to become the result. It need not flicker meanwhile.
+    if (isSameCall && known.state?.startsWith("output-") && state === "input-available" && providerExecuted && !rests)
+      return
+    this.shown.calls.set(toolCallId, part)
+
+    const toolName = type.slice("tool-".length)
+    if (!isSameCall || state === "input-available" || (state === "approval-requested" && !known.providerExecuted))
+      this.send({ type: "tool-input-available", toolCallId, toolName, input, providerExecuted, toolMetadata })
+    if (state === "approval-requested" || (state === "output-denied" && !isSameWait))
+      this.send({ type: "tool-approval-request", toolCallId, approvalId: approval?.id })
+    if (state === "output-denied") this.send({ type: "tool-output-denied", toolCallId })
+    if (state === "output-available")
+      this.send({ type: "tool-output-available", toolCallId, output: part.output, providerExecuted })
+    if (state === "output-error")
+      this.send({ type: "tool-output-error", toolCallId, errorText: part.errorText, providerExecuted })
+  }
+
+  /** Sends a chunk that is no part of the open text. */
+  private send(chunk: UiChunk): void {
+    this.endPart()
+    this.out.push(chunk)
+  }
+
+  private endPart(): void {
+    if (this.openPart) this.out.push({ type: `${this.openPart.kind}-end`, id: this.openPart.id })
+    this.openPart = undefined
+  }
+
+  private endStep(): void {
+    this.endPart()
+    if (this.isStepOpen) this.out.push({ type: "finish-step" })
+    this.isStepOpen = false
+  }
+}

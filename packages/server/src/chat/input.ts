@@ -1,0 +1,126 @@
+// What `useChat` sends, and what its messages mean to a session.
+import * as Either from "effect/Either"
+import * as Schema from "effect/Schema"
+import { type AssistantPart, type Content, InvalidArgument, type Message, type ToolResultPart } from "rewake"
+import { ClientTool } from "../access/clientTools.js"
+import { JsonObject } from "../api/schemas.js"
+
+const { Array: List, Literal, String: Text, Struct, Unknown, optional } = Schema
+
+/** Each version of the SDK has fields of its own on messages and parts, and sends them all back. */
+const lenient = { parseOptions: { onExcessProperty: "preserve" } } as const
+
+/** A part of any type, with the fields that are read of those that have them. */
+const ClientPart = Struct({
+  type: Text,
+  text: optional(Text),
+  url: optional(Text),
+  mediaType: optional(Text),
+  filename: optional(Text),
+  toolCallId: optional(Text),
+  toolName: optional(Text),
+  state: optional(Text),
+  input: optional(Unknown),
+  output: optional(Unknown),
+  errorText: optional(Text),
+  providerExecuted: optional(Schema.Boolean),
+  toolMetadata: optional(JsonObject),
+  approval: optional(Struct({ id: Text, approved: optional(Schema.Boolean), reason: optional(Text) }))
+})
+export type ClientPart = typeof ClientPart.Type
+
+export const ClientMessage = Struct({
+  id: Schema.NonEmptyString,
+  role: Literal("system", "user", "assistant"),
+  metadata: optional(Unknown),
+  parts: List(ClientPart)
+}).annotations({ ...lenient, identifier: "UIMessage" })
+export type ClientMessage = typeof ClientMessage.Type
+
+export const ChatRequest = Struct({
+  id: Text,
+  messages: optional(List(ClientMessage)),
+  message: optional(ClientMessage.annotations({ description: "The last message alone, in place of messages." })),
+  trigger: optional(Literal("submit-message", "regenerate-message")),
+  messageId: optional(Schema.NullOr(Text)),
+  metadata: optional(JsonObject.annotations({ description: "For tools and hooks, during the turn." })),
+  tools: optional(List(ClientTool).annotations({ description: "Tools that the client runs, if the server allows it." }))
+})
+export type ChatRequest = typeof ChatRequest.Type
+
+export const refuse = (detail: string): Either.Either<never, InvalidArgument> =>
+  Either.left(new InvalidArgument({ path: "messages", detail }))
+
+const attachmentOf = ({ url = "", mediaType, filename: name }: ClientPart): Either.Either<Content, InvalidArgument> => {
+  const [head, declared] = /^data:([^,;]*)[^,]*;base64,/i.exec(url) ?? []
+  if (head === undefined) return refuse("a file must come as a data: URL in base64. The server fetches no address.")
+  // A browser gives an empty type to a file whose extension it doesn't know.
+  const file = { mediaType: mediaType || declared || "application/octet-stream", data: url.slice(head.length) }
+  return Either.right(
+    file.mediaType.startsWith("image/") ? { type: "image", ...file } : { type: "file", ...file, ...(name && { name }) }
+  )
+}
+
+/** The content of a user's message. */
+export const contentOf = ({ parts }: ClientMessage): Either.Either<ReadonlyArray<Content>, InvalidArgument> =>
+  Either.all(
+    parts.map((part): Either.Either<Content, InvalidArgument> => {
+      if (part.type === "file") return attachmentOf(part)
+      if (part.type === "text" && part.text !== undefined) return Either.right({ type: "text", text: part.text })
+      return refuse(`a user's message may hold text and files, and this part of the type ${part.type} is neither.`)
+    })
+  )
+
+/** The parts of an assistant's message, step by step. */
+export const stepsOf = ({ parts }: ClientMessage): ReadonlyArray<ReadonlyArray<ClientPart>> => {
+  const steps: Array<Array<ClientPart>> = []
+  for (const part of parts) {
+    if (part.type === "step-start") steps.push([])
+    else if (steps.length === 0) steps.push([part])
+    else steps.at(-1)?.push(part)
+  }
+  return steps
+}
+
+/** Reasoning is left out, since only the model that wrote it could take it back. So are sources and data. */
+const stepMessages = (step: ReadonlyArray<ClientPart>): ReadonlyArray<Message> => {
+  const content: Array<AssistantPart> = []
+  const results: Array<ToolResultPart> = []
+  for (const { type, text, toolCallId: id, toolName, state, input = {}, output = null, errorText } of step) {
+    if (type === "text" && text) content.push({ type, text })
+    if (id === undefined) continue
+    const name = toolName ?? type.slice("tool-".length)
+    content.push({ type: "tool-call", id, name, input })
+    if (!state?.startsWith("output-")) continue
+    const isError = state !== "output-available"
+    const value = isError ? (errorText ?? "The call was denied.") : output
+    const said = { type: "text", text: typeof value === "string" ? value : JSON.stringify(value) } as const
+    results.push({ type: "tool-result", callId: id, name, content: [said], ...(isError && { isError }) })
+  }
+  if (content.length === 0) return []
+  return [{ role: "assistant", content }, ...results.map((result) => ({ role: "tool", content: [result] }) as const)]
+}
+
+/** A chat that began elsewhere, as the history of a new session. */
+export const historyOf = (chat: ReadonlyArray<ClientMessage>): Either.Either<ReadonlyArray<Message>, InvalidArgument> =>
+  Either.gen(function* () {
+    const history: Array<Message> = []
+    for (const message of chat) {
+      if (message.role === "user") history.push({ role: "user", content: yield* contentOf(message) })
+      else history.push(...stepsOf(message).flatMap(stepMessages))
+    }
+    return history
+  })
+
+/** The client's messages, of which there is at least one. */
+export const messagesIn = ({
+  messages,
+  message
+}: ChatRequest): Either.Either<{ all: ReadonlyArray<ClientMessage>; last: ClientMessage }, InvalidArgument> => {
+  if (messages && message) return refuse("send either messages or message, and not both.")
+  const all = messages ?? (message ? [message] : [])
+  const last = all.at(-1)
+  if (all.some(({ role }) => role === "system"))
+    return refuse("a client cannot send a system message. Give the text to the agent, as its system prompt.")
+  return last === undefined ? refuse("there is no message.") : Either.right({ all, last })
+}

@@ -1,0 +1,165 @@
+// Acts on what `useChat` posts, and streams the answer that follows.
+import * as Effect from "effect/Effect"
+import { InvalidArgument, type Prompt, type Session, SessionNotFound } from "rewake"
+import { Caller } from "../access/Caller.js"
+import { namesNotAllowed, offerClientTools } from "../access/clientTools.js"
+import { createSession } from "../access/createSession.js"
+import { Forbidden } from "../api/errors.js"
+import { readJson } from "../http/body.js"
+import type { Site } from "../Site.js"
+import { ChatRequest, type ClientMessage, contentOf, historyOf, messagesIn, refuse, stepsOf } from "./input.js"
+import { intentOf, type NewMessage } from "./intent.js"
+import { needsSomeone } from "./parts.js"
+import { repliesIn, reply } from "./replies.js"
+import { type Chat, catchUp, loadChat, streamAnswer } from "./stream.js"
+import { answerIdOf, type Exchange } from "./Transcript.js"
+
+/** One request, with its session as it stood when the request came. */
+interface Submission {
+  readonly site: Site
+  readonly session: Session
+  readonly chat: Chat
+  readonly request: ChatRequest
+  readonly messages: ReadonlyArray<ClientMessage>
+}
+
+const inputIdOf = ({ origin }: Exchange): string | undefined => ("id" in origin ? origin.id : undefined)
+
+/** Withdraws those of the exchanges that are pending. One that has just begun is left to an interrupt. */
+export const withdraw = ({ sessions }: Site, { sessionId }: Chat, exchanges: ReadonlyArray<Exchange>) =>
+  Effect.forEach(
+    exchanges.filter(({ seq }) => seq === undefined).flatMap((exchange) => inputIdOf(exchange) ?? []),
+    (id) => Effect.catchTag(sessions.cancel(sessionId, id), "InputDelivered", "InputNotFound", () => Effect.void)
+  )
+
+/** Interrupts the open turn, if there is one, and waits until it has ended. */
+export const endOpenTurn = Effect.fnUntraced(function* (site: Site, chat: Chat, reason: string) {
+  yield* catchUp(site, chat)
+  const { open } = chat.transcript
+  if (open === undefined) return
+  yield* site.sessions.interrupt(chat.sessionId, reason)
+  const inputId = inputIdOf(open)
+  if (inputId === undefined) return
+  const ended = site.sessions.wait(chat.sessionId, inputId)
+  yield* Effect.interruptible(
+    site.traffic.untilClosing(Effect.catchTag(ended, "InputNotFound", "WaitInTransaction", Effect.die))
+  )
+})
+
+const promptOf = ({ request }: Submission, { inputId: id, message, content }: NewMessage) =>
+  Effect.map(Caller, ({ stamp }): Prompt => {
+    const uiMessage = { id: message.id, metadata: message.metadata ?? undefined }
+    return { id, content, delivery: "queue", metadata: stamp({ ...request.metadata, uiMessage }) }
+  })
+
+/**
+ * A user who writes on has left the open answer behind, if the chat shows that they know of it, or if it waits for them.
+ * Replies that came with the message are taken instead, if they are all that it waits for.
+ */
+const makeWay = Effect.fnUntraced(function* ({ site, session, chat, messages }: Submission, open: Exchange) {
+  const waits = session.waits.filter(needsSomeone)
+  const copy = messages.findLast(({ id }) => id === open.answerId)
+  const replies = copy ? repliesIn(copy, open, session.waits) : []
+  if (replies.length > 0 && replies.length >= waits.length) return yield* reply(site.sessions, session, replies)
+  const interrupt = Effect.zipRight(
+    (yield* Caller).check("control", session),
+    endOpenTurn(site, chat, "The user wrote another message.")
+  )
+  if (waits.length > 0) return yield* interrupt
+  // A turn that runs will end by itself, so a caller who may not interrupt it is queued.
+  if (messages.some(({ id }) => id === open.id)) yield* Effect.catchTag(interrupt, "Forbidden", () => Effect.void)
+})
+
+const send = Effect.fnUntraced(function* (submission: Submission, messages: ReadonlyArray<NewMessage>) {
+  const { site, chat } = submission
+  const { open } = chat.transcript
+  if (open !== undefined) yield* makeWay(submission, open)
+  // Several messages share a turn by steering it, which they must not do to a turn that has begun.
+  const delivery = messages.length > 1 && open === undefined ? "steer" : "queue"
+  for (const [index, message] of messages.entries()) {
+    const prompt = yield* promptOf(submission, message)
+    yield* site.sessions.prompt(chat.sessionId, { ...prompt, delivery, resume: index === messages.length - 1 })
+  }
+})
+
+const replace = Effect.fnUntraced(function* (submission: Submission, exchange: Exchange, message: NewMessage) {
+  const { site, session, chat } = submission
+  const { check } = yield* Caller
+  const { open, exchanges } = chat.transcript
+  yield* check("rewrite", session)
+  if (open !== undefined && exchange.seq !== undefined) yield* check("control", session)
+  yield* withdraw(site, chat, exchanges.slice(exchanges.indexOf(exchange)))
+  yield* catchUp(site, chat)
+  const hasBegun = exchange.seq !== undefined
+  if (hasBegun) yield* endOpenTurn(site, chat, "The user changed an earlier message.")
+  const { origin } = exchange
+  const rewind =
+    "history" in origin
+      ? site.sessions.restore(session.id, origin.history.slice(0, origin.at))
+      : Effect.catchTag(site.sessions.rewind(session.id, { before: origin.id }), "InputNotFound", Effect.die)
+  const prompt = yield* promptOf(submission, message)
+  yield* site.sessions.prompt(session.id, { ...prompt, commit: hasBegun ? rewind : undefined })
+})
+
+/** Gives the id of the answer to follow. */
+const takeMessage = Effect.fnUntraced(function* (submission: Submission, last: ClientMessage) {
+  const { site, session, chat, request, messages } = submission
+  yield* (yield* Caller).check("prompt", session)
+  const intent = yield* intentOf(request, messages, last, chat.transcript)
+  yield* offerClientTools(site, session, request.tools)
+  if (intent.type === "repeat") {
+    const { origin, seq, answerId } = intent.exchange
+    // It may be held by an interrupt, or its first sender may have died before it woke the session.
+    if (seq === undefined && "id" in origin) {
+      const { id, content, delivery, output } = origin
+      yield* site.sessions.prompt(session.id, { id, content, delivery, output })
+    }
+    return answerId
+  }
+  yield* intent.type === "send"
+    ? send(submission, intent.messages)
+    : replace(submission, intent.exchange, intent.message)
+  return answerIdOf((intent.type === "send" ? intent.messages.at(-1) : intent.message)?.inputId ?? last.id)
+})
+
+const takeReplies = Effect.fnUntraced(function* ({ site, session, chat, request }: Submission, copy: ClientMessage) {
+  const exchange = chat.transcript.exchanges.findLast(({ answerId }) => answerId === copy.id)
+  if (exchange === undefined) return yield* refuse(`the chat has no answer ${copy.id}. Load its messages again.`)
+  yield* offerClientTools(site, session, request.tools)
+  yield* reply(site.sessions, session, repliesIn(copy, exchange, session.waits))
+  return exchange.answerId
+})
+
+export const submit = Effect.fnUntraced(function* (site: Site, agent: string, deltas: boolean | undefined) {
+  const caller = yield* Caller
+  const request = yield* readJson(ChatRequest, site.maxBodyBytes)
+  const { id, messageId, tools = [] } = request
+  const { all: messages, last } = yield* messagesIn(request)
+  const refused = namesNotAllowed(site, agent, tools).join(", ")
+  if (refused !== "") {
+    const detail = `The agent ${agent} takes no tools from a client, such as ${refused}. The server's option clientTools allows them.`
+    return yield* new Forbidden({ detail })
+  }
+  const isReply = last.role === "assistant"
+  if (isReply && request.trigger === "regenerate-message")
+    return yield* new InvalidArgument({ path: "trigger", detail: "there is no user's message to answer again." })
+  // Checked here too, so that a message which is refused makes no session and interrupts no turn.
+  if (!isReply && (yield* contentOf(last)).every((part) => part.type === "text" && part.text.trim() === ""))
+    return yield* refuse("the last message is empty.")
+
+  const known = yield* Effect.catchTag(caller.open("read", id), "SessionNotFound", () => Effect.succeed(undefined))
+  if (known === undefined && isReply) return yield* new SessionNotFound({ sessionId: id })
+  const earlier = messages.slice(0, messages.findLastIndex(({ role }) => role === "assistant") + 1)
+  const history = known === undefined && earlier.length > 0 ? yield* historyOf(earlier) : undefined
+  const session = yield* createSession(site, { id, agent, messages: history, labels: known?.labels })
+  const chat = yield* loadChat(site, id)
+  const submission = { site, session, chat, request, messages }
+
+  const copy = isReply ? (messages.find(({ id, role }) => id === messageId && role === "assistant") ?? last) : undefined
+  // A client that goes away meanwhile must not leave its request half done.
+  const answerId = yield* Effect.uninterruptible(copy ? takeReplies(submission, copy) : takeMessage(submission, last))
+  yield* catchUp(site, chat)
+  const exchange = chat.transcript.exchanges.findLast((each) => each.answerId === answerId)
+  if (exchange === undefined) return yield* refuse(`the message ${last.id} has just been withdrawn or replaced.`)
+  return yield* streamAnswer(site, chat, exchange, { shown: copy && stepsOf(copy), deltas })
+})
