@@ -13,6 +13,7 @@ import type * as Redacted from "effect/Redacted"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
+import { createParser, type EventSourceMessage } from "eventsource-parser"
 import { type LiveDelta, RuntimeClosed, type SessionEvent } from "rewake"
 import { Api } from "./api/Api.js"
 import { errors, StreamFailure } from "./api/errors.js"
@@ -50,7 +51,7 @@ export type Client = Routes & {
 
 const inPath = Schema.encodeSync(PathId)
 
-const mayPass = (error: FollowError): boolean =>
+const isTransient = (error: FollowError): boolean =>
   error._tag === "ResponseError"
     ? error.reason !== "StatusCode" || error.response.status > 500
     : ["RequestError", "StorageError", "RuntimeClosed"].includes(error._tag)
@@ -63,17 +64,23 @@ const refusalIn = (response: HttpClientResponse, json: string): Effect.Effect<ne
     onFailure: () => new ResponseError({ request: response.request, response, reason: "StatusCode" })
   })
 
-/** The server writes each frame's data as one line of JSON, so a line is enough to tell what it is. */
+const messagesIn = (response: HttpClientResponse): Stream.Stream<EventSourceMessage, ResponseError> =>
+  Stream.suspend(() => {
+    const parsed: Array<EventSourceMessage> = []
+    const parser = createParser({ onEvent: (message) => parsed.push(message) })
+    return Stream.mapConcat(Stream.decodeText(response.stream), (text) => {
+      parser.feed(text)
+      return parsed.splice(0)
+    })
+  })
+
 const itemsOf = <Item>(response: HttpClientResponse): Stream.Stream<Item, FollowError> => {
   if (response.status !== 200) return Effect.flatMap(response.text, (json) => refusalIn(response, json))
-  return response.stream.pipe(
-    Stream.decodeText(),
-    Stream.splitLines,
-    Stream.filter((line) => line.startsWith("data: ")),
-    Stream.mapEffect((line) =>
-      Effect.try({ try: () => JSON.parse(line.slice(6)), catch: () => new RuntimeClosed() }).pipe(
-        Effect.tap((item) => "_tag" in item && refusalIn(response, line.slice(6)))
-      )
+  return messagesIn(response).pipe(
+    Stream.mapEffect(({ event, data }) =>
+      event === "failure"
+        ? refusalIn(response, data)
+        : Effect.try({ try: (): Item => JSON.parse(data), catch: () => new RuntimeClosed() })
     ),
     // A follower's stream has no end of its own.
     Stream.concat(Stream.fail(new RuntimeClosed()))
@@ -105,7 +112,7 @@ const make = (options: {
             after = cursorOf(item) ?? after
             return item
           }),
-          Stream.retry(Schedule.whileInput(backOff, mayPass))
+          Stream.retry(Schedule.whileInput(backOff, isTransient))
         )
       })
 

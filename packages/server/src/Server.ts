@@ -1,41 +1,21 @@
+// The ways to serve the routes: on a port of their own, inside an Effect router, or as a web handler.
 import { randomBytes } from "node:crypto"
 import { createServer } from "node:http"
 import type * as HttpApp from "@effect/platform/HttpApp"
 import * as HttpLayerRouter from "@effect/platform/HttpLayerRouter"
 import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
 import * as Config from "effect/Config"
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Predicate from "effect/Predicate"
 import * as Redacted from "effect/Redacted"
 import type * as Scope from "effect/Scope"
-import { InvalidConfig, Registry, Sessions } from "rewake"
+import { InvalidConfig, Registry, type Sessions } from "rewake"
 import { Authorization, bearer } from "./access/Authorization.js"
-import { realDirectory } from "./access/directory.js"
-import { Deliveries } from "./chat/Deliveries.js"
 import { authorizationOf, type ChatHandlerOptions, toChatHandler } from "./chat/handler.js"
 import { makeApp } from "./http/app.js"
 import { parseOrigins } from "./http/browsers.js"
-import { makeTraffic } from "./http/Traffic.js"
-
-/** What every server takes. */
-export interface ServerOptions {
-  /** A new session's directory, and the one inside which a caller may pick another. Without it, sessions get none. */
-  readonly root?: string | undefined
-  /** Origins other than the server's own whose pages may call it, such as `https://app.example.com`. */
-  readonly allowedOrigins?: ReadonlyArray<string> | undefined
-  /** The agents that callers can start. By default the runtime's, or any name if it has none. */
-  readonly agents?: ReadonlyArray<string> | undefined
-  /** The agents that are offered the tools which a `useChat` or AG-UI client declares. None by default. */
-  readonly clientTools?: ReadonlyArray<string> | undefined
-  /** Query parameters that your own code reads, such as a token for `Authorization`. The routes let them pass. */
-  readonly ownQueryParameters?: ReadonlyArray<string> | undefined
-  /** 48 MiB by default. */
-  readonly maxBodyBytes?: number | undefined
-  /** The time between comments on an event stream, which keep proxies from closing it. 15 seconds by default. */
-  readonly keepAlive?: Duration.DurationInput | undefined
-}
+import { makeSite, type ServerOptions } from "./Site.js"
 
 /** Options of `Server.listen`. */
 export interface ListenOptions extends ServerOptions {
@@ -64,32 +44,7 @@ const app = (
   Sessions | Registry | Authorization | Scope.Scope
 > =>
   Effect.gen(function* () {
-    const { maxBodyBytes = 48 * 1024 * 1024, ownQueryParameters = [], clientTools = [] } = options
-    const keepAliveMillis = Duration.toMillis(options.keepAlive ?? "15 seconds")
-    const root = options.root === undefined ? undefined : yield* realDirectory(options.root)
-    const refuse = (detail: string): InvalidConfig => new InvalidConfig({ detail })
-    if (options.root !== undefined && root === undefined)
-      return yield* refuse(`The root ${options.root} is not a directory.`)
-    if (!(maxBodyBytes > 0)) return yield* refuse("maxBodyBytes must be more than 0.")
-    if (!(keepAliveMillis >= 1 && keepAliveMillis <= 86_400_000))
-      return yield* refuse("keepAlive must be from a millisecond to a day.")
-    const registry = yield* Registry
-    const agents = options.agents ?? registry.agents
-    if (!Array.isArray(clientTools)) return yield* refuse("clientTools must be a list of agents' names.")
-    const unknown = clientTools.find((agent) => agents.length > 0 && !agents.includes(agent))
-    if (unknown !== undefined) return yield* refuse(`clientTools names ${unknown}, which is no agent of this server.`)
-    const site = {
-      sessions: yield* Sessions,
-      traffic: yield* makeTraffic,
-      agents,
-      clientTools,
-      hasTool: (agent: string, name: string) => registry.resolve(agent)?.available.has(name) === true,
-      deliveries: new Deliveries(),
-      root,
-      maxBodyBytes,
-      ownQueryParameters,
-      keepAliveMillis
-    }
+    const site = yield* makeSite(options)
     return yield* makeApp(site, yield* parseOrigins(options.allowedOrigins ?? []))
   })
 
@@ -108,7 +63,7 @@ const layer = (
   )
 
 const chatHandler = (
-  options: ChatHandlerOptions & Omit<ServerOptions, "agents">
+  options: ChatHandlerOptions
 ): Effect.Effect<(request: Request) => Promise<Response>, InvalidConfig, Sessions | Registry | Scope.Scope> =>
   Effect.gen(function* () {
     const { agent, authorize } = options

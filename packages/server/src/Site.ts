@@ -1,6 +1,29 @@
-import type { SessionsService } from "rewake"
-import type { Deliveries } from "./chat/Deliveries.js"
-import type { Traffic } from "./http/Traffic.js"
+// A server's options, and the checked form of them that its routes share.
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import { InvalidConfig, Registry, Sessions, type SessionsService } from "rewake"
+import { realDirectory } from "./access/directory.js"
+import { Deliveries } from "./chat/Deliveries.js"
+import { makeTraffic, type Traffic } from "./http/Traffic.js"
+
+/** What every server takes. */
+export interface ServerOptions {
+  /** A new session's directory, and the one inside which a caller may pick another. Without it, sessions get none. */
+  readonly root?: string | undefined
+  /** Origins other than the server's own whose pages may call it, such as `https://app.example.com`. */
+  readonly allowedOrigins?: ReadonlyArray<string> | undefined
+  /** The agents that callers can start. By default the runtime's, or any name if it has none. */
+  readonly agents?: ReadonlyArray<string> | undefined
+  /** The agents that are offered the tools which a `useChat` or AG-UI client declares. None by default. */
+  readonly clientTools?: ReadonlyArray<string> | undefined
+  /** Query parameters that your own code reads, such as a token for `Authorization`. The routes let them pass. */
+  readonly ownQueryParameters?: ReadonlyArray<string> | undefined
+  /** 48 MiB by default. */
+  readonly maxBodyBytes?: number | undefined
+  /** The time between comments on an event stream, which keep proxies from closing it. 15 seconds by default. */
+  readonly keepAlive?: Duration.DurationInput | undefined
+}
 
 /** What the routes of one server share. */
 export interface Site {
@@ -17,3 +40,35 @@ export interface Site {
   readonly ownQueryParameters: ReadonlyArray<string>
   readonly keepAliveMillis: number
 }
+
+export const makeSite = (
+  options: ServerOptions
+): Effect.Effect<Site, InvalidConfig, Sessions | Registry | Scope.Scope> =>
+  Effect.gen(function* () {
+    const { maxBodyBytes = 48 * 1024 * 1024, ownQueryParameters = [], clientTools = [] } = options
+    const keepAliveMillis = Duration.toMillis(options.keepAlive ?? "15 seconds")
+    const root = options.root === undefined ? undefined : yield* realDirectory(options.root)
+    const refuse = (detail: string): InvalidConfig => new InvalidConfig({ detail })
+    if (options.root !== undefined && root === undefined)
+      return yield* refuse(`The root ${options.root} is not a directory.`)
+    if (!(maxBodyBytes > 0)) return yield* refuse("maxBodyBytes must be more than 0.")
+    if (!(keepAliveMillis >= 1 && keepAliveMillis <= 86_400_000))
+      return yield* refuse("keepAlive must be from a millisecond to a day.")
+    const registry = yield* Registry
+    const agents = options.agents ?? registry.agents
+    if (!Array.isArray(clientTools)) return yield* refuse("clientTools must be a list of agents' names.")
+    const unknown = clientTools.find((agent) => agents.length > 0 && !agents.includes(agent))
+    if (unknown !== undefined) return yield* refuse(`clientTools names ${unknown}, which is no agent of this server.`)
+    return {
+      sessions: yield* Sessions,
+      traffic: yield* makeTraffic,
+      agents,
+      clientTools,
+      hasTool: (agent: string, name: string) => registry.resolve(agent)?.available.has(name) === true,
+      deliveries: new Deliveries(),
+      root,
+      maxBodyBytes,
+      ownQueryParameters,
+      keepAliveMillis
+    }
+  })

@@ -61,7 +61,7 @@ export const makeCaller = (sessions: SessionsService, permissions: Permissions):
   const find = (sessionId: string): Effect.Effect<Session, SessionError> =>
     isConfined
       ? sessions.get(sessionId).pipe(
-          // Without its labels, nothing shows that it is this caller's.
+          // A damaged session's labels cannot be read, so it may be another tenant's.
           Effect.catchTag("SessionDamaged", () => new SessionNotFound({ sessionId })),
           Effect.filterOrFail(
             ({ labels }) => hasAll(labels, own),
@@ -106,7 +106,7 @@ export const makeCaller = (sessions: SessionsService, permissions: Permissions):
       )
     )
 
-  /** A cursor from which a readable session is near, if one is left. A `next` that led to none would betray the others. */
+  /** Skips sessions that the caller may not read. A `next` that led to an empty page would reveal that they exist. */
   const seek = (
     options: ListOptions,
     from: string | undefined
@@ -142,7 +142,7 @@ export const makeCaller = (sessions: SessionsService, permissions: Permissions):
     checkAll: (action, labels = {}, power) =>
       Effect.gen(function* () {
         const refusal = new Forbidden({ detail: `This needs the permission "${action}" on every session.` })
-        // Refused without a look, which would tell whether there are other tenants.
+        // Refuse before listing. An answer that depended on the list would reveal whether there are other tenants.
         if (!hasAll(labels, own)) return yield* refusal
         let cursor: string | undefined
         do {

@@ -12,6 +12,7 @@ import type { Forbidden } from "../api/errors.js"
 import type { Site } from "../Site.js"
 import { Caller } from "./Caller.js"
 import { directoryWithin } from "./directory.js"
+import { openIfExists } from "./guards.js"
 import { areSame, confine } from "./labels.js"
 
 /** `Sessions.create` for a remote caller. Adopting a session that is there counts as reading it. */
@@ -23,7 +24,7 @@ export const createSession = (
     const caller = yield* Caller
     const { id = crypto.randomUUID() } = options
     const labels = yield* confine(caller.labels, options.labels)
-    const existing = yield* Effect.catchTag(caller.open("read", id), "SessionNotFound", () => Effect.succeed(undefined))
+    const existing = yield* openIfExists("read", id)
     const agent = options.agent ?? existing?.agent ?? agents[0] ?? "default"
     if (existing !== undefined && !areSame(existing.labels, labels))
       return yield* new SessionExists({ sessionId: id, agent: existing.agent, otherLabels: true })

@@ -1,3 +1,4 @@
+// Keeps the directories that callers ask for inside the server's root.
 import { realpath, stat } from "node:fs/promises"
 import { isAbsolute, relative, resolve, sep } from "node:path"
 import * as Effect from "effect/Effect"
@@ -9,7 +10,7 @@ export const realDirectory = (path: string): Effect.Effect<string | undefined> =
     Effect.orElseSucceed(() => undefined)
   )
 
-/** The real path of a caller's directory. One refusal serves for outside and missing, so that it maps nothing out. */
+/** The real path of a caller's directory. The refusal is the same for outside and missing, so it doesn't tell what exists. */
 export const directoryWithin = (root: string | undefined, given: string): Effect.Effect<string, Forbidden> =>
   Effect.gen(function* () {
     if (root === undefined) {

@@ -1,6 +1,6 @@
 // The steps by which a handler gets at a session on its caller's behalf.
 import * as Effect from "effect/Effect"
-import type { Prompt, RuntimeError, Session, SessionError } from "rewake"
+import type { Prompt, RuntimeError, Session, SessionError, SessionNotFound } from "rewake"
 import type { Forbidden } from "../api/errors.js"
 import type { Action, Power } from "./Authorization.js"
 import { Caller, type CallerService } from "./Caller.js"
@@ -11,6 +11,13 @@ export const open = (
   power?: Power
 ): Effect.Effect<Session, SessionError | Forbidden, Caller> =>
   Effect.flatMap(Caller, (caller) => caller.open(action, sessionId, power))
+
+/** As `open`, but a session that is missing, or outside the caller's labels, gives `undefined`. */
+export const openIfExists = (
+  action: Action,
+  sessionId: string
+): Effect.Effect<Session | undefined, Exclude<SessionError, SessionNotFound> | Forbidden, Caller> =>
+  Effect.catchTag(open(action, sessionId), "SessionNotFound", () => Effect.succeed(undefined))
 
 /** The caller, if it has a power that concerns no one session. */
 export const granted = (power: Power): Effect.Effect<CallerService, Forbidden, Caller> =>

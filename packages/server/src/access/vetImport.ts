@@ -22,14 +22,14 @@ const isLabels = Schema.is(Schema.Record({ key: Text, value: Text }))
 type Data = Readonly<Record<string, unknown>>
 
 /** What a file says of one session. */
-interface Found {
+interface ImportedSession {
   readonly id: string
   readonly line: number
   session?: Subject
   /** Set if a later line takes it back, so that the import will not keep it. */
   takenBack?: true
-  /** The sessions above it. */
-  above: ReadonlyArray<string>
+  /** Its parent and its root. */
+  ancestors: ReadonlyArray<string>
   /** The subagents that it still waits for, by call. */
   readonly awaited: Map<string, string>
   /** The actions that it would have taken to make its log by the other routes. */
@@ -38,10 +38,11 @@ interface Found {
   readonly powers: Map<Power, Action>
 }
 
-const note = (found: Found, type: string, data: Data, caller: CallerService): void => {
+/** Records what one event shows of its session's ties, and of the permissions that it needs. */
+const noteEvent = (found: ImportedSession, type: string, data: Data, caller: CallerService): void => {
   const call = `${typeof data.step === "number" && data.step} ${typeof data.index === "number" && data.index}`
-  if (type === "session/created" && isParent(data.parent)) found.above = [data.parent.sessionId, data.parent.rootId]
-  if (type === "session/forked") found.above = []
+  if (type === "session/created" && isParent(data.parent)) found.ancestors = [data.parent.sessionId, data.parent.rootId]
+  if (type === "session/forked") found.ancestors = []
   if (type === "tool/call" && typeof data.child === "string") found.awaited.set(call, data.child)
   if (type === "tool/result") found.awaited.delete(call)
   if (type === "session/configured") found.needs.add("configure")
@@ -52,22 +53,24 @@ const note = (found: Found, type: string, data: Data, caller: CallerService): vo
   if (data.by !== undefined && data.by !== caller.by) found.powers.set("attribute", "import")
 }
 
-const judge = Effect.fnUntraced(function* (
-  all: ReadonlyArray<Found>,
+/** Refuses a session that is tied to one outside the file, or that needs a permission which the caller lacks. */
+const authorizeAll = Effect.fnUntraced(function* (
+  all: ReadonlyArray<ImportedSession>,
   caller: CallerService
 ): Effect.fn.Return<void, Forbidden | InvalidExport | RuntimeError> {
   const named = new Set(all.map(({ id }) => id))
   const kept = new Set(all.filter(({ takenBack }) => !takenBack).map(({ id }) => id))
-  for (const { id, line, session, takenBack, above, awaited, needs, powers } of all) {
+  for (const { id, line, session, takenBack, ancestors, awaited, needs, powers } of all) {
     if (session === undefined)
       return yield* new InvalidExport({ line, detail: `Session ${id} has no session/created.` })
     // The importer ends a call whose subagent was taken back. A parent that was taken back would leave its id to anybody.
-    const stranger = above.find((other) => !kept.has(other)) ?? [...awaited.values()].find((child) => !named.has(child))
+    const stranger =
+      ancestors.find((other) => !kept.has(other)) ?? [...awaited.values()].find((child) => !named.has(child))
     if (stranger !== undefined && !takenBack) {
       const detail = `Session ${id} is tied to ${stranger}, which is not in the file. Export their root.`
       return yield* new InvalidExport({ line, detail })
     }
-    // Each by itself, subagents too: a file may claim any ancestry, so its roots vouch for nothing.
+    // A file may claim any ancestry, so a subagent is checked by itself and not by its root.
     for (const action of needs) yield* caller.check(action, session)
     for (const [power, action] of powers) yield* caller.check(action, session, power)
   }
@@ -106,7 +109,7 @@ export const vetImport = (
           )
     const lines = text.split(/\r\n?|\n/).map((line) => line.trim())
     const header = lines.findIndex((line) => line !== "")
-    const all: Array<Found> = []
+    const all: Array<ImportedSession> = []
 
     for (const [index, source] of lines.entries()) {
       // The header and the trailer are no events, whatever else they hold.
@@ -121,13 +124,13 @@ export const vetImport = (
       if (!isEventLine(event) || "end" in event) continue
       const { sessionId: id, type, data } = event
       const line = index + 1
-      const found: Found =
+      const found: ImportedSession =
         last?.id === id && !last.takenBack
           ? last
-          : { id, line, above: [], awaited: new Map(), needs: new Set(["import", "create"]), powers: new Map() }
+          : { id, line, ancestors: [], awaited: new Map(), needs: new Set(["import", "create"]), powers: new Map() }
       if (found !== last) all.push(found)
       if (event.ignorable || !isRecord(data)) continue
-      note(found, type, data, caller)
+      noteEvent(found, type, data, caller)
 
       const rewrite = (changes: Data): Effect.Effect<string, InvalidExport> =>
         Effect.try({
@@ -151,6 +154,6 @@ export const vetImport = (
         lines[index] = yield* rewrite({ metadata })
       }
     }
-    yield* judge(all, caller)
+    yield* authorizeAll(all, caller)
     return lines.map((line) => `${line}\n`)
   })

@@ -1,3 +1,4 @@
+// Writes the events of an AG-UI run from a session's log. It does no I/O.
 import * as JSONSchema from "effect/JSONSchema"
 import type { AssistantPart, Content, LiveDelta, SessionEvent, Wait } from "rewake"
 import { type ChatMessage, Decision, type RunInput } from "./input.js"
@@ -23,7 +24,7 @@ export class Translator {
   /** Whether the run's last event has been given. */
   finished = false
   /** The seq of the last event taken. */
-  cursor = -1
+  cursor: number
   private readonly chat: Map<string, ChatMessage>
   private readonly calls: Set<string>
   /** The calls whose results the client has, its own tools' included. */
@@ -33,15 +34,18 @@ export class Translator {
   /** What the running model call has streamed. */
   private streamed = { text: "", reasoning: "" }
   private readonly out: Array<RunEvent> = []
+  /** Whether the model has been given the run's input. Turns that end before that are not this run's. */
   private promoted: boolean
-  /** A step that has begun and has no message yet. One that ends so has lost what it streamed. */
+  /** A step that has begun and has no message yet. If it ends without one, the text that it streamed is void. */
   private unanswered: number | undefined
 
   /** The run ends with the turn that takes `inputId`, or without one with the first turn that ends. */
   constructor(
     private readonly input: RunInput,
-    private readonly inputId: string | undefined
+    private readonly inputId: string | undefined,
+    after: number
   ) {
+    this.cursor = after
     this.promoted = inputId === undefined
     this.chat = new Map(input.messages.map((message) => [message.id, message]))
     const calls = input.messages.flatMap((message) => (message.role === "assistant" ? (message.toolCalls ?? []) : []))

@@ -16,12 +16,14 @@ import {
 import { Caller } from "../access/Caller.js"
 import { namesNotAllowed, offerClientTools } from "../access/clientTools.js"
 import { createSession } from "../access/createSession.js"
+import { openIfExists } from "../access/guards.js"
+import { storeReplies } from "../access/replies.js"
 import type { BodyTooLarge, Forbidden } from "../api/errors.js"
 import { readJson } from "../http/body.js"
 import { eventStream, frame } from "../http/sse.js"
 import type { Site } from "../Site.js"
 import { contentOf, historyOf, RunInput, splitChat, toolNamesIn, toolsIn } from "./input.js"
-import { externalCalls, reply, resumedIn } from "./replies.js"
+import { externalCalls, resumedIn, toolOutputsIn } from "./replies.js"
 import { type RunEvent, Translator } from "./Translator.js"
 
 type RunRefusal =
@@ -51,11 +53,10 @@ const follow = (site: Site, session: Session, input: RunInput, start: Start): St
   // Clients send their tools unasked, so the run goes on without them and says so.
   const names = namesNotAllowed(site, session.agent, toolNamesIn(input))
   const notices = names.length > 0 ? [{ type: "CUSTOM", name: "tools-not-offered", value: { names } }] : []
-  const translator = new Translator(input, start.inputId)
-  translator.cursor = start.after
+  const translator = new Translator(input, start.inputId, start.after)
 
   // A subagent's wait leaves no event in this log, so the session's state is what tells that it waits.
-  const look = Effect.gen(function* () {
+  const poll = Effect.gen(function* () {
     const now = yield* sessions.get(session.id)
     const { state, seq, runnable, reason } = now
     if (translator.finished || seq > translator.cursor) return []
@@ -67,7 +68,7 @@ const follow = (site: Site, session: Session, input: RunInput, start: Start): St
 
   return sessions.events(session.id, { after: start.after, follow: true, deltas: true }).pipe(
     Stream.merge(Stream.tick("250 millis")),
-    Stream.mapEffect((item) => (item ? Effect.sync(() => translator.take(item)) : look)),
+    Stream.mapEffect((item) => (item ? Effect.sync(() => translator.take(item)) : poll)),
     Stream.takeUntil(() => translator.finished),
     Stream.flattenIterables,
     (events) => Stream.concat(Stream.fromIterable([translator.start(), ...notices]), events)
@@ -87,17 +88,18 @@ export const runAgent = (
     const prompts = yield* Either.all(
       fresh.map(({ id, content }) => Either.map(contentOf(content), (content) => ({ id, content })))
     )
-    const replies = yield* resumedIn(input)
+    const resumed = yield* resumedIn(input)
     const tools = site.clientTools.includes(agent) ? yield* toolsIn(input) : undefined
     const { threadId: id } = input
-    const known = yield* Effect.catchTag(caller.open("read", id), "SessionNotFound", () => Effect.succeed(undefined))
+    const known = yield* openIfExists("read", id)
     const messages = known === undefined ? yield* historyOf(earlier) : undefined
     // A run cannot name labels, so a thread goes on with those that it has.
     const session = yield* createSession(site, { id, agent, messages, labels: known?.labels })
     if (prompts.length > 0) yield* caller.check("prompt", session)
     // A run that only catches up needs no more than "read".
     if (prompts.length > 0 || input.messages.at(-1)?.role === "tool") yield* offerClientTools(site, session, tools)
-    yield* reply(sessions, caller, session, replies, earlier)
+    const outputs = yield* toolOutputsIn(earlier, yield* externalCalls(sessions, session))
+    yield* storeReplies(sessions, session, [...resumed, ...outputs])
 
     const admit = (prompt: (typeof prompts)[number], index: number) =>
       // Only the last wakes the session, so that one turn takes them all.

@@ -6,10 +6,12 @@ import * as Effect from "effect/Effect"
 import type * as Layer from "effect/Layer"
 import { InvalidArgument } from "rewake"
 import type { Action } from "../access/Authorization.js"
-import { open } from "../access/guards.js"
+import { Caller } from "../access/Caller.js"
+import { openIfExists } from "../access/guards.js"
+import { endOpenTurn, isPending, loadChat, withdraw } from "../chat/Chat.js"
 import { messagesOf } from "../chat/parts.js"
-import { loadChat, streamAnswer } from "../chat/stream.js"
-import { endOpenTurn, submit, withdraw } from "../chat/submit.js"
+import { streamAnswer } from "../chat/stream.js"
+import { submit } from "../chat/submit.js"
 import type { Site } from "../Site.js"
 import { Api } from "./Api.js"
 import type { Authentication, NoUnusedInput } from "./middleware.js"
@@ -21,7 +23,7 @@ export const chatRoutes = (
 
   /** A page asks for its chat before the first message has made it, so one that doesn't exist is no error. */
   const find = Effect.fnUntraced(function* (action: Action, { name, chatId }: { name: string; chatId: string }) {
-    const session = yield* Effect.catchTag(open(action, chatId), "SessionNotFound", () => Effect.succeed(undefined))
+    const session = yield* openIfExists(action, chatId)
     const expected = session ? [session.agent] : agents
     if (expected.length > 0 && !expected.includes(name)) {
       const detail = session
@@ -58,8 +60,11 @@ export const chatRoutes = (
       )
       .handle("stop", ({ path }) =>
         Effect.gen(function* () {
-          const { chat } = (yield* find("control", path)) ?? {}
-          if (chat === undefined) return
+          const found = yield* find("control", path)
+          if (found === undefined) return
+          const { session, chat } = found
+          // The route that cancels an input needs "prompt", so this one does too.
+          if (chat.transcript.exchanges.some(isPending)) yield* (yield* Caller).check("prompt", session)
           yield* withdraw(site, chat, chat.transcript.exchanges)
           yield* endOpenTurn(site, chat, "The user stopped it.")
         })

@@ -1,3 +1,4 @@
+// The server's own errors, and the HTTP status and JSON form of every error that a route can give.
 import * as HttpApiSchema from "@effect/platform/HttpApiSchema"
 import * as Schema from "effect/Schema"
 import * as Rewake from "rewake"

@@ -7,7 +7,7 @@ const { Array: List, Boolean: Flag, Literal, String: Text, Struct, optional } = 
 
 export const JsonObject = Schema.Record({ key: Text, value: Schema.Unknown })
 
-/** The runtime checks the names. This keeps one such as `__proto__` from vanishing before it can, and a filter with it. */
+/** Decoding would drop a name such as `__proto__`, which would widen a filter. The runtime checks the names further. */
 const Labels = Schema.Record({ key: Text.pipe(Schema.pattern(/^[a-zA-Z]/)), value: Text }).annotations({
   parseOptions: { onExcessProperty: "error" }
 })

@@ -6,37 +6,22 @@ import * as Effect from "effect/Effect"
 import type * as Layer from "effect/Layer"
 import type * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
-import { InvalidArgument, type SessionError } from "rewake"
+import { InvalidArgument } from "rewake"
 import type { Action } from "../access/Authorization.js"
-import { Caller, type CallerService } from "../access/Caller.js"
+import { Caller } from "../access/Caller.js"
 import { createSession } from "../access/createSession.js"
-import { granted, open, openAndRead, vetPrompt } from "../access/guards.js"
+import { granted, open, openAndRead, openIfExists, vetPrompt } from "../access/guards.js"
 import { confine } from "../access/labels.js"
+import { vetExport } from "../access/vetExport.js"
 import { vetImport } from "../access/vetImport.js"
 import { readJson, readText, readValue } from "../http/body.js"
 import { eventFrame, eventStream, failureFrame, lastEventId } from "../http/sse.js"
 import type { Site } from "../Site.js"
 import { Api } from "./Api.js"
-import type { Forbidden } from "./errors.js"
 import type { Authentication, NoUnusedInput } from "./middleware.js"
 import * as S from "./schemas.js"
 
-/** A session can be made between the check of all and the export's snapshot, so each is checked as it comes. */
-const guardExport = <E>(
-  lines: Stream.Stream<string, E>,
-  caller: CallerService
-): Stream.Stream<string, E | SessionError | Forbidden> =>
-  Stream.mapChunksEffect(lines, (chunk) =>
-    Effect.gen(function* () {
-      for (const line of chunk) {
-        const id = /^\{"sessionId":("(?:[^"\\]|\\.)*"),"seq":0,/.exec(line)?.[1]
-        if (id !== undefined) yield* caller.open("read", JSON.parse(id))
-      }
-      return chunk
-    })
-  )
-
-/** A failure cuts the body before the export's last line, without which no import takes it. */
+/** If the export fails, the body lacks its last line, and an import refuses such a file. */
 const download = <E>(lines: Stream.Stream<string, E>): HttpServerResponse.HttpServerResponse =>
   HttpServerResponse.stream(Stream.encodeText(lines), { contentType: "application/x-ndjson" })
 
@@ -153,8 +138,8 @@ export const sessionRoutes = (
           const { agent, directory, metadata, labels } = session
           const { at, id = crypto.randomUUID() } = options
           yield* caller.check("create", { id, agent, directory, metadata, labels })
-          // The conflict over a taken id would name its agent.
-          yield* Effect.catchTag(caller.open("read", id), "SessionNotFound", () => Effect.void)
+          // The error for a taken id names that session's agent, so the caller must be allowed to read it.
+          yield* openIfExists("read", id)
           return yield* caller.takingId(sessions.fork(path.id, { at, id }))
         })
       )
@@ -177,7 +162,7 @@ export const sessionRoutes = (
       .handle("export", ({ path }) => Effect.as(open("read", path.id), download(sessions.export(path.id))))
       .handle("exportAll", () =>
         Effect.flatMap(Caller, (caller) =>
-          Effect.as(caller.checkAll("read"), download(guardExport(sessions.export({ all: true }), caller)))
+          Effect.as(caller.checkAll("read"), download(vetExport(sessions.export({ all: true }), caller)))
         )
       )
       .handleRaw("import", ({ urlParams: { directory, resume } }) =>

@@ -12,7 +12,7 @@ import type { Site } from "../Site.js"
 import { Api } from "./Api.js"
 import type { Authentication, NoUnusedInput } from "./middleware.js"
 
-/** A feed ends only when its subscription is removed. A client that took that for a break would make it anew. */
+/** A feed ends only when its subscription is removed. This frame says so, or the client would reconnect and create it again. */
 const removed = { removed: true }
 
 export const subscriptionRoutes = (

@@ -1,14 +1,21 @@
-// Decides what a client gets that resumes after its answer has ended. It doesn't say what it has. If it was cut off it
-// needs the answer again, and otherwise it expects 204. A replay takes the place of the client's copy, so in doubt,
-// as after a restart, it gets one.
+// Remembers which answers have reached their clients, for a client that resumes after its answer has ended.
+//
+// A resume doesn't say what the client has. One that was cut off needs the answer again, and any other expects 204.
+// A replay replaces the client's copy and does no harm, so a chat that is not known here, as after a restart, gets one.
 
 const maxChats = 10_000
 
-export class Deliveries {
-  /** By chat: the seq of the last ending that went out, and whether somebody has been left with a part of an answer. */
-  private readonly chats = new Map<string, { readonly seq?: number | undefined; readonly isOwed?: boolean }>()
+interface Delivery {
+  /** The seq of the last ending that went out. */
+  readonly seq?: number | undefined
+  /** Whether a client was left with only a part of an answer. */
+  readonly isOwed?: boolean
+}
 
-  note(chatId: string, change: { readonly seq?: number | undefined; readonly isOwed?: boolean }): void {
+export class Deliveries {
+  private readonly chats = new Map<string, Delivery>()
+
+  note(chatId: string, change: Delivery): void {
     const known = this.chats.get(chatId)
     this.chats.delete(chatId)
     this.chats.set(chatId, { ...known, ...change })

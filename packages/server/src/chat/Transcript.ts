@@ -1,123 +1,12 @@
-// A session's log, folded into what a chat shows: each user's message, with all that the agent did about it.
+// A session's log, folded into what a chat shows: a list of exchanges. The fold is pure.
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import type { AssistantPart, Content, EventOf, LiveDelta, Message, SessionEvent } from "rewake"
-
-export interface Said {
-  readonly type: "text" | "reasoning"
-  text: string
-}
-
-export interface Call {
-  readonly type: "call"
-  readonly id: string
-  readonly name: string
-  input: unknown
-  /** A call that is still behind others is not shown. */
-  hasBegun: boolean
-  approval?: { readonly id: string; readonly approved?: boolean; readonly reason?: string | undefined }
-  /** Whether it has run a step or begun a wait. */
-  hasActed?: boolean
-  /** The key of its first act, if that is a wait for an answer. The client's own tool may answer it. */
-  asks?: string | undefined
-  answer?: unknown
-  /** The session of its subagent. */
-  child?: string | undefined
-  result?: { readonly content: ReadonlyArray<Content>; readonly code?: string | undefined }
-  /** What a provider's own tool gave. */
-  output?: unknown
-}
-
-export type Step = ReadonlyArray<Said | Call>
-
-export interface Ending {
-  readonly seq: number
-  readonly finishReason: EventOf<"turn/end">["data"]["finishReason"]
-  readonly reason?: string | undefined
-}
-
-/** A user's message and its answer. */
-export interface Exchange {
-  /** The message's id in the client. It stays the same through edits, each of which is a new input. */
-  readonly id: string
-  readonly answerId: string
-  readonly content: ReadonlyArray<Content>
-  /** The client's own, on its message. */
-  readonly metadata?: unknown
-  /** A message of a history that the session was given has no input. It has its place in that history instead. */
-  readonly origin: EventOf<"input/admitted">["data"] | { readonly history: ReadonlyArray<Message>; readonly at: number }
-  /** Where it joined the history. Missing while it is pending. */
-  seq?: number | undefined
-  readonly steps: Array<Step>
-  /** The response that is streaming. */
-  draft: Array<Said>
-  /** How many model calls have failed or crashed. */
-  failures: number
-  ending?: Ending | undefined
-}
+import type { LiveDelta, SessionEvent } from "rewake"
+import { answerIdOf, append, type Call, type Exchange, exchangesOf, stepOf } from "./Exchange.js"
 
 /** What an input's metadata holds of its message, under the key `uiMessage`. */
 const Note = Schema.Struct({ id: Schema.String, metadata: Schema.optional(Schema.Unknown) })
 const noteIn = Schema.decodeUnknownOption(Note)
-
-export const answerIdOf = (inputId: string): string => `${inputId}-answer`
-
-const append = (parts: Array<Said | Call>, type: Said["type"], text: string): void => {
-  const last = parts.at(-1)
-  if (last?.type === type) last.text += text
-  else if (text !== "") parts.push({ type, text })
-}
-
-/** Also gives the calls that Rewake runs, in the order by which events know them. */
-const stepOf = (name: string | number, content: ReadonlyArray<AssistantPart>): { step: Step; calls: Array<Call> } => {
-  const step: Array<Said | Call> = []
-  const calls: Array<Call> = []
-  for (const [position, part] of content.entries()) {
-    const call = { type: "call", id: `call-${name}-${position}` } as const
-    if (part.type === "tool-call") {
-      const own = { ...call, name: part.name, input: part.input ?? {}, hasBegun: false }
-      step.push(own)
-      calls.push(own)
-    } else if (part.type === "text" || part.providerTool === undefined) append(step, part.type, part.text)
-    // Without an input it is the provider's bookkeeping, and no call.
-    else if (part.providerTool.input !== null) {
-      const { name, input, output = null, isError } = part.providerTool
-      const failure = { content: [{ type: "text", text: JSON.stringify(output) } as const], code: "TOOL_FAILED" }
-      step.push({ ...call, name, input, output, hasBegun: true, result: isError ? failure : { content: [] } })
-    }
-  }
-  return { step, calls }
-}
-
-const exchangesOf = (history: ReadonlyArray<Message>, seq: number): ReadonlyArray<Exchange> => {
-  const exchanges: Array<Exchange> = []
-  const calls = new Map<string, Call | undefined>()
-  const begin = (at: number, content: ReadonlyArray<Content>): Exchange => {
-    const [id, ending] = [`history-${at}`, { seq, finishReason: "completed" } as const]
-    const answer = { answerId: answerIdOf(id), steps: [], draft: [], failures: 0, ending }
-    const exchange = { id, content, origin: { history, at }, seq, ...answer }
-    exchanges.push(exchange)
-    return exchange
-  }
-  for (const [at, message] of history.entries()) {
-    if (message.role === "user") {
-      if (message.source === undefined) begin(at, message.content)
-    } else if (message.role === "assistant") {
-      const made = stepOf(`history-${at}`, message.content)
-      const ids = message.content.flatMap((part) => (part.type === "tool-call" ? [part.id] : []))
-      for (const [index, id] of ids.entries()) calls.set(id, made.calls[index])
-      const { steps } = exchanges.at(-1) ?? begin(at, [])
-      if (made.step.length > 0) steps.push(made.step)
-    } else {
-      for (const { callId, content, isError } of message.content) {
-        const call = calls.get(callId)
-        if (call)
-          Object.assign(call, { hasBegun: true, result: { content, code: isError ? "TOOL_FAILED" : undefined } })
-      }
-    }
-  }
-  return exchanges
-}
 
 export class Transcript {
   /** The seq of the last event taken. */
@@ -126,9 +15,9 @@ export class Transcript {
   readonly pending = new Map<string, Exchange>()
   /** How many inputs each message has had, counting those that were rewound or cancelled. */
   readonly versions = new Map<string, number>()
-  private past: Array<Exchange> = []
+  private readonly past: Array<Exchange> = []
   /** The seqs at which the whole context was replaced. The chat shows what follows the last. */
-  private replacements: Array<number> = []
+  private readonly replacements: Array<number> = []
   /** The calls of the last response. */
   private calls: ReadonlyArray<Call> = []
 
@@ -196,11 +85,12 @@ export class Transcript {
       case "history/replaced":
         if (event.data.cause === "compaction") break
         this.replacements.push(seq)
-        this.past = this.past.concat(exchangesOf(event.data.messages, seq))
+        for (const exchange of exchangesOf(event.data.messages, seq)) this.past.push(exchange)
         break
       case "history/rewound":
-        this.past = this.past.filter(({ seq = 0 }) => seq <= event.data.toSeq)
-        this.replacements = this.replacements.filter((seq) => seq <= event.data.toSeq)
+        // Both are in the order of the log, so a rewind costs only what it removes.
+        this.past.length = this.past.findLastIndex(({ seq = 0 }) => seq <= event.data.toSeq) + 1
+        this.replacements.length = this.replacements.findLastIndex((seq) => seq <= event.data.toSeq) + 1
     }
   }
 
@@ -261,15 +151,15 @@ export class Transcript {
         break
       case "wait/started": {
         const call = at(event.data.index)
-        if (!call.hasActed && event.data.kind === "answer") call.asks = event.data.key
+        if (!call.hasActed && event.data.kind === "answer") call.questionKey = event.data.key
         call.hasActed = true
         break
       }
       case "answer/received":
-        for (const call of this.calls) if (call.asks === event.data.key) call.answer = event.data.value
+        for (const call of this.calls) if (call.questionKey === event.data.key) call.answer = event.data.value
         break
       case "wait/ended":
-        for (const call of this.calls) if (call.asks === event.data.key) call.asks = undefined
+        for (const call of this.calls) if (call.questionKey === event.data.key) call.questionKey = undefined
         break
       case "tool/result":
         begun(event.data.index).result = event.data

@@ -8,11 +8,13 @@ import type * as Scope from "effect/Scope"
 import type { Access, Authorization, Permissions } from "../access/Authorization.js"
 import { Unauthorized } from "../api/errors.js"
 import { PathId } from "../api/schemas.js"
+import type { ServerOptions } from "../Site.js"
 
 type Awaitable<A> = A | Promise<A>
 
 /** Options of `Server.chatHandler`. */
-export interface ChatHandlerOptions {
+export interface ChatHandlerOptions extends Omit<ServerOptions, "agents"> {
+  /** The agent that answers its chats. */
   readonly agent: string
   /** Where the application mounts it. `/api/chat` by default, which is where `useChat` looks. */
   readonly path?: `/${string}` | undefined

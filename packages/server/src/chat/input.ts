@@ -71,6 +71,14 @@ export const contentOf = ({ parts }: ClientMessage): Either.Either<ReadonlyArray
     })
   )
 
+/** The content of a message that is to be admitted, which must say something. */
+export const promptIn = (message: ClientMessage): Either.Either<ReadonlyArray<Content>, InvalidArgument> =>
+  Either.flatMap(contentOf(message), (content) =>
+    content.every((part) => part.type === "text" && part.text.trim() === "")
+      ? refuse("the last message is empty.")
+      : Either.right(content)
+  )
+
 /** The parts of an assistant's message, step by step. */
 export const stepsOf = ({ parts }: ClientMessage): ReadonlyArray<ReadonlyArray<ClientPart>> => {
   const steps: Array<Array<ClientPart>> = []

@@ -1,7 +1,7 @@
 // A transcript in the AI SDK's own terms: `UIMessage`s and their parts.
 import * as Either from "effect/Either"
 import type { Content, Wait } from "rewake"
-import type { Call, Ending, Exchange, Said, Step } from "./Transcript.js"
+import type { Call, Ending, Exchange, Prose, Step } from "./Exchange.js"
 
 export interface FilePart {
   readonly type: "file"
@@ -24,7 +24,7 @@ export interface ToolPart {
   readonly errorText?: string
 }
 
-export type Part = (Said & { readonly state: "done" }) | FilePart | ToolPart
+export type Part = (Prose & { readonly state: "done" }) | FilePart | ToolPart
 
 type Attachment = Exclude<Content, { type: "text" }>
 
@@ -35,23 +35,23 @@ const fileOf = (part: Attachment): FilePart => ({
   filename: part.type === "file" ? part.name : undefined
 })
 
-export const needsSomeone = ({ kind }: Wait): boolean => kind === "approval" || kind === "answer"
+export const needsReply = ({ kind }: Wait): boolean => kind === "approval" || kind === "answer"
 
 /** The first thing that this subagent, or one beneath it, needs somebody for. */
 const waitOf = (child: string | undefined, waits: ReadonlyArray<Wait>): Wait | undefined =>
   waits
     .filter(({ sessionId }) => sessionId === child)
     .map((wait) => (wait.kind === "subagent" ? waitOf(wait.key, waits) : wait))
-    .find((wait) => wait !== undefined && needsSomeone(wait))
+    .find((wait) => wait !== undefined && needsReply(wait))
 
 /** The key of the wait that the client's output for this call would answer. */
 export const questionOf = (call: Call, waits: ReadonlyArray<Wait>): string | undefined => {
   if (call.result !== undefined) return undefined
   const wait = waitOf(call.child, waits)
-  return wait?.kind === "answer" ? wait.key : call.asks
+  return wait?.kind === "answer" ? wait.key : call.questionKey
 }
 
-/** The log has a result as the text that the model got. If that is how a value is written as JSON, it was that value. */
+/** The log stores a result as the text that the model got. Text that is exactly a value's JSON is given as that value. */
 const outputOf = (text: string, { answer, output }: Call): unknown => {
   if (output !== undefined) return output
   const value = Either.getOrElse(
@@ -84,7 +84,7 @@ const callParts = (call: Call, waits: ReadonlyArray<Wait>): ReadonlyArray<Part> 
       : [{ ...inner, state: "input-available", providerExecuted: false, toolMetadata: { wait: wait.key } }]
   }
   if (approval && approval.approved === undefined) return [{ ...part, state: "approval-requested", approval }]
-  return call.hasBegun ? [{ ...part, state: "input-available", providerExecuted: call.asks === undefined }] : []
+  return call.hasBegun ? [{ ...part, state: "input-available", providerExecuted: call.questionKey === undefined }] : []
 }
 
 export const partsOf = (step: Step, waits: ReadonlyArray<Wait>): ReadonlyArray<Part> =>

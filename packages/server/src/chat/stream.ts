@@ -10,58 +10,47 @@ import type { Session, SessionError } from "rewake"
 import { endsWithin, realSleep } from "#shared/realTime"
 import { eventStream, frame } from "../http/sse.js"
 import type { Site } from "../Site.js"
+import type { Chat } from "./Chat.js"
+import { ChunkWriter, type UiChunk } from "./ChunkWriter.js"
+import type { Exchange } from "./Exchange.js"
 import type { ClientPart } from "./input.js"
-import { needsSomeone } from "./parts.js"
-import { Sender, type UiChunk } from "./Sender.js"
-import { type Exchange, Transcript } from "./Transcript.js"
+import { needsReply } from "./parts.js"
 
 /** Deltas are gathered for this long. The page renders less often, and a call that fails at once shows nothing. */
 const gatherMillis = 25
-/** A subagent's wait leaves no event in its root's log, so the session is also looked at this often. */
-const lookMillis = 250
-
-export interface Chat {
-  readonly sessionId: string
-  readonly transcript: Transcript
-}
-
-/** Reads what the transcript lacks of the log. */
-export const catchUp = ({ sessions }: Site, { sessionId, transcript }: Chat): Effect.Effect<void, SessionError> =>
-  Stream.runForEachChunk(sessions.events(sessionId, { after: transcript.seq }), (events) =>
-    Effect.sync(() => {
-      for (const event of events) transcript.take(event)
-    })
-  )
-
-export const loadChat = (site: Site, sessionId: string): Effect.Effect<Chat, SessionError> => {
-  const chat = { sessionId, transcript: new Transcript() }
-  return Effect.as(catchUp(site, chat), chat)
-}
+/** A subagent's wait leaves no event in its root's log, so the session is also read this often. */
+const pollMillis = 250
+/** A client that falls this far behind loses tools' progress, which is transient. */
+const maxProgressChunks = 1000
 
 /** The last chunks, if an answer that has not ended will get no further by itself. */
-const standstill = (session: Session, exchange: Exchange, sender: Sender): ReadonlyArray<UiChunk> | undefined => {
+const closingChunks = (
+  session: Session,
+  exchange: Exchange,
+  writer: ChunkWriter
+): ReadonlyArray<UiChunk> | undefined => {
   const { state, reason, runnable, waits, seq } = session
   const fail = (errorText: string) => [{ type: "error", errorText }]
   if (state === "stopped" && reason !== "owner-dead") return fail(`The session has stopped: ${reason}`)
-  // An interrupt has set its message aside.
+  // An interrupt is holding its message back, so no turn will take it.
   if (state === "idle" && !runnable && exchange.seq === undefined)
-    return sender.finish({ seq, finishReason: "aborted" })
+    return writer.finish({ seq, finishReason: "aborted" })
   if (state !== "waiting" || runnable) return undefined
   if (exchange.seq === undefined)
-    return waits.some(needsSomeone) ? fail("This message is queued behind one that waits for a reply.") : undefined
-  // A wait for a webhook, in the middle of a durable tool, is none of the client's business.
-  const asked = exchange.steps.at(-1)?.flatMap((part) => (part.type === "call" ? [part.asks] : [])) ?? []
-  const isClients = waits
-    .filter(needsSomeone)
+    return waits.some(needsReply) ? fail("This message is queued behind one that waits for a reply.") : undefined
+  // The client cannot answer a wait in the middle of a durable tool, such as for a webhook. The stream stays open.
+  const asked = exchange.steps.at(-1)?.flatMap((part) => (part.type === "call" ? [part.questionKey] : [])) ?? []
+  const waitsForClient = waits
+    .filter(needsReply)
     .some(({ kind, sessionId, key }) => kind === "approval" || sessionId !== session.id || asked.includes(key))
-  return isClients ? sender.finish(undefined) : undefined
+  return waitsForClient ? writer.finish(undefined) : undefined
 }
 
 const follow = (
   site: Site,
   chat: Chat,
   exchange: Exchange,
-  sender: Sender,
+  writer: ChunkWriter,
   deltas: boolean
 ): Stream.Stream<UiChunk, SessionError> =>
   Stream.unwrapScoped(
@@ -70,7 +59,7 @@ const follow = (
       const { sessionId, transcript } = chat
       const news = Effect.unsafeMakeLatch(true)
       const progress: Array<UiChunk> = []
-      let lookedAtSeq = -1
+      let polledAtSeq = -1
       let isDone = false
 
       deliveries.note(sessionId, { isOwed: false })
@@ -83,7 +72,7 @@ const follow = (
               transcript.take(item)
               if ("seq" in item || item.kind !== "progress" || transcript.open !== exchange) continue
               const data = { toolCallId: transcript.callId(item.index ?? -1), text: item.text }
-              if (progress.length < 1000) progress.push({ type: "data-progress", data, transient: true })
+              if (progress.length < maxProgressChunks) progress.push({ type: "data-progress", data, transient: true })
             }
             news.unsafeOpen()
           })
@@ -95,23 +84,23 @@ const follow = (
 
       const next = Effect.gen(function* () {
         if (isDone) return Option.none()
-        const hasNews = yield* endsWithin(news.await, lookMillis)
-        const isStreaming = hasNews && lookedAtSeq >= 0 && exchange.draft.length > 0
+        const hasNews = yield* endsWithin(news.await, pollMillis)
+        const isStreaming = hasNews && polledAtSeq >= 0 && exchange.draft.length > 0
         if (isStreaming) yield* realSleep(gatherMillis)
         news.unsafeClose()
         if (Option.isSome(yield* Fiber.poll(reading))) yield* Fiber.join(reading)
-        const mustLook = exchange.ending === undefined && !(isStreaming && lookedAtSeq === transcript.seq)
-        lookedAtSeq = transcript.seq
-        const looked = mustLook ? yield* sessions.get(sessionId) : undefined
-        // Its state says something about the transcript only if the two are of the same moment.
-        const session = looked?.seq === transcript.seq ? looked : undefined
+        const mustPoll = exchange.ending === undefined && !(isStreaming && polledAtSeq === transcript.seq)
+        polledAtSeq = transcript.seq
+        const polled = mustPoll ? yield* sessions.get(sessionId) : undefined
+        // The session's state fits the transcript only if both are at the same seq.
+        const session = polled?.seq === transcript.seq ? polled : undefined
         const { ending } = exchange
-        const rests =
+        const isAtRest =
           ending !== undefined || (session !== undefined && session.state !== "running" && !session.runnable)
-        const chunks = [...sender.update(session?.waits ?? [], rests), ...progress.splice(0)]
-        const last = ending ? sender.finish(ending) : session && standstill(session, exchange, sender)
+        const chunks = [...writer.update(session?.waits ?? [], isAtRest), ...progress.splice(0)]
+        const last = ending ? writer.finish(ending) : session && closingChunks(session, exchange, writer)
         isDone = last !== undefined
-        if (ending && !sender.hasTakenBack) deliveries.note(sessionId, { seq: ending.seq })
+        if (ending && !writer.hasResetStep) deliveries.note(sessionId, { seq: ending.seq })
         return Option.some([Chunk.unsafeFromArray([...chunks, ...(last ?? [])]), undefined] as const)
       })
       return Stream.unfoldChunkEffect(undefined, () => next)
@@ -131,7 +120,7 @@ export const streamAnswer = (
   }: { shown?: ReadonlyArray<ReadonlyArray<ClientPart>> | undefined; deltas: boolean | undefined }
 ): Effect.Effect<HttpServerResponse.HttpServerResponse, never, HttpServerRequest> => {
   const chunks = Stream.concat(
-    follow(site, chat, exchange, new Sender(exchange, shown), deltas),
+    follow(site, chat, exchange, new ChunkWriter(exchange, shown), deltas),
     Stream.make(undefined)
   )
   return Effect.map(

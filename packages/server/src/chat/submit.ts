@@ -1,18 +1,31 @@
 // Acts on what `useChat` posts, and streams the answer that follows.
+import type { HttpServerRequest } from "@effect/platform/HttpServerRequest"
+import type { HttpServerResponse } from "@effect/platform/HttpServerResponse"
 import * as Effect from "effect/Effect"
-import { InvalidArgument, type Prompt, type Session, SessionNotFound } from "rewake"
+import {
+  type InputConflict,
+  InvalidArgument,
+  type Prompt,
+  type Session,
+  type SessionExists,
+  SessionNotFound,
+  type StateConflict
+} from "rewake"
 import { Caller } from "../access/Caller.js"
 import { namesNotAllowed, offerClientTools } from "../access/clientTools.js"
 import { createSession } from "../access/createSession.js"
-import { Forbidden } from "../api/errors.js"
+import { openIfExists } from "../access/guards.js"
+import { type ReplyError, storeReplies } from "../access/replies.js"
+import { type BodyTooLarge, Forbidden } from "../api/errors.js"
 import { readJson } from "../http/body.js"
 import type { Site } from "../Site.js"
-import { ChatRequest, type ClientMessage, contentOf, historyOf, messagesIn, refuse, stepsOf } from "./input.js"
+import { type Chat, catchUp, endOpenTurn, loadChat, withdraw } from "./Chat.js"
+import { answerIdOf, type Exchange } from "./Exchange.js"
+import { ChatRequest, type ClientMessage, historyOf, messagesIn, promptIn, refuse, stepsOf } from "./input.js"
 import { intentOf, type NewMessage } from "./intent.js"
-import { needsSomeone } from "./parts.js"
-import { repliesIn, reply } from "./replies.js"
-import { type Chat, catchUp, loadChat, streamAnswer } from "./stream.js"
-import { answerIdOf, type Exchange } from "./Transcript.js"
+import { needsReply } from "./parts.js"
+import { repliesIn } from "./replies.js"
+import { streamAnswer } from "./stream.js"
 
 /** One request, with its session as it stood when the request came. */
 interface Submission {
@@ -23,44 +36,30 @@ interface Submission {
   readonly messages: ReadonlyArray<ClientMessage>
 }
 
-const inputIdOf = ({ origin }: Exchange): string | undefined => ("id" in origin ? origin.id : undefined)
+type SubmitError = ReplyError | InputConflict | StateConflict
+type Handling<A> = Effect.fn.Return<A, SubmitError, Caller>
 
-/** Withdraws those of the exchanges that are pending. One that has just begun is left to an interrupt. */
-export const withdraw = ({ sessions }: Site, { sessionId }: Chat, exchanges: ReadonlyArray<Exchange>) =>
-  Effect.forEach(
-    exchanges.filter(({ seq }) => seq === undefined).flatMap((exchange) => inputIdOf(exchange) ?? []),
-    (id) => Effect.catchTag(sessions.cancel(sessionId, id), "InputDelivered", "InputNotFound", () => Effect.void)
-  )
-
-/** Interrupts the open turn, if there is one, and waits until it has ended. */
-export const endOpenTurn = Effect.fnUntraced(function* (site: Site, chat: Chat, reason: string) {
-  yield* catchUp(site, chat)
-  const { open } = chat.transcript
-  if (open === undefined) return
-  yield* site.sessions.interrupt(chat.sessionId, reason)
-  const inputId = inputIdOf(open)
-  if (inputId === undefined) return
-  const ended = site.sessions.wait(chat.sessionId, inputId)
-  yield* Effect.interruptible(
-    site.traffic.untilClosing(Effect.catchTag(ended, "InputNotFound", "WaitInTransaction", Effect.die))
-  )
-})
-
-const promptOf = ({ request }: Submission, { inputId: id, message, content }: NewMessage) =>
+const promptOf = (
+  { request }: Submission,
+  { inputId: id, message, content }: NewMessage
+): Effect.Effect<Prompt, never, Caller> =>
   Effect.map(Caller, ({ stamp }): Prompt => {
     const uiMessage = { id: message.id, metadata: message.metadata ?? undefined }
     return { id, content, delivery: "queue", metadata: stamp({ ...request.metadata, uiMessage }) }
   })
 
 /**
- * A user who writes on has left the open answer behind, if the chat shows that they know of it, or if it waits for them.
- * Replies that came with the message are taken instead, if they are all that it waits for.
+ * Decides what a new message does to the open turn. If the request has a reply to each of the turn's waits, the turn goes
+ * on. Otherwise it is interrupted, if it waits for a reply or if this client has seen it. Else the message is queued.
  */
-const makeWay = Effect.fnUntraced(function* ({ site, session, chat, messages }: Submission, open: Exchange) {
-  const waits = session.waits.filter(needsSomeone)
+const settleOpenTurn = Effect.fnUntraced(function* (
+  { site, session, chat, messages }: Submission,
+  open: Exchange
+): Handling<void> {
+  const waits = session.waits.filter(needsReply)
   const copy = messages.findLast(({ id }) => id === open.answerId)
   const replies = copy ? repliesIn(copy, open, session.waits) : []
-  if (replies.length > 0 && replies.length >= waits.length) return yield* reply(site.sessions, session, replies)
+  if (replies.length > 0 && replies.length >= waits.length) return yield* storeReplies(site.sessions, session, replies)
   const interrupt = Effect.zipRight(
     (yield* Caller).check("control", session),
     endOpenTurn(site, chat, "The user wrote another message.")
@@ -70,19 +69,32 @@ const makeWay = Effect.fnUntraced(function* ({ site, session, chat, messages }: 
   if (messages.some(({ id }) => id === open.id)) yield* Effect.catchTag(interrupt, "Forbidden", () => Effect.void)
 })
 
-const send = Effect.fnUntraced(function* (submission: Submission, messages: ReadonlyArray<NewMessage>) {
+const send = Effect.fnUntraced(function* (
+  submission: Submission,
+  unsent: ReadonlyArray<NewMessage>,
+  last: NewMessage
+): Handling<void> {
   const { site, chat } = submission
   const { open } = chat.transcript
-  if (open !== undefined) yield* makeWay(submission, open)
+  if (open !== undefined) yield* settleOpenTurn(submission, open)
   // Several messages share a turn by steering it, which they must not do to a turn that has begun.
-  const delivery = messages.length > 1 && open === undefined ? "steer" : "queue"
-  for (const [index, message] of messages.entries()) {
-    const prompt = yield* promptOf(submission, message)
-    yield* site.sessions.prompt(chat.sessionId, { ...prompt, delivery, resume: index === messages.length - 1 })
-  }
+  const delivery = unsent.length > 0 && open === undefined ? "steer" : "queue"
+  const admit = (message: NewMessage, resume: boolean) =>
+    Effect.flatMap(promptOf(submission, message), (prompt) =>
+      site.sessions.prompt(chat.sessionId, { ...prompt, delivery, resume })
+    )
+  // An earlier message that the session refuses is left out, or it would block every later one.
+  for (const message of unsent)
+    yield* Effect.catchTag(admit(message, false), "InvalidArgument", "LimitExceeded", () => Effect.void)
+  yield* admit(last, true)
 })
 
-const replace = Effect.fnUntraced(function* (submission: Submission, exchange: Exchange, message: NewMessage) {
+/** Rewinds to before `exchange` and admits `message`, in one transaction. The log keeps what was rewound. */
+const replace = Effect.fnUntraced(function* (
+  submission: Submission,
+  exchange: Exchange,
+  message: NewMessage
+): Handling<void> {
   const { site, session, chat } = submission
   const { check } = yield* Caller
   const { open, exchanges } = chat.transcript
@@ -102,7 +114,7 @@ const replace = Effect.fnUntraced(function* (submission: Submission, exchange: E
 })
 
 /** Gives the id of the answer to follow. */
-const takeMessage = Effect.fnUntraced(function* (submission: Submission, last: ClientMessage) {
+const takeMessage = Effect.fnUntraced(function* (submission: Submission, last: ClientMessage): Handling<string> {
   const { site, session, chat, request, messages } = submission
   yield* (yield* Caller).check("prompt", session)
   const intent = yield* intentOf(request, messages, last, chat.transcript)
@@ -117,21 +129,28 @@ const takeMessage = Effect.fnUntraced(function* (submission: Submission, last: C
     return answerId
   }
   yield* intent.type === "send"
-    ? send(submission, intent.messages)
+    ? send(submission, intent.unsent, intent.message)
     : replace(submission, intent.exchange, intent.message)
-  return answerIdOf((intent.type === "send" ? intent.messages.at(-1) : intent.message)?.inputId ?? last.id)
+  return answerIdOf(intent.message.inputId)
 })
 
-const takeReplies = Effect.fnUntraced(function* ({ site, session, chat, request }: Submission, copy: ClientMessage) {
+/** `copy` is the client's copy of an answer. Gives the id of the answer to follow. */
+const takeReplies = Effect.fnUntraced(function* (
+  { site, session, chat, request }: Submission,
+  copy: ClientMessage
+): Handling<string> {
   const exchange = chat.transcript.exchanges.findLast(({ answerId }) => answerId === copy.id)
   if (exchange === undefined) return yield* refuse(`the chat has no answer ${copy.id}. Load its messages again.`)
   yield* offerClientTools(site, session, request.tools)
-  yield* reply(site.sessions, session, repliesIn(copy, exchange, session.waits))
+  yield* storeReplies(site.sessions, session, repliesIn(copy, exchange, session.waits))
   return exchange.answerId
 })
 
-export const submit = Effect.fnUntraced(function* (site: Site, agent: string, deltas: boolean | undefined) {
-  const caller = yield* Caller
+export const submit = Effect.fnUntraced(function* (
+  site: Site,
+  agent: string,
+  deltas: boolean | undefined
+): Effect.fn.Return<HttpServerResponse, SubmitError | SessionExists | BodyTooLarge, Caller | HttpServerRequest> {
   const request = yield* readJson(ChatRequest, site.maxBodyBytes)
   const { id, messageId, tools = [] } = request
   const { all: messages, last } = yield* messagesIn(request)
@@ -144,10 +163,9 @@ export const submit = Effect.fnUntraced(function* (site: Site, agent: string, de
   if (isReply && request.trigger === "regenerate-message")
     return yield* new InvalidArgument({ path: "trigger", detail: "there is no user's message to answer again." })
   // Checked here too, so that a message which is refused makes no session and interrupts no turn.
-  if (!isReply && (yield* contentOf(last)).every((part) => part.type === "text" && part.text.trim() === ""))
-    return yield* refuse("the last message is empty.")
+  if (!isReply) yield* promptIn(last)
 
-  const known = yield* Effect.catchTag(caller.open("read", id), "SessionNotFound", () => Effect.succeed(undefined))
+  const known = yield* openIfExists("read", id)
   if (known === undefined && isReply) return yield* new SessionNotFound({ sessionId: id })
   const earlier = messages.slice(0, messages.findLastIndex(({ role }) => role === "assistant") + 1)
   const history = known === undefined && earlier.length > 0 ? yield* historyOf(earlier) : undefined

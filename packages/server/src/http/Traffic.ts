@@ -1,3 +1,4 @@
+// Keeps count of the requests in flight, so that closing a server ends them in bounded time.
 import { IncomingMessage } from "node:http"
 import { HttpServerRequest } from "@effect/platform/HttpServerRequest"
 import * as Effect from "effect/Effect"

@@ -1,3 +1,4 @@
+// Puts all the routes together as one `HttpApp`, with the checks before them and the errors after them.
 import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
 import { HttpApiDecodeError } from "@effect/platform/HttpApiError"
 import type * as HttpApp from "@effect/platform/HttpApp"

@@ -1,3 +1,4 @@
+// What a server owes to browsers: the check of origins, CORS, and protective headers.
 import { HttpServerRequest } from "@effect/platform/HttpServerRequest"
 import * as HttpServerResponse from "@effect/platform/HttpServerResponse"
 import * as Effect from "effect/Effect"
@@ -6,7 +7,7 @@ import { Forbidden } from "../api/errors.js"
 
 type Response = HttpServerResponse.HttpServerResponse
 
-const cautions = {
+const protectiveHeaders = {
   "cache-control": "no-store",
   "content-security-policy": "default-src 'none'; frame-ancestors 'none'; sandbox",
   "cross-origin-opener-policy": "same-origin",
@@ -25,7 +26,7 @@ export const parseOrigins = (given: ReadonlyArray<string>): Effect.Effect<Readon
       : new InvalidConfig({ detail: `${origin} is not an origin. Name each in full, as in https://app.example.com.` })
   })
 
-/** Behind a proxy that rewrites `Host`, the browser's own word for it is the only evidence. */
+/** Whether the page has the server's own origin. Behind a proxy that rewrites `Host`, only `Sec-Fetch-Site` shows that. */
 const isOwn = (origin: string, { headers }: HttpServerRequest): boolean =>
   headers["sec-fetch-site"] === "same-origin" || (URL.canParse(origin) && new URL(origin).host === headers.host)
 
@@ -59,7 +60,7 @@ export const addHeaders = (
 ): Response => {
   const { origin = "" } = request.headers
   return HttpServerResponse.setHeaders(response, {
-    ...cautions,
+    ...protectiveHeaders,
     ...(allowed.includes(origin) && {
       "access-control-allow-origin": origin,
       "access-control-allow-credentials": "true"

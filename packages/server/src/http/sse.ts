@@ -13,7 +13,7 @@ import type { Site } from "../Site.js"
 
 const comment = Buffer.from(": keep-alive\n\n")
 
-/** It wins over `after`. A browser reconnects to the address that it began with, so the header is the newer of the two. */
+/** The header `Last-Event-ID`. It wins over `after`, because a browser reconnects to the address that it began with. */
 export const lastEventId: Effect.Effect<number | undefined, InvalidArgument, HttpServerRequest> = Effect.flatMap(
   HttpServerRequest,
   ({ headers: { "last-event-id": header } }) =>

@@ -1,19 +1,19 @@
 // Writes the UI message stream. It mirrors the client's copy of an answer, and sends the chunks that bring it up to date.
 import { isDeepStrictEqual } from "node:util"
 import type { Wait } from "rewake"
+import type { Ending, Exchange, Prose } from "./Exchange.js"
 import type { ClientPart } from "./input.js"
 import { errorOf, type Part, partsOf, type ToolPart } from "./parts.js"
-import type { Ending, Exchange, Said } from "./Transcript.js"
 
 export type UiChunk = { readonly type: string } & Readonly<Record<string, unknown>>
 
 const kinds = ["reasoning", "text"] as const
 
-const textOf = (parts: ReadonlyArray<ClientPart | Part>, kind: Said["type"]): string =>
+const textOf = (parts: ReadonlyArray<ClientPart | Part>, kind: Prose["type"]): string =>
   parts.map((part) => (part.type === kind && "text" in part ? part.text : "")).join("")
 
 /** The client's copy of its last step. The protocol can change no earlier one. */
-interface Shown extends Record<Said["type"], string> {
+interface Shown extends Record<Prose["type"], string> {
   readonly calls: Map<string | undefined, ClientPart>
   readonly files: Set<string | undefined>
 }
@@ -31,14 +31,14 @@ const finishReasons: Partial<Record<Ending["finishReason"], string>> = {
   refused: "content-filter"
 }
 
-export class Sender {
-  /** If so, a client of AI SDK 6 has lost the rest of the stream. */
-  hasTakenBack = false
+export class ChunkWriter {
+  /** Whether it has sent `reset-step`. A client of AI SDK 6 stops reading at that chunk. */
+  hasResetStep = false
   private index: number
   private shown: Shown
-  /** The exchange's failures when the client's last step was empty. */
+  /** How many model calls had failed when the client's last step began. */
   private failures: number
-  private openPart: { readonly kind: Said["type"]; readonly id: string } | undefined
+  private openPart: { readonly kind: Prose["type"]; readonly id: string } | undefined
   private partCount = 0
   private isStepOpen = false
   private readonly out: Array<UiChunk> = []
@@ -55,16 +55,16 @@ export class Sender {
   }
 
   /**
-   * The chunks for what has changed. Text that a failed call left is kept while a retry may say the same again, unless
-   * the session `rests`.
+   * The chunks for what has changed. The text of a failed call stays while a retry is running, because the retry may
+   * begin with the same words. It is taken back once the retry differs, or the session `isAtRest`.
    */
-  update(waits: ReadonlyArray<Wait>, rests: boolean): ReadonlyArray<UiChunk> {
+  update(waits: ReadonlyArray<Wait>, isAtRest: boolean): ReadonlyArray<UiChunk> {
     const { steps, draft } = this.exchange
     const count = steps.length + (draft.length > 0 ? 1 : 0)
     while (true) {
       const isStored = this.index < steps.length
       const step = steps[this.index] ?? (this.index === steps.length ? draft : [])
-      if (this.index >= 0) this.updateStep(partsOf(step, waits), isStored || rests, rests)
+      if (this.index >= 0) this.updateStep(partsOf(step, waits), isStored || isAtRest, isAtRest)
       if (this.index + 1 >= count) return this.out.splice(0)
       this.endStep()
       this.out.push({ type: "start-step" })
@@ -86,12 +86,12 @@ export class Sender {
     return this.out.splice(0)
   }
 
-  private updateStep(parts: ReadonlyArray<Part>, isWhole: boolean, rests: boolean): void {
+  private updateStep(parts: ReadonlyArray<Part>, isWhole: boolean, isAtRest: boolean): void {
     const said = { text: textOf(parts, "text"), reasoning: textOf(parts, "reasoning") }
-    const isWrong = (kind: Said["type"]): boolean =>
+    const hasDiverged = (kind: Prose["type"]): boolean =>
       !said[kind].startsWith(this.shown[kind]) && (isWhole || !this.shown[kind].startsWith(said[kind]))
     // An interrupted response is stored without its reasoning, which is no reason to take that back.
-    if (isWrong("text") || (isWrong("reasoning") && this.exchange.failures > this.failures)) this.takeBack()
+    if (hasDiverged("text") || (hasDiverged("reasoning") && this.exchange.failures > this.failures)) this.resetStep()
 
     const offsets = { text: 0, reasoning: 0 }
     const grows = kinds.filter((kind) => said[kind].startsWith(this.shown[kind]))
@@ -100,7 +100,7 @@ export class Sender {
         const fresh = part.text.slice(Math.max(0, this.shown[part.type].length - offsets[part.type]))
         offsets[part.type] += part.text.length
         if (fresh !== "" && grows.includes(part.type)) this.say(part.type, fresh)
-      } else if (part.type !== "file") this.updateCall(part, rests)
+      } else if (part.type !== "file") this.updateCall(part, isAtRest)
       else if (!this.shown.files.has(part.url)) {
         this.shown.files.add(part.url)
         this.send({ type: "file", url: part.url, mediaType: part.mediaType })
@@ -109,17 +109,17 @@ export class Sender {
     if (isWhole) this.endPart()
   }
 
-  /** AI SDK 6 has no way to take text back. It fails on this chunk, with an error that quotes it. */
-  private takeBack(): void {
+  /** Takes back the client's last step. AI SDK 6 cannot do that: it fails on the chunk, with an error that quotes `reason`. */
+  private resetStep(): void {
     const reason =
       errorOf(this.exchange.ending) ?? "The model's answer broke off. Load the chat again to get the new one."
     this.send({ type: "reset-step", reason })
-    this.hasTakenBack = true
+    this.hasResetStep = true
     this.shown = shownOf()
     this.failures = this.exchange.failures
   }
 
-  private say(kind: Said["type"], delta: string): void {
+  private say(kind: Prose["type"], delta: string): void {
     if (this.openPart?.kind !== kind) {
       const id = `part-${this.partCount++}`
       this.send({ type: `${kind}-start`, id })
@@ -129,7 +129,7 @@ export class Sender {
     this.shown[kind] += delta
   }
 
-  private updateCall(part: ToolPart, rests: boolean): void {
+  private updateCall(part: ToolPart, isAtRest: boolean): void {
     const { type, toolCallId, state, input, providerExecuted, toolMetadata, approval } = part
     const known = this.shown.calls.get(toolCallId)
     const isSameCall = known?.type === type && isDeepStrictEqual(known.input, input)
@@ -137,8 +137,14 @@ export class Sender {
       (approval === undefined || approval.id === known?.approval?.id) &&
       (toolMetadata === undefined || toolMetadata.wait === known?.toolMetadata?.wait)
     if (isSameCall && isSameWait && known.state === state && known.providerExecuted === providerExecuted) return
-    // The client's own output is about to become the result. It need not flicker meanwhile.
-    if (isSameCall && known.state?.startsWith("output-") && state === "input-available" && providerExecuted && !rests)
+    // The client shows the output that it sent, which is about to become the result. Don't clear it meanwhile.
+    if (
+      isSameCall &&
+      known.state?.startsWith("output-") &&
+      state === "input-available" &&
+      providerExecuted &&
+      !isAtRest
+    )
       return
     this.shown.calls.set(toolCallId, part)
 
