@@ -38,16 +38,34 @@ const shortLived = [
   "--single-threaded-gc"
 ]
 
+/** A copy of a process has no threads, and pays for each page of memory that it writes to. */
+const copyable = [
+  "--single-threaded",
+  "--liftoff-only",
+  "--no-flush-bytecode",
+  "--no-memory-reducer",
+  "--min-semi-space-size=4",
+  "--max-semi-space-size=4",
+  "--initial-old-space-size=512",
+  "--expose-gc"
+]
+
+/** Node parses extra certificates at each start, which can take longer than all the rest. Workers use no TLS. */
+const env = { ...process.env, NODE_EXTRA_CA_CERTS: undefined }
+
+const launch = (program, output, execArgv) =>
+  fork(here("launch.mjs"), [program], { stdio: ["ignore", output, output, "ipc"], execArgv, env })
+
 class Worker extends EventEmitter {
   /** `spare`, `starting`, `serving`, `frozen`, `ending` or `gone`. */
   state = "spare"
   #calls = new Map()
   #sent = 0
 
-  constructor(name, program, output, execArgv) {
+  constructor(name, child) {
     super()
     this.name = name
-    this.process = fork(here("launch.mjs"), [program], { stdio: ["ignore", output, output, "ipc"], execArgv })
+    this.process = child
     this.gone = new Promise((resolve) => this.process.once("exit", (code, signal) => resolve(signal ?? code)))
     this.loaded = this.next("loaded")
     this.process.on("message", (message) => this.emit(message.type, message))
@@ -69,14 +87,17 @@ class Worker extends EventEmitter {
 }
 
 export class Fleet {
-  /** Every worker that there has been, by name. */
+  /** The workers that have not ended, by name. */
   workers = new Map()
   /** The names of those that got SIGTERM, and so may have handed sessions over. */
   terminated = new Set()
   /** Workers that ended in a way that no signal explains. */
   failures = []
   #spares = []
+  #spawned = 0
   #closed = false
+  /** Starts the process of the worker with this name. */
+  launch = () => launch(this.program, this.output, this.settings.livesLong ? [] : shortLived)
 
   /** `settings` go to each worker as it starts. */
   static async prepare({ runtimeModule, directory, settings }) {
@@ -91,13 +112,15 @@ export class Fleet {
   /** Puts one more worker to work, and has spares load meanwhile. */
   async add() {
     if (this.#closed) return
-    while (this.#spares.length < 3) this.#spares.push(this.#spawn())
-    const worker = this.#spares.shift()
-    worker.state = "starting"
-    await worker.loaded
-    worker.process.send({ ...this.settings, worker: worker.name }, () => {})
-    await worker.next("started")
-    if (worker.state === "starting") worker.state = "serving"
+    while (this.#spares.length < 3) this.#spares.push(this.#spawn(this.launch))
+    await this.#start(this.#spares.shift())
+  }
+
+  /** Puts a worker to work that can be copied later. */
+  async addTemplate(output) {
+    const worker = this.#spawn(() => launch(this.program, output, copyable))
+    await this.#start(worker)
+    return worker
   }
 
   /** Sends SIGKILL or SIGTERM, and waits for the worker's end. */
@@ -122,20 +145,24 @@ export class Fleet {
 
   async close() {
     this.#closed = true
-    const left = [...this.workers.values()].filter(({ state }) => state !== "gone")
-    await Promise.all(left.map((worker) => this.end(worker, "SIGKILL")))
+    await Promise.all([...this.workers.values()].map((worker) => this.end(worker, "SIGKILL")))
   }
 
-  #spawn() {
-    const worker = new Worker(
-      `worker-${this.workers.size}`,
-      this.program,
-      this.output,
-      this.settings.livesLong ? [] : shortLived
-    )
+  async #start(worker) {
+    worker.state = "starting"
+    await worker.loaded
+    worker.process.send({ ...this.settings, worker: worker.name }, () => {})
+    await worker.next("started")
+    if (worker.state === "starting") worker.state = "serving"
+  }
+
+  #spawn(launchAs) {
+    const name = `worker-${this.#spawned++}`
+    const worker = new Worker(name, launchAs(name))
     this.workers.set(worker.name, worker)
     worker.gone.then((status) => {
       worker.state = "gone"
+      this.workers.delete(name)
       if (status !== worker.expected && !this.#closed) this.failures.push(`${worker.name} ended with ${status}.`)
     })
     return worker

@@ -2,7 +2,10 @@
 import { setTimeout as sleep } from "node:timers/promises"
 import { randomFor } from "./random.mjs"
 
-/** A worker that has just called the model or started a tool, and has had a moment to get anywhere from there. */
+/**
+ * A worker that has just called the model or started a tool, and has had a moment to get anywhere from there. While
+ * it is the only one that serves, the others get time to start, so that one can take its sessions at once.
+ */
 const victimAtWork = async ({ fleet, random, signal }) => {
   const [patience, moment] = [random.between(1, 6), random.between(0, 60)]
   for (let heard = 0; ; ) {
@@ -13,13 +16,17 @@ const victimAtWork = async ({ fleet, random, signal }) => {
     for (const other of serving) other.removeAllListeners("working")
     if (worker === undefined || ++heard < patience) continue
     await sleep(moment)
-    if (worker.state === "serving") return worker
+    const hasRival = fleet.inState("serving").length > 1 || fleet.inState("starting").length === 0
+    if (worker.state === "serving" && hasRival) return worker
   }
 }
 
 const replace = (name) => async (context) => {
+  const { fleet, meanwhile } = context
   const worker = await victimAtWork(context)
-  await Promise.all([context.fleet.end(worker, name), context.fleet.add()])
+  // The next strike does not wait for this, since the others would meanwhile do work that no signal lands in.
+  meanwhile(fleet.add())
+  await fleet.end(worker, name)
 }
 
 const freeze = async (context) => {

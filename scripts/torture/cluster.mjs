@@ -29,7 +29,16 @@ const rollingRestart = async (context) => {
   }
 }
 
-export const cluster = async () => {
+/** A runner can't start while Postgres is down, so the next fault waits for the one that replaces the victim. */
+const untilReplaced = (strike) => async (context) => {
+  await strike(context)
+  while (context.fleet.inState("starting").length > 0) await sleep(20)
+}
+
+/** A cluster takes seconds to get over each of the other faults, so a long run has only about this many of each. */
+const maxHands = 12
+
+export const cluster = async ({ kills }) => {
   const postgres = await startPostgres()
   const restart = (mode) => async (context) => {
     await someWork(context)
@@ -38,19 +47,21 @@ export const cluster = async () => {
     await postgres.start()
   }
   const strikes = {
-    SIGKILL: signals.SIGKILL.strike,
+    SIGKILL: untilReplaced(signals.SIGKILL.strike),
     SIGSTOP: signals.SIGSTOP.strike,
-    SIGTERM: signals.SIGTERM.strike,
+    SIGTERM: untilReplaced(signals.SIGTERM.strike),
     joins: join,
     "rolling restarts": rollingRestart,
     "Postgres restarts": restart("fast"),
     "Postgres crashes": restart("crash")
   }
+  const weightOf = (name) => (name === "SIGKILL" ? Math.ceil(kills / maxHands) : 1)
   return {
     location: postgres.url,
     runtimeModule: fileURLToPath(new URL("clusterRuntime.mjs", import.meta.url)),
-    // One of each in a hand: a cluster takes seconds to get over any of them.
-    faults: Object.fromEntries(Object.entries(strikes).map(([name, strike]) => [name, { weight: 1, strike }])),
+    faults: Object.fromEntries(
+      Object.entries(strikes).map(([name, strike]) => [name, { weight: weightOf(name), strike }])
+    ),
     close: postgres.stop
   }
 }

@@ -1,4 +1,4 @@
-// npm run torture -- [--cluster] [--outage] [--kills N] [--seed S] ...
+// npm run torture -- [--cluster] [--outage] [--warm] [--kills N] [--seed S] ...
 import { join } from "node:path"
 import { fileURLToPath } from "node:url"
 import { parseArgs } from "node:util"
@@ -21,12 +21,15 @@ const inCluster = { kills: 4, workers: 3, lease: 4000 }
 const inOutage = { sessions: 1000, lease: 15_000 }
 
 /** The flags that only one of the two kinds of run acts on. */
-const only = { outage: ["seconds"], storm: ["kills", "seed", "workers", "clients"] }
+const only = { outage: ["seconds"], storm: ["kills", "seed", "workers", "clients", "warm"] }
 
 const usage = (problem) => {
   const lines = Object.entries(flags).map(([name, [value, help]]) => `  --${`${name} ${value}`.padEnd(14)} ${help}`)
   lines.push(`  --cluster        Runners on a throwaway Postgres, which is restarted too. ${JSON.stringify(inCluster)}`)
   lines.push(`  --outage         One worker, a provider that is down, and a kill halfway. ${JSON.stringify(inOutage)}`)
+  lines.push(
+    "  --warm           For long runs: workers are forks of a warmed-up process. It needs Linux and a C compiler."
+  )
   if (problem !== undefined) console.error(problem)
   console.error(["Usage: npm run torture -- [flags], which default to:", ...lines].join("\n"))
   process.exit(problem === undefined ? 0 : 2)
@@ -35,10 +38,11 @@ const usage = (problem) => {
 const readOptions = () => {
   const options = Object.fromEntries(Object.keys(flags).map((name) => [name, { type: "string" }]))
   const flag = { type: "boolean" }
-  const { values } = parseArgs({ options: { ...options, cluster: flag, outage: flag, help: flag } })
+  const { values } = parseArgs({ options: { ...options, cluster: flag, outage: flag, warm: flag, help: flag } })
   if (values.help) usage()
   const stray = only[values.outage ? "storm" : "outage"].find((name) => name in values)
   if (stray !== undefined) throw new Error(`--${stray} has no meaning ${values.outage ? "with" : "without"} --outage.`)
+  if (values.warm && (values.cluster || process.platform !== "linux")) throw new Error("--warm is for SQLite on Linux.")
   const defaults = { ...(values.cluster && inCluster), ...(values.outage && inOutage) }
   const numbers = Object.entries(flags).map(([name, [fallback]]) => {
     const value = Number(values[name] ?? defaults[name] ?? fallback)
@@ -46,7 +50,7 @@ const readOptions = () => {
     if (!Number.isSafeInteger(value) || value < least) throw new Error(`--${name} takes a whole number from ${least}.`)
     return [name, value]
   })
-  return { ...Object.fromEntries(numbers), cluster: values.cluster, outage: values.outage }
+  return { ...Object.fromEntries(numbers), cluster: values.cluster, outage: values.outage, warm: values.warm }
 }
 
 const sqlite = (directory) => ({
@@ -62,7 +66,7 @@ console.log(
     ? `${options.sessions} sessions, and an outage of ${options.seconds} s`
     : `${options.kills} kills among ${options.workers} workers, seed ${options.seed}`
 )
-const target = options.cluster ? (await import("./cluster.mjs")).cluster : sqlite
+const target = options.cluster ? async () => (await import("./cluster.mjs")).cluster(options) : sqlite
 const { violations, totals, directory } = await (options.outage ? outage : torture)(target, options)
 
 const rows = { ...totals, seconds: Math.round(performance.now() / 1000), violations: violations.length }

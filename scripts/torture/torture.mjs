@@ -6,6 +6,7 @@ import { makeClients } from "./clients.mjs"
 import { ledgerIn } from "./ledger.mjs"
 import { startProvider } from "./provider.mjs"
 import { setUp } from "./setUp.mjs"
+import { warmUp } from "./warm/warmUp.mjs"
 
 /** Gives up on a run that has stopped moving, or whose worker has failed, so that the checker can say why. */
 const watch = ({ fleet, clients, faults, patience }, controller) => {
@@ -20,12 +21,13 @@ const watch = ({ fleet, clients, faults, patience }, controller) => {
 
 export const torture = async (open, options) => {
   const { kills, sessions, workers, seed, lease, patience } = options
-  const provider = await startProvider({ seed, onWork: (name) => fleet.workers.get(name).emit("working") })
+  const provider = await startProvider({ seed, onWork: (name) => fleet.workers.get(name)?.emit("working") })
   const { directory, ledger, target, fleet, asReader } = await setUp(open, {
     lease,
     baseUrl: provider.baseUrl,
     subscribes: true
   })
+  if (options.warm) await warmUp(open, { fleet, directory })
   const controller = new AbortController()
   const { signal } = controller
   const clients = makeClients({ fleet, seed, signal })

@@ -9,10 +9,11 @@ import { Providers } from "rewake/providers"
 import { workloadOf } from "./agents.mjs"
 import { ledgerIn } from "./ledger.mjs"
 import { subscribe } from "./subscribers.mjs"
+import { becomeTemplate } from "./warm/template.mjs"
 
 const tell = (message) => process.send(message, () => {})
 
-const start = async (runtimeAt, { worker, location, ledger, baseUrl, lease, agent, subscribes }) => {
+const start = async (runtimeAt, { worker, location, ledger, baseUrl, lease, agent, subscribes, addon }) => {
   const options = {
     ...workloadOf({ worker, agent, ledger: ledgerIn(ledger), onWork: () => tell({ type: "working" }) }),
     lease,
@@ -36,7 +37,9 @@ const start = async (runtimeAt, { worker, location, ledger, baseUrl, lease, agen
   }
   process.once("SIGTERM", () => {
     isClosing = true
-    runtime.dispose().then(() => process.exit(0))
+    runtime
+      .dispose()
+      .then(() => (addon === undefined ? process.exit(0) : becomeTemplate(addon, () => serve(runtimeAt))))
   })
   process.on("message", async ({ id, method, args }) => {
     const exit = await Effect.runPromiseExit(sessions[method](...args))
