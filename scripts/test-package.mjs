@@ -2,6 +2,8 @@
 //
 //   npm run test:package               the tarball and the git URL of HEAD, with this Node and npm
 //   npm run test:package:all [-- TEXT]   also every package manager on Node 20 and 24, or the cases whose name has TEXT
+//
+// To run it in parts without packing each time, set REWAKE_TEST_TARBALLS to a folder that has both tarballs.
 import assert from "node:assert/strict"
 import { readFileSync } from "node:fs"
 import { join } from "node:path"
