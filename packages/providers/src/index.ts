@@ -1,2 +1,2 @@
-export type { Connection, ModelFacts, ProviderOptions, Quirks } from "./options.js"
+export type { Connection, ModelFacts, ProviderOptions } from "./options.js"
 export { Providers } from "./Providers.js"

@@ -13,14 +13,14 @@ export interface Quirks {
   /** With `false`, the system prompt opens the first user message. */
   readonly systemRole?: boolean | undefined
   /** When earlier calls and their results are told as plain text. */
-  readonly callsInWords?: "never" | "without-tools" | "always" | undefined
+  readonly callsAsText?: "never" | "without-tools" | "always" | undefined
   /**
    * Which Chat Completions messages carry reasoning: those that the model wrote with some (`own`), none, or also every
    * message with calls, in an empty field (`always`) or a field with one space (`non-empty`).
    */
   readonly reasoningField?: "own" | "never" | "always" | "non-empty" | undefined
   /** Where a call that Gemini did not sign gets the stand-in signature that Google accepts. */
-  readonly standInSignature?: "nowhere" | "extra_content" | "reasoning_details" | undefined
+  readonly placeholderSignature?: "nowhere" | "extra_content" | "reasoning_details" | undefined
   /** How much of JSON Schema a tool may use: draft 2020-12, a few keywords with no references, or only top-level types. */
   readonly toolSchemas?: "full" | "simple" | "flat" | undefined
   /** When a typed answer uses the protocol's own format, besides being asked for in the system prompt. */
@@ -28,7 +28,7 @@ export interface Quirks {
   /** With `false`, a `toolChoice` that forces a call is asked for in words. */
   readonly forcedToolChoice?: boolean | undefined
   /** Whether each message of a Responses request must say `type: "message"`. */
-  readonly typedMessages?: boolean | undefined
+  readonly explicitMessageType?: boolean | undefined
   /** Whether the prompt cache needs markers in the request. */
   readonly cacheMarkers?: boolean | undefined
   /** How many images and files a request may carry. */

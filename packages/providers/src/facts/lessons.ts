@@ -34,24 +34,24 @@ const wordings: ReadonlyArray<readonly [ReadonlyArray<RegExp>, ...ReadonlyArray<
     [/roles must alternate|unexpected role|successive user|only user and assistant roles/i],
     { alternateRoles: true },
     { systemRole: false },
-    { callsInWords: "always" }
+    { callsAsText: "always" }
   ],
-  [[/toolConfig field must be defined|without `?tools=?`? param/i], { callsInWords: "without-tools" }],
+  [[/toolConfig field must be defined|without `?tools=?`? param/i], { callsAsText: "without-tools" }],
   [[/reasoning_content/, /must be passed back|missing/i], { reasoningField: "always" }],
-  [[/reasoning_details/, unsupported], { standInSignature: "nowhere" }],
+  [[/reasoning_details/, unsupported], { placeholderSignature: "nowhere" }],
   [[/reasoning_content is missing/], { reasoningField: "non-empty" }],
   [[/reasoning_content|reasoning_details|messages.{0,40}\breasoning\b/, unsupported], { reasoningField: "never" }],
   [
     [/missing a `?thought_signature/i],
-    { standInSignature: "extra_content" },
-    { standInSignature: "reasoning_details" }
+    { placeholderSignature: "extra_content" },
+    { placeholderSignature: "reasoning_details" }
   ],
   [[/max_tokens.*max_completion_tokens/, unsupported], { renameFields: { max_tokens: "max_completion_tokens" } }],
   [
     [/tool.?choice/i, new RegExp(`${unsupported.source}|may not|incompatible|invalid`, "i")],
     { forcedToolChoice: false }
   ],
-  [[/cannot determine type of 'item'/i], { typedMessages: true }],
+  [[/cannot determine type of 'item'/i], { explicitMessageType: true }],
   [[/cache_control|cachePoint|prompt caching/i], { cacheMarkers: false }],
   [
     [

@@ -14,13 +14,13 @@ const noQuirks: AllQuirks = {
   callIds: "any",
   alternateRoles: false,
   systemRole: true,
-  callsInWords: "never",
+  callsAsText: "never",
   reasoningField: "own",
-  standInSignature: "nowhere",
+  placeholderSignature: "nowhere",
   toolSchemas: "full",
   structuredOutput: "always",
   forcedToolChoice: true,
-  typedMessages: false,
+  explicitMessageType: false,
   cacheMarkers: false,
   maxMedia: Number.POSITIVE_INFINITY,
   maxImageBytes: Number.POSITIVE_INFINITY,
@@ -39,17 +39,17 @@ const table: ReadonlyArray<readonly [Conditions, Quirks]> = [
   // Protocols
   [
     { dialect: "anthropic" },
-    { callsInWords: "without-tools", cacheMarkers: true, maxMedia: 100, maxImageBytes: 5 * megabyte }
+    { callsAsText: "without-tools", cacheMarkers: true, maxMedia: 100, maxImageBytes: 5 * megabyte }
   ],
   // A server that enforces a format with a grammar, as vLLM, llama.cpp and Ollama do, leaves no way to call a tool.
   [{ dialect: "chat" }, { structuredOutput: "without-tools" }],
-  [{ dialect: "other" }, { structuredOutput: "without-tools", callsInWords: "without-tools" }],
+  [{ dialect: "other" }, { structuredOutput: "without-tools", callsAsText: "without-tools" }],
   [{ provider: /^effect-ai$/ }, { structuredOutput: "never" }],
 
   // Models, wherever they are served
   [{ name: /claude-((sonnet|opus)-5[-.][5-9]|fable-5[-.][1-9])\b/ }, { forcedToolChoice: false }],
   [{ name: /claude-(3|(sonnet|opus)-4(-0|-2025|$))/ }, { structuredOutput: "never" }],
-  [{ name: /claude/i, dialect: "chat" }, { callsInWords: "without-tools" }],
+  [{ name: /claude/i, dialect: "chat" }, { callsAsText: "without-tools" }],
   [{ name: /(^|\/)(gpt-[4-9]|grok-[4-9])/, dialect: "chat" }, { structuredOutput: "always" }],
   [{ name: /deepseek/i }, { reasoningField: "always" }],
   [{ name: /kimi|moonshot/i }, { reasoningField: "non-empty", toolSchemas: "simple" }],
@@ -62,11 +62,11 @@ const table: ReadonlyArray<readonly [Conditions, Quirks]> = [
   // Gateways and hosts
   // Ollama passes over `tool_choice` without a word.
   [{ address: /:11434(\/|$)/ }, { forcedToolChoice: false }],
-  [{ name: /^google\/gemini-[3-9]/, dialect: "chat" }, { standInSignature: "reasoning_details" }],
+  [{ name: /^google\/gemini-[3-9]/, dialect: "chat" }, { placeholderSignature: "reasoning_details" }],
   [{ provider: /^amazon-bedrock/ }, { maxMedia: 20, maxImageBytes: 5 * megabyte }],
   [{ provider: /^amazon-bedrock/, name: /claude/ }, { cacheMarkers: true }],
   [{ address: /\/\/openrouter\.ai\//, name: /claude/ }, { cacheMarkers: true }],
-  [{ address: /\.googleapis\.com\// }, { standInSignature: "extra_content" }],
+  [{ address: /\.googleapis\.com\// }, { placeholderSignature: "extra_content" }],
   [{ address: /\/\/api\.mistral\.ai\// }, { callIds: "nine-characters", alternateRoles: true, maxMedia: 8 }],
   [{ address: /\/\/api\.deepseek\.com(\/|$)/, dialect: "chat" }, { structuredOutput: "never" }],
   [
@@ -94,9 +94,9 @@ export const quirksOf = (identity: Identity): AllQuirks => {
 
 const choices: { readonly [Key in keyof Quirks]: ReadonlyArray<Quirks[Key]> } = {
   callIds: ["any", "nine-characters"],
-  callsInWords: ["never", "without-tools", "always"],
+  callsAsText: ["never", "without-tools", "always"],
   reasoningField: ["own", "never", "always", "non-empty"],
-  standInSignature: ["nowhere", "extra_content", "reasoning_details"],
+  placeholderSignature: ["nowhere", "extra_content", "reasoning_details"],
   toolSchemas: ["full", "simple", "flat"],
   structuredOutput: ["always", "without-tools", "never"]
 }

@@ -17,7 +17,7 @@ const reasoningFields = (parts: ReadonlyArray<AssistantPart>, quirks: AllQuirks)
   const text = thought?.text || undefined
   const filler = call && fillers[quirks.reasoningField]
   const details =
-    call && quirks.standInSignature === "reasoning_details" && !noteOf(call, "thoughtSignature")
+    call && quirks.placeholderSignature === "reasoning_details" && !noteOf(call, "thoughtSignature")
       ? [{ type: "reasoning.encrypted", id: call.id, data: standIn, format: "google-gemini-v1" }]
       : undefined
   return {
@@ -39,7 +39,7 @@ export const chatAssistant = (
     const call = part.type === "tool-call" ? calls.find(({ id }) => id === part.toolCallId) : undefined
     if (call === undefined) return part
     // Gemini signs only the first call of a message.
-    const lacking = call === calls[0] && quirks.standInSignature === "extra_content" ? standIn : undefined
+    const lacking = call === calls[0] && quirks.placeholderSignature === "extra_content" ? standIn : undefined
     // The SDK gives the signature under the provider's name, and takes it back only under `google`.
     const thoughtSignature = noteOf(call, "thoughtSignature") ?? lacking
     return thoughtSignature ? { ...part, providerOptions: { google: { thoughtSignature } } } : part

@@ -42,7 +42,7 @@ export interface Shaped {
 }
 
 const arrangeTurns = (messages: Messages, { dialect, quirks }: Facts, hasTools: boolean): Messages => {
-  const isInWords = quirks.callsInWords === "always" || (quirks.callsInWords === "without-tools" && !hasTools)
+  const isInWords = quirks.callsAsText === "always" || (quirks.callsAsText === "without-tools" && !hasTools)
   const isLenient = dialect === "responses" || dialect === "chat"
   const withIds = quirks.callIds === "nine-characters" ? messages.map(withShortCallIds) : messages
   const ordered = isInWords ? withIds.map(toolsAsText) : isLenient ? withIds : withIds.map(textBeforeCalls)
@@ -132,7 +132,7 @@ export const shape = (request: ModelRequest, { purpose, facts, omissions, isResu
     options,
     quirks,
     mediaCount: countMedia(messages),
-    digest: () => JSON.stringify([options, quirks.omitFields, quirks.renameFields, quirks.typedMessages]),
+    digest: () => JSON.stringify([options, quirks.omitFields, quirks.renameFields, quirks.explicitMessageType]),
     mark: (response) => mark(noteOmissions(response.map(unwrap), omissions)).filter(isWorthKeeping)
   }
 }

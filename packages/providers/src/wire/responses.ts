@@ -82,10 +82,10 @@ const providerWork = (part: AssistantPart, slot: Slot, item: JsonObject, all: Re
   return providerToolPart({ ...ran, output, isError }, { metadata: metadataOf(part), item })
 }
 
-const rewriteInput = (body: JsonObject, typedMessages: boolean): JsonObject => ({
+const rewriteInput = (body: JsonObject, explicitMessageType: boolean): JsonObject => ({
   ...body,
   input: objectsOf(body.input).map((item) => {
-    if (typedMessages && item.role !== undefined) return { type: "message", ...item }
+    if (explicitMessageType && item.role !== undefined) return { type: "message", ...item }
     const content = stringOf(item.encrypted_content)
     return content.startsWith(verbatimPrefix) ? JSON.parse(content.slice(verbatimPrefix.length)) : item
   })
@@ -222,8 +222,10 @@ export const responsesMender: MakeMender = (keep) => {
     })
 
   return {
-    rewrite: (text, { typedMessages }) =>
-      typedMessages || text.includes(verbatimPrefix) ? (body) => rewriteInput(body, typedMessages) : undefined,
+    rewrite: (text, { explicitMessageType }) =>
+      explicitMessageType || text.includes(verbatimPrefix)
+        ? (body) => rewriteInput(body, explicitMessageType)
+        : undefined,
     event,
     join,
     asStream: (response) => (response.status ? [{ type: `response.${response.status}`, response }] : []),
