@@ -59,22 +59,29 @@ const stating =
   (info: Partial<ModelInfo> | undefined): ModelService["info"] =>
   () => ({ images: true, files: true, ...info })
 
-const make = (script: Script, info?: Partial<ModelInfo>): ModelService => ({
+type ScriptOrAsync = (...args: Parameters<Script>) => ReturnType<Script> | Promise<Answer>
+
+const toReply = (answer: ReturnType<ScriptOrAsync>): Effect.Effect<ScriptedReply, ModelError> => {
+  if (answer instanceof ModelError) return Effect.fail(answer)
+  if (answer instanceof Promise)
+    return Effect.flatMap(
+      Effect.promise(() => answer),
+      toReply
+    )
+  return Effect.isEffect(answer) ? answer : Effect.succeed(answer)
+}
+
+const make = (script: ScriptOrAsync, info?: Partial<ModelInfo>): ModelService => ({
   info: stating(info),
   call: (request, call) =>
-    Effect.suspend(() => {
-      const answer = script(request, call)
-      if (answer instanceof ModelError) return Effect.fail(answer)
-      return Effect.map(Effect.isEffect(answer) ? answer : Effect.succeed(answer), (reply) =>
-        respond(reply, request, call)
-      )
-    })
+    Effect.suspend(() => Effect.map(toReply(script(request, call)), (reply) => respond(reply, request, call)))
 })
 
-/** A model that answers from a function of the request. It may give a reply, a `ModelError`, or an Effect of either. */
+/** A model that answers from a function of the request. It may give a reply, a `ModelError`, or an Effect or a promise of either. */
 export const ScriptedModel = {
   /** As the `Model`. `info` states its window and abilities. */
-  layer: (script: Script, info?: Partial<ModelInfo>): Layer.Layer<Model> => Layer.succeed(Model, make(script, info)),
+  layer: (script: ScriptOrAsync, info?: Partial<ModelInfo>): Layer.Layer<Model> =>
+    Layer.succeed(Model, make(script, info)),
   /** As a plain service, for an extension's `providers`. */
   make,
   /** A `Model` that gives the responses in an export, each at its recorded place in a conversation. */
