@@ -1,4 +1,5 @@
-// Programs that were written against a release keep working. Its examples stand for them, and are never edited.
+// Programs that were written against a release keep working. Its examples stand for them, together with one program
+// that uses its types in other ways. None of them is edited.
 import assert from "node:assert/strict"
 import { cpSync } from "node:fs"
 import { join } from "node:path"
@@ -13,13 +14,15 @@ const expected = {
   "06-webhook-extension": "Looking into it. (1 failure recorded)",
   "07-subagent": "The article is written. (1 subagent, 30 tokens in all)",
   "08-promises": "In stock.",
-  "09-crash-sweep": "With its idempotency key it passes"
+  "09-crash-sweep": "With its idempotency key it passes",
+  types: "false,true Refunded 5. Done."
 }
 
 const strictly = "--strict --noUncheckedIndexedAccess --module nodenext --target es2023 --skipLibCheck --types node"
 
 export const runsReleasedExamples = async ({ folder, exec, node, write }) => {
   cpSync(join(root, "test/fixtures/examples-0.1"), join(folder, "released"), { recursive: true })
+  cpSync(join(root, "test/fixtures/types-0.1.ts"), join(folder, "released/types.ts"))
   write("released/package.json", '{ "type": "module" }')
   await exec("tsc", ...Object.keys(expected).map((name) => `released/${name}.ts`), ...strictly.split(" "))
   for (const [name, text] of Object.entries(expected)) {

@@ -330,3 +330,38 @@ it.scopedLive("an answer that is marked as failed needs no fit with the schema, 
     ])
   })
 )
+
+it.scopedLive("a durable tool can tell an answer that is marked as failed from a step that failed", () =>
+  Effect.gen(function* () {
+    const job = durable(({ waitFor }) =>
+      Effect.catchTag(waitFor("render"), "WaitFailed", ({ key, detail }) => Effect.succeed(`${key}: ${detail}`))
+    )
+    const runtime = yield* start(using(job))
+    const receipt = yield* runtime.send("Go")
+    yield* runtime.sessions.answer("s", (yield* waitOf(runtime)).key, "No GPU.", { failed: true })
+    yield* runtime.wait(receipt)
+    expect(told(runtime)).toBe("render: No GPU.")
+  })
+)
+
+it.scoped("an early answer over the limit is refused, until an older one has been kept for 7 days", () =>
+  Effect.gen(function* () {
+    const { sessions } = yield* start({ limits: { earlyAnswers: 1 } })
+    yield* sessions.create({ id: "early" })
+    yield* sessions.answer("early", "first", 1)
+    const refused = yield* Effect.flip(sessions.answer("early", "second", 2))
+    expect([refused._tag, refused.message]).toEqual(["InvalidArgument", expect.stringContaining("limits.earlyAnswers")])
+    yield* TestClock.setTime(8 * 86_400_000)
+    expect(yield* sessions.answer("early", "second", 2)).toBe("kept")
+  })
+)
+
+it.scopedLive("an asynchronous approval reads as true on the tool, and the runtime awaits its real decision", () =>
+  Effect.gen(function* () {
+    const pay = tool("pay", () => Effect.succeed("paid"), { approval: async () => false })
+    expect(pay.approval({}, {})).toBe(true)
+    const runtime = yield* start(using({ ...pay, description: "A copy." }))
+    const { result } = yield* runtime.sessions.resultOrWaits("s", (yield* runtime.send("Go")).id)
+    expect([result?.finishReason, told(runtime)]).toEqual(["completed", "paid"])
+  })
+)

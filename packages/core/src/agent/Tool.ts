@@ -7,6 +7,7 @@ import type * as Schema from "effect/Schema"
 import type { ModelInfo } from "../model/Model.js"
 import type { Content, JsonObject } from "../schema/Message.js"
 import type { Agent } from "./Agent.js"
+import { toSynchronous } from "./approvals.js"
 import type { DurableOperations } from "./durable.js"
 import { type Eventually, toEffect } from "./promises.js"
 import { type AnySchema, describeSchema } from "./schemas.js"
@@ -71,7 +72,7 @@ interface Basics {
   readonly loopDetection?: boolean | undefined
 }
 
-interface Asking<Input, R> extends Basics {
+interface WithApproval<Input, R> extends Basics {
   /** Whether a call waits for `Sessions.approve`. If the function fails, it does. */
   readonly approval?:
     | boolean
@@ -79,7 +80,7 @@ interface Asking<Input, R> extends Basics {
     | undefined
 }
 
-interface Running {
+interface RunOptions {
   /** `safe`: after a crash the call may run again, with the same `idempotencyKey`. The default is `never`. */
   readonly replay?: "safe" | "never" | undefined
   /** Runs in the transaction that stores its result, so its SQL takes effect exactly once. It must do nothing else. */
@@ -88,14 +89,14 @@ interface Running {
   readonly timeout?: Duration.DurationInput | undefined
 }
 
-interface ToolBehaviour<Input, R, R2, R4> extends Asking<Input, R4>, Running {
+interface ToolBehaviour<Input, R, R2, R4> extends WithApproval<Input, R4>, RunOptions {
   /** A string reaches the model as it is, `Tool.content` as its parts, and any other value as JSON. So does a failure. */
   readonly execute: (input: Input, call: RunningCall) => Eventually<unknown, R>
   /** After a crash, finds out what happened to a call that may not be replayed. */
   readonly reconcile?: ((input: Input, call: RunningCall) => Eventually<Reconciliation, R2>) | undefined
 }
 
-interface DurableBehaviour<Input, R, R2, R4> extends Asking<Input, R4> {
+interface DurableBehaviour<Input, R, R2, R4> extends WithApproval<Input, R4> {
   /** After a wait or a crash it starts again from its top, so whatever has an effect belongs in a step. */
   readonly execute: (input: Input, call: DurableCall) => Eventually<unknown, R>
   /** Runs at least once after an interrupt has ended the call. */
@@ -105,7 +106,12 @@ interface DurableBehaviour<Input, R, R2, R4> extends Asking<Input, R4> {
 }
 
 /** Something that a model can call. `R` is the services that it needs. */
-export interface Tool<R = never> extends Asking<unknown, R>, Running {
+export interface Tool<R = never> extends Basics, RunOptions {
+  /**
+   * Whether a call waits for `Sessions.approve`. If the tool was made with a function that gives an Effect or a promise,
+   * this one gives `true`, and the runtime awaits the real decision.
+   */
+  readonly approval?: boolean | ((input: unknown, context: SessionContext) => boolean) | undefined
   /** The JSON Schema that the model is shown. */
   readonly parameters: JsonObject
   /** Turns the model's arguments into `execute`'s input, or says what is wrong with them. */
@@ -144,7 +150,7 @@ type AnyBehaviour = Basics & {
 const build = (options: AnyBehaviour): Tool<unknown> => {
   // The overloads tie each function's input to what `decode` gives, which a list of different tools cannot express.
   const tool = options as Tool<unknown>
-  const { execute, reconcile } = tool
+  const { execute, reconcile, approval } = tool
   const described = describeSchema(options.parameters ?? { type: "object", properties: {} })
   const schema = Either.getOrUndefined(described)
   const parameters = schema === undefined || schema.isOpaque ? { type: "object" } : schema.jsonSchema
@@ -155,6 +161,7 @@ const build = (options: AnyBehaviour): Tool<unknown> => {
     parameters,
     decode: schema?.decode ?? (() => Effect.fail("Its parameters cannot be used.")),
     execute: typeof execute === "function" ? (input, call) => toEffect(() => execute(input, call)) : execute,
+    ...(typeof approval === "function" && { approval: toSynchronous(approval) }),
     ...(reconcile && { reconcile: (input, call) => toEffect(() => reconcile(input, call)) })
   }
 }
@@ -206,7 +213,7 @@ const external = (
   const execute = (_input: unknown, { waitFor, idempotencyKey }: DurableCall): Effect.Effect<unknown, unknown> =>
     Effect.catchTag(
       waitFor(idempotencyKey.replaceAll("-", "").slice(0, 12), { schema: options.answer, timeout }),
-      "StepFailed",
+      "WaitFailed",
       ({ detail }) => Effect.fail(detail)
     )
   // It runs none of the user's code, so it needs no service. The timeout is its wait's, and no limit on its run.

@@ -2,7 +2,7 @@
 import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
-import type { InvalidArgument, StepFailed, StepOutcomeUnknown, WaitExpired } from "../schema/errors.js"
+import type { InvalidArgument, StepFailed, StepOutcomeUnknown, WaitExpired, WaitFailed } from "../schema/errors.js"
 import type { JsonObject } from "../schema/Message.js"
 import type { Eventually } from "./promises.js"
 import type { SchemaOf } from "./schemas.js"
@@ -32,7 +32,7 @@ export interface DurableOperations {
     options?: StepOptions<NoInfer<A>>
   ) => Effect.Effect<A, StepFailed | StepOutcomeUnknown, R>
   /**
-   * Waits for `Sessions.answer` with this key. It fails with `StepFailed` for an answer that is marked `failed`, and with
+   * Waits for `Sessions.answer` with this key. It fails with `WaitFailed` for an answer that is marked `failed`, and with
    * `InvalidArgument` if only a refinement of `schema` refuses it.
    */
   readonly waitFor: <A = unknown>(
@@ -41,6 +41,6 @@ export interface DurableOperations {
       readonly schema?: SchemaOf<A> | JsonObject | undefined
       readonly timeout?: Duration.DurationInput | undefined
     }
-  ) => Effect.Effect<A, WaitExpired | InvalidArgument | StepFailed>
+  ) => Effect.Effect<A, WaitExpired | WaitFailed | InvalidArgument>
   readonly sleep: (name: string, duration: Duration.DurationInput) => Effect.Effect<void>
 }

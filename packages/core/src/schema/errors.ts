@@ -51,15 +51,7 @@ export class InvalidArgument extends Schema.TaggedError<InvalidArgument>()("Inva
 
 /** Something is over one of the runtime's limits. */
 export class LimitExceeded extends Schema.TaggedError<LimitExceeded>()("LimitExceeded", {
-  limit: Schema.Literal(
-    "inputBytes",
-    "jsonDepth",
-    "pendingInputs",
-    "idLength",
-    "responseBytes",
-    "metadataBytes",
-    "earlyAnswers"
-  ),
+  limit: Schema.Literal("inputBytes", "jsonDepth", "pendingInputs", "idLength", "responseBytes", "metadataBytes"),
   maximum: Schema.Number
 }) {
   override get message(): string {
@@ -69,8 +61,7 @@ export class LimitExceeded extends Schema.TaggedError<LimitExceeded>()("LimitExc
       pendingInputs: "pending inputs in a session",
       idLength: "characters in an id",
       responseBytes: "bytes in a model response",
-      metadataBytes: "bytes of metadata",
-      earlyAnswers: "answers that a session keeps for waits that have not begun"
+      metadataBytes: "bytes of metadata"
     }[this.limit]
     return `Over the limit of ${this.maximum} ${what} (${this.limit}).`
   }
@@ -190,6 +181,17 @@ export class AnswerConflict extends Schema.TaggedError<AnswerConflict>()("Answer
 export class WaitExpired extends Schema.TaggedError<WaitExpired>()("WaitExpired", { key: Schema.String }) {
   override get message(): string {
     return "No answer came in time."
+  }
+}
+
+/** The answer to a durable tool's `waitFor` was marked `failed`. */
+export class WaitFailed extends Schema.TaggedError<WaitFailed>()("WaitFailed", {
+  key: Schema.String,
+  /** The text of the answer, which says what went wrong. */
+  detail: Schema.String
+}) {
+  override get message(): string {
+    return `The work that was awaited as ${this.key} failed: ${this.detail}`
   }
 }
 

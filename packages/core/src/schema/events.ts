@@ -266,6 +266,9 @@ export type SessionEvent = Envelope & (Draft | IgnorableDraft)
 /** An event of one of the runtime's own types. */
 export type EventOf<T extends Type> = Envelope & Extract<Draft, { type: T }>
 
+/** An event that has passed a filter for these types. Nothing more is known of one whose type is an extension's. */
+export type EventAmong<Types extends string> = Types extends Type ? EventOf<Types> : SessionEvent
+
 export const isKnownType = (type: string): type is Type => Object.hasOwn(EventData, type)
 
 /** An event as it is stored. */

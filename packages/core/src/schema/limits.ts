@@ -15,7 +15,7 @@ export const defaultLimits = {
 
 export type Limits = typeof defaultLimits
 
-export const exceeded = (limits: Limits, limit: keyof Limits): LimitExceeded =>
+export const exceeded = (limits: Limits, limit: LimitExceeded["limit"]): LimitExceeded =>
   new LimitExceeded({ limit, maximum: limits[limit] })
 
 export const byteLength = (text: string): number => Buffer.byteLength(text)

@@ -21,7 +21,6 @@ import {
 } from "../schema/errors.js"
 import type { DataOf } from "../schema/events.js"
 import { accept, decode, snapshot } from "../schema/json.js"
-import { exceeded } from "../schema/limits.js"
 import { JsonObject } from "../schema/Message.js"
 import type { Edits } from "../store/Edits.js"
 import { onlyOptions } from "../store/filters.js"
@@ -159,7 +158,10 @@ const keepEarly = Effect.fnUntraced(function* (
   const [oldest] = kept
   if (kept.length >= limits.earlyAnswers) {
     if (oldest === undefined || oldest.time > edit.now - earlyAnswerMillis)
-      return yield* exceeded(limits, "earlyAnswers")
+      return yield* new InvalidArgument({
+        path: "key",
+        detail: `no wait has it, and the session keeps ${limits.earlyAnswers} early answers already (limits.earlyAnswers). Send it again once its wait has begun.`
+      })
     edit.append({
       type: "answer/discarded",
       data: { answer: oldest.seq, key: oldest.key, reason: "No wait took it in 7 days." }

@@ -5,7 +5,7 @@ import type * as Stream from "effect/Stream"
 import type { Eventually } from "../agent/promises.js"
 import type { AnySchema, SchemaOf } from "../agent/schemas.js"
 import type * as E from "../schema/errors.js"
-import type { Labels, LiveDelta, SessionEvent } from "../schema/events.js"
+import type { EventAmong, Labels, LiveDelta, SessionEvent } from "../schema/events.js"
 import type { Content, JsonObject, Message } from "../schema/Message.js"
 import type { ModelSettings } from "../schema/request.js"
 import type {
@@ -265,20 +265,20 @@ export interface SessionsService extends SessionReads {
    * Gives `handler` the events of all sessions, each at least once and each session's in order, until it is interrupted
    * or the subscription is removed. A failure is tried again, and holds up only its session.
    */
-  readonly subscribe: <R = never>(
-    options: SubscriptionOptions & {
+  readonly subscribe: <R = never, Types extends string = string>(
+    options: SubscriptionOptions<Types> & {
       /** Commits the handler's SQL together with the subscription's position, so that it happens exactly once. */
       readonly transactional?: boolean | undefined
       /** How many sessions are handled at once. 16 by default. */
       readonly concurrency?: number | undefined
     },
     // biome-ignore lint/suspicious/noConfusingVoidType: a plain function that returns nothing is a handler too.
-    handler: (event: SessionEvent) => Eventually<unknown, R> | void
+    handler: (event: EventAmong<Types>) => Eventually<unknown, R> | void
   ) => Effect.Effect<void, E.RuntimeError | E.ArgumentError | E.WaitInTransaction, R>
   /** A subscription as a numbered stream. */
-  readonly feed: (
-    options: FeedOptions
-  ) => Stream.Stream<FeedItem, E.SessionError | E.ArgumentError | E.WaitInTransaction>
+  readonly feed: <Types extends string = string>(
+    options: FeedOptions<Types>
+  ) => Stream.Stream<FeedItem<EventAmong<Types>>, E.SessionError | E.ArgumentError | E.WaitInTransaction>
   readonly subscriptions: () => Effect.Effect<ReadonlyArray<Subscription>, E.RuntimeError>
   /** Forgets a subscription and its position. Doing it twice is harmless. */
   readonly unsubscribe: (name: string) => Effect.Effect<void, E.RuntimeError | E.ArgumentError>

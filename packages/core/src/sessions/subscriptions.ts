@@ -4,12 +4,12 @@ import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { toEffect } from "../agent/promises.js"
 import { RuntimeClosed, WaitInTransaction } from "../schema/errors.js"
-import { isKnownType } from "../schema/events.js"
+import { type EventAmong, isKnownType, type SessionEvent } from "../schema/events.js"
 import { decode } from "../schema/json.js"
 import { checkLabels, onlyOptions } from "../store/filters.js"
 import { lagOf } from "../subscriptions/backlog.js"
 import { runSubscriber } from "../subscriptions/deliver.js"
-import { readFeed } from "../subscriptions/feed.js"
+import { type FeedOptions, readFeed } from "../subscriptions/feed.js"
 import {
   allSubscriptions,
   openSubscription,
@@ -32,6 +32,9 @@ const Options = Schema.Struct({
 })
 
 const shared = ["name", "types", "labels", "from"] as const
+
+/** The query that read the event has applied the subscription's `types`. */
+const asFiltered = <Types extends string>(event: SessionEvent): EventAmong<Types> => event as EventAmong<Types>
 
 export const makeSubscriptions = (
   parts: Parts
@@ -67,15 +70,16 @@ export const makeSubscriptions = (
           subscription,
           transactional,
           concurrency,
-          handler: (event) => toEffect(() => handler(event))
+          handler: (event) => toEffect(() => handler(asFiltered(event)))
         })
       }),
 
-    feed: (options) =>
+    feed: <Types extends string>(options: FeedOptions<Types>) =>
       Stream.unwrap(
         Effect.gen(function* () {
           yield* onlyOptions(options, [...shared, "after", "follow"])
-          return readFeed(database, events, yield* open("feed", options), options)
+          const items = readFeed(database, events, yield* open("feed", options), options)
+          return Stream.map(items, ({ position, event }) => ({ position, event: asFiltered<Types>(event) }))
         })
       ),
 

@@ -6,7 +6,7 @@ import * as Either from "effect/Either"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { SubagentInput } from "../agent/Agent.js"
-import { toEffect } from "../agent/promises.js"
+import { decideApproval } from "../agent/approvals.js"
 import { describeSchema } from "../agent/schemas.js"
 import { contextOf } from "../agent/sessionContext.js"
 import type { Tool } from "../agent/Tool.js"
@@ -66,10 +66,10 @@ const needsApproval = ({ head, options }: JobContext, { approval }: Tool, decode
   if (!approval || choice === "waive") return Effect.succeed(false)
   if (approval === true) return Effect.succeed(true)
   // A test that fails has not said that the call is harmless.
-  return Effect.matchCause(
-    toEffect(() => approval(decoded, contextOf(head))),
-    { onSuccess: (answer) => answer !== false, onFailure: () => true }
-  )
+  return Effect.matchCause(decideApproval(approval, decoded, contextOf(head)), {
+    onSuccess: (answer) => answer !== false,
+    onFailure: () => true
+  })
 }
 
 const toStart = (index: number, tool: Tool, input: unknown, decoded: unknown): Runnable => {

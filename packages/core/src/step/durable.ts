@@ -11,7 +11,7 @@ import { cleanUpMillis } from "../database/deadline.js"
 import { currentRuntime, Task } from "../database/fence.js"
 import type { WaitRecord } from "../kernel/Journal.js"
 import { copyOf } from "../kernel/values.js"
-import { InvalidArgument, StepFailed, WaitExpired } from "../schema/errors.js"
+import { InvalidArgument, WaitExpired, WaitFailed } from "../schema/errors.js"
 import { DurableRun } from "./DurableRun.js"
 import { makeStep } from "./durableStep.js"
 import type { JobContext } from "./JobContext.js"
@@ -31,7 +31,7 @@ const readAnswer = (
   run: DurableRun,
   seq: number,
   schema: Described | undefined
-): Effect.Effect<unknown, InvalidArgument | StepFailed> =>
+): Effect.Effect<unknown, InvalidArgument | WaitFailed> =>
   Effect.matchEffect(run.job.channel.eventAt(seq, "answer/received"), {
     // A log that can't be read is no failure of the tool.
     onFailure: (error) =>
@@ -39,9 +39,9 @@ const readAnswer = (
         Effect.sync(() => run.job.channel.fail(error)),
         Effect.never
       ),
-    onSuccess: ({ data: { key, value, failed } }): Effect.Effect<unknown, InvalidArgument | StepFailed> =>
+    onSuccess: ({ data: { key, value, failed } }): Effect.Effect<unknown, InvalidArgument | WaitFailed> =>
       failed
-        ? new StepFailed({ step: key, detail: String(value) })
+        ? new WaitFailed({ key, detail: String(value) })
         : Effect.catchAllCause(
             schema?.decode(copyOf(value)) ?? Effect.succeed(copyOf(value)),
             (cause) => new InvalidArgument({ path: "answer", detail: describeCause(cause) })

@@ -24,13 +24,13 @@ import { makeNews } from "./news.js"
 import type { Stored, SubscriptionOptions } from "./subscriptionsTable.js"
 
 /** An event of a feed. Give its `position` as `after` to go on from it. */
-export interface FeedItem {
+export interface FeedItem<Event = SessionEvent> {
   readonly position: number
-  readonly event: SessionEvent
+  readonly event: Event
 }
 
 /** Options of `Sessions.feed`. */
-export interface FeedOptions extends SubscriptionOptions {
+export interface FeedOptions<Types extends string = string> extends SubscriptionOptions<Types> {
   /** Start after this position. By default, after the last one that was given here. */
   readonly after?: number | undefined
   /** `false` ends the stream once it has caught up. */
