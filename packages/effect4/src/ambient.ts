@@ -107,7 +107,7 @@ const severities: Record<LogLevel3.Literal, LogLevel.Severity> = {
   None: "Trace"
 }
 
-/** Logs as the application would from where the engine was called, so with its annotations and its span. */
+/** Sends the engine's logs to the application's loggers, with the annotations and the span of the calling code. */
 const loggersFor = (fallback: Context.Context<never>): HashSet3.HashSet<Logger3.Logger<unknown, unknown>> =>
   HashSet3.make(
     Logger3.make(({ logLevel, message, cause, annotations, context }) => {

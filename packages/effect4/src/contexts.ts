@@ -1,5 +1,5 @@
-// Services. Rewake's own are converted, and keep their keys. Any other is carried unopened, under a prefixed key, so that
-// it is there again when the other side is called back.
+// Converts contexts and service tags. Rewake's own services are converted and keep their keys. Any other service travels
+// unconverted under a prefixed key, so that it is available again when the other side calls back.
 import * as Context3 from "effect/Context"
 import * as Context from "effect4/Context"
 import { down, type Rule, twinOf, up } from "./crossing.js"
@@ -21,16 +21,20 @@ export const share = (...services: ReadonlyArray<Shared>): void => {
   }
 }
 
-/** Keys of the application's that belong to one fiber, and so are not carried. */
-export const fiberKeys = new Set<string>()
+const fiberLocalKeys = new Set<string>()
 
-const isOurs = (key: string): boolean => key.startsWith("rewake/")
+/** Names services of the application that belong to one fiber. They are not passed to the engine. */
+export const keepInFiber = (...keys: ReadonlyArray<string>): void => {
+  for (const key of keys) fiberLocalKeys.add(key)
+}
 
-/** Takes off the prefix that the key got on its way here, or puts on the other one. */
-const carried = (key: string, from: string, to: string): string =>
+const isRewakeKey = (key: string): boolean => key.startsWith("rewake/")
+
+/** A key that returns to its own side loses its prefix. A key that leaves its own side gets one. */
+const togglePrefix = (key: string, from: string, to: string): string =>
   key.startsWith(to) ? key.slice(to.length) : from + key
 
-const remembered = <From extends object, To>(convert: (from: From) => To): ((from: From) => To) => {
+const memoize = <From extends object, To>(convert: (from: From) => To): ((from: From) => To) => {
   const known = new WeakMap<From, To>()
   return (from) => {
     const to = known.get(from) ?? convert(from)
@@ -39,11 +43,11 @@ const remembered = <From extends object, To>(convert: (from: From) => To): ((fro
   }
 }
 
-export const contextUp = remembered((context: Context3.Context<never>): Context.Context<never> => {
+export const contextUp = memoize((context: Context3.Context<never>): Context.Context<never> => {
   const services = new Map<string, unknown>()
   for (const [key, service] of context.unsafeMap) {
     const shared = byEngineKey.get(key)
-    if (shared === undefined && !isOurs(key)) services.set(carried(key, "effect3:", "effect4:"), service)
+    if (shared === undefined && !isRewakeKey(key)) services.set(togglePrefix(key, "effect3:", "effect4:"), service)
     else {
       const twin = twinOf("up", service) ?? shared?.up?.(service as never) ?? up(service)
       services.set(shared?.keys.application ?? key, twin)
@@ -52,12 +56,12 @@ export const contextUp = remembered((context: Context3.Context<never>): Context.
   return Context.makeUnsafe(services)
 })
 
-export const contextDown = remembered((context: Context.Context<never>): Context3.Context<never> => {
+export const contextDown = memoize((context: Context.Context<never>): Context3.Context<never> => {
   const services = new Map<string, unknown>()
   for (const [key, service] of context.mapUnsafe) {
-    if (fiberKeys.has(key)) continue
+    if (fiberLocalKeys.has(key)) continue
     const shared = byApplicationKey.get(key)
-    if (shared === undefined && !isOurs(key)) services.set(carried(key, "effect4:", "effect3:"), service)
+    if (shared === undefined && !isRewakeKey(key)) services.set(togglePrefix(key, "effect4:", "effect3:"), service)
     else {
       const twin = twinOf("down", service) ?? shared?.down?.(service as never) ?? down(service)
       services.set(shared?.keys.engine ?? key, twin)

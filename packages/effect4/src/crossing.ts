@@ -1,10 +1,17 @@
-// The bridge's one rule. `up` turns a value of the engine's into the application's, and `down` does the reverse. Functions,
-// plain objects and arrays cross part by part, and whatever is particular to Effect has a `Rule`. A value that crosses back
-// is the one that it came from.
+// Converts values between the engine and the application.
+//
+//     application (Effect 4)
+//         ^ up      | down
+//         |         v
+//     engine (Effect 3)
+//
+// Plain objects and arrays are converted part by part, and a function converts its arguments and its result. Each kind of
+// value that belongs to Effect has a `Rule`. A converted value is the "twin" of its original, and converting it back gives
+// that original.
 //
 // In this folder `effect` is the engine's Effect 3, and `effect4` the application's. The build swaps the names.
 
-/** Gives the value as the other side has it, or nothing if the rule is not about such values. */
+/** Gives the converted value, or `undefined` if the rule does not apply to this kind of value. */
 type Conversion = (value: object) => object | undefined
 
 export interface Rule {
@@ -18,7 +25,7 @@ const rules: Array<Rule> = []
 const twins = { up: new WeakMap<object, object>(), down: new WeakMap<object, object>() }
 const opposite = { up: "down", down: "up" } as const
 
-/** The first rule that gives something wins. */
+/** Rules are tried in order, and the first that applies is used. */
 export const addRules = (...more: ReadonlyArray<Rule>): void => void rules.push(...more)
 
 /** Says that `twin` is what `value` becomes in this direction, and the reverse. */
@@ -30,18 +37,18 @@ export const pair = <Twin extends object>(direction: Direction, value: object, t
 
 export const twinOf = (direction: Direction, value: object): object | undefined => twins[direction].get(value)
 
-/** Takes a value across as it is. */
+/** A box whose contents are not converted. */
 export class Unopened<A> {
   constructor(readonly value: A) {}
 }
 
 export const unopened = <A>(value: A): Unopened<A> => new Unopened(value)
 
-/** Deeper than any options. Only data is, and that needs no conversion. */
+/** No options object is nested this deep. Anything deeper is data, which needs no conversion. */
 const maxDepth = 64
 
-/** What is being crossed now, from the outside in. A cycle is left for the engine to refuse. */
-const path: Array<object> = []
+/** The objects that are being converted now, outermost first. A cycle is passed on unchanged, and the engine refuses it. */
+const ancestors: Array<object> = []
 
 const isPlain = (value: object): boolean => {
   const prototype = Object.getPrototypeOf(value)
@@ -52,9 +59,9 @@ const hasSameParts = (a: object, b: object): boolean =>
   Object.keys(a).length === Object.keys(b).length &&
   Object.entries(a).every(([key, part]) => Object.is(part, Reflect.get(b, key)))
 
-/** Data stays as it is. The last copy is used again only if it is still right, since the original may have been changed. */
+/** Plain data is not copied. An earlier copy is reused only if its parts still match, since the original may have changed. */
 const crossParts = (direction: Direction, value: object): object => {
-  if (path.length > maxDepth || path.includes(value) || "~standard" in value) return value
+  if (ancestors.length > maxDepth || ancestors.includes(value) || "~standard" in value) return value
   let copy: object | undefined
   const crossPart = (part: unknown, key: PropertyKey): void => {
     const crossed = cross(direction, part)
@@ -62,12 +69,12 @@ const crossParts = (direction: Direction, value: object): object => {
     copy ??= Array.isArray(value) ? [...value] : { ...value }
     Reflect.set(copy, key, crossed)
   }
-  path.push(value)
+  ancestors.push(value)
   try {
     if (Array.isArray(value)) value.forEach(crossPart)
     else for (const key of Object.keys(value)) crossPart(Reflect.get(value, key), key)
   } finally {
-    path.pop()
+    ancestors.pop()
   }
   if (copy === undefined) return value
   const last = twinOf(direction, value)
@@ -88,16 +95,17 @@ const crossFunction = (direction: Direction, original: object): object | undefin
   }
 }
 
-/** An error that a function gives back stands for a failure, if it can be yielded. */
+/** A function may return a yieldable error in place of an effect. Such an error becomes an effect that fails. */
 const crossResult = (direction: Direction, result: unknown): unknown => {
+  if (result instanceof Promise) return result.then((value) => cross(direction, value))
   const crossed = cross(direction, result)
-  return crossed === result && result instanceof Error ? (failures[direction]?.(result) ?? result) : crossed
+  return crossed === result && result instanceof Error ? (errorsAsEffects[direction]?.(result) ?? result) : crossed
 }
 
 /** How a yieldable error becomes an effect of the other side. */
-export const failures: { -readonly [Key in Direction]?: Conversion } = {}
+export const errorsAsEffects: { -readonly [Key in Direction]?: Conversion } = {}
 
-/** The instances of classes that have effects for members: a transaction has `query`, and a model has `call`. */
+/** Proxies the two kinds of class instance whose methods give effects: transactions (`query`) and models (`call`). */
 const crossInstance = (direction: Direction, instance: object): object | undefined =>
   ["query", "call"].some((method) => typeof Reflect.get(instance, method) === "function")
     ? new Proxy(instance, { get: (_, key) => cross(direction, Reflect.get(instance, key)) })
@@ -111,13 +119,13 @@ const byRule = (direction: Direction, value: object): object | undefined => {
   return undefined
 }
 
-/** Effect 3 makes a stream or a layer on a prototype, but Effect 4 may use an object literal, with a mark for a key. */
-const isMarked = (value: object): boolean => "~effect/Stream" in value || "~effect/Layer" in value
+/** In Effect 4 a stream or a layer may be an object literal. Only its type id tells it from plain data. */
+const hasTypeId = (value: object): boolean => "~effect/Stream" in value || "~effect/Layer" in value
 
 const cross = (direction: Direction, value: unknown): unknown => {
   if (value === null || (typeof value !== "object" && typeof value !== "function")) return value
-  if (isPlain(value) && !isMarked(value)) {
-    // The engine freezes the messages of a history, so a step doesn't pay for the length of its session.
+  if (isPlain(value) && !hasTypeId(value)) {
+    // The engine freezes a history's messages. Skipping them keeps a step's cost independent of the session's length.
     return direction === "up" && Object.isFrozen(value) ? value : crossParts(direction, value)
   }
   const known = twinOf(direction, value)
@@ -128,6 +136,6 @@ const cross = (direction: Direction, value: unknown): unknown => {
   return twin === undefined || twin === value ? value : pair(direction, value, twin)
 }
 
-// The types of the two sides are the same text, read against two Effects. No signature can say that, so the caller names one.
+// No signature can map a type of one Effect to that of the other, so the caller states the result's type.
 export const up = <A = unknown>(value: unknown): A => cross("up", value) as A
 export const down = <A = unknown>(value: unknown): A => cross("down", value) as A

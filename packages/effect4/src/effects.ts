@@ -1,4 +1,5 @@
-// An effect of one side runs in a fiber of its own kind, with the caller's services. An interrupt waits for its finalizers.
+// Converts effects. Each runs in a new fiber of its own Effect version, with the caller's services. Interrupting the caller
+// interrupts that fiber, and waits for its finalizers.
 import * as Effect3 from "effect/Effect"
 import * as Exit3 from "effect/Exit"
 import type * as Fiber3 from "effect/Fiber"
@@ -19,7 +20,7 @@ const Caller = Context.Reference<FiberRefs3.FiberRefs | undefined>("rewake-effec
   defaultValue: () => undefined
 })
 
-export const keysOfFibers = [Caller.key, Scheduler.Scheduler.key]
+export const fiberLocalKeys = [Caller.key, Scheduler.Scheduler.key]
 
 const runtimes = new WeakMap<Context.Context<never>, Runtime3.Runtime<never>>()
 
@@ -35,7 +36,7 @@ const runtimeFor = (context: Context.Context<never>): Runtime3.Runtime<never> =>
   return runtime
 }
 
-// A context has whatever services the effect's type asked for, so from here on they need no name.
+// The cast drops `R`, because the caller's context has those services. The public types still require them.
 export const effectUp = <A, E, R>(effect: Effect3.Effect<A, E, R>): Effect.Effect<A, E> =>
   Effect.withFiber(({ context }) =>
     Effect.callback<A, E>((resume) => {
@@ -70,7 +71,7 @@ export const effectDown = <A, E, R>(effect: Effect.Effect<A, E, R>): Effect3.Eff
       if (caller.currentScheduler !== Scheduler3.defaultScheduler)
         context = Context.add(context, Scheduler.Scheduler, schedulerOf(caller))
       const fiber = Effect.runForkWith(context)(effect as Effect.Effect<A, E>)
-      // What ends at once must do so here too, or its outcome would miss the commit that is being put together.
+      // A synchronous effect must stay synchronous. Otherwise its outcome would miss the commit that is being prepared.
       const ended = fiber.pollUnsafe()
       if (ended !== undefined) return exitDown(ended)
       const outcome = Effect3.async<A, E>((resume) => void fiber.addObserver((exit) => resume(exitDown(exit))))

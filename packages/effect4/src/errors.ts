@@ -28,7 +28,7 @@ export const errors: Rule = {
     return value instanceof Cause3.YieldableError ? Reflect.construct(up(value.constructor), [undefined, value]) : value
   },
   down: (value) => {
-    // The engine looks inside only its own wrapper for what a promise threw.
+    // The engine tells the model what a promise threw, but finds it only inside Effect 3's `UnknownException`.
     if (Cause.isUnknownError(value)) return new Cause3.UnknownException(value.cause)
     return value instanceof Error ? value : undefined
   }

@@ -1,4 +1,4 @@
-// How a fiber ended, as the other side says it.
+// Converts exits and causes.
 import * as Cause3 from "effect/Cause"
 import * as Exit3 from "effect/Exit"
 import * as FiberId3 from "effect/FiberId"

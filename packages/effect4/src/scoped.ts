@@ -1,4 +1,4 @@
-// Scopes, and the two things that live in one: layers and streams.
+// Converts scopes, and the two things that need one: layers and streams.
 import * as Chunk3 from "effect/Chunk"
 import * as Effect3 from "effect/Effect"
 import * as ExecutionStrategy3 from "effect/ExecutionStrategy"
@@ -64,14 +64,15 @@ const streamUp = <A, E, R>(stream: Stream3.Stream<A, E, R>): Stream.Stream<A, E>
       })
     )
   )
-  return Stream.fromPull(
+  // `toPull` needs a scope, and the caller may have none. `unwrap` makes one that closes when the stream ends.
+  return Stream.unwrap(
     Effect.map(effectUp(opened), (box) => {
       const pull = effectUp(box.value)
       const next: Effect.Effect<Array4.NonEmptyReadonlyArray<A>, E | Cause.Done> = Effect.flatMap(pull, (items) => {
         if (items === undefined) return Cause.done()
         return Array4.isReadonlyArrayNonEmpty(items) ? Effect.succeed(items) : next
       })
-      return next
+      return Stream.fromPull(Effect.succeed(next))
     })
   )
 }

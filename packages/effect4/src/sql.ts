@@ -67,7 +67,7 @@ const clientUp = (sql: SqlClient3.SqlClient): SqlClient.SqlClient => {
   const afterCommit = <R>(effect: Effect.Effect<void, never, R>): Effect.Effect<void, never, R> =>
     Effect.contextWith((services) => {
       const logged = Effect.ignoreCause(effect, { log: true })
-      // There and back, to lose what belongs to the fiber in the transaction.
+      // Converting down and up again drops the fiber-local services, which tie the effect to the transaction.
       const later = effectDown(Effect.provideContext(logged, contextUp(contextDown(services))))
       const transaction = databases.get(sql)?.transaction ?? Effect3.dieMessage("This client has no Database.")
       return effectUp(Effect3.flatMap(transaction, (tx) => (tx ? Effect3.sync(() => tx.afterCommit(later)) : later)))

@@ -1,4 +1,4 @@
-// Schemas, durations and secrets.
+// Converts schemas, durations and secrets.
 import * as Duration3 from "effect/Duration"
 import * as Effect3 from "effect/Effect"
 import * as ParseResult3 from "effect/ParseResult"
@@ -19,7 +19,7 @@ const jsonSchemaOf = (given: Schema.Top): object => {
   return JSON.stringify([shown, definitions]).includes('"$ref"') ? { ...shown, $defs: definitions } : shown
 }
 
-/** To the engine it is JSON on one side and anything on the other. The application's schema does the work between. */
+/** The engine gets a transformation from JSON to `unknown`. The application's schema decodes and encodes inside it. */
 const schemaDown = (schema: Schema.Top): object => {
   const codec = Schema.toCodecJson(schema)
   const json = Schema3.Unknown.annotations({ jsonSchema: jsonSchemaOf(schema) })
@@ -32,7 +32,7 @@ const schemaDown = (schema: Schema.Top): object => {
   })
 }
 
-/** It checks a value, and has no fields to look at. */
+/** The result validates a value, but does not expose the original's fields. */
 const schemaUp = (schema: Schema3.Schema.Any): object => {
   const check = Schema3.validateEither(schema)
   return Schema.Unknown.check(

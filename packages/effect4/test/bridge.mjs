@@ -40,7 +40,7 @@ const note = (text) => SqlClient.SqlClient.use((sql) => sql`INSERT INTO notes VA
 const notes = SqlClient.SqlClient.use((sql) => Effect.map(sql`SELECT text FROM notes`.values, (rows) => rows.flat()))
 const makeNotes = SqlClient.SqlClient.use((sql) => sql`CREATE TABLE IF NOT EXISTS notes (text TEXT UNIQUE)`)
 
-/** The body gets `Sessions`, with the session `s` and the table `notes` made. */
+/** The body gets `Sessions`, with the session `s` and the table `notes` made. It gets no `Scope`, as an application need not. */
 const it = (name, layer, body) =>
   test(name, { timeout: 120_000 }, () =>
     Effect.gen(function* () {
@@ -48,8 +48,9 @@ const it = (name, layer, body) =>
       yield* sessions.create({ id: "s" })
       yield* makeNotes
       yield* body(sessions)
-    }).pipe(Effect.scoped, Effect.provide(layer), Effect.runPromise)
+    }).pipe(Effect.provide(layer), Effect.runPromise)
   )
+const itScoped = (name, layer, body) => it(name, layer, (sessions) => Effect.scoped(Effect.gen(() => body(sessions))))
 
 class Declined extends Data.TaggedError("Declined") {}
 
@@ -216,6 +217,29 @@ it("an external tool is answered, and an export is imported", runtime([question]
   assert.deepEqual(yield* sessions.import(Stream.fromIterable(lines)), ["s"])
 })
 
+it("a session's own external tool can fail, and its turn can be rewound", runtime(), function* (sessions) {
+  yield* sessions.configure("s", { externalTools: [{ name: "locate", description: "", parameters: {} }] })
+  const input = yield* send("locate")
+  const [{ key }] = (yield* sessions.resultOrWaits("s", input)).waits
+  yield* sessions.answer("s", key, "No permission.", { failed: true })
+  assert.equal(yield* answerTo(input), "No permission.")
+  yield* sessions.rewind("s", { before: input })
+  assert.deepEqual(yield* sessions.messages("s"), [])
+})
+
+const keyless = ScriptedModel.layer(async () => new ModelError({ kind: "auth", detail: "No key." }))
+const unasked = tool("unasked", () => Effect.succeed("Ran."), { approval: () => Effect.succeed(false) })
+it("an approval may be an Effect", runtime([unasked]), function* (sessions) {
+  assert.equal((yield* sessions.resultOrWaits("s", yield* send("unasked"))).result?.text, "Ran.")
+})
+it(
+  "what a promise gives crosses too",
+  Layer.provide(TestRuntime.layer({ agents: [agentWith()] }), keyless),
+  function* (sessions) {
+    assert.match((yield* sessions.wait("s", yield* send("Hi."))).reason, /No key/)
+  }
+)
+
 const [spans, logs, calls] = [[], [], []]
 const tracer = E.Tracer.make({ span: (options) => spans[spans.push(new E.Tracer.NativeSpan(options)) - 1] })
 const faulty = Extension.make({
@@ -311,7 +335,7 @@ it("an MCP server's tools are called", runtime([], { extensions: [mcp] }), funct
   assert.equal(yield* say("word"), "Open.")
 })
 
-it("the server listens by itself, and joins the application's router", runtime(), function* () {
+itScoped("the server listens by itself, and joins the application's router", runtime(), function* () {
   const { url, token } = yield* Server.listen({ port: 0 })
   const status = (handle, path, options) =>
     Effect.promise(async () => (await handle(new Request(path, options))).status)

@@ -42,5 +42,8 @@ export const typed = Effect.gen(function* () {
   const state: Session["state"] = "asleep"
   // @ts-expect-error `get` has no such error.
   yield* Effect.catchTag(sessions.get("s"), "InputConflict", () => Effect.void)
+  yield* sessions.subscribe({ name: "crm", types: ["turn/end"] }, ({ data }) => Effect.log(data.finishReason))
+  // @ts-expect-error Without `types`, the event may be of any type.
+  yield* sessions.subscribe({ name: "all" }, ({ data }) => Effect.log(data.finishReason))
   return { total, found, state }
 })
