@@ -3,21 +3,21 @@ import * as Effect from "effect/Effect"
 import * as Record from "effect/Record"
 import type * as Core from "rewake"
 import { type Awaitable, fromAsync } from "./calls.js"
-import type { Needs } from "./services.js"
+import type { ToolServices } from "./services.js"
 
-type Async<T> = T extends (...args: infer Args) => Effect.Effect<infer A, unknown, Needs>
+type Async<T> = T extends (...args: infer Args) => Effect.Effect<infer A, unknown, ToolServices>
   ? (...args: Args) => Awaitable<A>
   : T extends object
     ? { readonly [Key in keyof T]: Async<T[Key]> }
     : T
 
-type Values = Pick<Core.Contributions<Needs>, "tools" | "providers" | "events">
+type Values = Pick<Core.Contributions<ToolServices>, "tools" | "providers" | "events">
 
 /** What an extension adds to the runtime. */
-export type Contributions = Values & Async<Omit<Core.Contributions<Needs>, keyof Values>>
+export type Contributions = Values & Async<Omit<Core.Contributions<ToolServices>, keyof Values>>
 
 /** A named bundle of tools, hooks and more. */
-export type Extension = Core.Extension<Needs>
+export type Extension = Core.Extension<ToolServices>
 
 /** A hook, or a record of hooks, as Effects. */
 const toHooks = (given: unknown): unknown => {

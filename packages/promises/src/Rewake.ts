@@ -9,10 +9,10 @@ import { Rewake as OnSqlite, type SqliteOptions } from "rewake/node"
 import type { Connection, ProviderOptions } from "rewake/providers"
 import { type Awaitable, fromAsync, toPromise } from "./calls.js"
 import type { Extension } from "./Extension.js"
-import { type Needs, type Services, servicesIn } from "./services.js"
+import { makeServices, type Services, type ToolServices } from "./services.js"
 
 type Provided = Core.RuntimeServices<false>
-type RuntimeOptions = Core.RuntimeOptions<Core.Agent<Needs>, Extension, boolean> & { readonly database: string }
+type RuntimeOptions = Core.RuntimeOptions<Core.Agent<ToolServices>, Extension, boolean> & { readonly database: string }
 
 interface Providers extends Omit<ProviderOptions, "connection"> {
   /** Gives the key and address for each call. Throw a `ModelError` to say whether the call is to be tried again. */
@@ -40,7 +40,7 @@ export interface Rewake extends Services, AsyncDisposable {
 const toModelError = (error: unknown): Core.ModelError =>
   error instanceof Core.ModelError
     ? error
-    : // What it threw may quote a key, and a model's errors are stored.
+    : // The thrown error is dropped, because it may quote a key and a model's errors are stored.
       new Core.ModelError({ kind: "auth", detail: "The function providers.connection threw an error." })
 
 const realProviders = async ({ connection, ...options }: Providers = {}): Promise<Layer.Layer<Core.Model>> =>
@@ -55,7 +55,7 @@ const realProviders = async ({ connection, ...options }: Providers = {}): Promis
         ))
   })
 
-const faultIn = ({ database, layer, model, providers }: OpenOptions): string | undefined => {
+const problemWith = ({ database, layer, model, providers }: OpenOptions): string | undefined => {
   if (typeof database !== "string") return "Rewake.open needs a database: the path of a file, or :memory:."
   if (model && providers) return "model takes the place of the providers. Give only one of the two."
   return /^postgres(ql)?:/.test(database) && layer === undefined
@@ -64,21 +64,21 @@ const faultIn = ({ database, layer, model, providers }: OpenOptions): string | u
 }
 
 const open = async (given: OpenOptions): Promise<Rewake> => {
-  const detail = faultIn(given)
+  const detail = problemWith(given)
   if (detail !== undefined) throw new Core.InvalidConfig({ detail })
   const { providers, model = await realProviders(providers), layer, ...options } = given
-  const runtime = Layer.provide(
+  const live = Layer.provide(
     layer?.(options) ?? OnSqlite.layer(options),
     "call" in model ? Layer.succeed(Core.Model, model) : model
   )
   const scope = Effect.runSync(Scope.make())
   const closing = Effect.runSync(Effect.cached(Scope.close(scope, Exit.void)))
   const close = (): Promise<void> => Effect.runPromise(closing)
-  const building = Effect.onError(Scope.extend(Layer.toRuntime(runtime), scope), () => closing)
-  const place = await toPromise(Runtime.defaultRuntime, building)
+  const building = Effect.onError(Scope.extend(Layer.toRuntime(live), scope), () => closing)
+  const runtime = await toPromise(Runtime.defaultRuntime, building)
   return {
-    ...servicesIn(place),
-    run: (effect) => toPromise(place, Effect.provide(Scope.extend(effect, scope), place.context)),
+    ...makeServices(runtime),
+    run: (effect) => toPromise(runtime, Effect.provide(Scope.extend(effect, scope), runtime.context)),
     close,
     [Symbol.asyncDispose]: close
   }

@@ -1,4 +1,4 @@
-// The two crossings: an Effect as a promise, and an async function as an Effect.
+// Converts in both directions: an Effect to a promise, and an async function to an Effect.
 import { AsyncLocalStorage } from "node:async_hooks"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
@@ -11,52 +11,55 @@ import { StorageError } from "rewake"
 
 export type Awaitable<A> = A | PromiseLike<A>
 
-/** Where effects run: in the runtime as a whole, or as part of one fiber's work. */
-export type Place = Runtime.Runtime<never>
+/** What a call runs on: the open runtime, or the runtime of the fiber that is running a tool or a transaction. */
+export type CallRuntime = Runtime.Runtime<never>
 
 /** The transaction that the running async function is inside. Its signal is aborted if it rolls back. */
-const transactions = new AsyncLocalStorage<{ readonly place: Place; readonly rolledBack: AbortSignal }>()
+const transactions = new AsyncLocalStorage<{ readonly runtime: CallRuntime; readonly rolledBack: AbortSignal }>()
 
-const rolledBack = "The transaction that this code ran in was rolled back, so it can no longer use the database."
+const rolledBackMessage = "The transaction that this code ran in was rolled back, so it can no longer use the database."
 
 /** Rejects with the error itself, or with the reason of the signal that stopped it. */
 export const toPromise = async <A>(
-  place: Place,
+  runtime: CallRuntime,
   effect: Effect.Effect<A, unknown>,
   given?: AbortSignal
 ): Promise<A> => {
   const inside = transactions.getStore()
   const signal = inside && given ? AbortSignal.any([inside.rolledBack, given]) : (inside?.rolledBack ?? given)
   signal?.throwIfAborted()
-  const exit = await Runtime.runPromiseExit(inside?.place ?? place)(Effect.interruptible(effect), signal && { signal })
+  const exit = await Runtime.runPromiseExit(inside?.runtime ?? runtime)(
+    Effect.interruptible(effect),
+    signal && { signal }
+  )
   if (Exit.isSuccess(exit)) return exit.value
   signal?.throwIfAborted()
   throw Cause.originalError(Cause.squash(exit.cause))
 }
 
 export const toIterable = <A>(
-  place: Place,
+  runtime: CallRuntime,
   stream: Stream.Stream<A, unknown>,
   signal?: AbortSignal
 ): AsyncIterable<A> => ({
   async *[Symbol.asyncIterator]() {
     const scope = Effect.runSync(Scope.make())
     try {
-      const pull = await toPromise(place, Scope.extend(Stream.toPull(stream), scope), signal)
+      const pull = await toPromise(runtime, Scope.extend(Stream.toPull(stream), scope), signal)
       const next = Effect.catchAll(pull, Option.match({ onNone: () => Effect.succeed(undefined), onSome: Effect.fail }))
-      for (let chunk = await toPromise(place, next, signal); chunk; chunk = await toPromise(place, next, signal)) {
+      for (let chunk = await toPromise(runtime, next, signal); chunk; chunk = await toPromise(runtime, next, signal)) {
         for (const item of chunk) {
           signal?.throwIfAborted()
           yield item
         }
       }
     } finally {
-      await Runtime.runPromise(place)(Scope.close(scope, Exit.void))
+      await Runtime.runPromise(runtime)(Scope.close(scope, Exit.void))
     }
   }
 })
 
-/** Runs the application's code outside any transaction, whichever one the event loop happens to come from. */
+/** Runs the application's code outside any transaction. The fiber may have been resumed from inside another's. */
 export const fromAsync = <A>(run: () => Awaitable<A>): Effect.Effect<A, unknown> =>
   Effect.tryPromise({
     try: async () => (transactions.getStore() === undefined ? run() : transactions.exit(run)),
@@ -68,10 +71,10 @@ export const fromAsync = <A>(run: () => Awaitable<A>): Effect.Effect<A, unknown>
  * a rollback its calls are refused. They would otherwise commit by themselves.
  */
 export const fromAsyncInTransaction = <A>(run: () => Awaitable<A>): Effect.Effect<A, unknown> =>
-  Effect.flatMap(Effect.runtime<never>(), (place) => {
+  Effect.flatMap(Effect.runtime<never>(), (runtime) => {
     const controller = new AbortController()
     return Effect.onError(
-      fromAsync(() => transactions.run({ place, rolledBack: controller.signal }, run)),
-      () => Effect.sync(() => controller.abort(new StorageError({ reason: "failed", detail: rolledBack })))
+      fromAsync(() => transactions.run({ runtime, rolledBack: controller.signal }, run)),
+      () => Effect.sync(() => controller.abort(new StorageError({ reason: "failed", detail: rolledBackMessage })))
     )
   })

@@ -48,9 +48,11 @@ export {
   TurnFailed,
   textOf,
   WaitExpired,
+  WaitFailed,
   WaitInTransaction
 } from "rewake"
 export { type Contributions, Extension } from "./Extension.js"
+export { Replay } from "./Replay.js"
 export { type OpenOptions, Rewake } from "./Rewake.js"
 export type { Sessions } from "./sessions.js"
 export type { DurableCall, ToolCall } from "./tools.js"

@@ -4,10 +4,10 @@ import * as Context from "effect/Context"
 import type * as Runtime from "effect/Runtime"
 import { Sessions as SessionsTag } from "rewake"
 import { type Awaitable, fromAsyncInTransaction, toPromise } from "./calls.js"
-import { type Sessions, sessionsIn } from "./sessions.js"
+import { makeSessions, type Sessions } from "./sessions.js"
 
 /** Runs a statement, and gives its rows. The values in the template become parameters. */
-export type Sql = <Row extends object = Record<string, unknown>>(
+type Sql = <Row extends object = Record<string, unknown>>(
   text: TemplateStringsArray,
   ...values: ReadonlyArray<unknown>
 ) => Promise<ReadonlyArray<Row>>
@@ -20,14 +20,15 @@ export interface Services {
   readonly transaction: <A>(body: () => Awaitable<A>) => Promise<A>
 }
 
-export type Needs = SessionsTag | SqlClient
+/** The Effect services that every tool and hook of this package uses. */
+export type ToolServices = SessionsTag | SqlClient
 
-export const servicesIn = (place: Runtime.Runtime<Needs>): Services => {
-  const client = Context.get(place.context, SqlClient)
+export const makeServices = (runtime: Runtime.Runtime<ToolServices>): Services => {
+  const client = Context.get(runtime.context, SqlClient)
   return {
-    sessions: sessionsIn(place, Context.get(place.context, SessionsTag)),
+    sessions: makeSessions(runtime, Context.get(runtime.context, SessionsTag)),
     sql: <Row extends object>(text: TemplateStringsArray, ...values: ReadonlyArray<unknown>) =>
-      toPromise(place, client<Row>(text, ...values)),
-    transaction: (body) => toPromise(place, client.withTransaction(fromAsyncInTransaction(body)))
+      toPromise(runtime, client<Row>(text, ...values)),
+    transaction: (body) => toPromise(runtime, client.withTransaction(fromAsyncInTransaction(body)))
   }
 }

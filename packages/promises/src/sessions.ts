@@ -1,11 +1,11 @@
-// `Sessions` with promises and async iterables. One rule covers every member, so a new one needs no code here.
-
+// `Sessions` with promises and async iterables. One rule converts every member, so a new member needs code here only if
+// it is generic or overloaded.
 import type { StandardSchemaV1 } from "@standard-schema/spec"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Stream from "effect/Stream"
 import type { EventsOptions, LiveDelta, Prompt, Receipt, SessionEvent, SessionsService } from "rewake"
-import { type Awaitable, fromAsync, fromAsyncInTransaction, type Place, toIterable, toPromise } from "./calls.js"
+import { type Awaitable, type CallRuntime, fromAsync, fromAsyncInTransaction, toIterable, toPromise } from "./calls.js"
 
 interface Abortable {
   /** Gives up the call, which then rejects with the signal's reason. The session's work goes on. */
@@ -32,12 +32,17 @@ type Method<T> = T extends (...args: infer Args) => infer Result
 
 type Methods<Service> = { readonly [Name in keyof Service]: Method<Service[Name]> }
 
+/** Only for `typeof`, which can give type arguments to a generic member. */
+declare const engine: SessionsService
+
 type By = Abortable & { readonly by?: string | undefined }
 type Lines = string | Uint8Array
 
 /** The runtime's `Sessions`. Each call takes a `signal` among its options, or in a last argument if it has none. */
 export interface Sessions
-  extends Methods<Omit<SessionsService, "prompt" | "ask" | "events" | "approve" | "deny" | "import">> {
+  extends Methods<
+    Omit<SessionsService, "prompt" | "ask" | "events" | "approve" | "deny" | "import" | "subscribe" | "feed">
+  > {
   /** Stores an input, then wakes the session. `commit` runs in the same transaction, unless the input is a repeat. */
   readonly prompt: (
     sessionId: string,
@@ -68,6 +73,15 @@ export interface Sessions
     source: Lines | Iterable<Lines> | AsyncIterable<Lines>,
     options?: Parameters<SessionsService["import"]>[1] & Abortable
   ) => Promise<ReadonlyArray<string>>
+  /** Gives `handler` each event at least once. It resolves when the runtime closes or the subscription is removed. */
+  readonly subscribe: <Types extends string = string>(
+    options: Parameters<typeof engine.subscribe<never, Types>>[0] & Abortable,
+    handler: (...event: Parameters<Parameters<typeof engine.subscribe<never, Types>>[1]>) => unknown
+  ) => Promise<void>
+  /** A subscription as a numbered stream. */
+  readonly feed: <Types extends string = string>(
+    options: Parameters<typeof engine.feed<Types>>[0] & Abortable
+  ) => AsyncIterable<Stream.Stream.Success<ReturnType<typeof engine.feed<Types>>>>
 }
 
 /** A Standard Schema such as zod's, or a JSON Schema. */
@@ -96,12 +110,19 @@ const streamOf = (source: Parameters<Sessions["import"]>[0]): Stream.Stream<Line
     : Stream.fromIterable(source)
 }
 
-export const sessionsIn = (place: Place, service: SessionsService): Sessions => {
+export const makeSessions = (runtime: CallRuntime, service: SessionsService): Sessions => {
   const members = {
     ...service,
     prompt: (id: string, input: Prompt & { readonly commit?: () => Awaitable<unknown> }) =>
       service.prompt(id, { ...input, commit: input?.commit && fromAsyncInTransaction(input.commit) }),
-    import: (...[source, options]: Parameters<Sessions["import"]>) => service.import(streamOf(source), options)
+    import: (...[source, options]: Parameters<Sessions["import"]>) => service.import(streamOf(source), options),
+    // Applications seldom await a subscription, so a rejection at `close` would end their process. `active` fails if
+    // the runtime was closed before the call.
+    subscribe: (...args: Parameters<typeof service.subscribe<never>>) =>
+      Effect.zipRight(
+        service.active,
+        Effect.catchTag(service.subscribe(...args), "RuntimeClosed", () => Effect.void)
+      )
   }
   const method =
     (member: unknown) =>
@@ -110,8 +131,8 @@ export const sessionsIn = (place: Place, service: SessionsService): Sessions => 
       const result = typeof member === "function" ? member(...args.map((each) => toArgument(each, args))) : member
       // Every member of the service is an effect or a stream that needs no service, or a function that gives one.
       return Effect.isEffect(result)
-        ? toPromise(place, result as Effect.Effect<unknown, unknown>, signal)
-        : toIterable(place, result, signal)
+        ? toPromise(runtime, result as Effect.Effect<unknown, unknown>, signal)
+        : toIterable(runtime, result, signal)
     }
   const methods: object = Object.fromEntries(Object.entries(members).map(([name, member]) => [name, method(member)]))
   // `Methods` is the same rule, for types.

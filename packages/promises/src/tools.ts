@@ -7,11 +7,11 @@ import * as FiberSet from "effect/FiberSet"
 import * as Runtime from "effect/Runtime"
 import * as Core from "rewake"
 import { type Awaitable, fromAsync, fromAsyncInTransaction } from "./calls.js"
-import { type Needs, type Services, servicesIn } from "./services.js"
+import { makeServices, type Services, type ToolServices } from "./services.js"
 import type { SchemaOf } from "./sessions.js"
 
 /** Something that a model can call. */
-export type Tool = Core.Tool<Needs>
+export type Tool = Core.Tool<ToolServices>
 
 type JsonObject = Tool["parameters"]
 type Duration = NonNullable<Tool["timeout"]>
@@ -32,7 +32,7 @@ export interface DurableCall extends Omit<ToolCall, "step"> {
     work: (step: { readonly idempotencyKey: string; readonly signal: AbortSignal }) => Awaitable<A>,
     options?: Pick<Tool, "replay" | "transactional">
   ) => Promise<A>
-  /** Waits for `sessions.answer` with this key. It rejects with `WaitExpired` after `timeout`. */
+  /** Waits for `sessions.answer` with this key. It rejects with `WaitExpired` or `WaitFailed`. */
   readonly waitFor: <A = unknown>(
     key: string,
     options?: { readonly schema?: SchemaOf<A> | undefined; readonly timeout?: Duration | undefined }
@@ -49,7 +49,7 @@ interface Basics<Input> extends Pick<Tool, "name" | "description" | Settings> {
   readonly approval?: boolean | ((input: Input, context: Core.SessionContext) => Awaitable<boolean>) | undefined
 }
 
-export interface ToolOptions<Input> extends Basics<Input>, Pick<Tool, "replay" | "transactional"> {
+interface ToolOptions<Input> extends Basics<Input>, Pick<Tool, "replay" | "transactional"> {
   /** A string reaches the model as it is, `Tool.content` as its parts, and any other value as JSON. So does an error. */
   readonly execute: (input: Input, call: ToolCall) => unknown
   /** After a crash, finds out what happened to a call that may not be replayed. */
@@ -63,29 +63,29 @@ interface DurableOptions<Input> extends Basics<Input> {
   readonly onCancel?: ((input: Input, call: ToolCall & { readonly steps: JsonObject }) => unknown) | undefined
 }
 
-type Changed<Call> = Omit<Call, "progress"> & Pick<ToolCall, "progress"> & Services
+type AsyncCall<Call> = Omit<Call, "progress"> & Pick<ToolCall, "progress"> & Services
 
 /** Changes the runtime's `call` in place: a copy would read its `signal`, which is made only on demand. */
-const changeCall = <Call extends Pick<Core.ToolCall, "progress">>(
+const toAsyncCall = <Call extends Pick<Core.ToolCall, "progress">>(
   call: Call
-): Effect.Effect<Changed<Call>, never, Needs> =>
-  Effect.map(Effect.runtime<Needs>(), (place) => {
+): Effect.Effect<AsyncCall<Call>, never, ToolServices> =>
+  Effect.map(Effect.runtime<ToolServices>(), (runtime) => {
     const { progress } = call
-    return Object.assign(call, servicesIn(place), {
-      progress: (text: string) => Runtime.runSync(place)(progress(text))
+    return Object.assign(call, makeServices(runtime), {
+      progress: (text: string) => Runtime.runSync(runtime)(progress(text))
     })
   })
 
-/** What is no function stays as it is, for start-up to report. */
-const adapt = <Input, Call extends Pick<Core.ToolCall, "progress">, A>(
-  code: (input: Input, call: Changed<Call>) => Awaitable<A>,
+/** A value that is not a function is passed on unchanged, so that start-up reports it. */
+const toEffectful = <Input, Call extends Pick<Core.ToolCall, "progress">, A>(
+  code: (input: Input, call: AsyncCall<Call>) => Awaitable<A>,
   run = fromAsync
-): ((input: Input, call: Call) => Effect.Effect<A, unknown, Needs>) =>
+): ((input: Input, call: Call) => Effect.Effect<A, unknown, ToolServices>) =>
   typeof code === "function"
-    ? (input, call) => Effect.flatMap(changeCall(call), (changed) => run(() => code(input, changed)))
+    ? (input, call) => Effect.flatMap(toAsyncCall(call), (asyncCall) => run(() => code(input, asyncCall)))
     : code
 
-/** The operations run in fibers that end with the tool's run, and an interrupted one leaves its promise unsettled. */
+/** Each step or wait runs in a fiber that ends with this run of the tool. If it is interrupted, its promise never settles. */
 const runDurable = Effect.fnUntraced(function* <Input>(
   execute: DurableOptions<Input>["execute"],
   input: Input,
@@ -109,8 +109,8 @@ const runDurable = Effect.fnUntraced(function* <Input>(
     waitFor: (key, options) => settle(waitFor(key, options)),
     sleep: (name, duration) => settle(sleep(name, duration))
   }
-  const changed: Omit<DurableCall, keyof typeof operations> = yield* changeCall(call)
-  return yield* fromAsync(() => execute(input, Object.assign(changed, operations)))
+  const asyncCall: Omit<DurableCall, keyof typeof operations> = yield* toAsyncCall(call)
+  return yield* fromAsync(() => execute(input, Object.assign(asyncCall, operations)))
 }, Effect.scoped)
 
 /** The runtime has an overload for each kind of schema, and tells them apart by itself. */
@@ -118,12 +118,12 @@ const asStandard = <Input>({ parameters }: Basics<Input>): StandardSchemaV1<unkn
   parameters as StandardSchemaV1<unknown, Input>
 
 export const make = <Input = JsonObject>(options: ToolOptions<Input>): Tool =>
-  Core.Tool.make<Input, Needs, Needs>({
+  Core.Tool.make<Input, ToolServices, ToolServices>({
     ...options,
     parameters: asStandard(options),
     approval: approvalOf(options),
-    execute: adapt(options.execute, options.transactional ? fromAsyncInTransaction : fromAsync),
-    reconcile: options.reconcile && adapt(options.reconcile)
+    execute: toEffectful(options.execute, options.transactional ? fromAsyncInTransaction : fromAsync),
+    reconcile: options.reconcile && toEffectful(options.reconcile)
   })
 
 const approvalOf = <Input>({ approval }: Basics<Input>) =>
@@ -132,10 +132,10 @@ const approvalOf = <Input>({ approval }: Basics<Input>) =>
     : approval
 
 export const durable = <Input = JsonObject>(options: DurableOptions<Input>): Tool =>
-  Core.Tool.durable<Input, Needs, Needs>({
+  Core.Tool.durable<Input, ToolServices, ToolServices>({
     ...options,
     parameters: asStandard(options),
     approval: approvalOf(options),
     execute: options.execute && ((input, call) => runDurable(options.execute, input, call)),
-    onCancel: options.onCancel && adapt(options.onCancel)
+    onCancel: options.onCancel && toEffectful(options.onCancel)
   })

@@ -234,3 +234,36 @@ it("an extension's hooks and commands may be async, and the server runs on the s
   await close()
   expect(closed.aborted).toBe(true)
 })
+
+it("a subscription resolves when the runtime closes, and one that starts afterwards is refused", async () => {
+  const { sessions, close } = await open()
+  const subscribe = () => sessions.subscribe({ name: "crm" }, () => {})
+  const subscribed = subscribe()
+  await vi.waitFor(async () => expect(await sessions.subscriptions()).toHaveLength(1), 30_000)
+  await close()
+  await expect(subscribed).resolves.toBeUndefined()
+  await expect(subscribe()).rejects.toBeInstanceOf(Promises.RuntimeClosed)
+})
+
+it("a script may be async, and its session replays with no Effect", async () => {
+  const { sessions, say } = await open([], { model: ScriptedModel.layer(async () => ({ text: "Hello." })) })
+  expect(await say("Hi.")).toBe("Hello.")
+  let recording = ""
+  for await (const line of sessions.export("s")) recording += line
+  const agents = [Agent.make({ name: "a", model: "test:m", system: "Be brief." })]
+  expect((await Promises.Replay.run({ recording, agents })).differences).toMatchObject([{ kind: "system" }])
+  await expect(Promises.Replay.run({ recording: "", agents })).rejects.toBeInstanceOf(Promises.InvalidExport)
+})
+
+it("a session's own external tool can fail, and its turn can be rewound", async () => {
+  const { sessions, send } = await open()
+  const { signal } = new AbortController()
+  const externalTools = [{ name: "locate", description: "", parameters: { type: "object" } }]
+  await sessions.configure("s", { externalTools, signal })
+  const input = await send("locate")
+  const [{ key }] = (await sessions.resultOrWaits("s", input)).waits
+  await sessions.answer("s", key, "No permission.", { failed: true, signal })
+  expect((await sessions.wait("s", input)).text).toBe("No permission.")
+  await sessions.rewind("s", { before: input, signal })
+  expect(await sessions.messages("s")).toEqual([])
+})
