@@ -8,6 +8,9 @@ import { declare } from "./declarations.mjs"
 // With Effect 3, Node fails on a missing module before any code can run. It names the file that asked for it.
 const effectCheck = "Rewake-needs-Effect-4--install-effect@4-or-use-rewake.js"
 
+/** Dependencies that no `import` in the bundle names. The first is loaded by `require`, and zod is the AI SDK's peer. */
+const unimported = ["@pydantic/genai-prices", "zod"]
+
 const noticeOf = (folder) =>
   `${folder.split("node_modules/").at(-1)}\n\n${readFileSync(join(root, folder, "LICENSE"), "utf8")}`
 
@@ -36,8 +39,7 @@ export const buildEffect4 = async (folder, { withTypes = true } = {}) => {
     peerDependencies: { effect: manifest.devDependencies.effect4.replace("npm:effect@", "^") },
     dependencies: {
       ...ranges,
-      // The last is loaded by `require`, which the bundle doesn't record.
-      ...Object.fromEntries([...typed, "@pydantic/genai-prices"].map((name) => [name, manifest.dependencies[name]]))
+      ...Object.fromEntries([...typed, ...unimported].map((name) => [name, manifest.dependencies[name]]))
     }
   }
   write("package.json", `${JSON.stringify(contents, null, 2)}\n`)
