@@ -53,6 +53,21 @@ it.each([
   expect(files.namedBy({ path: "a.txt" })?.text).toBe(text)
 })
 
+it("a rewind sets aside what lies between its target and itself, and removes nothing", () => {
+  const log = fold(
+    ...called(1, "echo", {}),
+    ...called(2, "echo", {}),
+    ["history/rewound", { toSeq: 3 }],
+    ...called(3, "echo", {})
+  )
+  expect(log.items.map(({ seq }) => [seq, log.rewindOver(seq)?.seq])).toEqual([
+    [1, undefined],
+    [5, 8],
+    [8, undefined],
+    [10, undefined]
+  ])
+})
+
 it("all the rounds of an outage are one entry, which ends with the answer", () => {
   const round = (step) => [
     ["step/start", { step }],

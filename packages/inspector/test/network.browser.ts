@@ -159,3 +159,12 @@ it("a change that gets no answer is given up, and the complaint goes after a rec
   proxy.heal()
   await page.getByText("No answer came").waitFor({ state: "detached" })
 })
+
+it("a reload in mid-stream shows the text so far", async () => {
+  await open("reloaded")
+  await send("slowly")
+  await shows("The first half")
+  await page.reload()
+  await shows("The first half")
+  expect(await texts(".streaming strong")).toEqual(["first"])
+})

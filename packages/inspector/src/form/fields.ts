@@ -19,6 +19,9 @@ export interface Member {
 
 type Schema = Readonly<Record<string, unknown>>
 
+/** A longer list is easier to edit as JSON. */
+const maxItems = 50
+
 const listOf = (value: unknown): ReadonlyArray<unknown> => (Array.isArray(value) ? value : [])
 
 const recordOf = (value: unknown): Schema => (isRecord(value) ? value : {})
@@ -88,7 +91,12 @@ const controlFor = ({ schema, scope }: Resolved, value: unknown): Field => {
   // A browser's field turns each CR into a line feed.
   if (type === "string" && !text.includes("\r")) return { kind: "text", text }
   if (type === "number") return { kind: "number", text }
-  if (type === "array" && isRecord(schema.items) && schema.prefixItems === undefined) {
+  if (
+    type === "array" &&
+    isRecord(schema.items) &&
+    schema.prefixItems === undefined &&
+    listOf(value).length <= maxItems
+  ) {
     const item = resolve(schema.items, scope)
     return { kind: "list", items: listOf(value).map((each) => build(item, each)), blank: build(item, undefined) }
   }

@@ -59,8 +59,9 @@ export const Decision = (props: WaitCard): VNode => {
   const card = useRef<HTMLFormElement>(null)
   const turnTo = (next: Partial<Draft>): void => {
     change({ ...next, problem: undefined })
-    // The button that was pressed goes.
+    // The button that was pressed goes, and the new content is read from its top.
     card.current?.focus({ preventScroll: true })
+    requestAnimationFrame(() => card.current?.scrollIntoView({ block: "start" }))
   }
   const review = (field: Field): void => {
     const { value, problem } = readForm(field)
@@ -99,15 +100,17 @@ export const Decision = (props: WaitCard): VNode => {
             <button type="button" {...guarded(true, () => turnTo({ form: fieldOf(schema, input) }))}>
               Edit
             </button>
-            <input
-              aria-label="Reason for denying"
-              placeholder="Reason"
-              value={reason}
-              onInput={({ currentTarget }) => change({ reason: currentTarget.value })}
-            />
-            <button type="submit" {...guarded(ready, decide("deny", { reason: reason.trim() || undefined }))}>
-              Deny
-            </button>
+            <div class="deny">
+              <input
+                aria-label="Reason for denying"
+                placeholder="Reason"
+                value={reason}
+                onInput={({ currentTarget }) => change({ reason: currentTarget.value })}
+              />
+              <button type="submit" {...guarded(ready, decide("deny", { reason: reason.trim() || undefined }))}>
+                Deny
+              </button>
+            </div>
           </div>
         </>
       ) : (

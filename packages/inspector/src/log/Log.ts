@@ -6,7 +6,7 @@ import { restingOn } from "./calls.js"
 import { Files } from "./Files.js"
 import { handover, isRepair, noticeOf } from "./notices.js"
 import { Outages } from "./Outages.js"
-import type { BeginSpan, Call, CutOff, EventOf, Item, Notice, Span } from "./types.js"
+import type { BeginSpan, Call, CutOff, EventOf, Item, Notice, Rewrite, Span } from "./types.js"
 
 /** What is streaming now. None of it is stored. */
 interface Live {
@@ -46,7 +46,8 @@ export class Log {
   readonly items: Array<Item> = []
   readonly spans: Array<Span> = []
   readonly steps: Array<EventOf<"step/start">> = []
-  readonly replacements: Array<EventOf<"history/replaced">> = []
+  /** The events that changed the model's context other than by adding to it. */
+  readonly rewrites: Array<Rewrite> = []
   live = nothingLive()
   /** Whether a step has begun and its response has not come. */
   awaitsModel = false
@@ -94,6 +95,11 @@ export class Log {
     return this.steps[countUpTo(this.steps, (step) => step.seq, seq) - 1]
   }
 
+  /** The first rewind that took the event at `seq` out of the model's context. */
+  rewindOver(seq: number): Rewrite | undefined {
+    return this.rewrites.find((event) => event.type === "history/rewound" && event.data.toSeq < seq && seq < event.seq)
+  }
+
   forgetLive(): void {
     this.live = nothingLive()
   }
@@ -134,7 +140,8 @@ export class Log {
         this.startStep(event)
         break
       case "history/replaced":
-        this.replacements.push(event)
+      case "history/rewound":
+        this.rewrites.push(event)
         break
       case "assistant/attempt":
         if (this.step) Object.assign(this.step, { tone: "warn", detail: oneLine(event.data.detail) })

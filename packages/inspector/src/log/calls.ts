@@ -107,6 +107,7 @@ export const statusOfActivity = ({ kind, started, ended, answer }: Activity, cut
     case "done":
       return { tone: "good", words: took }
     case "answered":
+      if (answer?.data.failed) return { tone: "bad", words: facts(signed("reported failed", answer.data.by), took) }
       return { tone: "good", words: facts(signed("answered", answer?.data.by), answer?.data.early ? "early" : took) }
     case "expired":
       return kind === "time" ? { tone: "good", words: took } : { tone: "bad", words: facts("expired", took) }

@@ -87,6 +87,10 @@ export const noticeOf = (event: SessionEvent): Notice | undefined => {
         : { tone: "bad", title: "The tool's onCancel failed", detail: event.data.error }
     case "history/replaced":
       return replacement(event.data)
+    case "history/rewound": {
+      const detail = `What came after seq ${event.data.toSeq} is set aside. The model no longer sees it, and what tools did stays done.`
+      return { tone: "history", title: "Rewound", detail }
+    }
     case "compaction/skipped":
       return event.data.error === undefined
         ? { tone: "plain", title: "Nothing to compact" }
@@ -97,8 +101,10 @@ export const noticeOf = (event: SessionEvent): Notice | undefined => {
     }
     case "session/forked":
       return { tone: "history", title: "Forked", origin: event.data }
-    case "session/configured":
-      return { tone: "plain", title: "Configured", detail: JSON.stringify(event.data) }
+    case "session/configured": {
+      const externalTools = event.data.externalTools?.map(({ name }) => name)
+      return { tone: "plain", title: "Configured", detail: JSON.stringify({ ...event.data, externalTools }) }
+    }
     case "session/paused":
       return { tone: "plain", title: "Paused" }
     case "session/resumed":

@@ -3,6 +3,8 @@ import type { Message, SessionEvent } from "rewake"
 
 export type EventOf<T extends string> = Extract<SessionEvent, { readonly type: T; readonly ignorable?: undefined }>
 
+export type Rewrite = EventOf<"history/replaced" | "history/rewound">
+
 export type Tone = "plain" | "good" | "warn" | "bad" | "history"
 
 /** What closed a step before its calls had their own results. */

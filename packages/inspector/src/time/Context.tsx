@@ -1,10 +1,10 @@
-// What the model is given at a moment: a step's request, or the context that a replacement left.
+// What the model is given at a moment: a step's request, or the context that a replacement or a rewind left.
 import type { ComponentChildren, VNode } from "preact"
 import { useMemo, useState } from "preact/hooks"
 import type { Message, ModelRequest, StoredMessage } from "rewake"
 import { facts, gistOfContent, oneLine, plural } from "../format.js"
 import type { Log } from "../log/Log.js"
-import type { EventOf } from "../log/types.js"
+import type { Rewrite } from "../log/types.js"
 import { explain, get, sessionPath, sleep } from "../server/api.js"
 import { useAnswer } from "../server/usePoll.js"
 import { Code, Json } from "../text/Code.js"
@@ -106,42 +106,58 @@ const Loaded = <A extends { readonly messages: ReadonlyArray<Message> }>(props: 
   )
 }
 
-/** A replacement's own messages, and those before it that it does not shadow. */
-const contextAfter = async (log: Log, { sessionId, seq, data }: EventOf<"history/replaced">, signal: AbortSignal) => {
-  const keepsAny = data.shadows.to < seq - 1
-  const all = keepsAny ? await get<ReadonlyArray<StoredMessage>>(`${sessionPath(sessionId)}/messages`, signal) : []
-  const kept = all.filter(
-    (message) =>
-      message.seq > data.shadows.to && message.seq < seq && log.events[message.seq]?.type !== "history/replaced"
+/** The context after a rewrite is a replacement's messages, and then those of a range of events. */
+const partsOf = (log: Log, event: Rewrite) => {
+  if (event.type === "history/replaced") {
+    return { given: event.data.messages, from: event.data.shadows.to + 1, to: event.seq - 1 }
+  }
+  const { context, toSeq } = event.data
+  const replacement = log.rewrites.find(({ seq }) => seq === context.replacement)
+  const given = replacement?.type === "history/replaced" ? replacement.data.messages : []
+  return { given, from: context.from, to: toSeq }
+}
+
+const titleOf = (event: Rewrite): string => {
+  const cause = event.type === "history/rewound" ? "rewind" : event.data.cause
+  return cause === "initial" ? "The history that it began with" : `The context after the ${cause}`
+}
+
+const ContextAfter = (props: { readonly sessionId: string; readonly log: Log; readonly event: Rewrite }): VNode => {
+  const { sessionId, log, event } = props
+  const { given, from, to } = partsOf(log, event)
+  const load = async (signal: AbortSignal) => {
+    const all = from <= to ? await get<ReadonlyArray<StoredMessage>>(`${sessionPath(sessionId)}/messages`, signal) : []
+    const kept = all.filter(({ seq }) => seq >= from && seq <= to && log.events[seq]?.type !== "history/replaced")
+    return { messages: [...given, ...kept] }
+  }
+  // The server's transcript leaves out whatever has been rewound since.
+  const lacksSome = log.rewrites.some(
+    (later) => later.type === "history/rewound" && later.seq > event.seq && from <= to && later.data.toSeq < to
   )
-  return { messages: [...data.messages, ...kept] }
+  return (
+    <Loaded title={titleOf(event)} name={`context-${event.seq}`} load={load}>
+      {({ messages }) => (
+        <>
+          <div class="request">
+            <Messages messages={messages} />
+          </div>
+          {lacksSome && (
+            <p class="remark">What a later rewind set aside is missing here. A step's request has it all.</p>
+          )}
+        </>
+      )}
+    </Loaded>
+  )
 }
 
 export const Context = (props: { readonly sessionId: string; readonly log: Log; readonly at: number }): VNode => {
   const { sessionId, log, at } = props
   const step = log.stepAt(at)
-  const replacement = log.replacements.findLast(({ seq }) => seq <= at && seq > (step?.seq ?? -1))
-  if (replacement !== undefined) {
-    const { seq, data } = replacement
-    return (
-      <Loaded
-        key="context"
-        title={data.cause === "initial" ? "The history that it began with" : `The context after the ${data.cause}`}
-        name={`context-${seq}`}
-        load={(signal) => contextAfter(log, replacement, signal)}
-      >
-        {({ messages }) => (
-          <div class="request">
-            <Messages messages={messages} />
-          </div>
-        )}
-      </Loaded>
-    )
-  }
+  const rewrite = log.rewrites.findLast(({ seq }) => seq <= at && seq > (step?.seq ?? -1))
+  if (rewrite !== undefined) return <ContextAfter sessionId={sessionId} log={log} event={rewrite} />
   if (step === undefined) return <p class="empty">The model has not been called yet.</p>
   return (
     <Loaded
-      key="request"
       title={`What the model got in step ${step.data.step}`}
       name={`request-${step.data.step}`}
       load={(signal) => get<ModelRequest>(`${sessionPath(sessionId)}/requests/${step.seq}`, signal)}

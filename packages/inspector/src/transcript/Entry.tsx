@@ -76,8 +76,8 @@ const Body = ({ item, session, moment, progress }: EntryProps): VNode => {
 }
 
 /** An entry of the transcript, with its seq as the way back to that moment. */
-export const Entry = (props: EntryProps): VNode => (
-  <article class={`item ${props.item.kind}-item`} data-seq={props.item.seq}>
+export const Entry = (props: EntryProps & { readonly setAside: boolean }): VNode => (
+  <article class={`item ${props.item.kind}-item ${props.setAside ? "set-aside" : ""}`} data-seq={props.item.seq}>
     <a
       class="seq"
       href={href({ session: props.session.id, seq: props.item.seq })}
@@ -85,6 +85,7 @@ export const Entry = (props: EntryProps): VNode => (
     >
       {props.item.seq}
     </a>
+    {props.setAside && <p class="aside-mark">Set aside by a rewind</p>}
     <Body {...props} />
   </article>
 )
