@@ -42,7 +42,7 @@ export const NewSession = ({ focus }: { readonly focus: boolean }): VNode => {
   const start = (): void =>
     void run(async () => {
       const id = await create(agent)
-      // From here on it is the session's own draft, which knows how to try again.
+      // The text becomes the session's draft, which can be sent again safely if no answer comes.
       write(id, form.value.text)
       form.set({ id: randomId(), text: "", agent })
       void send(id, "steer")

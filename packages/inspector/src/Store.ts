@@ -16,7 +16,7 @@ export class Store<A> {
     for (const listener of [...this.listeners]) listener(value)
   }
 
-  /** Returns the way to stop listening. */
+  /** Returns a function that unsubscribes. */
   subscribe(listener: (value: A) => void): () => void {
     this.listeners.add(listener)
     return () => void this.listeners.delete(listener)

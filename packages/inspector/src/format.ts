@@ -49,6 +49,10 @@ export const clock = (then: number): string => (isDate(then) ? time.format(then)
 /** A day and a time, for what may not be today. */
 export const when = (then: number): string => (isDate(then) ? dayAndTime.format(then) : String(then))
 
+/** Rewrites each ISO timestamp in a message as a day and a time in the reader's zone. */
+export const withLocalTimes = (text: string): string =>
+  text.replace(/\d{4}-\d\d-\d\dT[\d:.]{12}Z/g, (stamp) => (isDate(Date.parse(stamp)) ? when(Date.parse(stamp)) : stamp))
+
 export const shortNumber = (count: number): string => compact.format(count)
 
 export const dollars = (cost: number): string =>

@@ -1,6 +1,20 @@
 // What the page says of crashes, shutdowns, forks and compactions, and the ways to find a moment.
 import { expect, it } from "vitest"
-import { address, api, button, importLog, open, page, run, send, server, shows, texts, transcript } from "./harness.js"
+import {
+  address,
+  api,
+  button,
+  importLog,
+  open,
+  page,
+  prompt,
+  run,
+  send,
+  server,
+  shows,
+  texts,
+  transcript
+} from "./harness.js"
 
 const lengths = async () => {
   await page.getByRole("link", { name: "timeline" }).click()
@@ -83,6 +97,24 @@ it("a compaction's seq shows the context after it, with the messages that it kep
   await page.goto(address({ session: "compacted", seq }))
   await shows(new RegExp(`after the compaction ${context.length} message`), page)
   expect(await texts("[aria-label=Request] summary b")).toEqual(context.map(({ role }) => role))
+})
+
+it("a rewind greys what it set aside, and its seq shows the context that it left", async () => {
+  await open("rewound")
+  await run("rewound", "kept")
+  const { id } = await prompt("rewound", "regretted")
+  await api(`sessions/rewound/inputs/${id}/result`)
+  await api("sessions/rewound/rewind", { before: id })
+  const { seq } = await api("sessions/rewound")
+  await send("instead")
+  await shows("Heard: instead")
+  expect(await texts(".set-aside :is(.prompt pre, .markdown)")).toEqual(["regretted", "Heard: regretted"])
+
+  await page.getByRole("slider").fill(String(seq))
+  await shows("after the rewind 2 messages", page)
+  expect(await texts("[aria-label=Request] summary")).toEqual(["user kept", "assistant Heard: kept"])
+  await page.keyboard.press(",")
+  await expect.poll(() => texts(".set-aside")).toEqual([])
 })
 
 it("the slowest step is found by sorting, and any step by its number or its text", async () => {

@@ -62,7 +62,11 @@ it("a call that is approved in a paused session says that it waits to run", asyn
 })
 
 it("an edit and a write are approved as diffs, which hide no field and no character", async () => {
-  const edit = { path: "a.ts", oldText: "keep\nlet total = 1\n", newText: "keep\nlet total = 2\n\u202eevil\n" }
+  const edit = {
+    path: "a.ts",
+    oldText: "keep\nlet total = 1\n",
+    newText: "keep\nlet total = 200000000000000\n\u202eevil\n"
+  }
   const calls = [
     ["edit", edit],
     ["write", { path: "b.txt", content: "<b>one</b>\ntwo" }],
@@ -72,8 +76,8 @@ it("an edit and a write are approved as diffs, which hide no field and no charac
   await send(`call ${calls.map(([name, input]) => `${name} ${JSON.stringify(input)}`).join(" && ")}`)
   await shows("setuid", inbox())
   expect(await texts(".decision del")).toEqual(["let total = 1"])
-  expect(await texts(".decision ins")).toEqual(["let total = 2", "\\u{202e}evil", "<b>one</b>", "two"])
-  expect(await texts(".decision mark")).toEqual(["1", "2"])
+  expect(await texts(".decision ins")).toEqual(["let total = 200000000000000", "\\u{202e}evil", "<b>one</b>", "two"])
+  expect(await texts(".decision mark")).toEqual(["1", "200000000000000"])
 })
 
 it("a subagent's wait and its denial show on the root's call, and Back returns to that call", async () => {

@@ -53,19 +53,17 @@ it.each([
   expect(files.namedBy({ path: "a.txt" })?.text).toBe(text)
 })
 
-it("a rewind sets aside what lies between its target and itself, and removes nothing", () => {
+it("a rewind sets aside the messages between its target and itself, but no setting, and only from then on", () => {
   const log = fold(
     ...called(1, "echo", {}),
     ...called(2, "echo", {}),
+    ["session/configured", { model: "other" }],
     ["history/rewound", { toSeq: 3 }],
     ...called(3, "echo", {})
   )
-  expect(log.items.map(({ seq }) => [seq, log.rewindOver(seq)?.seq])).toEqual([
-    [1, undefined],
-    [5, 8],
-    [8, undefined],
-    [10, undefined]
-  ])
+  const setAsideAt = (at) => log.items.map(({ seq }) => seq).filter((seq) => log.isSetAside(seq, at))
+  expect(log.items.map(({ seq }) => seq)).toEqual([1, 5, 8, 9, 11])
+  expect([setAsideAt(8), setAsideAt(9), setAsideAt(log.seq)]).toEqual([[], [5], [5]])
 })
 
 it("all the rounds of an outage are one entry, which ends with the answer", () => {

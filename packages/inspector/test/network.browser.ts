@@ -160,11 +160,21 @@ it("a change that gets no answer is given up, and the complaint goes after a rec
   await page.getByText("No answer came").waitFor({ state: "detached" })
 })
 
-it("a reload in mid-stream shows the text so far", async () => {
+it("a reload or a reconnect in mid-stream shows the text so far, once", async () => {
   await open("reloaded")
+  await run("reloaded", "hello")
   await send("slowly")
   await shows("The first half")
   await page.reload()
   await shows("The first half")
   expect(await texts(".streaming strong")).toEqual(["first"])
+
+  proxy.refuse(/\/events/)
+  await prompt("reloaded", "later", { delivery: "queue" })
+  proxy.heal()
+  // The events view can only get this event from the new connection.
+  await page.getByRole("link", { name: "events" }).click()
+  await shows('"later"', page.getByRole("listbox"))
+  await page.getByRole("link", { name: "transcript" }).click()
+  await expect.poll(() => texts(".streaming .markdown")).toEqual(["The first half"])
 })

@@ -57,7 +57,7 @@ it("a fallback's answer is marked, and an outage shows its reason and is tried a
   await start("fallback", "spared", "down")
   await shows("fallback: test:spare")
   await start("outage", "patient", "down")
-  await shows(/Outage: Out of credit.*Next try in 10 min/, inbox())
+  await shows(/Outage: Out of credit\D+\d+\D+\d\d:\d\d\.Next try in 10 min/, inbox())
   server.openGate()
   await button("Try now").click()
   await shows(/test:model answered after/)

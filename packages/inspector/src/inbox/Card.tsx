@@ -24,7 +24,7 @@ export interface WaitCard extends Card {
   readonly wait: Wait
 }
 
-/** A key can be used again, and by several subagents. */
+/** A wait's key alone is not unique: it can be used again, and by several subagents. */
 export const idOf = ({ sessionId, kind, key, since }: Wait): string => JSON.stringify([sessionId, kind, key, since])
 
 /** What a person has entered in a wait's card. It outlives the card, and a reload. */

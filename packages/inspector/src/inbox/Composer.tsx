@@ -13,7 +13,7 @@ import { type Delivery, draftOf, markArrived, send, write } from "./drafts.js"
 
 let awaitingFocus: string | undefined
 
-/** Has this session's field take the focus when it appears. */
+/** Gives the focus to this session's field when it appears. */
 export const focusComposer = (sessionId: string): void => {
   awaitingFocus = sessionId
 }

@@ -6,7 +6,7 @@ import { type Field, fieldOf, readForm } from "../form/fields.js"
 import { isRecord } from "../format.js"
 import { Log } from "../log/Log.js"
 import { post, type Refusal, segment, sessionPath } from "../server/api.js"
-import { inTurn, readEvents } from "../server/events.js"
+import { oneAtATime, readEvents } from "../server/events.js"
 import { useAnswer } from "../server/usePoll.js"
 import { exact } from "../text/spelling.js"
 import { ToolInput } from "../text/ToolInput.js"
@@ -34,12 +34,12 @@ const readLog = async (id: string, signal: AbortSignal): Promise<Log> => {
 const useAskersLog = ({ wait, sessionId, log }: WaitCard): Log | undefined => {
   const isOwn = wait.sessionId === sessionId
   const read = useAnswer(wait.sessionId, async (signal) =>
-    isOwn ? log : inTurn(() => readLog(wait.sessionId, signal))
+    isOwn ? log : oneAtATime(() => readLog(wait.sessionId, signal))
   )
   return isOwn ? log : read.value
 }
 
-/** Takes the order of the fields for no change. */
+/** Compares two inputs, ignoring the order of their fields. */
 const sameInput = (a: unknown, b: unknown): boolean => {
   const sorted = (_key: string, value: unknown): unknown =>
     isRecord(value) ? Object.fromEntries(Object.entries(value).sort(([x], [y]) => (x < y ? -1 : 1))) : value
@@ -59,7 +59,7 @@ export const Decision = (props: WaitCard): VNode => {
   const card = useRef<HTMLFormElement>(null)
   const turnTo = (next: Partial<Draft>): void => {
     change({ ...next, problem: undefined })
-    // The button that was pressed goes, and the new content is read from its top.
+    // The pressed button disappears, so the card takes the focus. Its new content is shown from the top.
     card.current?.focus({ preventScroll: true })
     requestAnimationFrame(() => card.current?.scrollIntoView({ block: "start" }))
   }

@@ -1,4 +1,4 @@
-// What waits for a person, what waits for the model, and the way to add to that.
+// The inbox: a session's waits, its pending inputs, and the message field.
 import type { FunctionComponent, VNode } from "preact"
 import { useRef, useState } from "preact/hooks"
 import type { PendingInput, Session } from "rewake"
@@ -14,7 +14,7 @@ import { Decision } from "./Decision.js"
 import { draftOf } from "./drafts.js"
 import { Pending } from "./Pending.js"
 import { Question } from "./Question.js"
-import { Resting } from "./Resting.js"
+import { WaitLine } from "./WaitLine.js"
 
 const inputsAtFirst = 50
 
@@ -28,14 +28,16 @@ export const Inbox = (props: {
   readonly session: Session
   readonly inputs: ReadonlyArray<PendingInput>
   readonly log: Log
+  /** Whether the cards are unfolded, until the reader decides. */
+  readonly open: boolean
   readonly onSend: () => void
 }): VNode => {
   const { session, inputs } = props
-  // A subagent's own wait says more than that it is waited for.
+  // A wait for a subagent is left out if that subagent's own wait is listed.
   const waits = session.waits.filter(
     ({ kind, key }) => kind !== "subagent" || !session.waits.some(({ sessionId }) => sessionId === key)
   )
-  const resting = waits.filter(({ kind }) => !cards.has(kind))
+  const otherWaits = waits.filter(({ kind }) => !cards.has(kind))
   const [moves, setMoves] = useState(0)
   const region = useRef<HTMLElement>(null)
   const [limit, setLimit] = useState(inputsAtFirst)
@@ -61,7 +63,7 @@ export const Inbox = (props: {
   const summary = facts(
     approvals.length > 0 && `${plural(approvals.length, "call")} to decide`,
     questions.length > 0 && `${plural(questions.length, "answer")} to give`,
-    resting.length > 0 && plural(resting.length, "wait"),
+    otherWaits.length > 0 && plural(otherWaits.length, "wait"),
     inputs.length > 0 && `${plural(inputs.length, "input")} waiting`
   )
   return (
@@ -69,14 +71,14 @@ export const Inbox = (props: {
       <Failure text={action.failure} onDismiss={action.dismiss} />
       <div aria-live="polite">
         {summary !== "" && (
-          <Fold class="cards" summary={summary} open>
+          <Fold class="cards" summary={summary} open={props.open}>
             {waits.map((wait) => {
               const Shown = cards.get(wait.kind)
               return Shown && <Shown key={idOf(wait)} wait={wait} {...card} />
             })}
             <ul class="pending">
-              {resting.map((wait) => (
-                <Resting key={idOf(wait)} wait={wait} {...card} />
+              {otherWaits.map((wait) => (
+                <WaitLine key={idOf(wait)} wait={wait} {...card} />
               ))}
               {shown.map((input) => (
                 <Pending key={input.id} input={input} {...card} />

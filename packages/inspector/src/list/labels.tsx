@@ -24,7 +24,7 @@ export const learnLabels = (sessions: ReadonlyArray<Session>): void => {
   if (all.size > known.length && known.length < maxKnown) knownLabels.set([...all].sort())
 }
 
-/** A session has one value for a name, so this takes the place of any other. */
+/** A session has one value for a name, so this replaces any filter with the same name. */
 export const filterBy = (label: string): void =>
   labelFilter.set([...labelFilter.value.filter((other) => nameOf(other) !== nameOf(label)), label])
 
@@ -98,7 +98,7 @@ export const LabelFilter = (): VNode => {
         value={text}
         onInput={(event) => {
           const { value } = event.currentTarget
-          // Typing may pass through a known label on the way to a longer one. Picking a suggestion is meant.
+          // Typing may pass through a known label on the way to a longer one. Only a picked suggestion applies at once.
           const isPicked = !(event instanceof InputEvent) || event.inputType === "insertReplacementText"
           if (isPicked && known.includes(value)) add(value)
           else setText(value)

@@ -77,7 +77,7 @@ const load = async ({ status: name, ...filter }: Filter, cursor: string | undefi
     urgentCount: all.length,
     others: page.sessions.filter(({ id }) => !listed.has(id)),
     next: page.next,
-    /** Enough of the running sessions to tell a pause that has not taken hold. */
+    /** The ids of the running sessions, read only if one is paused. One that is both reads "pausing". */
     running: new Set(anyPaused ? await get<ReadonlyArray<string>>("active", signal) : [])
   }
 }

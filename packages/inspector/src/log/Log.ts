@@ -2,7 +2,7 @@
 import type { Content, LiveDelta, SessionEvent } from "rewake"
 import { gistOfContent, gistOfInput, gistOfMarkdown, oneLine } from "../format.js"
 import { Activities } from "./Activities.js"
-import { restingOn } from "./calls.js"
+import { blockingWaits } from "./calls.js"
 import { Files } from "./Files.js"
 import { handover, isRepair, noticeOf } from "./notices.js"
 import { Outages } from "./Outages.js"
@@ -40,13 +40,12 @@ export const countUpTo = <A>(list: ReadonlyArray<A>, seqOf: (entry: A) => number
   return low
 }
 
-/** An event costs the same however long the log is. */
+/** Takes one event at a time, so a new event does not cost more in a long log. */
 export class Log {
   readonly events: Array<SessionEvent> = []
   readonly items: Array<Item> = []
   readonly spans: Array<Span> = []
   readonly steps: Array<EventOf<"step/start">> = []
-  /** The events that changed the model's context other than by adding to it. */
   readonly rewrites: Array<Rewrite> = []
   live = nothingLive()
   /** Whether a step has begun and its response has not come. */
@@ -82,7 +81,7 @@ export class Log {
   /** Whether the model or a tool is at work. */
   get working(): boolean {
     const runs = (call: Call): boolean =>
-      call.started !== undefined && !call.started.data.child && !call.result && restingOn(call).length === 0
+      call.started !== undefined && !call.started.data.child && !call.result && blockingWaits(call).length === 0
     return this.awaitsModel || this.calls.some(runs)
   }
 
@@ -95,9 +94,13 @@ export class Log {
     return this.steps[countUpTo(this.steps, (step) => step.seq, seq) - 1]
   }
 
-  /** The first rewind that took the event at `seq` out of the model's context. */
-  rewindOver(seq: number): Rewrite | undefined {
-    return this.rewrites.find((event) => event.type === "history/rewound" && event.data.toSeq < seq && seq < event.seq)
+  /** Whether a rewind had taken the event at `seq` out of the model's context by the seq `at`. */
+  isSetAside(seq: number, at: number): boolean {
+    // A rewind changes only the messages. Settings, a pause and a fork's origin still hold after it.
+    if (this.events[seq]?.type.startsWith("session/")) return false
+    return this.rewrites.some(
+      (event) => event.type === "history/rewound" && event.data.toSeq < seq && seq < event.seq && event.seq <= at
+    )
   }
 
   forgetLive(): void {
@@ -280,7 +283,7 @@ export class Log {
     if (!endIsKnown) step.endedAt = this.stepAdvancedAt ?? "unknown"
   }
 
-  /** What looked like a crash was a shutdown. */
+  /** Rewords the last crash as a handover. Only the recovery that follows shows that it was a clean shutdown. */
   private handOver(): void {
     for (const call of this.calls) if (call.cutOff === "crash") call.cutOff = "handover"
     const crash = this.events.findLast(({ type }) => type === "turn/end")

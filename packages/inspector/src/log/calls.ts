@@ -6,14 +6,14 @@ import type { Activity, Call, CutOff, EventOf, Status } from "./types.js"
 import { statusOfWaits } from "./waits.js"
 
 /** A request for approval, and its decision if it has one. */
-export interface Asked {
+export interface Approval {
   readonly asked: EventOf<"approval/requested">
   readonly decided?: EventOf<"approval/decided"> | undefined
   /** Set if its step ended with no decision. */
   readonly withdrawn?: EventOf<"step/end"> | undefined
 }
 
-/** A call without what happened to it after `seq`. */
+/** A call as it stood at `seq`. */
 export const callAt = (call: Call, seq: number): Call => {
   const known = <E extends { readonly seq: number }>(event: E | undefined): E | undefined =>
     event !== undefined && event.seq <= seq ? event : undefined
@@ -30,8 +30,8 @@ export const callAt = (call: Call, seq: number): Call => {
   }
 }
 
-/** The waits that a call rests on. It has none while one of its steps is running. */
-export const restingOn = ({ activities }: Call): ReadonlyArray<Activity> => {
+/** The waits that block a call. It has none while one of its steps is running. */
+export const blockingWaits = ({ activities }: Call): ReadonlyArray<Activity> => {
   const open = activities.filter(({ ended }) => ended === undefined)
   return open.some(({ kind }) => kind === "step") ? [] : open
 }
@@ -55,15 +55,15 @@ const cutOffWords: Readonly<Record<CutOff, string>> = {
 const running: Status = { tone: "running", words: "running" }
 
 /** What a call's subagent has asked for, and what it waits for. */
-export interface Beneath {
-  readonly approvals: ReadonlyArray<Asked>
+export interface SubagentState {
+  readonly approvals: ReadonlyArray<Approval>
   readonly waits: ReadonlyArray<Wait>
 }
 
-const unfinished = (call: Call, { approvals, waits }: Beneath): Status => {
+const unfinished = (call: Call, { approvals, waits }: SubagentState): Status => {
   const { asked, decided, deferred, started } = call
   const isPending = (asked && !decided) || approvals.some((one) => !one.decided && !one.withdrawn)
-  const waiting = statusOfWaits(isPending ? [{ kind: "approval" }] : [...restingOn(call), ...waits])
+  const waiting = statusOfWaits(isPending ? [{ kind: "approval" }] : [...blockingWaits(call), ...waits])
   if (waiting !== undefined) return waiting
   if (started !== undefined) return running
   if (decided?.data.approved) return { tone: "plain", words: `${verdictOf(decided)}, waits to run` }
@@ -71,15 +71,15 @@ const unfinished = (call: Call, { approvals, waits }: Beneath): Status => {
   return { tone: "plain", words: deferred ? "waits for an earlier call" : "not started" }
 }
 
-export const statusOf = (call: Call, beneath: Beneath = { approvals: [], waits: [] }): Status => {
+export const statusOf = (call: Call, subagent: SubagentState = { approvals: [], waits: [] }): Status => {
   const { decided, started, result, cutOff } = call
-  if (result === undefined) return unfinished(call, beneath)
+  if (result === undefined) return unfinished(call, subagent)
   const { code, recovered } = result.data
   // A recovered call's events span the time in which no process ran it.
   const took =
     recovered === undefined ? started && duration(result.time - started.time) : `${recovered} after a restart`
   if (code === undefined) {
-    const denials = beneath.approvals.filter((one) => one.decided?.data.approved === false).length
+    const denials = subagent.approvals.filter((one) => one.decided?.data.approved === false).length
     if (denials > 0) return { tone: "warn", words: facts(`${denials} denied`, took) }
     return { tone: "good", words: facts(decided && verdictOf(decided), took) }
   }
@@ -93,10 +93,10 @@ export const statusOf = (call: Call, beneath: Beneath = { approvals: [], waits: 
     : { tone: "bad", words: facts(words, took) }
 }
 
-/** What a durable tool's own code calls it. */
+/** The word for an activity: step, sleep or wait. */
 export const nounOf = ({ kind }: Activity): string => (kind === "step" ? kind : kind === "time" ? "sleep" : "wait")
 
-/** `cutOff` says that its call has ended. */
+/** `cutOff` is true once the activity's call has ended. */
 export const statusOfActivity = ({ kind, started, ended, answer }: Activity, cutOff: boolean): Status => {
   if (ended === undefined) {
     if (cutOff) return kind === "step" ? { tone: "warn", words: "cut off" } : { tone: "plain", words: "withdrawn" }

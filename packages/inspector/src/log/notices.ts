@@ -46,7 +46,7 @@ export const handover: Notice = {
   detail: "The process was shut down, and another went on with the turn."
 }
 
-/** Whether a result with this code was written in place of the call's own. */
+/** Whether the runtime wrote a result with this code because the tool gave none. */
 export const isRepair = (code: string | undefined): boolean =>
   code === "TOOL_OUTCOME_UNKNOWN" || code === "TOOL_NOT_STARTED"
 
@@ -88,7 +88,7 @@ export const noticeOf = (event: SessionEvent): Notice | undefined => {
     case "history/replaced":
       return replacement(event.data)
     case "history/rewound": {
-      const detail = `What came after seq ${event.data.toSeq} is set aside. The model no longer sees it, and what tools did stays done.`
+      const detail = `The model no longer sees the messages between seq ${event.data.toSeq} and here. Nothing that tools did is undone.`
       return { tone: "history", title: "Rewound", detail }
     }
     case "compaction/skipped":

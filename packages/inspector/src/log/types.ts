@@ -3,6 +3,7 @@ import type { Message, SessionEvent } from "rewake"
 
 export type EventOf<T extends string> = Extract<SessionEvent, { readonly type: T; readonly ignorable?: undefined }>
 
+/** An event that changes the model's context other than by adding to it. */
 export type Rewrite = EventOf<"history/replaced" | "history/rewound">
 
 export type Tone = "plain" | "good" | "warn" | "bad" | "history"
@@ -39,7 +40,7 @@ export interface Outage {
   ended?: EventOf<"assistant/message" | "history/replaced" | "turn/end">
 }
 
-/** A tool call, with the events that have befallen it. */
+/** A tool call, with its events so far. */
 export interface Call {
   readonly name: string
   readonly input: unknown
@@ -51,7 +52,7 @@ export interface Call {
   /** The file that its input names, as it was last seen before the call. */
   file?: SeenFile
   result?: EventOf<"tool/result">
-  /** Set if its result was written in place of its own, and the log says why. */
+  /** Why the call was stopped, if the runtime had to write its result for it. */
   cutOff?: CutOff
 }
 

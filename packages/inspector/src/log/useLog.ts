@@ -9,14 +9,14 @@ import { Log } from "./Log.js"
 
 /** Three of the server's keep-alives. */
 const idleSilenceMillis = 45_000
-/** The silence that is put up with when the server is known to have more events. It doubles while nothing comes. */
+/** How long the stream may be silent when the server is known to have more events. It doubles with each timeout. */
 const behindSilenceMillis = 3000
 
 class Follower {
   log = new Log()
   /** The session's last seq, as the polls report it. */
   storedSeq = -1
-  private patience = behindSilenceMillis
+  private timeoutMillis = behindSilenceMillis
 
   constructor(
     private readonly sessionId: string,
@@ -48,18 +48,18 @@ class Follower {
     let opened = false
     const watchdog = setInterval(() => {
       const expectsNews = !opened || this.storedSeq > this.log.seq
-      if (performance.now() - heardAt < (expectsNews ? this.patience : idleSilenceMillis)) return
-      this.patience = Math.min(idleSilenceMillis, this.patience * 2)
+      if (performance.now() - heardAt < (expectsNews ? this.timeoutMillis : idleSilenceMillis)) return
+      this.timeoutMillis = Math.min(idleSilenceMillis, this.timeoutMillis * 2)
       drop()
     }, 1000)
     try {
       // The last event is read again, to see that the id still names the same log.
       await readEvents(this.sessionId, { after: Math.max(-1, this.log.seq - 1), follow: true, signal }, (items) => {
-        // The server begins with the text so far.
+        // A new connection begins with all of the text so far, so the text from the old one must go.
         if (!opened) this.log.forgetLive()
         opened = true
         heardAt = performance.now()
-        this.patience = behindSilenceMillis
+        this.timeoutMillis = behindSilenceMillis
         if (!this.take(items)) drop()
         this.changed()
       })
@@ -70,7 +70,7 @@ class Follower {
     }
   }
 
-  /** Gives false, and starts over, if the items are of another log than the one that was read so far. */
+  /** Adds the items to the log. If the id now names another session, it empties the log and returns false. */
   private take(items: ReadonlyArray<SessionEvent | LiveDelta>): boolean {
     const before = this.log.seq
     for (const item of items) {

@@ -2,7 +2,7 @@
 import type { Wait } from "rewake"
 import type { Status } from "./types.js"
 
-/** The first that a session has names its state. */
+/** In order of urgency. A session's state is named after its most urgent wait. */
 const kinds = new Map<string, Status>([
   ["approval", { tone: "warn", words: "needs approval" }],
   ["answer", { tone: "warn", words: "needs an answer" }],
@@ -16,8 +16,8 @@ export const needsSomeone = ({ kind }: Pick<Wait, "kind">): boolean => kind === 
 export const statusOfWaits = (waits: ReadonlyArray<Pick<Wait, "kind">>): Status | undefined =>
   [...kinds].find(([kind]) => waits.some((wait) => wait.kind === kind))?.[1]
 
-/** Those of a root's waits that are the subagent `id`'s, or of its own subagents. */
-export const waitsBeneath = (waits: ReadonlyArray<Wait>, id: string): ReadonlyArray<Wait> =>
+/** Picks from a root's waits those of the subagent `id`, at any depth. */
+export const waitsOfSubagent = (waits: ReadonlyArray<Wait>, id: string): ReadonlyArray<Wait> =>
   waits
     .filter(({ sessionId }) => sessionId === id)
-    .flatMap((wait) => (wait.kind === "subagent" ? waitsBeneath(waits, wait.key) : wait))
+    .flatMap((wait) => (wait.kind === "subagent" ? waitsOfSubagent(waits, wait.key) : wait))

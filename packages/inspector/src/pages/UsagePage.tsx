@@ -11,7 +11,7 @@ import { visible } from "../text/spelling.js"
 import { Failure } from "../ui/controls.js"
 import { Chart, dayName } from "./Chart.js"
 import { Page } from "./Page.js"
-import { amountOf, lastDays, type Measure, ranked, type Spent, totalOf } from "./tally.js"
+import { amountOf, type DailyUsage, lastDays, type Measure, ranked, totalOf } from "./tally.js"
 
 interface Options {
   readonly by: string
@@ -36,7 +36,7 @@ const load = async ({ by, days: count }: Options, labels: ReadonlyArray<string>,
   const query = { labels, from: String(Date.parse(days[0] ?? "")), groupBy: ["day", by] }
   const groups = await get<ReadonlyArray<Group>>(withQuery("usage", query), signal)
   const spent = groups.map(
-    ({ day, usage, [by]: value }): Spent => ({ day, usage, value: typeof value === "string" ? value : undefined })
+    ({ day, usage, [by]: value }): DailyUsage => ({ day, usage, value: typeof value === "string" ? value : undefined })
   )
   return { by, days, spent }
 }

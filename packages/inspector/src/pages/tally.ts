@@ -4,7 +4,7 @@ import type { Usage } from "rewake"
 export const dayMillis = 86_400_000
 
 /** What one value of the grouping used on one day. Sessions that lack the label have no value. */
-export interface Spent {
+export interface DailyUsage {
   readonly day: string
   readonly value: string | undefined
   readonly usage: Usage
@@ -32,7 +32,7 @@ export const totalOf = (all: ReadonlyArray<{ readonly usage: Usage }>): Usage =>
   )
 
 /** The total of each value, the largest first. */
-export const ranked = (all: ReadonlyArray<Spent>, measure: Measure): ReadonlyArray<Omit<Spent, "day">> =>
+export const ranked = (all: ReadonlyArray<DailyUsage>, measure: Measure): ReadonlyArray<Omit<DailyUsage, "day">> =>
   [...Map.groupBy(all, ({ value }) => value)]
     .map(([value, own]) => ({ value, usage: totalOf(own) }))
     .sort((a, b) => amountOf(b.usage, measure) - amountOf(a.usage, measure))

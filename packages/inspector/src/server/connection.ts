@@ -12,8 +12,8 @@ export const reportAnswer = (poll: object, answered: boolean): void => {
   online.set(unanswered.size === 0)
 }
 
-/** A poll that has stopped says nothing of the server either way. */
+/** A poll that has stopped no longer counts as unanswered. */
 export const forgetPoll = (poll: object): void => void unanswered.delete(poll)
 
-/** Returns the way to stop listening. */
+/** Returns a function that unsubscribes. */
 export const onReconnect = (listener: () => void): (() => void) => online.subscribe((now) => now && listener())

@@ -23,8 +23,8 @@ export const readEvents = async (
 
 let lastRead: Promise<unknown> = Promise.resolve()
 
-/** One read at a time, so that a page full of subagents leaves connections for the polls. */
-export const inTurn = <A>(read: () => Promise<A>): Promise<A> => {
+/** Queues a read behind the others, so that a page full of subagents leaves connections for the polls. */
+export const oneAtATime = <A>(read: () => Promise<A>): Promise<A> => {
   const result = lastRead.then(read)
   lastRead = result.catch(() => undefined)
   return result

@@ -6,12 +6,12 @@ import { forgetPoll, reportAnswer } from "./connection.js"
 const pollMillis = 1000
 const hiddenPollMillis = 15_000
 const minRestMillis = 200
-const minPatienceMillis = 4000
-const maxPatienceMillis = 60_000
+const minTimeoutMillis = 4000
+const maxTimeoutMillis = 60_000
 
 const refreshes = new EventTarget()
 
-/** Has every poll ask again now. */
+/** Makes every poll ask again now. */
 export const refresh = (): void => void refreshes.dispatchEvent(new Event("refresh"))
 
 type Load<A> = (signal: AbortSignal) => Promise<A>
@@ -26,9 +26,9 @@ interface Polled<A> {
 
 type Outcome<A> = { readonly value: A; readonly error?: undefined } | { readonly error: unknown }
 
-const attempt = async <A>(load: Load<A>, stop: AbortSignal, patience: number): Promise<Outcome<A>> => {
+const attempt = async <A>(load: Load<A>, stop: AbortSignal, timeoutMillis: number): Promise<Outcome<A>> => {
   const round = new AbortController()
-  const timer = setTimeout(() => round.abort(), patience)
+  const timer = setTimeout(() => round.abort(), timeoutMillis)
   try {
     return { value: await load(AbortSignal.any([stop, round.signal])), error: undefined }
   } catch (error) {
@@ -47,22 +47,22 @@ const poll = async <A>(load: Load<A>, pace: Pace, stop: AbortSignal, show: (outc
   let wake = (): void => {}
   refreshes.addEventListener("refresh", () => wake(), { signal: stop })
   document.addEventListener("visibilitychange", () => wake(), { signal: stop })
-  let patience = minPatienceMillis
+  let timeoutMillis = minTimeoutMillis
   while (!stop.aborted) {
     const woken = new Promise<void>((resolve) => {
       wake = resolve
     })
     const began = performance.now()
-    const outcome = await attempt(load, stop, patience)
+    const outcome = await attempt(load, stop, timeoutMillis)
     if (stop.aborted) return
-    // A tab that was frozen in between has measured nothing.
-    const took = Math.min(patience, performance.now() - began)
+    // Capped, because the browser may have frozen the tab during the request.
+    const took = Math.min(timeoutMillis, performance.now() - began)
     const answered = "value" in outcome || outcome.error instanceof Refusal
     show(outcome)
     if (pace !== "once") reportAnswer(stop, answered)
     else if (answered) return
     // A slow server gets more time for the next answer, and a longer rest before the next question.
-    patience = Math.min(maxPatienceMillis, Math.max(minPatienceMillis, took * (answered ? 4 : 1.5)))
+    timeoutMillis = Math.min(maxTimeoutMillis, Math.max(minTimeoutMillis, took * (answered ? 4 : 1.5)))
     await sleep(answered ? Math.max(minRestMillis, took) : minRestMillis)
     const pause = answered && pace !== "once" ? pace : pollMillis
     await Promise.race([woken, sleep(document.hidden ? hiddenPollMillis : pause)])

@@ -23,7 +23,7 @@ const components: Readonly<Record<View, FunctionComponent<ViewProps>>> = {
   events: Events
 }
 
-interface Standing {
+interface Snapshot {
   readonly session: Session
   readonly forks: ReadonlyArray<Session>
   readonly inputs: ReadonlyArray<PendingInput>
@@ -37,7 +37,7 @@ const schedulesOf = (sessionId: string, signal: AbortSignal): Promise<ReadonlyAr
     throw error
   })
 
-const load = async (id: string, signal: AbortSignal): Promise<Standing> => {
+const load = async (id: string, signal: AbortSignal): Promise<Snapshot> => {
   // Two at a time, which leaves one of the browser's six connections free for a change.
   const [session, { forks, schedules }] = await Promise.all([
     get<Session>(sessionPath(id), signal),
@@ -48,7 +48,7 @@ const load = async (id: string, signal: AbortSignal): Promise<Standing> => {
   return { session, forks: forks.filter(({ createdAt }) => createdAt >= session.createdAt), inputs, schedules }
 }
 
-const Opened = ({ session, forks, inputs, schedules, route }: Standing & { readonly route: Route }): VNode => {
+const Opened = ({ session, forks, inputs, schedules, route }: Snapshot & { readonly route: Route }): VNode => {
   const { view = "transcript" } = route
   const log = useLog(session.id, session.seq)
   const [endRequests, setEndRequests] = useState(0)
@@ -77,8 +77,8 @@ const Opened = ({ session, forks, inputs, schedules, route }: Standing & { reado
     Escape: () => travel(undefined)
   })
 
-  // Drawing a log while it pours in would be wasted work, and would pass off a wrong moment as the one that was asked for.
-  // A stopped session's log may be damaged, and then what can be read of it is all that will come.
+  // The views wait until the log has loaded. Otherwise they would show an earlier moment than the one in the address.
+  // They don't wait for a stopped session, whose log may be damaged and never load in full.
   const [opensAt] = useState(session.seq)
   const reading = log.seq < Math.min(opensAt, session.seq) && session.state !== "stopped"
   const page = useRef<HTMLDivElement>(null)
@@ -109,7 +109,9 @@ const Opened = ({ session, forks, inputs, schedules, route }: Standing & { reado
           <div class={`panes ${at === undefined ? "" : "past"}`}>
             <div class="stage">
               <Shown {...{ log, at, session, forks, endRequests }} subagent={route.subagent} onTravel={travel} />
-              {at === undefined && <Inbox session={session} inputs={inputs} log={log} onSend={showEnd} />}
+              {at === undefined && (
+                <Inbox session={session} inputs={inputs} log={log} open={view === "transcript"} onSend={showEnd} />
+              )}
             </div>
             {at !== undefined && (
               <Moment

@@ -64,10 +64,11 @@ const words = ({ text, others }: Line, spell: Spell): ComponentChildren => {
     const changes = diffWordsWithSpace(bare(other), bare(text), { maxEditLength: maxChangedWords }) ?? []
     const parts = changes.filter(({ removed }) => !removed)
     const kept = parts.reduce((sum, { added, value }) => (added ? sum : sum + value.length), 0)
-    return { parts, kept }
+    // Measured against the shorter line, so that both lines of a pair get their marks.
+    return { parts, kept, isAlike: kept * 2 > Math.min(other.length, text.length) }
   })
-  const [closest] = versions.sort((a, b) => b.kept - a.kept)
-  if (closest === undefined || closest.kept * 2 <= text.length) return spell(bare(text))
+  const [closest] = versions.filter(({ isAlike }) => isAlike).sort((a, b) => b.kept - a.kept)
+  if (closest === undefined) return spell(bare(text))
   return closest.parts.map(({ added, value }, index) =>
     added ? <mark key={index}>{spell(value)}</mark> : spell(value)
   )
@@ -108,8 +109,10 @@ export const Diff = (props: {
   return (
     <figure class="diff">
       <figcaption>
-        <b class="mono">{spell(props.path)}</b>
-        <span>{props.remark}</span>
+        <span>
+          <b class="mono">{spell(props.path)}</b>
+          <small>{props.remark}</small>
+        </span>
         {count("+") > 0 && <span class="good">+{count("+")}</span>}
         {count("-") > 0 && <span class="bad">−{count("-")}</span>}
       </figcaption>

@@ -45,7 +45,7 @@ export const ToolInput = (props: {
   return preview ?? <Fields value={input} spell={spell} />
 }
 
-/** A field a line, and a text of several lines as it reads. */
+/** An input as text to compare: one line for each field, and a multi-line text on its own lines. */
 const linesOf = (input: unknown): string =>
   Object.entries(isRecord(input) ? input : { input })
     .map(([name, value]) =>

@@ -106,7 +106,7 @@ const Loaded = <A extends { readonly messages: ReadonlyArray<Message> }>(props: 
   )
 }
 
-/** The context after a rewrite is a replacement's messages, and then those of a range of events. */
+/** The context after a rewrite: the `given` messages of a replacement, then those of the seqs `from` to `to`. */
 const partsOf = (log: Log, event: Rewrite) => {
   if (event.type === "history/replaced") {
     return { given: event.data.messages, from: event.data.shadows.to + 1, to: event.seq - 1 }

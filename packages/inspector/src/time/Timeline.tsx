@@ -28,7 +28,9 @@ const Bar = (props: { readonly span: Span; readonly length: number | undefined; 
     return <span />
   const share = (millis: number): number => Math.max(0, Math.min(100, (100 * millis) / Math.max(1, scale.length)))
   const left = share(span.start.time - scale.from)
-  const style = { left: `${left}%`, width: `${Math.min(100 - left, share(length ?? scale.length / 5))}%` }
+  // A turn with no known end still spans all of its steps. Any other such bar gets a token length.
+  const drawn = length ?? (span.kind === "turn" ? scale.length : scale.length / 5)
+  const style = { left: `${left}%`, width: `${Math.min(100 - left, share(drawn))}%` }
   return (
     <span class="track">
       <i

@@ -14,7 +14,7 @@ export const Reasoning = ({ text, open }: { readonly text: string; readonly open
   </Fold>
 )
 
-const Said = ({ part }: { readonly part: AssistantPart }): VNode | null => {
+const ResponsePart = ({ part }: { readonly part: AssistantPart }): VNode | null => {
   if (part.type === "reasoning" && part.providerTool !== undefined) return <ProviderCall tool={part.providerTool} />
   if (part.type === "tool-call" || part.text === "") return null
   return part.type === "text" ? <Markdown text={part.text} /> : <Reasoning text={part.text} />
@@ -52,7 +52,7 @@ export const Response = ({ item }: { readonly item: Extract<Item, { kind: "respo
         )}
         {item.byFallback && <span class="tag warn">fallback: {model}</span>}
       </p>
-      {content.map((part, index) => (output && part.type === "text" ? null : <Said key={index} part={part} />))}
+      {content.map((part, index) => (output && part.type === "text" ? null : <ResponsePart key={index} part={part} />))}
       {output && <TypedAnswer text={text} problem={output.problem} />}
     </>
   )

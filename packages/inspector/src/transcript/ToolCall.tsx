@@ -4,7 +4,7 @@ import type { AssistantPart, Session, SessionEvent } from "rewake"
 import { facts, gistOfInput, when } from "../format.js"
 import { callAt, statusOf, verdictOf } from "../log/calls.js"
 import type { Call, SeenFile, Status } from "../log/types.js"
-import { waitsBeneath } from "../log/waits.js"
+import { waitsOfSubagent } from "../log/waits.js"
 import { Code, Fields } from "../text/Code.js"
 import { Fold, Parts } from "../text/Parts.js"
 import { visible } from "../text/spelling.js"
@@ -71,7 +71,7 @@ const OwnCall = (props: Pick<CallProps, "call" | "progress"> & { readonly status
 const SubagentCall = ({ child, call, session, moment, progress }: CallProps & { readonly child: string }): VNode => {
   const ended = call.result !== undefined
   const approvals = useSubagentApprovals(child, ended, session, moment?.time)
-  const waits = moment === undefined ? waitsBeneath(session.waits, child) : []
+  const waits = moment === undefined ? waitsOfSubagent(session.waits, child) : []
   return (
     <>
       <OwnCall call={call} progress={progress} status={statusOf(call, { approvals, waits })} />

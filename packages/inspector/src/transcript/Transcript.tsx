@@ -50,7 +50,7 @@ export const Transcript = ({ log, at, session, forks, subagent, endRequests }: V
         <Fragment key={item.seq}>
           <Entry
             item={item}
-            setAside={(log.rewindOver(item.seq)?.seq ?? Number.POSITIVE_INFINITY) <= until}
+            setAside={log.isSetAside(item.seq, until)}
             session={session}
             moment={at === undefined ? undefined : log.events[at]}
             progress={item === latest ? progress : undefined}

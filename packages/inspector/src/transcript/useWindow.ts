@@ -4,14 +4,14 @@ import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks"
 /** Only this many entries are in the document at once. Scrolling near an edge slides them by half. */
 const windowSize = 2 * Math.max(30, Math.ceil(screen.height / 30))
 /** While the handle moves, each frame has new entries, so only about a screenful is drawn. */
-const glimpseSize = Math.ceil(screen.height / 80)
+const windowSizeWhileScrubbing = Math.ceil(screen.height / 80)
 const nearEdge = 300
 
 /** Where the reader is, once they have left the end. */
 interface Away {
   /** The first entry in the document. */
   readonly first: number
-  /** The moment that this holds for. Travelling in time returns to the end. */
+  /** The seq that was shown when they left. Travelling in time returns to the end. */
   readonly at: number | undefined
   /** Scrolls to the right spot, once the entries are in the document. */
   place?: ((view: HTMLElement) => void) | undefined
@@ -29,7 +29,7 @@ export const useWindow = (total: number, at: number | undefined) => {
     const timer = setTimeout(() => setRestsAt(at), 200)
     return () => clearTimeout(timer)
   }, [at])
-  const first = follows ? Math.max(0, total - (restsAt === at ? windowSize : glimpseSize)) : away.first
+  const first = follows ? Math.max(0, total - (restsAt === at ? windowSize : windowSizeWhileScrubbing)) : away.first
   const end = Math.min(total, first + windowSize)
   const following = useRef(follows)
   following.current = follows

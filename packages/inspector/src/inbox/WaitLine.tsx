@@ -1,6 +1,6 @@
 // A wait that needs nobody: for a time, a provider or a subagent, or of a kind that this page does not know.
 import type { VNode } from "preact"
-import { when } from "../format.js"
+import { when, withLocalTimes } from "../format.js"
 import { href } from "../route.js"
 import { post, sessionPath } from "../server/api.js"
 import { visible } from "../text/spelling.js"
@@ -8,19 +8,19 @@ import { guarded } from "../ui/controls.js"
 import { Icon } from "../ui/Icon.js"
 import { Due, type WaitCard } from "./Card.js"
 
-export const Resting = ({ wait, sessionId, log, ready, run }: WaitCard): VNode => {
-  const { kind, key, tool = "", reason, deadline } = wait
+export const WaitLine = ({ wait, sessionId, log, ready, run }: WaitCard): VNode => {
+  const { kind, key, tool = "", reason = "", deadline } = wait
   const isOwn = wait.sessionId === sessionId
   const isOutage = kind === "provider" && isOwn && log.inOutage
-  // It would lift a pause too, which is not what the button says.
+  // Without `onlyFrom`, this would also lift a pause.
   const tryNow = (): void => run(() => post(`${sessionPath(sessionId)}/resume`, { onlyFrom: ["waiting", "running"] }))
   const what = {
-    provider: `${isOutage ? "Outage" : "The provider failed"}: ${reason}`,
+    provider: `${isOutage ? "Outage" : "The provider failed"}: ${withLocalTimes(reason)}`,
     time: `${tool} sleeps: ${key}`,
     subagent: `${tool} waits for its subagent`
   }[kind]
   return (
-    <li class={kind === "provider" ? "resting warn" : "resting plain"}>
+    <li class={kind === "provider" ? "wait-line warn" : "wait-line plain"}>
       <Icon name={kind === "provider" ? "outage" : "clock"} />
       <span class="what">
         {!isOwn && <a href={href({ session: wait.sessionId })}>In a subagent: </a>}
