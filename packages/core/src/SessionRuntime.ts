@@ -13,6 +13,7 @@ import type { Model } from "./model/Model.js"
 import { InvalidConfig } from "./schema/errors.js"
 import type { Limits } from "./schema/limits.js"
 import { Sessions } from "./sessions/Sessions.js"
+import { LeaseMillis, leaseMillisIn } from "./store/LeaseMillis.js"
 import { SessionInput } from "./store/SessionInput.js"
 import { SessionProjector } from "./store/SessionProjector.js"
 import { SessionStore } from "./store/SessionStore.js"
@@ -134,7 +135,11 @@ const layer = <
           Layer.provideMerge(base)
         )
   // The signature follows `worker`, which the compiler can't do for a branch. Fresh, so that two runtimes share nothing.
-  return Layer.fresh(composed) as Layer.Layer<RuntimeServices<Worker>, InvalidConfig | E, Database>
+  return Layer.fresh(Layer.provide(composed, Layer.succeed(LeaseMillis, leaseMillisIn(options)))) as Layer.Layer<
+    RuntimeServices<Worker>,
+    InvalidConfig | E,
+    Database
+  >
 }
 
 /** The runtime above any database. `Rewake.layer` is this on SQLite. */

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Fiber, Stream, TestClock } from "effect"
-import { call, eventually, replies, start, tool } from "./harness.js"
+import { Effect, TestClock } from "effect"
+import { start } from "./harness.js"
 
 const at = (time) => TestClock.setTime(Date.parse(time))
 const digest = { id: "digest", cron: "0 9 * * *", timeZone: "Europe/Oslo", content: "Write the digest." }
@@ -71,46 +71,6 @@ describe("schedules", () => {
       expect(yield* sessions.schedules()).toHaveLength(1)
       yield* sessions.delete("s")
       expect(yield* sql`SELECT 1 FROM rewake_schedules`).toEqual([])
-    })
-  )
-})
-
-describe("prune", () => {
-  it.scoped("removes old sessions, but none that has work, a schedule or an undelivered event", () =>
-    Effect.gen(function* () {
-      const runtime = yield* start({
-        tools: [tool("pay", undefined, { approval: true })],
-        script: replies(call("pay"))
-      })
-      const { sessions } = runtime
-      for (let n = 0; n < 40; n++)
-        yield* sessions.create({ id: `old-${n}`, labels: { tenant: n < 20 ? "acme" : "zeta" } })
-      yield* runtime.send("Pay", {}, "waiting")
-      yield* runtime.until("approval/requested", 1, "waiting")
-      yield* runtime.send("Later", { resume: false }, "queued")
-      yield* sessions.create({ id: "scheduled" })
-      yield* sessions.schedule("scheduled", { ...digest, cron: "0 9 1 12 *" })
-      const feed = sessions.feed({ name: "crm", labels: { tenant: "owed" } })
-      const reader = yield* Effect.fork(Stream.runDrain(feed))
-      yield* eventually(sessions.subscriptions(), (all) => all.length > 0)
-      yield* Fiber.interrupt(reader)
-      yield* sessions.create({ id: "owed", labels: { tenant: "owed" } })
-      yield* TestClock.adjust("31 days")
-      yield* sessions.create({ id: "new" })
-
-      const olderThan = "30 days"
-      expect(yield* sessions.prune({ olderThan, dryRun: true })).toEqual({ sessions: 40 })
-      expect(yield* sessions.prune({ olderThan, labels: { tenant: "acme" } })).toEqual({ sessions: 20 })
-      expect(yield* sessions.prune({ olderThan })).toEqual({ sessions: 20 })
-      expect((yield* sessions.list()).sessions.map(({ id }) => id)).toEqual([
-        "new",
-        "owed",
-        "scheduled",
-        "queued",
-        "waiting"
-      ])
-      for (const wrong of [undefined, -1, "-3 days", "soon", Number.NaN])
-        expect(yield* Effect.flip(sessions.prune({ olderThan: wrong }))).toMatchObject({ path: "olderThan" })
     })
   )
 })

@@ -106,6 +106,26 @@ describe("subscribe", () => {
     })
   )
 
+  it.scopedLive("passes to another subscriber once its own has been silent for the runtime's lease", () =>
+    Effect.gen(function* () {
+      const options = { worker: false, lease: 250 }
+      const first = yield* start(options)
+      const second = yield* start({ ...options, location: first.location })
+      const { got: gotFirst } = yield* listen(first)
+      yield* second.sessions.create({ id: "before" })
+      yield* caughtUp(second)
+      const holder = Effect.map(second.sql`SELECT holder FROM rewake_subscriptions`, ([row]) => row.holder)
+      const silent = yield* holder
+      yield* first.freeze
+      const { got } = yield* listen(second)
+      yield* eventually(holder, (now) => now !== silent)
+      yield* second.sessions.create({ id: "after" })
+      yield* caughtUp(second)
+      expect([gotFirst.map(keyOf), got.map(keyOf)]).toEqual([["before/0"], ["after/0"]])
+      yield* first.thaw
+    })
+  )
+
   it.scopedLive.runIf(onPostgres)("skips no event that commits after a later one", () =>
     Effect.gen(function* () {
       const runtime = yield* start({ worker: false })

@@ -30,6 +30,17 @@ it.scopedLive("an export holds a session and its subagents, comes back the same,
   })
 )
 
+it.scopedLive("an export of all sessions holds them as they were when it began", () =>
+  Effect.gen(function* () {
+    const { sessions, send } = yield* start({ worker: false })
+    expect(yield* exported(sessions, { all: true })).toContain('"sessions":0')
+    yield* send("Before")
+    const before = yield* exported(sessions, { all: true })
+    const meanwhile = yield* Effect.once(Effect.all([send("After"), send("New", {}, "new")]))
+    expect(yield* Stream.mkString(Stream.tap(sessions.export({ all: true }), () => meanwhile))).toBe(before)
+  })
+)
+
 it.scopedLive("an export that an editor saved again reads the same, in chunks of any size", () =>
   Effect.gen(function* () {
     const { text } = yield* sample

@@ -99,6 +99,10 @@ const migrations = (rebuildAll: RebuildAll): ReadonlyArray<(dialect: Dialect) =>
       `CREATE TABLE rewake_schedules (
         log ${integer} NOT NULL, id TEXT NOT NULL, next_at ${integer} NOT NULL, definition TEXT NOT NULL, PRIMARY KEY (log, id))`,
       "CREATE INDEX rewake_schedules_due ON rewake_schedules (next_at)",
+      `CREATE TABLE rewake_imports (id TEXT PRIMARY KEY, identity TEXT NOT NULL, active_at ${integer} NOT NULL)`,
+      `CREATE TABLE rewake_staged_logs (
+        log ${integer} PRIMARY KEY, import_id TEXT NOT NULL, id TEXT NOT NULL, seq ${integer} NOT NULL,
+        epoch ${integer} NOT NULL, time ${integer} NOT NULL, state TEXT NOT NULL)`,
       ...["sessions", "inputs", "approvals"].map((table) => `DROP TABLE IF EXISTS rewake_${table}`),
       ...readTables(dialect),
       rebuildAll,

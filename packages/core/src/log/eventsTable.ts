@@ -1,6 +1,7 @@
 // `rewake_events`: the log itself.
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
+import { firstToReach, pageBytes } from "../database/pages.js"
 import { ManyRows, type RowWrite } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
 import { isEvent } from "../kernel/events.js"
@@ -21,7 +22,6 @@ export type ReadError = StorageError | SessionDamaged | SessionNotFound
 
 const columns = "seq, type, time, ignorable, data"
 const pageEvents = 256
-const pageBytes = 1024 * 1024
 
 export const damagedAt = (log: LogRef, seq: number, detail: string): SessionDamaged =>
   new SessionDamaged({ sessionId: log.sessionId, detail: `event ${seq} cannot be read: ${detail}` })
@@ -97,13 +97,8 @@ export const readPage = Effect.fnUntraced(function* (
       "SELECT seq, octet_length(data) AS bytes FROM rewake_events WHERE log = ? AND seq >= ? AND seq <= ? ORDER BY seq",
       [log.key, from, last]
     )
-    let total = 0
-    for (const { seq, bytes } of sizes) {
-      total += bytes
-      if (total < pageBytes) continue
-      last = seq
-      break
-    }
+    const page = firstToReach(sizes, ({ bytes }) => bytes, pageBytes)
+    if (page.length < sizes.length) last = page.at(-1)?.seq ?? last
   }
   return yield* readRows(reader, log, from, last)
 })

@@ -285,17 +285,22 @@ export const readMark = (reader: Reader, sessionId: string): Effect.Effect<Mark,
 export const marksOf = (reader: Reader, ids: ReadonlyArray<string>): Effect.Effect<ReadonlyArray<Mark>, StorageError> =>
   reader.query(`${selectMarks} WHERE id IN ${reader.dialect.strings} ORDER BY log`, [JSON.stringify(ids)])
 
-/** The same for every log, oldest first. */
-export const everyMarkAtOnce = (reader: Reader): Effect.Effect<ReadonlyArray<Mark>, StorageError> =>
-  reader.query(`${selectMarks} ORDER BY log`)
+/** Each log's last seq by its key, all at one instant. It comes as one value, which is many times quicker than a row each. */
+export const lastSeqsAtOnce = (reader: Reader): Effect.Effect<Partial<Record<number, number>>, StorageError> =>
+  Effect.map(
+    reader.query<{ pairs: string | null }>(
+      `SELECT string_agg('"' || log || '":' || seq, ',') AS pairs FROM rewake_logs`
+    ),
+    ([row]) => JSON.parse(`{${row?.pairs ?? ""}}`)
+  )
 
-/** Every log, but not at one instant. It reads a page at a time, so that a large database doesn't hold up the event loop. */
+/** Every log, oldest first, but not at one instant. It reads a page at a time, so that a large database doesn't hold up the event loop. */
 export const allMarks = Effect.fnUntraced(function* (
   reader: Reader
 ): Effect.fn.Return<ReadonlyArray<Mark>, StorageError> {
   const marks: Array<Mark> = []
   while (true) {
-    const page = yield* reader.query<Mark>(`${selectMarks} WHERE log > ? ORDER BY log LIMIT 4096`, [
+    const page = yield* reader.query<Mark>(`${selectMarks} WHERE log > ? ORDER BY log LIMIT 1024`, [
       marks.at(-1)?.key ?? 0
     ])
     if (page.length === 0) return marks

@@ -9,6 +9,7 @@ import { Database } from "../database/Database.js"
 import { EventV2 } from "../log/EventV2.js"
 import { RuntimeClosed } from "../schema/errors.js"
 import { Host } from "../store/Host.js"
+import { LeaseMillis } from "../store/LeaseMillis.js"
 import { SessionInput } from "../store/SessionInput.js"
 import { makeProjector, SessionProjector } from "../store/SessionProjector.js"
 import { givenStore, type SessionStore } from "../store/SessionStore.js"
@@ -25,6 +26,7 @@ import type { Parts } from "./parts.js"
 import { makePrompts } from "./prompts.js"
 import { makePrune } from "./prune.js"
 import { makeRewrites } from "./rewrites.js"
+import { watchForDeadImports } from "./StagedImport.js"
 import { fireSchedules, makeSchedules } from "./schedules.js"
 import { makeSubscriptions } from "./subscriptions.js"
 import { makeVerify } from "./verify.js"
@@ -87,6 +89,7 @@ export const makeSessions = Effect.fnUntraced(function* (
     store: yield* givenStore,
     inbox: yield* SessionInput,
     host: yield* Host,
+    leaseMillis: yield* LeaseMillis,
     clock: yield* Effect.clock,
     execution,
     registry,
@@ -99,7 +102,7 @@ export const makeSessions = Effect.fnUntraced(function* (
 
 /** What an application calls: it creates sessions, prompts them, waits for them, reads them and controls them. */
 export class Sessions extends Context.Tag("rewake/Sessions")<Sessions, SessionsService>() {
-  /** Uses a `Registry` if it is given one. Given a `SessionRunner`, it is a worker's, and fires schedules too. */
+  /** Uses a `Registry` if it is given one. Given a `SessionRunner`, it is a worker's, and fires schedules and cleans up after dead imports too. */
   static readonly layer: Layer.Layer<
     Sessions,
     never,
@@ -109,7 +112,8 @@ export class Sessions extends Context.Tag("rewake/Sessions")<Sessions, SessionsS
     Effect.gen(function* () {
       const { sessions, parts } = yield* makeSessions(yield* SessionExecution)
       yield* connectExtensions(parts)
-      if (Option.isSome(yield* Effect.serviceOption(SessionRunner))) yield* fireSchedules(parts)
+      if (Option.isSome(yield* Effect.serviceOption(SessionRunner)))
+        yield* Effect.zipRight(fireSchedules(parts), watchForDeadImports(parts))
       return sessions
     })
   )

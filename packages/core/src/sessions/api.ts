@@ -22,7 +22,7 @@ import type {
 import type { SessionReads } from "../store/SessionStore.js"
 
 import type { FeedItem, FeedOptions } from "../subscriptions/feed.js"
-import type { SubscriptionOptions } from "../subscriptions/subscriptionsTable.js"
+import type { SubscriptionOptions } from "../subscriptions/StoredSubscription.js"
 
 type Result<A, Error = never> = Effect.Effect<A, E.SessionError | Error>
 

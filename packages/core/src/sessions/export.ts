@@ -8,8 +8,8 @@ import * as Stream from "effect/Stream"
 import { breathe } from "../database/background.js"
 import type { Reader } from "../database/Transaction.js"
 import { damagedAt, type ReadError, readPage } from "../log/eventsTable.js"
-import { everyMarkAtOnce, type Mark, marksOf, readMark } from "../log/headsTable.js"
-import type { SessionDamaged, SessionError } from "../schema/errors.js"
+import { allMarks, lastSeqsAtOnce, type Mark, marksOf, readMark } from "../log/headsTable.js"
+import type { SessionDamaged, SessionError, StorageError } from "../schema/errors.js"
 import type { EventRow } from "../schema/events.js"
 import { familyOf } from "../store/sessionsTable.js"
 import { formatVersion } from "./format.js"
@@ -40,6 +40,16 @@ const familyMarks = Effect.fnUntraced(function* (
   // A subagent that was made in between would be called in the export, and not be in it.
   const grew = (yield* familyOf(reader, sessionId)).length > marks.length
   return grew ? yield* familyMarks(reader, sessionId) : marks
+})
+
+/** Every log that there is now, with the length that it has now. */
+const everyMark = Effect.fnUntraced(function* (reader: Reader): Effect.fn.Return<ReadonlyArray<Mark>, StorageError> {
+  const lastSeqs = yield* lastSeqsAtOnce(reader)
+  yield* breathe
+  return (yield* allMarks(reader)).flatMap((mark) => {
+    const seq = lastSeqs[mark.key]
+    return seq === undefined ? [] : seq === mark.seq ? mark : { ...mark, seq }
+  })
 })
 
 /** A session that is deleted meanwhile is left out. If some of it has gone out already, a line takes that back. */
@@ -80,5 +90,5 @@ export const exportSessions = (
   Stream.unwrap(
     typeof what === "string"
       ? Effect.map(familyMarks(reader, what), (marks) => linesOf(reader, marks, what))
-      : Effect.map(everyMarkAtOnce(reader), (marks) => linesOf(reader, marks, undefined))
+      : Effect.map(everyMark(reader), (marks) => linesOf(reader, marks, undefined))
   )

@@ -1,7 +1,9 @@
 // How sessions begin and end.
 import * as Effect from "effect/Effect"
 import { breathe, loggingDefects } from "../database/background.js"
+import type { Transaction } from "../database/Transaction.js"
 import type { Edit } from "../kernel/Edit.js"
+import type { Head } from "../kernel/Head.js"
 import { repairStep } from "../kernel/repair.js"
 import { BrokenInvariant } from "../kernel/state.js"
 import { closeTurn } from "../kernel/turns.js"
@@ -13,7 +15,8 @@ import {
   type RuntimeError,
   SessionDamaged,
   type SessionError,
-  SessionExists
+  SessionExists,
+  type StorageError
 } from "../schema/errors.js"
 import type { Edits } from "../store/Edits.js"
 import { checkLabels } from "../store/filters.js"
@@ -24,31 +27,37 @@ import { blamingExtensions } from "./extensions.js"
 import { type Parts, withEdits } from "./parts.js"
 import { replaceContext } from "./rewrites.js"
 
-/** An empty log under an id that must be free. */
-export const createLog = Effect.fnUntraced(function* (
-  edits: Edits,
-  sessionId: string
-): Effect.fn.Return<Edit, RuntimeError | SessionExists> {
-  const edit = yield* edits.create(sessionId)
-  return (
-    edit ??
-    (yield* new SessionExists({ sessionId, agent: (yield* edits.openIfSound(sessionId))?.facts.agent ?? "unknown" }))
+/** Fails, and names the agent of the session that has the id. */
+export const sessionExists = (edits: Edits, sessionId: string): Effect.Effect<never, RuntimeError | SessionExists> =>
+  Effect.flatMap(
+    edits.openIfSound(sessionId),
+    (edit) => new SessionExists({ sessionId, agent: edit?.facts.agent ?? "unknown" })
   )
-})
+
+/** An empty log under an id that must be free. */
+export const createLog = (edits: Edits, sessionId: string): Effect.Effect<Edit, RuntimeError | SessionExists> =>
+  Effect.flatMap(edits.create(sessionId), (edit) => (edit ? Effect.succeed(edit) : sessionExists(edits, sessionId)))
+
+/** Deletes one session that the transaction has locked, and then stops whatever runs for it. */
+export const removeLocked = (
+  { events, execution }: Parts,
+  head: Head,
+  tx: Transaction
+): Effect.Effect<void, StorageError> =>
+  Effect.map(events.remove(head, tx), () => tx.afterCommit(Effect.suspend(() => execution.interrupt(head.sessionId))))
 
 /** Deletes a session and its subagents. Each is locked before its children are read, so that it can make no more. */
-export const removeFamily = Effect.fnUntraced(function* (
-  { events, execution }: Parts,
+const removeFamily = Effect.fnUntraced(function* (
+  parts: Parts,
   { tx }: Edits,
   sessionId: string
 ): Effect.fn.Return<void, RuntimeError> {
   const family = new Set([sessionId])
   for (const id of family) {
-    const head = yield* Effect.catchTag(events.lock(id, tx), "SessionNotFound", () => Effect.succeed(undefined))
+    const head = yield* Effect.catchTag(parts.events.lock(id, tx), "SessionNotFound", () => Effect.succeed(undefined))
     if (head === undefined) continue
     for (const child of yield* childrenOf(tx, id)) family.add(child)
-    yield* events.remove(head, tx)
-    tx.afterCommit(Effect.suspend(() => execution.interrupt(id)))
+    yield* removeLocked(parts, head, tx)
   }
 })
 

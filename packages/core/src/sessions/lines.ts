@@ -1,4 +1,5 @@
 // Splits an export into numbered lines, however an editor or a shell saved it.
+import * as Either from "effect/Either"
 import { makeStrictDecoder, NotText } from "#shared/text"
 import { InvalidExport } from "../schema/errors.js"
 
@@ -10,34 +11,46 @@ export interface Line {
 /** Room for the largest event, with every character escaped. */
 const maxLineLength = 256 * 1024 * 1024
 
-/** It leaves out blank lines. Call it with nothing at the end. It throws `InvalidExport`. */
-export const makeLineReader = (): ((chunk?: string | Uint8Array) => ReadonlyArray<Line>) => {
+const pieceLength = 64 * 1024
+
+/** A source may give a whole file as one chunk, which would take too long to split at once. */
+export function* piecesOf(chunk: string | Uint8Array): Iterable<string | Uint8Array> {
+  for (let from = 0; from < chunk.length; from += pieceLength) yield chunk.slice(from, from + pieceLength)
+}
+
+/** It leaves out blank lines. Call it with nothing at the end. */
+export const makeLineReader = (): ((
+  chunk?: string | Uint8Array
+) => Either.Either<ReadonlyArray<Line>, InvalidExport>) => {
   const decoder = makeStrictDecoder()
   let partial = ""
   let number = 1
   let afterReturn = false
 
-  const decode = (chunk: Uint8Array | undefined): string => {
+  const decode = (chunk: Uint8Array | undefined): Either.Either<string, InvalidExport> => {
     try {
-      return decoder(chunk)
+      return Either.right(decoder(chunk))
     } catch (error) {
       if (!(error instanceof NotText)) throw error
-      throw new InvalidExport({
-        line: number + (error.validText.match(/\r\n?|\n/g)?.length ?? 0),
-        detail: error.message
-      })
+      const line = number + (error.validText.match(/\r\n?|\n/g)?.length ?? 0)
+      return Either.left(new InvalidExport({ line, detail: error.message }))
     }
   }
 
-  return (chunk) => {
-    const decoded = typeof chunk === "string" ? chunk : decode(chunk)
-    const pieces = (afterReturn && decoded.startsWith("\n") ? decoded.slice(1) : decoded).split(/\r\n?|\n/)
-    if (decoded !== "") afterReturn = decoded.endsWith("\r")
+  const split = (text: string, isLast: boolean): Either.Either<ReadonlyArray<Line>, InvalidExport> => {
+    const pieces = (afterReturn && text.startsWith("\n") ? text.slice(1) : text).split(/\r\n?|\n/)
+    if (text !== "") afterReturn = text.endsWith("\r")
     pieces[0] = partial + pieces[0]
-    partial = chunk === undefined ? "" : (pieces.pop() ?? "")
+    partial = isLast ? "" : (pieces.pop() ?? "")
     if (partial.length > maxLineLength)
-      throw new InvalidExport({ line: number, detail: "The line is over 256 MiB long." })
+      return Either.left(new InvalidExport({ line: number, detail: "The line is over 256 MiB long." }))
     // `trim` takes a BOM too.
-    return pieces.map((piece) => ({ number: number++, text: piece.trim() })).filter(({ text }) => text !== "")
+    const lines = pieces.map((piece) => ({ number: number++, text: piece.trim() }))
+    return Either.right(lines.filter((line) => line.text !== ""))
   }
+
+  return (chunk) =>
+    typeof chunk === "string"
+      ? split(chunk, false)
+      : Either.flatMap(decode(chunk), (text) => split(text, chunk === undefined))
 }

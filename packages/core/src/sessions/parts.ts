@@ -20,6 +20,7 @@ export interface Parts extends Storage {
   readonly inbox: InputService
   readonly execution: ExecutionService
   readonly clock: Clock.Clock
+  readonly leaseMillis: number
   /** A process that only admits and reads may have none. */
   readonly registry: RegistryService | undefined
   /** Gives an extension's code the services that it asked for, and `Sessions`. */

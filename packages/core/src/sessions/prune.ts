@@ -1,110 +1,126 @@
-// Removes old sessions that have no work, a few at a time. Each is looked at again under its lock.
+// Removes old sessions that have no work, a few at a time. Each is judged under its lock.
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import { breathe } from "../database/background.js"
-import { allOf } from "../database/statements.js"
 import type { Reader } from "../database/Transaction.js"
 import type { Head } from "../kernel/Head.js"
 import { hasWorkAt } from "../kernel/inbox.js"
 import { isBusy } from "../kernel/state.js"
 import { type LogRef, readHead } from "../log/headsTable.js"
-import type { RuntimeError, SessionNotFound, StorageError } from "../schema/errors.js"
-import { Edits } from "../store/Edits.js"
+import type { InvalidArgument, RuntimeError, SessionNotFound, StorageError } from "../schema/errors.js"
 import { checkLabels, onlyOptions, refuse } from "../store/filters.js"
-import { hasLabel } from "../store/labelsTable.js"
-import { childrenOf } from "../store/sessionsTable.js"
+import { listSchedules } from "../store/schedulesTable.js"
+import { childrenOf, rootsOlderThan } from "../store/sessionsTable.js"
 import { lagOf } from "../subscriptions/backlog.js"
+import type { StoredSubscription } from "../subscriptions/StoredSubscription.js"
 import { allSubscriptions } from "../subscriptions/subscriptionsTable.js"
 import type { SessionsService } from "./api.js"
 import { blamingExtensions } from "./extensions.js"
-import { removeFamily, scrub } from "./lifecycle.js"
+import { removeLocked, scrub } from "./lifecycle.js"
+import { makePause } from "./pacing.js"
 import { nowIn, type Parts } from "./parts.js"
+import { discardDeadImports } from "./StagedImport.js"
 
 const batchSize = 16
 
-const isNeeded = Effect.fnUntraced(function* (
-  reader: Reader,
-  { key, state, claim, unreadable }: Head,
-  cutoff: number
-): Effect.fn.Return<boolean, StorageError> {
+/** What the sessions of one batch are judged with. */
+interface Batch {
+  readonly reader: Reader
+  readonly headOf: (sessionId: string) => Effect.Effect<Head, StorageError | SessionNotFound>
+  readonly subscriptions: ReadonlyArray<StoredSubscription>
+  /** A session with an event at this time or later stays. */
+  readonly cutoff: number
+}
+
+const isOldAndIdle = ({ state, claim, unreadable }: Head, cutoff: number): boolean => {
   const hasWork = isBusy(state) || state.pending > 0 || state.waits.length > 0 || typeof hasWorkAt(state) === "number"
-  if (unreadable !== undefined || state.time >= cutoff || claim.owner !== null || hasWork) return true
-  for (const subscription of yield* allSubscriptions(reader))
-    if ((yield* lagOf(reader, subscription, key)).lag > 0) return true
-  return (yield* reader.query("SELECT 1 FROM rewake_schedules WHERE log = ? LIMIT 1", [key])).length > 0
+  return unreadable === undefined && state.time < cutoff && claim.owner === null && !hasWork
+}
+
+const mustStay = Effect.fnUntraced(function* (
+  { reader, subscriptions, cutoff }: Batch,
+  head: Head
+): Effect.fn.Return<boolean, StorageError> {
+  if (!isOldAndIdle(head, cutoff)) return true
+  for (const subscription of subscriptions) if ((yield* lagOf(reader, subscription, head.key)).lag > 0) return true
+  return (yield* listSchedules(reader, head.key)).length > 0
 })
 
-/** The size of a session's family, or 0 if any of it has to stay. */
-const prunable = Effect.fnUntraced(
-  function* (
-    reader: Reader,
-    headOf: (sessionId: string) => Effect.Effect<Head, StorageError | SessionNotFound>,
-    root: LogRef,
-    cutoff: number
-  ) {
-    const family = new Set([root.sessionId])
-    for (const id of family) {
-      const head = yield* headOf(id)
+/** A session and its subagents, or nothing if any of them has to stay. */
+const prunableFamily = Effect.fnUntraced(
+  function* (batch: Batch, root: LogRef): Effect.fn.Return<ReadonlyArray<Head>, StorageError | SessionNotFound> {
+    const ids = new Set([root.sessionId])
+    const heads: Array<Head> = []
+    for (const id of ids) {
+      const head = yield* batch.headOf(id)
       // Its id may have gone to another tenant's session since it was found.
-      if ((id === root.sessionId && head.key !== root.key) || (yield* isNeeded(reader, head, cutoff))) return 0
-      for (const child of yield* childrenOf(reader, id)) family.add(child)
+      if ((id === root.sessionId && head.key !== root.key) || (yield* mustStay(batch, head))) return []
+      heads.push(head)
+      for (const child of yield* childrenOf(batch.reader, id)) ids.add(child)
     }
-    return family.size
+    return heads
   },
-  Effect.catchTag("SessionNotFound", () => Effect.succeed(0))
+  Effect.catchTag("SessionNotFound", () => Effect.succeed([]))
 )
+
+/** Hands each session that may go to `remove`, and counts them. */
+const pruneBatch = Effect.fnUntraced(function* (
+  given: Omit<Batch, "subscriptions">,
+  roots: ReadonlyArray<LogRef>,
+  remove: (head: Head) => Effect.Effect<void, StorageError>
+): Effect.fn.Return<number, StorageError> {
+  const batch = { ...given, subscriptions: yield* allSubscriptions(given.reader) }
+  let count = 0
+  for (const root of roots) {
+    const family = yield* prunableFamily(batch, root)
+    for (const head of family) yield* Effect.zipRight(remove(head), breathe)
+    count += family.length
+  }
+  return count
+})
+
+const checkAge = (olderThan: unknown): Effect.Effect<number, InvalidArgument> => {
+  // A negative age would be read as none, and every session would go.
+  const age = /^\s*(-|NaN)/.test(String(olderThan)) ? Option.none() : Duration.decodeUnknown(olderThan)
+  return Option.isSome(age)
+    ? Effect.succeed(Duration.toMillis(age.value))
+    : refuse("olderThan", 'it must be a duration, such as "30 days".')
+}
 
 export const makePrune = (parts: Parts): SessionsService["prune"] =>
   Effect.fnUntraced(function* (options) {
     const { database, events } = parts
     const { reader } = database
-    const {
-      olderThan,
-      labels,
-      dryRun = false,
-      onProgress
-    } = yield* onlyOptions(options, ["olderThan", "labels", "dryRun", "onProgress"])
-    // A negative age would be read as none, and every session would go.
-    const age = /^\s*(-|NaN)/.test(String(olderThan))
-      ? undefined
-      : Option.getOrUndefined(Duration.decodeUnknown(olderThan))
-    if (age === undefined) return yield* refuse("olderThan", 'it must be a duration, such as "30 days".')
+    yield* onlyOptions(options, ["olderThan", "labels", "dryRun", "onProgress"])
+    const { dryRun = false, onProgress } = options
+    const cutoff = Math.max(
+      Math.floor(nowIn(parts) - (yield* checkAge(options.olderThan))) + 1,
+      Number.MIN_SAFE_INTEGER
+    )
     if (typeof dryRun !== "boolean") return yield* refuse("dryRun", "it must be true or false.")
-    const cutoff = Math.max(Math.floor(nowIn(parts) - Duration.toMillis(age)) + 1, Number.MIN_SAFE_INTEGER)
-    const [isOld, ...params] = allOf([
-      ["l.time < ?", cutoff],
-      ...Object.entries(yield* checkLabels(labels)).map(hasLabel)
-    ])
+    const labels = yield* checkLabels(options.labels)
 
-    const remove =
-      (roots: ReadonlyArray<LogRef>) =>
-      (edits: Edits): Effect.Effect<ReadonlyArray<number>, RuntimeError> =>
-        Effect.forEach(roots, (root) =>
-          Effect.tap(
-            prunable(edits.tx, (id) => events.lock(id, edits.tx), root, cutoff),
-            (size) => (size > 0 ? removeFamily(parts, edits, root.sessionId) : Effect.void)
+    const prune = (roots: ReadonlyArray<LogRef>): Effect.Effect<number, RuntimeError> =>
+      dryRun
+        ? pruneBatch({ reader, headOf: (id) => readHead(reader, id), cutoff }, roots, () => Effect.void)
+        : database.writeAlone((tx) =>
+            pruneBatch({ reader: tx, headOf: (id) => events.lock(id, tx), cutoff }, roots, (head) =>
+              removeLocked(parts, head, tx)
+            )
           )
-        )
 
+    if (!dryRun) yield* discardDeadImports(parts)
+    const pause = makePause()
     let sessions = 0
     for (let after = 0; ; ) {
-      // A subagent goes with its parent. One that was imported without it goes by itself.
-      const roots = yield* reader.query<LogRef>(
-        `SELECT l.log AS "key", l.id AS "sessionId" FROM rewake_logs l JOIN rewake_sessions s ON s.log = l.log
-          WHERE l.log > ? AND ${isOld} AND NOT EXISTS (SELECT 1 FROM rewake_logs p WHERE p.id = s.parent_id)
-          ORDER BY l.log LIMIT ${batchSize}`,
-        [after, ...params]
-      )
+      const roots = yield* rootsOlderThan(reader, { cutoff, labels, after, limit: batchSize })
       const last = roots.at(-1)
       if (last === undefined) break
       after = last.key
-      const sizes = yield* dryRun
-        ? Effect.forEach(roots, (root) => prunable(reader, (id) => readHead(reader, id), root, cutoff))
-        : blamingExtensions(database.writeAlone((tx) => remove(roots)(new Edits(parts, tx, nowIn(parts)))))
-      for (const size of sizes) sessions += size
+      sessions += yield* blamingExtensions(prune(roots))
       onProgress?.({ done: sessions })
-      yield* breathe
+      yield* pause
     }
     if (!dryRun && sessions > 0) yield* scrub(parts)
     return { sessions }

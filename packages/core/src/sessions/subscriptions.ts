@@ -10,13 +10,8 @@ import { checkLabels, onlyOptions } from "../store/filters.js"
 import { lagOf } from "../subscriptions/backlog.js"
 import { runSubscriber } from "../subscriptions/deliver.js"
 import { type FeedOptions, readFeed } from "../subscriptions/feed.js"
-import {
-  allSubscriptions,
-  openSubscription,
-  removeSubscription,
-  type Stored,
-  type SubscriptionOptions
-} from "../subscriptions/subscriptionsTable.js"
+import type { StoredSubscription, SubscriptionOptions } from "../subscriptions/StoredSubscription.js"
+import { allSubscriptions, openSubscription, removeSubscription } from "../subscriptions/subscriptionsTable.js"
 import type { SessionsService } from "./api.js"
 import { checkId } from "./arguments.js"
 import type { Parts } from "./parts.js"
@@ -44,7 +39,7 @@ export const makeSubscriptions = (
   const isKnown = (type: string): boolean =>
     isKnownType(type) || registry?.extensions.some((each) => each.events?.some((event) => event.type === type)) === true
 
-  const open = Effect.fnUntraced(function* (kind: Stored["kind"], options: SubscriptionOptions) {
+  const open = Effect.fnUntraced(function* (kind: StoredSubscription["kind"], options: SubscriptionOptions) {
     if (events.isClosed()) return yield* new RuntimeClosed()
     if ((yield* database.transaction) !== undefined) return yield* new WaitInTransaction()
     yield* checkId(options.name, "name", events.limits)

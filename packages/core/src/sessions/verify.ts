@@ -1,7 +1,6 @@
 // Checks each log, and the read tables against it, by rebuilding them in a transaction that is kept only on request.
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
-import { breathe } from "../database/background.js"
 import { readTables } from "../database/migrations.js"
 import type { Transaction } from "../database/Transaction.js"
 import { Edit } from "../kernel/Edit.js"
@@ -11,6 +10,7 @@ import type { Verification } from "../schema/views.js"
 import { projectedTables } from "../store/projections.js"
 import type { SessionsService } from "./api.js"
 import { blamingExtensions } from "./extensions.js"
+import { makePause } from "./pacing.js"
 import type { Parts } from "./parts.js"
 
 type Problems = Verification["problems"]
@@ -66,11 +66,12 @@ export const makeVerify = (parts: Parts): SessionsService["verify"] => {
       const detail = `The table ${table} is missing.`
       return { ...totals, problems: logs.map(({ sessionId }) => ({ sessionId, detail, mended: false })) }
     }
+    const pause = makePause()
     const problems: Array<Problems[number]> = []
     for (const [index, { sessionId }] of logs.entries()) {
       problems.push(...(yield* check(sessionId, mend)))
       onProgress?.({ done: index + 1, total: logs.length })
-      yield* breathe
+      yield* pause
     }
     return { ...totals, problems }
   })

@@ -33,6 +33,8 @@ export interface Projection<R = never> {
 export interface ProjectorService extends Projector {
   /** Adds a projection of what this process stores, until the scope closes. */
   readonly register: <R>(projection: Projection<R>) => Effect.Effect<void, never, R | Scope.Scope>
+  /** Whether any projection is registered now. */
+  readonly hasProjections: () => boolean
   /** Makes a locked session's state and rows anew from its log, and says what that changed. `all` includes registered projections. */
   readonly rebuild: (
     head: Head,
@@ -76,6 +78,7 @@ export const makeProjector = (): ProjectorService => {
         : Effect.zipRight(projectChange(change, tx), projectEach(registered, change)),
     remove: (head, tx) => Effect.zipRight(resetEach(registered, head), removeRows(head, tx)),
 
+    hasProjections: () => registered.size > 0,
     register: <R>({ name, types, project, reset }: Projection<R>) =>
       Effect.flatMap(Effect.context<R>(), (services) => {
         const provided: Projection = {

@@ -1,14 +1,17 @@
 // `rewake_sessions`: what lists and workers search by. `run_at` marks a session as runnable, so no wake can be lost.
 import * as Effect from "effect/Effect"
-import { ManyRows, type RowWrite } from "../database/statements.js"
+import { allOf, ManyRows, type RowWrite } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
 import { isEvent } from "../kernel/events.js"
 import type { Change, Head } from "../kernel/Head.js"
 import { hasWorkAt, inboxWakesAt } from "../kernel/inbox.js"
 import { rootOf, type State } from "../kernel/state.js"
 import { isBetweenTries, isWaiting } from "../kernel/waits.js"
+import type { LogRef } from "../log/headsTable.js"
 import type { StorageError } from "../schema/errors.js"
+import type { Labels } from "../schema/events.js"
 import { inboxFront } from "./inputsTable.js"
+import { hasLabel } from "./labelsTable.js"
 
 /** What the log alone says. Whether a session is running is for its claim to say. */
 export const statusOf = (state: State): "stopped" | "paused" | "retrying" | "waiting" | "idle" => {
@@ -89,6 +92,22 @@ export const childrenOf = (reader: Reader, sessionId: string): Effect.Effect<Rea
     ),
     (rows) => rows.map(({ id }) => id)
   )
+
+/** A page of the sessions whose last event came before `cutoff`. A subagent counts only if its parent is not here. */
+export const rootsOlderThan = (
+  reader: Reader,
+  page: { readonly cutoff: number; readonly labels: Labels; readonly after: number; readonly limit: number }
+): Effect.Effect<ReadonlyArray<LogRef>, StorageError> => {
+  const [where, ...params] = allOf([
+    ["l.log > ? AND l.time < ?", page.after, page.cutoff],
+    ...Object.entries(page.labels).map(hasLabel)
+  ])
+  return reader.query(
+    `SELECT l.log AS "key", l.id AS "sessionId" FROM rewake_logs l JOIN rewake_sessions s ON s.log = l.log
+      WHERE ${where} AND NOT EXISTS (SELECT 1 FROM rewake_logs p WHERE p.id = s.parent_id) ORDER BY l.log LIMIT ?`,
+    [...params, page.limit]
+  )
+}
 
 /** The session, its subagents and theirs, parents first. */
 export const familyOf = Effect.fnUntraced(function* (

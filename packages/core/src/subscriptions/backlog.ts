@@ -12,7 +12,7 @@ import type { LogRef } from "../log/headsTable.js"
 import type { RuntimeError, StorageError } from "../schema/errors.js"
 import type { SessionEvent } from "../schema/events.js"
 import { hasLabel } from "../store/labelsTable.js"
-import type { Stored } from "./subscriptionsTable.js"
+import type { StoredSubscription } from "./StoredSubscription.js"
 
 export interface Entry extends LogRef {
   /** The next seq to deliver. */
@@ -23,12 +23,26 @@ export interface Entry extends LogRef {
   readonly matches: number
 }
 
-const hasLabels = ({ labels = {} }: Stored): Condition => allOf([["1 = 1"], ...Object.entries(labels).map(hasLabel)])
+const hasLabels = ({ labels = {} }: StoredSubscription): Condition =>
+  allOf([["1 = 1"], ...Object.entries(labels).map(hasLabel)])
+
+/** Puts a new subscription at the start of every log. */
+export const enterEveryLog = (tx: Transaction, subscription: number): Effect.Effect<void, StorageError> =>
+  tx.write("INSERT INTO rewake_backlog (subscription, log, seq) SELECT CAST(? AS BIGINT), log, 0 FROM rewake_logs", [
+    subscription
+  ])
+
+export const deleteBacklog = (tx: Transaction, subscription: number): Effect.Effect<void, StorageError> =>
+  tx.write("DELETE FROM rewake_backlog WHERE subscription = ?", [subscription])
+
+/** Ends the pauses of the sessions whose handler has failed. */
+export const retryAllNow = (tx: Transaction, subscription: number): Effect.Effect<void, StorageError> =>
+  tx.write("UPDATE rewake_backlog SET due = 0 WHERE subscription = ? AND due > ?", [subscription, Date.now()])
 
 /** The entries whose turn has come. Pauses are in real time, like those between tries at the database. */
 export const dueEntries = (
   reader: Reader,
-  subscription: Stored,
+  subscription: StoredSubscription,
   limit: number
 ): Effect.Effect<ReadonlyArray<Entry>, StorageError> => {
   const [matches, ...params] = hasLabels(subscription)
@@ -44,7 +58,7 @@ export const dueEntries = (
 /** The next page of an entry's events that the subscription is for, and the seq that follows the page. */
 export const nextPage = Effect.fnUntraced(function* (
   reader: Reader,
-  { types }: Stored,
+  { types }: StoredSubscription,
   entry: Entry
 ): Effect.fn.Return<{ readonly events: ReadonlyArray<SessionEvent>; readonly end: number }, ReadError> {
   if (!entry.matches || entry.seq > entry.lastSeq) return { events: [], end: entry.lastSeq + 1 }
@@ -56,7 +70,7 @@ export const nextPage = Effect.fnUntraced(function* (
 /** Moves an entry from the seq `from` to `to`, and to the back of the line. False if it was no longer at `from`. */
 export const advance = Effect.fnUntraced(function* (
   tx: Transaction,
-  { id }: Stored,
+  { id }: StoredSubscription,
   { key }: LogRef,
   from: number,
   to: number
@@ -75,7 +89,7 @@ export const advance = Effect.fnUntraced(function* (
 /** Has one session wait before it is tried again, for longer each time. */
 export const putOff = (
   database: DatabaseService,
-  { id, name }: Stored,
+  { id, name }: StoredSubscription,
   { key, sessionId, failures }: Entry,
   cause: Cause<unknown>
 ): Effect.Effect<void, RuntimeError> =>
@@ -95,7 +109,7 @@ export const putOff = (
 /** How many events the subscription has yet to get, of one log or of all, and in how many sessions it is failing. */
 export const lagOf = (
   reader: Reader,
-  subscription: Stored,
+  subscription: StoredSubscription,
   key?: number
 ): Effect.Effect<{ readonly lag: number; readonly failing: number }, StorageError> => {
   const { id, types } = subscription

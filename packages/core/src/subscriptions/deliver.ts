@@ -8,18 +8,20 @@ import { RuntimeClosed, type RuntimeError } from "../schema/errors.js"
 import type { SessionEvent } from "../schema/events.js"
 import type { Storage } from "../store/Edits.js"
 import { advance, dueEntries, type Entry, nextPage, putOff } from "./backlog.js"
-import { Holder } from "./holder.js"
 import { makeNews } from "./news.js"
-import type { Stored } from "./subscriptionsTable.js"
+import type { StoredSubscription } from "./StoredSubscription.js"
+import { SubscriberLease } from "./SubscriberLease.js"
 
 export interface Subscriber<R> extends Storage {
   readonly database: DatabaseService
-  readonly subscription: Stored
+  readonly subscription: StoredSubscription
   readonly handler: (event: SessionEvent) => Effect.Effect<unknown, unknown, R>
   readonly transactional: boolean
   readonly concurrency: number
+  readonly leaseMillis: number
 }
 
+/** Another subscriber has moved the position meanwhile. */
 const overtaken = Symbol("overtaken")
 
 /** The handler's writes and the step past the event commit together, or not at all. */
@@ -39,7 +41,7 @@ const handleOnce = <R>(
 /** Delivers a page of one session, and stores how far it got, however it ends. */
 const deliverPage = <R>(
   subscriber: Subscriber<R>,
-  holder: Holder,
+  lease: SubscriberLease,
   entry: Entry
 ): Effect.Effect<void, RuntimeError, R> => {
   const { database, subscription, handler, transactional } = subscriber
@@ -48,7 +50,7 @@ const deliverPage = <R>(
   const deliver = Effect.gen(function* () {
     const { events, end } = yield* nextPage(database.outside, subscription, entry)
     for (const event of events) {
-      if (!holder.isSure) return
+      if (!lease.isHeld) return
       yield* transactional ? handleOnce(subscriber, entry, stored, event) : handler(event)
       reached = event.seq + 1
       if (transactional) stored = reached
@@ -71,7 +73,7 @@ const deliverPage = <R>(
   )
 }
 
-const deliverBacklog = Effect.fnUntraced(function* <R>(subscriber: Subscriber<R>, holder: Holder) {
+const deliverBacklog = Effect.fnUntraced(function* <R>(subscriber: Subscriber<R>, lease: SubscriberLease) {
   const { database, events, subscription, concurrency } = subscriber
   const news = yield* makeNews(events, subscription)
   const busy = new Set<number>()
@@ -80,12 +82,12 @@ const deliverBacklog = Effect.fnUntraced(function* <R>(subscriber: Subscriber<R>
     yield* Effect.zipRight(news.next, breathe)
     // An entry that ends during the query may have been read as it was before.
     const taken = new Set(busy)
-    if (!holder.isSure || taken.size >= concurrency) continue
+    if (!lease.isHeld || taken.size >= concurrency) continue
     for (const entry of yield* dueEntries(database.outside, subscription, concurrency)) {
       if (taken.has(entry.key) || busy.size >= concurrency) continue
       busy.add(entry.key)
       const fiber = yield* Effect.fork(
-        Effect.catchAll(deliverPage(subscriber, holder, entry), (error) =>
+        Effect.catchAll(deliverPage(subscriber, lease, entry), (error) =>
           Effect.sync(() => {
             failure = error
           })
@@ -105,9 +107,9 @@ export const runSubscriber = Effect.fnUntraced(function* <R>(
   subscriber: Subscriber<R>
 ): Effect.fn.Return<void, RuntimeClosed, R> {
   const { database, events, host, subscription } = subscriber
-  const holder = new Holder(database, host, subscription)
-  const turn = Effect.tap(holder.acquire, (isHeld) =>
-    isHeld ? Effect.raceFirst(holder.keep, deliverBacklog(subscriber, holder)) : Effect.void
+  const lease = new SubscriberLease(database, host, subscription.id, subscriber.leaseMillis)
+  const turn = Effect.tap(lease.acquire, (isHeld) =>
+    isHeld ? Effect.raceFirst(lease.keep, deliverBacklog(subscriber, lease)) : Effect.void
   )
   const afterFailure = (error: RuntimeError): Effect.Effect<boolean, RuntimeClosed> =>
     events.isClosed()
@@ -116,5 +118,5 @@ export const runSubscriber = Effect.fnUntraced(function* <R>(
           Effect.zipRight(realSleep(1000)),
           Effect.as(true)
         )
-  yield* Effect.ensuring(Effect.repeat(Effect.catchAll(turn, afterFailure), { while: Boolean }), holder.release)
+  yield* Effect.ensuring(Effect.repeat(Effect.catchAll(turn, afterFailure), { while: Boolean }), lease.release)
 })

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Notices } from "../log/notices.js"
 import { RuntimeClosed } from "../schema/errors.js"
-import type { Filter } from "./subscriptionsTable.js"
+import type { Filter } from "./StoredSubscription.js"
 
 const pollMillis = 200
 

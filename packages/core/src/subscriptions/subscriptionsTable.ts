@@ -1,37 +1,17 @@
 // `rewake_subscriptions`: each one's name and filter, who delivers it, and how far its feed has got.
 import * as Effect from "effect/Effect"
 import { backlogTrigger } from "../database/backlogTrigger.js"
-import { inOrder } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
 import { InvalidArgument, type StorageError } from "../schema/errors.js"
-import type { Labels } from "../schema/events.js"
+import { deleteBacklog, enterEveryLog } from "./backlog.js"
+import { deleteFeed } from "./feedTable.js"
+import type { Filter, StoredSubscription, SubscriptionOptions } from "./StoredSubscription.js"
 
-/** Which events a subscription is for. */
-export interface Filter<Types extends string = string> {
-  /** Only events of these types. */
-  readonly types?: ReadonlyArray<Types> | undefined
-  /** Only sessions that have all of these. */
-  readonly labels?: Labels | undefined
-}
-
-/** Options of `Sessions.subscribe` and `Sessions.feed`. The filter takes the place of the one that the name had. */
-export interface SubscriptionOptions<Types extends string = string> extends Filter<Types> {
-  readonly name: string
-  /** Where a new subscription begins: `now` (the default), or at the `start` of every log. */
-  readonly from?: "now" | "start" | undefined
-}
-
-export interface Stored extends Filter {
-  readonly id: number
-  readonly name: string
-  readonly kind: "handler" | "feed"
-}
-
-type Row = Omit<Stored, keyof Filter> & { readonly filters: string }
+type Row = Omit<StoredSubscription, keyof Filter> & { readonly filters: string }
 
 const select = "SELECT id, name, kind, filters FROM rewake_subscriptions"
 
-export const allSubscriptions = (reader: Reader): Effect.Effect<ReadonlyArray<Stored>, StorageError> =>
+export const allSubscriptions = (reader: Reader): Effect.Effect<ReadonlyArray<StoredSubscription>, StorageError> =>
   Effect.map(reader.query<Row>(`${select} ORDER BY name`), (rows) =>
     rows.map(({ filters, ...row }) => ({ ...row, ...JSON.parse(filters) }))
   )
@@ -39,9 +19,9 @@ export const allSubscriptions = (reader: Reader): Effect.Effect<ReadonlyArray<St
 /** Makes the subscription, unless it is there. */
 export const openSubscription = Effect.fnUntraced(function* (
   tx: Transaction,
-  kind: Stored["kind"],
+  kind: StoredSubscription["kind"],
   options: SubscriptionOptions
-): Effect.fn.Return<Stored, StorageError | InvalidArgument> {
+): Effect.fn.Return<StoredSubscription, StorageError | InvalidArgument> {
   const { name, types, labels, from } = options
   const filters = JSON.stringify({ types, labels })
   const [known] = yield* tx.query<Row>(`${select} WHERE name = ?`, [name])
@@ -57,12 +37,7 @@ export const openSubscription = Effect.fnUntraced(function* (
     "INSERT INTO rewake_subscriptions (name, kind, filters) VALUES (?, ?, ?) ON CONFLICT (name) DO NOTHING RETURNING id",
     [name, kind, filters]
   )
-  if (made !== undefined && from === "start") {
-    yield* tx.write(
-      "INSERT INTO rewake_backlog (subscription, log, seq) SELECT CAST(? AS BIGINT), log, 0 FROM rewake_logs",
-      [made.id]
-    )
-  }
+  if (made !== undefined && from === "start") yield* enterEveryLog(tx, made.id)
   return yield* openSubscription(tx, kind, options)
 })
 
@@ -73,12 +48,69 @@ export const removeSubscription = Effect.fnUntraced(function* (
   const { on, off } = backlogTrigger[tx.dialect.name]
   // First, so that no writer can still be adding to the backlog.
   yield* tx.write(off)
-  for (const { id } of yield* tx.query<{ id: number }>("DELETE FROM rewake_subscriptions WHERE name = ? RETURNING id", [
+  const [removed] = yield* tx.query<{ id: number }>("DELETE FROM rewake_subscriptions WHERE name = ? RETURNING id", [
     name
-  ])) {
-    yield* inOrder(
-      ["backlog", "feed"].map((table) => tx.write(`DELETE FROM rewake_${table} WHERE subscription = ?`, [id]))
-    )
-  }
+  ])
+  if (removed !== undefined) yield* Effect.zipRight(deleteBacklog(tx, removed.id), deleteFeed(tx, removed.id))
   if ((yield* tx.query(`${select} LIMIT 1`)).length > 0) yield* tx.write(on)
 })
+
+export interface LeaseRow {
+  readonly holder: string | null
+  /** The holder's process. */
+  readonly identity: string | null
+  /** Rises with each renewal. */
+  readonly beat: number
+}
+
+export const readLease = (reader: Reader, id: number): Effect.Effect<LeaseRow | undefined, StorageError> =>
+  Effect.map(
+    reader.query<LeaseRow>("SELECT holder, identity, beat FROM rewake_subscriptions WHERE id = ?", [id]),
+    ([row]) => row
+  )
+
+/** Writes a new lease, if the stored one is still at the beat before it. Says whether it did. */
+export const writeLease = (
+  tx: Transaction,
+  id: number,
+  { holder, identity, beat }: LeaseRow
+): Effect.Effect<boolean, StorageError> =>
+  Effect.map(
+    tx.query(
+      "UPDATE rewake_subscriptions SET holder = ?, identity = ?, beat = ? WHERE id = ? AND beat = ? RETURNING id",
+      [holder, identity, beat, id, beat - 1]
+    ),
+    (rows) => rows.length > 0
+  )
+
+export const releaseLease = (tx: Transaction, id: number, holder: string): Effect.Effect<void, StorageError> =>
+  tx.write("UPDATE rewake_subscriptions SET holder = NULL WHERE id = ? AND holder = ?", [id, holder])
+
+interface FeedProgress {
+  readonly lastPosition: number
+  /** The last `after` that a reader gave. */
+  readonly resumedAfter: number
+}
+
+export const feedProgress = (reader: Reader, id: number): Effect.Effect<FeedProgress | undefined, StorageError> =>
+  Effect.map(
+    reader.query<FeedProgress>(
+      'SELECT fed AS "lastPosition", resumed AS "resumedAfter" FROM rewake_subscriptions WHERE id = ?',
+      [id]
+    ),
+    ([row]) => row
+  )
+
+/** Takes a feed's next `count` positions, and gives the last. Other writers of the feed wait until COMMIT. */
+export const claimPositions = (
+  tx: Transaction,
+  id: number,
+  count: number
+): Effect.Effect<number | undefined, StorageError> =>
+  Effect.map(
+    tx.query<{ fed: number }>("UPDATE rewake_subscriptions SET fed = fed + ? WHERE id = ? RETURNING fed", [count, id]),
+    ([row]) => row?.fed
+  )
+
+export const noteResumed = (tx: Transaction, id: number, after: number): Effect.Effect<void, StorageError> =>
+  tx.write("UPDATE rewake_subscriptions SET resumed = ? WHERE id = ? AND fed >= ?", [after, id, after])

@@ -12,6 +12,7 @@ import type { RuntimeError, StorageError } from "../schema/errors.js"
 import type { Labels } from "../schema/events.js"
 import { makeSetUp } from "../step/setup.js"
 import { Host } from "../store/Host.js"
+import { leaseMillisIn } from "../store/LeaseMillis.js"
 import { givenStore } from "../store/SessionStore.js"
 import { type FoundWork, makeFindWork } from "./findWork.js"
 import { makeLease } from "./lease.js"
@@ -31,7 +32,7 @@ export interface RunnerOptions {
   readonly approvals?: "ask" | "waive" | undefined
   /** How long a model call may deliver nothing. 120 s by default. */
   readonly idleTimeout?: Duration.DurationInput | undefined
-  /** How long an owner may go without renewing before this process takes its sessions. 15 s by default. Give all the same. */
+  /** How long an owner may go without renewing before this process takes its sessions and subscriptions. 15 s by default. Give all the same. */
   readonly lease?: Duration.DurationInput | undefined
   /** How long running tools get when the layer closes. 10 s by default. */
   readonly shutdownGrace?: Duration.DurationInput | undefined
@@ -83,7 +84,7 @@ export const makeRunner = Effect.fnUntraced(function* <R>(
     yield* givenStore,
     yield* Host
   ]
-  const lease = yield* makeLease(Duration.toMillis(options.lease ?? "15 seconds"))
+  const lease = yield* makeLease(leaseMillisIn(options))
   const { inARow = 5, perInput = 25 } = options.maxRecoveries ?? {}
   const recoveryLimits = { inARow, perInput }
   const cache = new SessionCache(store)

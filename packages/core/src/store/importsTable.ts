@@ -1,0 +1,108 @@
+// Imports that are under way. Every reader finds a session through its row in `rewake_logs`. So a long import writes
+// sessions in the usual way, and moves that one row to `rewake_staged_logs` before each commit. Its last transaction
+// moves all the rows back. `rewake_imports` says which imports may still do so.
+import * as Effect from "effect/Effect"
+import { firstToReach } from "../database/pages.js"
+import { inOrder } from "../database/statements.js"
+import type { Reader, Transaction } from "../database/Transaction.js"
+import type { LogRef } from "../log/headsTable.js"
+import type { StorageError } from "../schema/errors.js"
+import { projectedTables } from "./projections.js"
+
+export interface ImportRow {
+  readonly id: string
+  /** Its process. Null if the import has ended, and has only left rows behind. */
+  readonly identity: string | null
+  readonly activeAt: number | null
+}
+
+const columns = "log, id, seq, epoch, time, state"
+
+/** A condition on `log`, whose one parameter is a JSON array of keys. */
+const inKeys = ({ dialect }: Reader): string =>
+  dialect.name === "sqlite"
+    ? "log IN (SELECT value FROM json_each(?))"
+    : "log = ANY (ARRAY(SELECT CAST(json_array_elements_text(CAST(? AS json)) AS BIGINT)))"
+
+export const allImports = (reader: Reader): Effect.Effect<ReadonlyArray<ImportRow>, StorageError> =>
+  reader.query(
+    `SELECT id, identity, active_at AS "activeAt" FROM rewake_imports UNION ALL
+      SELECT DISTINCT import_id, NULL, CAST(NULL AS BIGINT) FROM rewake_staged_logs
+        WHERE import_id NOT IN (SELECT id FROM rewake_imports)`
+  )
+
+export const beginImport = (tx: Transaction, id: string, identity: string): Effect.Effect<void, StorageError> =>
+  tx.write("INSERT INTO rewake_imports (id, identity, active_at) VALUES (?, ?, ?)", [id, identity, Date.now()])
+
+/** Notes that the import goes on, and keeps others from ending it until COMMIT. False if one has ended it already. */
+export const continueImport = (tx: Transaction, id: string): Effect.Effect<boolean, StorageError> =>
+  Effect.map(
+    tx.query("UPDATE rewake_imports SET active_at = ? WHERE id = ? RETURNING id", [Date.now(), id]),
+    (rows) => rows.length > 0
+  )
+
+export const endImport = (tx: Transaction, id: string): Effect.Effect<void, StorageError> =>
+  tx.write("DELETE FROM rewake_imports WHERE id = ?", [id])
+
+/** Hides logs that this transaction has made or unstaged. */
+export const stageLogs = (
+  tx: Transaction,
+  id: string,
+  keys: ReadonlyArray<number>
+): Effect.Effect<void, StorageError> => {
+  const [where, list] = [inKeys(tx), JSON.stringify(keys)]
+  return inOrder([
+    tx.write(`DELETE FROM rewake_staged_logs WHERE ${where}`, [list]),
+    tx.write(
+      `INSERT INTO rewake_staged_logs (import_id, ${columns}) SELECT ?, ${columns} FROM rewake_logs WHERE ${where}`,
+      [id, list]
+    ),
+    // This tells the trigger that refuses older writers that the delete is not one of theirs.
+    tx.write(`UPDATE rewake_logs SET epoch = -1 WHERE ${where}`, [list]),
+    ...["backlog", "logs"].map((table) => tx.write(`DELETE FROM rewake_${table} WHERE ${where}`, [list]))
+  ])
+}
+
+/** Makes staged logs visible, to subscriptions too. Gives those that stay hidden because their ids are taken by now. */
+export const unstageLogs = Effect.fnUntraced(function* (
+  tx: Transaction,
+  keys: ReadonlyArray<number>
+): Effect.fn.Return<ReadonlyArray<LogRef>, StorageError> {
+  const [where, list] = [inKeys(tx), JSON.stringify(keys)]
+  const overriding = tx.dialect.name === "postgres" ? "OVERRIDING SYSTEM VALUE" : ""
+  yield* tx.write(
+    `INSERT INTO rewake_logs (${columns}) ${overriding} SELECT ${columns} FROM rewake_staged_logs WHERE ${where}
+      ON CONFLICT (id) DO NOTHING`,
+    [list]
+  )
+  yield* tx.write(
+    `INSERT INTO rewake_backlog (subscription, log, seq)
+      SELECT s.id, log, 0 FROM rewake_subscriptions s CROSS JOIN rewake_logs WHERE ${where}`,
+    [list]
+  )
+  return yield* tx.query<LogRef>(
+    `SELECT log AS "key", id AS "sessionId" FROM rewake_staged_logs s
+      WHERE ${where} AND NOT EXISTS (SELECT 1 FROM rewake_logs l WHERE l.log = s.log)`,
+    [list]
+  )
+})
+
+/** Removes some of what an ended import has left: all of a log that never became visible. False once nothing is left. */
+export const discardSomeStaged = Effect.fnUntraced(function* (
+  tx: Transaction,
+  id: string
+): Effect.fn.Return<boolean, StorageError> {
+  const rows = yield* tx.query<{ log: number; seq: number; visible: number | null }>(
+    `SELECT s.log, s.seq, l.log AS visible FROM rewake_staged_logs s LEFT JOIN rewake_logs l ON l.log = s.log
+      WHERE s.import_id = ? LIMIT 256`,
+    [id]
+  )
+  const page = firstToReach(rows, ({ seq, visible }) => (visible === null ? seq + 1 : 0), 1024)
+  const remove = (table: string, logs: typeof rows): Effect.Effect<void, StorageError> =>
+    tx.write(`DELETE FROM ${table} WHERE ${inKeys(tx)}`, [JSON.stringify(logs.map(({ log }) => log))])
+  const hidden = page.filter(({ visible }) => visible === null)
+  for (const table of [...projectedTables, "rewake_events", "rewake_facts", "rewake_claims"])
+    yield* remove(table, hidden)
+  yield* remove("rewake_staged_logs", page)
+  return rows.length > 0
+})

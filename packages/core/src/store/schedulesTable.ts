@@ -1,0 +1,48 @@
+// `rewake_schedules`: each standing prompt, and when it fires next.
+import * as Effect from "effect/Effect"
+import { allOf, type Condition } from "../database/statements.js"
+import type { Reader, Transaction } from "../database/Transaction.js"
+import type { StorageError } from "../schema/errors.js"
+import type { Labels } from "../schema/events.js"
+import type { Schedule } from "../schema/views.js"
+import { hasLabel } from "./labelsTable.js"
+
+type Found = Effect.Effect<ReadonlyArray<Schedule>, StorageError>
+
+const select = (reader: Reader, [where, ...params]: Condition, order = "s.log, s.id"): Found =>
+  Effect.map(
+    reader.query<{ sessionId: string; id: string; nextAt: number; definition: string }>(
+      `SELECT l.id AS "sessionId", s.id, s.next_at AS "nextAt", s.definition
+        FROM rewake_schedules s JOIN rewake_logs l ON l.log = s.log WHERE ${where} ORDER BY ${order}`,
+      params
+    ),
+    (rows) => rows.map(({ definition, ...row }) => ({ ...row, ...JSON.parse(definition) }))
+  )
+
+/** The schedules of one log or of all, in sessions that have these labels. */
+export const listSchedules = (reader: Reader, key: number | undefined, labels: Labels = {}): Found =>
+  select(reader, allOf([key === undefined ? ["1 = 1"] : ["s.log = ?", key], ...Object.entries(labels).map(hasLabel)]))
+
+export const findSchedule = (
+  reader: Reader,
+  key: number,
+  id: string
+): Effect.Effect<Schedule | undefined, StorageError> =>
+  Effect.map(select(reader, ["s.log = ? AND s.id = ?", key, id]), ([found]) => found)
+
+export const dueSchedules = (reader: Reader, now: number, limit: number): Found =>
+  select(reader, ["s.next_at <= ?", now], `s.next_at LIMIT ${limit}`)
+
+export const saveSchedule = (
+  tx: Transaction,
+  key: number,
+  { sessionId: _sessionId, id, nextAt, ...definition }: Schedule
+): Effect.Effect<void, StorageError> =>
+  tx.write(
+    `INSERT INTO rewake_schedules (log, id, next_at, definition) VALUES (?, ?, ?, ?)
+      ON CONFLICT (log, id) DO UPDATE SET next_at = excluded.next_at, definition = excluded.definition`,
+    [key, id, nextAt, JSON.stringify(definition)]
+  )
+
+export const deleteSchedule = (tx: Transaction, key: number, id: string): Effect.Effect<void, StorageError> =>
+  tx.write("DELETE FROM rewake_schedules WHERE log = ? AND id = ?", [key, id])

@@ -1,0 +1,60 @@
+// `rewake_feed`: the numbers that a feed has given to events. It holds no text.
+import * as Effect from "effect/Effect"
+import { firstToReach, pageBytes } from "../database/pages.js"
+import { ManyRows, writeAll } from "../database/statements.js"
+import type { Reader, Transaction } from "../database/Transaction.js"
+import type { LogRef } from "../log/headsTable.js"
+import type { StorageError } from "../schema/errors.js"
+import type { EventRow } from "../schema/events.js"
+
+/** How far behind the foremost reader another may resume. */
+export const keptPositions = 10_000
+
+const inserts = new ManyRows(
+  (values) => `INSERT INTO rewake_feed (subscription, place, log, seq) VALUES ${values}`,
+  "(?, ?, ?, ?)"
+)
+
+/** Numbers a log's events so that the last gets the position `last`, and forgets the positions that are too old. */
+export const addToFeed = (
+  tx: Transaction,
+  subscription: number,
+  { key }: LogRef,
+  seqs: ReadonlyArray<number>,
+  last: number
+): Effect.Effect<void, StorageError> =>
+  Effect.zipRight(
+    writeAll(tx, [inserts.of(...seqs.map((seq, index) => [subscription, last - seqs.length + 1 + index, key, seq]))]),
+    tx.write("DELETE FROM rewake_feed WHERE subscription = ? AND place <= ?", [subscription, last - keptPositions])
+  )
+
+export const deleteFeed = (tx: Transaction, subscription: number): Effect.Effect<void, StorageError> =>
+  tx.write("DELETE FROM rewake_feed WHERE subscription = ?", [subscription])
+
+const inRange = `FROM rewake_feed f JOIN rewake_logs l ON l.log = f.log JOIN rewake_events e ON e.log = f.log AND e.seq = f.seq
+  WHERE f.subscription = ? AND f.place > ? AND f.place <= ? ORDER BY f.place`
+
+export interface FeedPage {
+  readonly rows: ReadonlyArray<EventRow & LogRef & { readonly position: number }>
+  /** The position that the page reaches. A deleted session leaves gaps, so no row need have it. */
+  readonly end: number
+}
+
+/** The first rows after `after`, up to `to`: as many as are small enough to hold. */
+export const readFeedPage = Effect.fnUntraced(function* (
+  reader: Reader,
+  subscription: number,
+  after: number,
+  to: number
+): Effect.fn.Return<FeedPage, StorageError> {
+  const sizes = yield* reader.query<{ place: number; bytes: number }>(
+    `SELECT f.place, octet_length(e.data) AS bytes ${inRange}`,
+    [subscription, after, to]
+  )
+  const end = firstToReach(sizes, ({ bytes }) => bytes, pageBytes).at(-1)?.place ?? to
+  const rows = yield* reader.query<FeedPage["rows"][number]>(
+    `SELECT f.place AS "position", l.log AS "key", l.id AS "sessionId", e.seq, e.type, e.time, e.ignorable, e.data ${inRange}`,
+    [subscription, after, end]
+  )
+  return { rows, end }
+})
