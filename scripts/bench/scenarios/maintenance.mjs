@@ -1,4 +1,4 @@
-// Whether a worker stays responsive while it verifies, exports, imports and prunes many sessions.
+// Whether a worker stays responsive, and lets other processes write, while it verifies, exports, imports and prunes many sessions.
 import { count } from "../format.mjs"
 import { callOnce } from "../processes.mjs"
 import { target, under } from "../targets.mjs"
@@ -12,14 +12,12 @@ export const maintenance = async ({ sizes: { maintainedSessions }, newFile }) =>
   const { idle, ...tasks } = figures
   return {
     figures,
-    targets: Object.entries(tasks).map(([name, { stallMs }]) =>
-      target(
-        `\`${name}\` of ${count(maintainedSessions)}: longest stall`,
-        stallMs,
-        "ms",
-        ["idle", idle.stallMs],
-        under(100)
-      )
-    )
+    targets: Object.entries(tasks).flatMap(([name, { stallMs, writerWaitMs }]) => {
+      const task = `\`${name}\` of ${count(maintainedSessions)}`
+      return [
+        target(`${task}: longest stall`, stallMs, "ms", ["idle", idle.stallMs], under(100)),
+        target(`${task}: longest wait of a writer`, writerWaitMs, "ms", ["idle", idle.writerWaitMs], under(250))
+      ]
+    })
   }
 }
