@@ -7,7 +7,11 @@ const root = fileURLToPath(new URL("../..", import.meta.url))
 const [{ resolve, test }] = projects
 
 // The conformance suite, the crash sweeps, and the tests that make sense only with a server.
-const include = ["packages/{core,testing}/test/**/*.test.ts", "packages/cluster/test/postgres/*.spec.ts"]
+const include = [
+  "packages/{core,testing}/test/**/*.test.ts",
+  "packages/cluster/test/postgres/*.spec.ts",
+  "test/formats.test.ts"
+]
 // These test the test tools, parsers and checks that come before any database.
 const exclude = ["**/{CrashSweep,StrictServer,safeMessages,fuzz,limits,kernel,folders}.test.ts"]
 
