@@ -4,54 +4,38 @@ import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import * as FiberId from "effect/FiberId"
-import * as Runtime from "effect/Runtime"
 import type * as Scope from "effect/Scope"
 import { StorageError } from "../schema/errors.js"
+import { Alarms, Deadline } from "./alarms.js"
 import { currentRuntime, runtimeOf, Task } from "./fence.js"
 
 /** How long code gets to clean up once its time is over. A job gets a little more, so that this bound comes first. */
 export const cleanUpMillis = 4000
 
-/**
- * Fails once `effect` has gone `millis` without calling `alive`. A weak sign of life names how long after
- * the last full one it still counts. Unlike
- * `Effect.timeout`, this sets no timer for an effect that answers at once, and none for each sign of life.
- */
+/** Fails once `effect` has gone `millis` with no sign of life. It sets no timer for an effect that answers at once. */
 export const withDeadline = <A, E, R, E2>(
   millis: number,
   expired: () => E2,
-  effect: (alive: (atMostMillis?: number) => void) => Effect.Effect<A, E, R>,
+  effect: (deadline: Deadline) => Effect.Effect<A, E, R>,
   graceMillis = cleanUpMillis
 ): Effect.Effect<A, E | E2, R> =>
   Effect.uninterruptibleMask((restore) =>
     Effect.withFiberRuntime<A, E | E2>((fiber, status) => {
       const from = runtimeOf(fiber, status)
       const clock = Context.get(fiber.currentDefaultServices, Clock.Clock)
-      const now = (): number => Number(clock.unsafeCurrentTimeNanos()) / 1e6
-      let lastFullSign = now()
-      let deadline = lastFullSign + millis
-      const alive = (atMostMillis?: number): void => {
-        if (atMostMillis === undefined) lastFullSign = now()
-        deadline = Math.min(now() + millis, lastFullSign + (atMostMillis ?? millis))
-      }
+      const deadline = new Deadline(clock, millis)
       // The runtime that the task starts from has the services.
-      const task = new Task(from, Effect.suspend(() => effect(alive)) as Effect.Effect<A, E>)
+      const task = new Task(from, Effect.suspend(() => effect(deadline)) as Effect.Effect<A, E>)
       const exit = task.fiber.unsafePoll()
       if (exit !== null) return exit
 
-      // One fiber to watch. A race would take two, and all that a waiting call holds ends up in V8's old generation.
-      const watch: Effect.Effect<void> = Effect.suspend(() => {
-        const left = Math.round(deadline - now())
-        return left <= 0 ? Effect.void : Effect.zipRight(Effect.sleep(left), watch)
-      })
-      const watcher = Runtime.runFork(from.runtime, watch)
+      const alarms = new Alarms(from.runtime, clock)
       const first = Effect.async<Exit.Exit<A, E> | undefined>((resume) => {
         task.fiber.addObserver((ended) => resume(Effect.succeed(ended)))
-        watcher.addObserver(() => resume(Effect.succeed(undefined)))
+        alarms.set(deadline, () => resume(Effect.succeed(undefined)))
       })
       return Effect.flatMap(Effect.exit(restore(first)), (waited): Effect.Effect<A, E | E2> => {
-        watcher.unsafeInterruptAsFork(FiberId.none)
+        alarms.cancel(deadline)
         if (Exit.isFailure(waited)) return Effect.zipRight(task.stop(graceMillis), Effect.failCause(waited.cause))
         return waited.value ?? Effect.flatMap(task.stop(graceMillis), () => Effect.fail(expired()))
       })

@@ -4,7 +4,7 @@ import type { Usage } from "../schema/Usage.js"
 import { fold } from "./fold.js"
 import type { OwnState } from "./foldStep.js"
 import type { Change, Claim, Head, WaitChange } from "./Head.js"
-import type { Facts, Folded, State } from "./state.js"
+import { copyState, type Facts, type Folded, type State } from "./state.js"
 import { outcomeOf } from "./waits.js"
 
 /** What a change asks of the session's parent or its subagents, in the same transaction. */
@@ -67,7 +67,10 @@ export class Edit implements Folded {
   /** Gives the event's seq. Throws `BrokenInvariant` if the log does not allow it. */
   append(draft: Draft | IgnorableDraft, time: number = this.now): number {
     const seq = this.state.seq + 1
-    this.add({ sessionId: this.sessionId, seq, time, ...draft })
+    const { sessionId } = this
+    // The compiler can't see that the type and the data still belong together.
+    const event = { sessionId, seq, time, type: draft.type, data: draft.data } as SessionEvent
+    this.add("ignorable" in draft ? { sessionId, seq, time, ...draft } : event)
     return seq
   }
 
@@ -96,7 +99,7 @@ export class Edit implements Folded {
 
   private add(event: SessionEvent): void {
     // One copy serves all the events of a change.
-    if (this.events.length === 0) this.folded = { state: { ...this.state }, facts: this.facts }
+    if (this.events.length === 0) this.folded = { state: copyState(this.state), facts: this.facts }
     const { waits } = this.state
     fold(this.folded, event)
     this.events.push(event)

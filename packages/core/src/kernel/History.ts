@@ -31,7 +31,7 @@ export class History {
   /** The positions of the calls that have their results among `messages`. */
   private answered: Array<number> = []
   /** The inputs that approvers put in the place of the model's, by the call's position. */
-  private readonly editedInputs = new Map<number, unknown>()
+  private editedInputs: Map<number, unknown> | undefined
 
   /** `seq` is the last event that it has seen. A `transcript` keeps what replacements shadow. */
   constructor(
@@ -72,7 +72,7 @@ export class History {
       case "assistant/message":
         this.calls = callsOf(event.data.content)
         this.answered = []
-        this.editedInputs.clear()
+        this.editedInputs = undefined
         this.insert({ role: "assistant", content: event.data.content, model: event.data.model }, event)
         break
       case "approval/decided":
@@ -100,8 +100,13 @@ export class History {
   }
 
   insert(message: Message, { seq, time }: Origin, fromEnd = 0): void {
-    this.messages.splice(this.messages.length - fromEnd, 0, deepFreeze(message))
-    this.origins.splice(this.origins.length - fromEnd, 0, { seq, time })
+    if (fromEnd === 0) {
+      this.messages.push(deepFreeze(message))
+      this.origins.push({ seq, time })
+    } else {
+      this.messages.splice(-fromEnd, 0, deepFreeze(message))
+      this.origins.splice(-fromEnd, 0, { seq, time })
+    }
     this.bytes += bytesIn(message)
   }
 
@@ -115,14 +120,15 @@ export class History {
 
   private noteEdit({ id, input }: DataOf<"approval/decided">): void {
     for (const event of this.stepEvents) {
-      if (isEvent(event, "approval/requested") && event.data.id === id) this.editedInputs.set(event.data.index, input)
+      if (isEvent(event, "approval/requested") && event.data.id === id)
+        this.editedInputs = new Map(this.editedInputs).set(event.data.index, input)
     }
   }
 
   private addResult(event: EventOf<"tool/result">): void {
     const { index, code } = event.data
     const { id: callId = "", name = "" } = this.calls[index] ?? {}
-    const edited = this.editedInputs.get(index)
+    const edited = this.editedInputs?.get(index)
     const note =
       edited === undefined ? undefined : `The approver changed the call's input to: ${JSON.stringify(edited)}\n\n`
     const content = note === undefined ? event.data.content : [...text(note), ...event.data.content]

@@ -40,14 +40,26 @@ export const decide = (edit: Edit, inbox: Inbox, outcomes: ReadonlyArray<Outcome
     if (isVerdict(outcome)) verdicts.set(outcome.index, outcome)
     else applyOutcome(edit, outcome, situation)
   }
-  const deciding: Deciding = Object.assign({ edit, verdicts, inbox, hasPromoted: false }, situation)
+  const { policy, running, closing, random, newId, newHeader } = situation
+  const deciding: Deciding = {
+    policy,
+    running,
+    closing,
+    random,
+    newId,
+    newHeader,
+    edit,
+    verdicts,
+    inbox,
+    hasPromoted: false
+  }
   let next: Next | undefined
   while (next === undefined) next = advance(deciding)
   if (next.type === "rest") edit.transferClaim({ owner: null })
   const until = next.type === "work" ? nextDeadline(edit.state) : undefined
   return {
     next: next.type === "work" && until !== undefined ? { ...next, until } : next,
-    carried: [...verdicts.values()]
+    carried: verdicts.size === 0 ? [] : [...verdicts.values()]
   }
 }
 

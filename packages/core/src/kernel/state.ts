@@ -147,6 +147,9 @@ export interface State {
   readonly repeats?:
     | { readonly name: string; readonly hash: string; readonly count: number; readonly warned?: boolean }
     | undefined
+
+  /** What a newer version has stored here. It is stored again as it was. */
+  readonly unknownFields?: JsonObject | undefined
 }
 
 export interface Configured {
@@ -184,37 +187,65 @@ export interface Folded {
   readonly facts: Facts
 }
 
-/** It names every field, so that all states have one shape. V8 copies those several times as fast. */
-export const emptyState: EveryField<State> = {
+/** Naming each field gives all states one shape, and is several times as fast as a spread. */
+export const copyState = (state: State): EveryField<State> => ({
+  format: state.format,
+  seq: state.seq,
+  time: state.time,
+  paused: state.paused,
+  stopped: state.stopped,
+  pending: state.pending,
+  heldThroughSeq: state.heldThroughSeq,
+  runRequestedThroughSeq: state.runRequestedThroughSeq,
+  resumedThroughSeq: state.resumedThroughSeq,
+  turn: state.turn,
+  step: state.step,
+  waits: state.waits,
+  retry: state.retry,
+  crashed: state.crashed,
+  unfinished: state.unfinished,
+  cancellations: state.cancellations,
+  finishReason: state.finishReason,
+  lastStep: state.lastStep,
+  steps: state.steps,
+  usage: state.usage,
+  model: state.model,
+  headerSeq: state.headerSeq,
+  context: state.context,
+  tokens: state.tokens,
+  tokensCounted: state.tokensCounted,
+  compactionRequested: state.compactionRequested,
+  mistakes: state.mistakes,
+  repeats: state.repeats,
+  unknownFields: state.unknownFields
+})
+
+export const emptyState: State = copyState({
   format: stateFormat,
   seq: -1,
   time: 0,
-  paused: undefined,
-  stopped: undefined,
   pending: 0,
   heldThroughSeq: -1,
   runRequestedThroughSeq: -1,
   resumedThroughSeq: -1,
-  turn: undefined,
-  step: undefined,
   waits: [],
-  retry: undefined,
-  crashed: undefined,
-  unfinished: undefined,
-  cancellations: undefined,
-  finishReason: undefined,
   lastStep: 0,
   steps: 0,
   usage: noUsage,
-  model: undefined,
-  headerSeq: undefined,
   context: { from: 0 },
-  tokens: 0,
-  tokensCounted: undefined,
-  compactionRequested: undefined,
-  mistakes: undefined,
-  repeats: undefined
+  tokens: 0
+})
+
+/** For a state that was parsed from JSON. */
+export const fromStored = (stored: State): State => {
+  const isWhole = Object.keys(stored).every((field) => field in emptyState)
+  if (isWhole) return copyState(stored)
+  const unknownFields = Object.fromEntries(Object.entries(stored).filter(([field]) => !(field in emptyState)))
+  return copyState({ ...stored, unknownFields })
 }
+
+export const toStored = (state: State): string =>
+  JSON.stringify(state.unknownFields ? { ...state, ...state.unknownFields, unknownFields: undefined } : state)
 
 export const noFacts: Facts = { createdAt: 0, agent: "" }
 

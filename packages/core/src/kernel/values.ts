@@ -2,7 +2,9 @@
 
 export const deepFreeze = <A>(value: A): A => {
   if (typeof value === "object" && value !== null && !Object.isFrozen(value)) {
-    for (const item of Object.values(Object.freeze(value))) deepFreeze(item)
+    Object.freeze(value)
+    if (Array.isArray(value)) for (const item of value) deepFreeze(item)
+    else for (const key in value) deepFreeze(value[key])
   }
   return value
 }
@@ -30,6 +32,7 @@ export const bytesIn = (value: unknown): number => {
   if (typeof value === "string") return 16 + value.length
   if (typeof value !== "object" || value === null) return 8
   let bytes = 48
-  for (const item of Object.values(value)) bytes += bytesIn(item)
+  if (Array.isArray(value)) for (const item of value) bytes += bytesIn(item)
+  else for (const key in value) bytes += bytesIn(Reflect.get(value, key))
   return bytes
 }

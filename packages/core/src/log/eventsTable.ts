@@ -32,16 +32,13 @@ const missing = (reader: Reader, log: LogRef, seq: number): Effect.Effect<never,
     Effect.fail(exists ? damagedAt(log, seq, "it is missing.") : notFound(log.sessionId))
   )
 
-export const decodeRow = (log: LogRef, row: EventRow): Either.Either<SessionEvent, SessionDamaged> =>
-  Either.mapBoth(decodeEvent(log.sessionId, row), {
-    onRight: deepFreeze,
-    onLeft: (problem) => {
-      const { sessionId, detail } = damagedAt(log, row.seq, problem)
-      return row.ignorable || isKnownType(row.type)
-        ? new SessionDamaged({ sessionId, detail })
-        : new SessionTooNew({ sessionId, detail })
-    }
-  })
+export const decodeRow = (log: LogRef, row: EventRow): Either.Either<SessionEvent, SessionDamaged> => {
+  const event = decodeEvent(log.sessionId, row)
+  if (Either.isRight(event)) return Either.right(deepFreeze(event.right))
+  const { sessionId, detail } = damagedAt(log, row.seq, event.left)
+  const isKnown = row.ignorable || isKnownType(row.type)
+  return Either.left(isKnown ? new SessionDamaged({ sessionId, detail }) : new SessionTooNew({ sessionId, detail }))
+}
 
 export const decodeRows = (
   log: LogRef,

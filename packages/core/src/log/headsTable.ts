@@ -6,7 +6,16 @@ import { dialects } from "../database/dialect.js"
 import { inOrder, ManyRows, type RowWrite, writeAll } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
 import { type Change, type Claim, type Halt, type Head, unclaimed } from "../kernel/Head.js"
-import { emptyState, type Facts, type Folded, noFacts, type State, stateFormat } from "../kernel/state.js"
+import {
+  emptyState,
+  type Facts,
+  type Folded,
+  fromStored,
+  noFacts,
+  type State,
+  stateFormat,
+  toStored
+} from "../kernel/state.js"
 import { isStorable } from "../kernel/values.js"
 import { SessionDamaged, SessionNotFound, type StorageError } from "../schema/errors.js"
 
@@ -69,7 +78,7 @@ const parseFolded = (row: HeadRow): Folded | "too-new" | undefined => {
     const hasParts = typeof state.context.from === "number" && typeof state.usage.inputTokens === "number"
     const hasCalls = !("step" in state) || state.step?.calls.every((call) => typeof call.name === "string")
     const isSound = hasParts && hasCalls && Array.isArray(state.waits) && typeof facts.agent === "string"
-    return isSound && state.seq === row.seq ? { state: { ...emptyState, ...state }, facts } : undefined
+    return isSound && state.seq === row.seq ? { state: fromStored(state), facts } : undefined
   } catch {
     return undefined
   }
@@ -166,7 +175,7 @@ const moveOf = ({ before, after: { key, state, claim } }: Change): Array<string 
     state.seq,
     claim.epoch,
     moved ? state.time : null,
-    moved ? JSON.stringify(state) : null,
+    moved ? toStored(state) : null,
     key,
     before.state.seq,
     before.claim.epoch
@@ -255,7 +264,7 @@ export const replaceFolded = (
     tx.write("UPDATE rewake_logs SET seq = ?, time = ?, state = ? WHERE log = ?", [
       state.seq,
       state.time,
-      JSON.stringify(state),
+      toStored(state),
       key
     ]),
     writeAll(tx, [factsWrites.of([key, JSON.stringify(facts)])])

@@ -6,7 +6,7 @@ import { keepRunning } from "../database/background.js"
 import type { DriverService } from "../database/Driver.js"
 import type { Reader } from "../database/Transaction.js"
 import { hasTrait } from "../kernel/events.js"
-import type { Change } from "../kernel/Head.js"
+import type { Change, Head } from "../kernel/Head.js"
 import type { PlacedDelta } from "../schema/events.js"
 import { type Mark, marksOf } from "./headsTable.js"
 
@@ -28,7 +28,10 @@ type Listener = (notice: Notice) => void
 export interface Notices {
   /** Tells this process's listeners, and other processes where the driver can. */
   readonly notify: (notice: Notice) => void
-  /** Hears of one session, whichever process changes it, until the function that it returns is called. */
+  /**
+   * Hears of one session, whichever process changes it, until the function that it returns is called. If the last that
+   * was heard of the session is an input that was admitted a moment ago, the listener is told of that at once.
+   */
   readonly watch: (sessionId: string, listener: Listener) => () => void
   /** Hears of every commit of this process, and of other processes' hints, but of no delta. */
   readonly watchAll: (listener: Listener) => Effect.Effect<void, never, Scope.Scope>
@@ -37,6 +40,13 @@ export interface Notices {
 
 /** How often a process looks for what others have committed. */
 const pollMillis = 100
+
+const markOf = ({ key, sessionId, state, claim }: Head): Mark => ({
+  key,
+  sessionId,
+  seq: state.seq,
+  epoch: claim.epoch
+})
 
 const isOldNews = (known: Mark | undefined, found: Mark | undefined): boolean =>
   known !== undefined && known.key === found?.key && known.seq >= found.seq && known.epoch >= found.epoch
@@ -48,16 +58,24 @@ export const makeNotices = Effect.fnUntraced(function* (
   const watched = new Map<string, { readonly listeners: Set<Listener>; mark?: Mark }>()
   const global = new Set<Listener>()
   const anyWatched = Effect.unsafeMakeLatch(false)
+  /** The admissions of this turn of the event loop. A caller that waits for its input does so at once. */
+  const fresh = new Map<string, Change>()
   let closed = false
 
+  const remember = (notice: Notice): void => {
+    if (notice.type === "committed" && notice.change.events.at(-1)?.type === "input/admitted") {
+      if (fresh.size === 0) setImmediate(() => fresh.clear())
+      fresh.set(notice.sessionId, notice.change)
+    } else if (notice.type === "committed" || notice.type === "changed") fresh.delete(notice.sessionId)
+  }
+
   const deliver = (notice: Notice): void => {
+    remember(notice)
     const entry = watched.get(notice.sessionId)
     // What this process commits right after the known end needs no poll to be heard of.
     if (entry?.mark !== undefined && notice.type === "committed") {
       const { before, after } = notice.change
-      if (isOldNews(entry.mark, { ...entry.mark, key: before.key, seq: before.state.seq, epoch: before.claim.epoch })) {
-        entry.mark = { key: after.key, sessionId: after.sessionId, seq: after.state.seq, epoch: after.claim.epoch }
-      }
+      if (isOldNews(entry.mark, markOf(before))) entry.mark = markOf(after)
     }
     if (notice.type !== "delta") for (const listener of global) listener(notice)
     if (notice.type !== "wantsText") for (const listener of entry?.listeners ?? []) listener(notice)
@@ -108,10 +126,12 @@ export const makeNotices = Effect.fnUntraced(function* (
       signals.send({ type: "changed", sessionId: notice.sessionId, runnable, wantsText })
     },
     watch: (sessionId, listener) => {
-      const entry = watched.get(sessionId) ?? { listeners: new Set(), mark: undefined }
+      const change = fresh.get(sessionId)
+      const entry = watched.get(sessionId) ?? { listeners: new Set(), mark: change && markOf(change.after) }
       watched.set(sessionId, entry)
       entry.listeners.add(listener)
       anyWatched.unsafeOpen()
+      if (change !== undefined) listener({ type: "committed", sessionId, change })
       return () => {
         if (entry.listeners.delete(listener) && entry.listeners.size === 0) watched.delete(sessionId)
       }

@@ -283,15 +283,19 @@ export interface EventRow {
 /** Checks stored data against its type's schema. Gives what is wrong with it otherwise. */
 export const decodeEvent = (sessionId: string, row: EventRow): Either.Either<SessionEvent, string> => {
   const { seq, type, time } = row
-  const data = Either.try({ try: (): unknown => JSON.parse(row.data), catch: () => "its data is not JSON." })
-  if (row.ignorable) return Either.map(data, (data) => ({ sessionId, seq, type, time, data, ignorable: true }))
+  let data: unknown
+  try {
+    data = JSON.parse(row.data)
+  } catch {
+    if (row.ignorable || isKnownType(type)) return Either.left("its data is not JSON.")
+  }
+  if (row.ignorable) return Either.right({ sessionId, seq, type, time, data, ignorable: true })
   if (!isKnownType(type)) return Either.left(`its type, ${type}, is unknown to this version. Upgrade Rewake.`)
   const schema: Schema.Schema.AnyNoContext = EventData[type]
-  return data.pipe(
-    Either.flatMap((value) => Either.mapLeft(decode(schema, value, "data"), (error) => error.message)),
-    // The compiler can't see that the schema was the one for this type.
-    Either.map((data) => ({ sessionId, seq, type, time, data }) as SessionEvent)
-  )
+  const decoded = decode(schema, data, "data")
+  if (Either.isLeft(decoded)) return Either.left(decoded.left.message)
+  // The compiler can't see that the schema was the one for this type.
+  return Either.right({ sessionId, seq, type, time, data: decoded.right } as SessionEvent)
 }
 
 /** A piece of a streaming response, or a tool's progress. It is never stored. */

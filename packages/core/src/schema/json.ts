@@ -3,6 +3,7 @@ import * as Either from "effect/Either"
 import * as ParseResult from "effect/ParseResult"
 import type * as Schema from "effect/Schema"
 import { type ArgumentError, InvalidArgument, LimitExceeded } from "./errors.js"
+import { fitsAsItIs } from "./guards.js"
 import { byteLength, exceeded, type Limits } from "./limits.js"
 
 const pathOf = (root: string, keys: ReadonlyArray<PropertyKey>): string =>
@@ -16,7 +17,8 @@ export const snapshot = (
   value: unknown,
   root: string,
   limits: Limits,
-  size: "inputBytes" | "responseBytes" | "metadataBytes" = "inputBytes"
+  size: "inputBytes" | "responseBytes" | "metadataBytes" = "inputBytes",
+  extraDepth = 0
 ): Either.Either<unknown, ArgumentError> => {
   const keys: Array<string | number> = []
   const ancestors: Array<object> = []
@@ -64,7 +66,7 @@ export const snapshot = (
     }
     if (typeof item !== "object") return refuse(item === undefined ? "A hole or undefined" : `A ${typeof item}`)
     if (ancestors.includes(item)) refuse("A cycle")
-    if (ancestors.push(item) > limits.jsonDepth) throw exceeded(limits, "jsonDepth")
+    if (ancestors.push(item) > limits.jsonDepth + extraDepth) throw exceeded(limits, "jsonDepth")
     const copied = copyObject(item)
     ancestors.pop()
     return copied
@@ -78,22 +80,13 @@ export const snapshot = (
   }
 }
 
-const guards = new WeakMap<Schema.Schema.AnyNoContext, (value: unknown) => boolean>()
-
-/** Nearly all values need no change, and checking that is far cheaper than building them anew. */
-const isDecoded = <A, I>(schema: Schema.Schema<A, I>, value: unknown): value is A => {
-  const guard = guards.get(schema) ?? ParseResult.is(schema)
-  guards.set(schema, guard)
-  return guard(value)
-}
-
 /** Decodes with a schema, keeping fields that it doesn't know and the order of all. */
 export const decode = <A, I>(
   schema: Schema.Schema<A, I>,
   value: unknown,
   root: string
 ): Either.Either<A, InvalidArgument> =>
-  isDecoded(schema, value)
+  fitsAsItIs(schema, value)
     ? Either.right(value)
     : Either.mapLeft(
         ParseResult.decodeUnknownEither(schema)(value, { onExcessProperty: "preserve", propertyOrder: "original" }),
@@ -112,6 +105,6 @@ export const decode = <A, I>(
 /** A checked copy of a caller's value. */
 export const accept = <A, I>(
   schema: Schema.Schema<A, I>,
-  ...[value, root, limits, size]: Parameters<typeof snapshot>
+  ...[value, root, limits, size, extraDepth]: Parameters<typeof snapshot>
 ): Either.Either<A, ArgumentError> =>
-  Either.flatMap(snapshot(value, root, limits, size), (copied) => decode(schema, copied, root))
+  Either.flatMap(snapshot(value, root, limits, size, extraDepth), (copied) => decode(schema, copied, root))

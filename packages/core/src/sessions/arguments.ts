@@ -1,6 +1,7 @@
 // Checks what a caller gives, and copies it, before any of it is stored.
 import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
+import type { YieldWrap } from "effect/Utils"
 import { describeSchema } from "../agent/schemas.js"
 import { text } from "../kernel/messages.js"
 import { repairMessages } from "../kernel/repair.js"
@@ -64,24 +65,29 @@ const PromptOptions = Schema.Struct({
   approvals: Schema.optional(Schema.Literal("ask", "waive"))
 })
 
+function* promptChecks(
+  prompt: Prompt,
+  limits: Limits
+): Generator<YieldWrap<Checked<unknown>>, DataOf<"input/admitted">> {
+  const output = yield* checkOutput(prompt.output, limits)
+  // In a running turn, it would change the form of the answer that another input is waiting for.
+  const { delivery = output === undefined ? "steer" : "queue", resume = true, approvals } = prompt
+  yield* decode(PromptOptions, { delivery, resume, approvals }, "input")
+  const deliverAt = prompt.deliverAt === undefined ? undefined : Math.ceil(Number(prompt.deliverAt))
+  if (deliverAt !== undefined && !(Math.abs(deliverAt) <= 8.64e15))
+    return yield* refuse("deliverAt", "it is not a time.")
+  const metadata = yield* checkMetadata(prompt.metadata, limits)
+  return {
+    id: yield* checkId(prompt.id ?? crypto.randomUUID(), "id", limits),
+    content: yield* checkContent(prompt.content, limits),
+    delivery,
+    resume,
+    ...(deliverAt !== undefined && { deliverAt: deliverAt + 0 }),
+    ...(approvals && { approvals }),
+    ...(metadata && { metadata }),
+    ...(output && { output })
+  }
+}
+
 export const checkPrompt = (prompt: Prompt, limits: Limits): Checked<DataOf<"input/admitted">> =>
-  Either.gen(function* () {
-    const output = yield* checkOutput(prompt.output, limits)
-    // In a running turn, it would change the form of the answer that another input is waiting for.
-    const { delivery = output === undefined ? "steer" : "queue", resume = true, approvals } = prompt
-    yield* decode(PromptOptions, { delivery, resume, approvals }, "input")
-    const deliverAt = prompt.deliverAt === undefined ? undefined : Math.ceil(Number(prompt.deliverAt))
-    if (deliverAt !== undefined && !(Math.abs(deliverAt) <= 8.64e15))
-      return yield* refuse("deliverAt", "it is not a time.")
-    const metadata = yield* checkMetadata(prompt.metadata, limits)
-    return {
-      id: yield* checkId(prompt.id ?? crypto.randomUUID(), "id", limits),
-      content: yield* checkContent(prompt.content, limits),
-      delivery,
-      resume,
-      ...(deliverAt !== undefined && { deliverAt: deliverAt + 0 }),
-      ...(approvals && { approvals }),
-      ...(metadata && { metadata }),
-      ...(output && { output })
-    }
-  })
+  Either.gen(() => promptChecks(prompt, limits))

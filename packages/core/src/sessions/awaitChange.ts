@@ -11,50 +11,77 @@ import type { Parts } from "./parts.js"
 const concernsCallers = ({ events, waits, after }: Change): boolean =>
   waits.length > 0 || after.claim.halt !== undefined || events.some((event) => hasTrait(event, "wakesCallers"))
 
-/**
- * Looks until `look` finds something. It may ask to be called again soon in any case. `overhear` gets this process's
- * commits, and saves a look if it can tell the answer from those.
- */
+/** Reads the answer, if there is one. It may ask to be called again soon in any case. */
+type Look<A, E> = (lookAgainIn: (millis: number) => void) => Effect.Effect<A | undefined, E>
+
+/** What this process's commits tell, without a look at the database. */
+export interface Overhearing<A> {
+  /** The answer, if the commits so far give it. */
+  readonly answerIn: (change: Change) => A | undefined
+  /** Whether there can be no answer yet, just after this change. */
+  readonly isTooEarly: (change: Change) => boolean
+}
+
+class Waiter<A, E> {
+  private overheard: A | undefined
+  private hasNews = false
+  private looksFirst = true
+  private wake: (() => void) | undefined
+
+  constructor(
+    private readonly parts: Parts,
+    private readonly look: Look<A, E>,
+    private readonly overhearing: Overhearing<A> | undefined
+  ) {}
+
+  hear(notice: Notice): void {
+    if (notice.type === "changed") this.nudge()
+    if (notice.type !== "committed") return
+    this.looksFirst &&= !this.overhearing?.isTooEarly(notice.change)
+    this.overheard ??= this.overhearing?.answerIn(notice.change)
+    if (concernsCallers(notice.change)) this.nudge()
+  }
+
+  *untilFound(): Effect.fn.Return<A, E | RuntimeClosed | WaitInTransaction> {
+    const { database, events } = this.parts
+    if ((yield* database.transaction) !== undefined) return yield* new WaitInTransaction()
+    while (!events.isClosed()) {
+      if (this.hasNews || this.looksFirst) {
+        this.hasNews = this.looksFirst = false
+        const found = this.overheard ?? (yield* this.look((millis) => setTimeout(() => this.nudge(), millis).unref()))
+        if (found !== undefined) return found
+      }
+      yield* withoutSlot(
+        Effect.async<void>((resume) => {
+          this.wake = () => resume(Effect.void)
+          if (this.hasNews) this.wake()
+        })
+      )
+    }
+    return yield* new RuntimeClosed()
+  }
+
+  private nudge(): void {
+    this.hasNews = true
+    this.wake?.()
+  }
+}
+
+/** Looks until `look` finds something. */
 export const awaitChange = <A, E>(
-  { database, events }: Parts,
+  parts: Parts,
   sessionId: string,
-  look: (lookAgainIn: (millis: number) => void) => Effect.Effect<A | undefined, E>,
-  overhear?: (change: Change) => A | undefined
+  look: Look<A, E>,
+  overhearing?: Overhearing<A>
 ): Effect.Effect<A, E | RuntimeClosed | WaitInTransaction> =>
   Effect.uninterruptibleMask((restore) => {
-    let overheard: A | undefined
-    let hasNews = false
-    let wake: (() => void) | undefined
-    const nudge = (): void => {
-      hasNews = true
-      wake?.()
-    }
-    const news = Effect.async<void>((resume) => {
-      wake = () => resume(Effect.void)
-      if (hasNews) wake()
-    })
-    const hear = (notice: Notice): void => {
-      if (notice.type === "committed") overheard ??= overhear?.(notice.change)
-      if (notice.type === "changed" || (notice.type === "committed" && concernsCallers(notice.change))) nudge()
-    }
-    const lookAgainIn = (millis: number): void => void setTimeout(nudge, millis).unref()
-
-    const untilFound = Effect.gen(function* () {
-      if ((yield* database.transaction) !== undefined) return yield* new WaitInTransaction()
-      while (true) {
-        if (events.isClosed()) return yield* new RuntimeClosed()
-        hasNews = false
-        const found = overheard ?? (yield* look(lookAgainIn))
-        if (found !== undefined) return found
-        yield* withoutSlot(news)
-      }
-    })
-    const stop = events.watch(sessionId, hear)
+    const waiter = new Waiter(parts, look, overhearing)
+    const stop = parts.events.watch(sessionId, (notice) => waiter.hear(notice))
     const end = <B, E2>(exit: Effect.Effect<B, E2>): Effect.Effect<B, E2> => {
       stop()
       return exit
     }
-    return Effect.matchCauseEffect(restore(untilFound), {
+    return Effect.matchCauseEffect(restore(Effect.gen(waiter, waiter.untilFound)), {
       onSuccess: (found) => end(Effect.succeed(found)),
       onFailure: (cause) => end(Effect.failCause(cause))
     })

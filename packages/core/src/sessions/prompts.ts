@@ -18,7 +18,7 @@ import type { Edits } from "../store/Edits.js"
 import { turnResult } from "../store/views.js"
 import type { SessionsService } from "./api.js"
 import { checkPrompt } from "./arguments.js"
-import { awaitChange } from "./awaitChange.js"
+import { awaitChange, type Overhearing } from "./awaitChange.js"
 import { blamingExtensions, runExtension } from "./extensions.js"
 import { askToRun, type Parts, withEdits } from "./parts.js"
 
@@ -39,10 +39,10 @@ const admit = Effect.fnUntraced(function* (
 })
 
 /** Tells an input's result from the commits that take it into a turn and end that turn, if it hears all of those. */
-const overhearResult = (inputId: string): ((change: Change) => TurnResult | undefined) => {
+const overhearResult = (inputId: string): Overhearing<TurnResult> => {
   let turn: number | undefined
   let answer: EventOf<"assistant/message"> | undefined
-  return ({ events, after }) => {
+  const answerIn = ({ events, after }: Change): TurnResult | undefined => {
     const openTurn = after.state.turn?.id ?? Number.POSITIVE_INFINITY
     for (const event of events) {
       // The commit may have gone on into a later turn.
@@ -54,6 +54,10 @@ const overhearResult = (inputId: string): ((change: Change) => TurnResult | unde
     }
     return undefined
   }
+  const isTooEarly = ({ events, after }: Change): boolean =>
+    after.claim.halt === undefined &&
+    events.some((event) => isEvent(event, "input/admitted") && event.data.id === inputId)
+  return { answerIn, isTooEarly }
 }
 
 type Prompts = Pick<SessionsService, "prompt" | "cancel" | "wait" | "resultOrWaits" | "ask" | "ingest" | "command">

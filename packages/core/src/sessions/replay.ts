@@ -216,6 +216,8 @@ class Player {
           stored: Effect.void,
           latest: () => head,
           onDecision: () => nothing,
+          watch: () => ({ alive: nothing }),
+          unwatch: nothing,
           eventAt: (at, type) => eventFrom(playback, head, at, type),
           events: (from, to) => playback.events(head, from, to),
           transact: (_index, work) => parts.database.writeAlone(() => work, { once: true })

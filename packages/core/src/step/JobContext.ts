@@ -2,6 +2,7 @@
 // what those mean.
 import type * as Effect from "effect/Effect"
 import type { Span } from "effect/Tracer"
+import type { Deadline } from "../database/alarms.js"
 import type { Head } from "../kernel/Head.js"
 import type { History } from "../kernel/History.js"
 import type { Outcome } from "../kernel/work.js"
@@ -18,6 +19,9 @@ export interface JobOptions {
   readonly hasDirectory: (path: string) => boolean
 }
 
+/** What a job has to report if it is cut off: by a stop, or because it gave no sign of life. */
+export type LastOutcome = (why: "stopped" | "idle") => Outcome | undefined
+
 /** A job's line to the execution that started it. */
 export interface Channel {
   /** The outcome goes out with the next commit. A failed write or an interrupt never drops it. */
@@ -30,6 +34,9 @@ export interface Channel {
   readonly latest: () => Head
   /** Calls back after each decision, until the function that it returns is called. */
   readonly onDecision: (listener: () => void) => () => void
+  /** Until `unwatch`, the job is stopped if it goes `millis` with no sign of life. That holds even if it ignores interruption. */
+  readonly watch: (millis: number, lastOutcome: LastOutcome) => Pick<Deadline, "alive">
+  readonly unwatch: () => void
   readonly stream: (delta: Pick<LiveDelta, "kind" | "text" | "index">) => void
   readonly eventAt: <T extends Type>(seq: number, type: T) => Effect.Effect<EventOf<T>, SessionError>
   readonly events: (from: number, to: number) => Effect.Effect<ReadonlyArray<SessionEvent>, SessionError>

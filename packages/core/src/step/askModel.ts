@@ -1,13 +1,15 @@
-// One try at a model call, within its idle timeout. Whatever goes wrong in the `Model` comes out as a `ModelError`.
+// One try at a model call. Whatever goes wrong in the `Model` comes out as a `ModelError`.
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { describeCause } from "../agent/describe.js"
 import { contextOf } from "../agent/sessionContext.js"
+import type { Deadline } from "../database/alarms.js"
 import { withDeadline } from "../database/deadline.js"
 import { textOf } from "../kernel/messages.js"
 import type { ModelFailure } from "../kernel/work.js"
 import { type ModelCall, type ModelDelta, ModelError } from "../model/Model.js"
+import type { ArgumentError } from "../schema/errors.js"
 import { accept, snapshot } from "../schema/json.js"
 import { byteLength, exceeded, type Limits } from "../schema/limits.js"
 import type { AssistantPart } from "../schema/Message.js"
@@ -28,25 +30,20 @@ const storable = (part: AssistantPart, limits: Limits): AssistantPart => {
   })
 }
 
-const checkResponse = (response: ModelResponse, limits: Limits): Either.Either<ModelResponse, ModelError> => {
-  // The depth limit is for a call's input, which lies three levels down.
-  const check = (candidate: ModelResponse) =>
-    accept(ModelResponse, candidate, "response", { ...limits, jsonDepth: limits.jsonDepth + 3 }, "responseBytes")
-  return check(response).pipe(
-    Either.orElse((error) =>
-      Array.isArray(response?.content)
-        ? check({ ...response, content: response.content.map((part) => storable(part, limits)) })
-        : Either.left(error)
-    ),
-    Either.filterOrLeft(
-      ({ content }) => byteLength(textOf(content)) <= limits.responseBytes,
-      () => exceeded(limits, "responseBytes")
-    ),
-    Either.mapLeft(
-      (error) =>
-        new ModelError({ kind: "invalid-request", detail: `The model's response was refused. ${error.message}` })
-    )
-  )
+// The depth limit is for a call's input, which lies three levels down.
+const acceptResponse = (response: ModelResponse, limits: Limits): Either.Either<ModelResponse, ArgumentError> =>
+  accept(ModelResponse, response, "response", limits, "responseBytes", 3)
+
+const refused = (error: ArgumentError): Effect.Effect<never, ModelError> =>
+  new ModelError({ kind: "invalid-request", detail: `The model's response was refused. ${error.message}` })
+
+const checkResponse = (given: ModelResponse, limits: Limits): Effect.Effect<ModelResponse, ModelError> => {
+  let response = acceptResponse(given, limits)
+  if (Either.isLeft(response) && Array.isArray(given?.content))
+    response = acceptResponse({ ...given, content: given.content.map((part) => storable(part, limits)) }, limits)
+  if (Either.isLeft(response)) return refused(response.left)
+  const isTooLong = byteLength(textOf(response.right.content)) > limits.responseBytes
+  return isTooLong ? refused(exceeded(limits, "responseBytes")) : Effect.succeed(response.right)
 }
 
 /** The error as the log can hold it. */
@@ -57,33 +54,37 @@ export const failureOf = ({ kind, detail, status, retryAfterMs }: ModelError): M
   retryAfterMs
 })
 
+export const stalled = ({ options }: JobContext): ModelError =>
+  new ModelError({
+    kind: "transient",
+    detail: `The model delivered nothing for ${options.idleTimeoutMillis / 1000} s.`
+  })
+
+/** Each delta pushes `deadline` back. It is for the caller to stop the call once that has passed. */
 export const askModel = (
-  job: JobContext,
+  { head, setup, options }: JobContext,
   request: ModelRequest,
   purpose: ModelCall["purpose"],
+  deadline: Pick<Deadline, "alive">,
   onContent?: (delta: ModelDelta) => void
 ): Effect.Effect<ModelResponse, ModelError> => {
-  const { head, setup, options } = job
-  const { idleTimeoutMillis, limits } = options
   const current = setup.modelFor(head)
   const { service } = current.name === request.model ? current : setup.modelNamed(request.model)
-  const stalled = (): ModelError =>
-    new ModelError({ kind: "transient", detail: `The model delivered nothing for ${idleTimeoutMillis / 1000} s.` })
-  const call = withDeadline(idleTimeoutMillis, stalled, (alive) => {
+  const call = Effect.suspend(() => {
     const { sessionId, metadata } = contextOf(head)
     return service.call(request, {
       sessionId,
       metadata,
       purpose,
-      onThinking: () => alive(thinkingAllowance * idleTimeoutMillis),
+      onThinking: () => deadline.alive(thinkingAllowance * options.idleTimeoutMillis),
       onDelta: (delta) => {
-        alive()
+        deadline.alive()
         if (delta.text !== "") onContent?.(delta)
       }
     })
   })
-  const settled = Effect.matchCauseEffect(call, {
-    onSuccess: (response) => checkResponse(response, limits),
+  return Effect.matchCauseEffect(call, {
+    onSuccess: (response) => checkResponse(response, options.limits),
     onFailure: (cause) => {
       const error = Cause.squash(cause)
       return error instanceof ModelError
@@ -91,5 +92,14 @@ export const askModel = (
         : new ModelError({ kind: "invalid-request", detail: describeCause(cause) })
     }
   })
-  return traceModel(job, request.model, settled)
+}
+
+/** For a job that goes on after a call that has stalled. */
+export const askForSummary = (job: JobContext, request: ModelRequest): Effect.Effect<ModelResponse, ModelError> => {
+  const call = withDeadline(
+    job.options.idleTimeoutMillis,
+    () => stalled(job),
+    (deadline) => askModel(job, request, "compaction", deadline)
+  )
+  return traceModel(job, request.model, call)
 }

@@ -2,16 +2,16 @@
 import * as Effect from "effect/Effect"
 import { describeCause } from "../agent/describe.js"
 import { checkerFor } from "../agent/schemas.js"
-import { whenInterrupted } from "../database/fence.js"
 import { callsOf, jsonIn, textOf } from "../kernel/messages.js"
-import type { ModelDelta } from "../model/Model.js"
+import type { ModelError } from "../model/Model.js"
 import type { SessionError } from "../schema/errors.js"
 import type { JsonObject } from "../schema/Message.js"
 import type { ModelRequest, ModelResponse } from "../schema/request.js"
-import { askModel, failureOf } from "./askModel.js"
+import { askModel, failureOf, stalled } from "./askModel.js"
 import { checkNewCalls } from "./checkCalls.js"
 import type { JobContext } from "./JobContext.js"
 import { prepareRequest } from "./request.js"
+import { traceModel } from "./tracing.js"
 
 /** What is wrong with a final text, if anything. The agent's own schema may know more than its JSON Schema says. */
 const outputProblem = (
@@ -50,25 +50,36 @@ const respond = (
 const send = (job: JobContext, request: ModelRequest): Effect.Effect<void, SessionError> => {
   const { channel, options } = job
   let streamed: string | undefined = ""
-  const onContent = ({ kind, text }: ModelDelta): void => {
+  let stall: ModelError | undefined
+  const deadline = channel.watch(options.idleTimeoutMillis, (why) => {
+    const text = streamed
+    streamed = undefined
+    if (why === "stopped") return text ? { type: "streamStopped", model: request.model, text } : undefined
+    stall = stalled(job)
+    return { type: "modelFailed", failure: failureOf(stall) }
+  })
+  const asked = askModel(job, request, "step", deadline, ({ kind, text }) => {
     if (streamed === undefined) return
     if (kind === "text" && streamed.length < options.limits.responseBytes) streamed += text
     channel.stream({ kind, text })
-  }
-  const asked = whenInterrupted(askModel(job, request, "step", onContent), () => {
-    if (streamed) channel.report({ type: "streamStopped", model: request.model, text: streamed })
+  })
+  /** Says whether the call has ended by itself. If not, its outcome is reported already. */
+  const end = (): boolean => {
+    const wasOpen = streamed !== undefined
     streamed = undefined
-  })
-  return Effect.matchEffect(asked, {
-    onSuccess: (response) => {
-      streamed = undefined
-      return respond(job, request, response)
-    },
-    onFailure: (error) => {
-      streamed = undefined
-      return Effect.sync(() => channel.report({ type: "modelFailed", failure: failureOf(error) }))
+    channel.unwatch()
+    return wasOpen
+  }
+  return Effect.matchEffect(
+    traceModel(job, request.model, asked, () => stall),
+    {
+      onSuccess: (response) => (end() ? respond(job, request, response) : Effect.void),
+      onFailure: (error) => {
+        if (end()) channel.report({ type: "modelFailed", failure: failureOf(error) })
+        return Effect.void
+      }
     }
-  })
+  )
 }
 
 export const callModel = (job: JobContext): Effect.Effect<void, SessionError> => {

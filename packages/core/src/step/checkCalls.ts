@@ -177,7 +177,7 @@ const reportAll = (
   checks: ReadonlyArray<Effect.Effect<Verdict, SessionError>>
 ): Effect.Effect<void, SessionError> => {
   const [only] = checks
-  if (only !== undefined && checks.length === 1) return Effect.map(only, job.channel.report)
+  if (only !== undefined && checks.length === 1) return Effect.map(only, (verdict) => job.channel.report(verdict))
   return Effect.map(Effect.all(checks), (verdicts) => verdicts.forEach((verdict) => void job.channel.report(verdict)))
 }
 

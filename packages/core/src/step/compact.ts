@@ -9,7 +9,7 @@ import type { CompactionTrigger, Summary } from "../kernel/work.js"
 import { withoutSlot } from "../log/slot.js"
 import { ModelError } from "../model/Model.js"
 import type { ModelRequest, ModelResponse } from "../schema/request.js"
-import { askModel, failureOf } from "./askModel.js"
+import { askForSummary, failureOf } from "./askModel.js"
 import type { JobContext } from "./JobContext.js"
 import { type Ask, cutPoint, summarise, summaryMessage, summarySystem } from "./summarise.js"
 
@@ -84,7 +84,7 @@ export const compact = (job: JobContext, trigger: CompactionTrigger): Effect.Eff
 
   // The kernel retries a compaction from its start. Once pieces are paid for, the next is retried here instead.
   const tryToAsk = (request: ModelRequest, failures: number): Effect.Effect<ModelResponse, ModelError> =>
-    Effect.catchAll(askModel(job, request, "compaction"), (error) => {
+    Effect.catchAll(askForSummary(job, request), (error) => {
       const wait = error.retryAfterMs ?? retryWait(failures, Math.random())
       if (answers === 0 || !isRetried(error) || failures >= job.setup.policy.maxRetries || wait > 60_000) return error
       return Effect.zipRight(withoutSlot(Effect.sleep(wait)), tryToAsk(request, failures + 1))

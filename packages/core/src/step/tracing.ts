@@ -50,10 +50,12 @@ const traced = <A, E>(
       })
   )
 
+/** `stoppedBy` gives the error that the call was interrupted for, if any. */
 export const traceModel = <E extends { readonly kind: string }>(
   job: JobContext,
   name: string,
-  call: Effect.Effect<ModelResponse, E>
+  call: Effect.Effect<ModelResponse, E>,
+  stoppedBy?: () => E | undefined
 ): Effect.Effect<ModelResponse, E> => {
   if (job.trace === undefined) return call
   const [provider, ...rest] = name.split(":")
@@ -65,7 +67,9 @@ export const traceModel = <E extends { readonly kind: string }>(
   }
   return traced(job, `chat ${model}`, { kind: "client", attributes }, call, (exit) => {
     if (Exit.isFailure(exit))
-      return { "error.type": exit.cause._tag === "Fail" ? exit.cause.error.kind : "interrupted" }
+      return {
+        "error.type": exit.cause._tag === "Fail" ? exit.cause.error.kind : (stoppedBy?.()?.kind ?? "interrupted")
+      }
     const { stopReason, usage } = exit.value
     return {
       "gen_ai.response.finish_reasons": [stopReason],

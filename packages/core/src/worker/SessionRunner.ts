@@ -4,7 +4,9 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { Registry } from "../agent/Registry.js"
+import { Alarms } from "../database/alarms.js"
 import { Database } from "../database/Database.js"
+import { currentRuntime } from "../database/fence.js"
 import type { Transaction } from "../database/Transaction.js"
 import { EventV2 } from "../log/EventV2.js"
 import { Model } from "../model/Model.js"
@@ -101,9 +103,11 @@ export const makeRunner = Effect.fnUntraced(function* <R>(
     registry.services,
     yield* servicesForTools({ wake, resume: wake, interrupt, active, reserve })
   )
+  const clock = yield* Effect.clock
   const worker: Worker = {
     ...{ database, events, registry, store, host, lease, cache, recoveryLimits },
-    clock: yield* Effect.clock,
+    clock,
+    alarms: new Alarms((yield* currentRuntime).runtime, clock),
     suspects: new Suspects(recoveryLimits),
     own,
     services: withServices(services),

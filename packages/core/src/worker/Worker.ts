@@ -3,6 +3,7 @@
 import type * as Clock from "effect/Clock"
 import type * as Context from "effect/Context"
 import type { RegistryService } from "../agent/Registry.js"
+import type { Alarms } from "../database/alarms.js"
 import type { DatabaseService } from "../database/Database.js"
 import type { RecoveryLimits } from "../kernel/recovery.js"
 import type { JobOptions } from "../step/JobContext.js"
@@ -17,6 +18,7 @@ export interface Worker extends Storage {
   readonly database: DatabaseService
   readonly registry: RegistryService
   readonly clock: Clock.Clock
+  readonly alarms: Alarms
   readonly lease: Lease
   readonly cache: SessionCache
   readonly suspects: Suspects

@@ -41,20 +41,36 @@ const store = (worker: Worker, { familyRequests, now }: Edit, change: Change): E
   )
 }
 
-type Committed<A> = { readonly head: Head; readonly value: A }
+type Committed<A> = { readonly head: Head; readonly value: A; readonly change: Change | undefined }
 
 /** Gives nothing if the write was refused. */
 const attempt = <A>(
   worker: Worker,
   on: Head,
   { edit, checksClaim, value }: Decided<A>
-): Effect.Effect<(Committed<A> & { readonly change?: Change }) | undefined, SessionError> => {
-  if (!edit.isChanged && !checksClaim) return Effect.succeed({ head: on, value })
+): Effect.Effect<Committed<A> | undefined, SessionError> => {
+  if (!edit.isChanged && !checksClaim) return Effect.succeed({ head: on, value, change: undefined })
   const change = edit.finish()
   return Effect.flatMap(store(worker, edit, change), (stored) =>
     Effect.succeed(stored ? { head: change.after, value, change } : undefined)
   )
 }
+
+type Decide<A> = (head: Head) => Effect.fn.Return<Decided<A>, SessionError>
+
+/** Gives nothing if the claim is lost. */
+const decideUnderLock = <A>(
+  worker: Worker,
+  { sessionId, key, claim }: Head,
+  decide: Decide<A>
+): Effect.Effect<Committed<A> | undefined, SessionError> =>
+  worker.database.write(sessionId, (tx) =>
+    Effect.gen(function* () {
+      const locked = yield* readable(yield* worker.events.lock(sessionId, tx))
+      const isOurs = locked.key === key && locked.claim.epoch === claim.epoch
+      return isOurs ? yield* attempt(worker, locked, yield* decide(locked)) : undefined
+    })
+  )
 
 /**
  * Stores what was decided on `head`. If the log has moved, it decides again, unless the claim's epoch is no longer the
@@ -64,17 +80,9 @@ export function* commit<A>(
   worker: Worker,
   session: KnownSession,
   head: Head,
-  decide: (head: Head) => Effect.fn.Return<Decided<A>, SessionError>
+  decide: Decide<A>
 ): Effect.fn.Return<Committed<A>, SessionError | ClaimLost> {
-  const outcome =
-    (yield* attempt(worker, head, yield* decide(head))) ??
-    (yield* worker.database.write(head.sessionId, (tx) =>
-      Effect.gen(function* () {
-        const locked = yield* readable(yield* worker.events.lock(head.sessionId, tx))
-        const isOurs = locked.key === head.key && locked.claim.epoch === head.claim.epoch
-        return isOurs ? yield* attempt(worker, locked, yield* decide(locked)) : undefined
-      })
-    ))
+  const outcome = (yield* attempt(worker, head, yield* decide(head))) ?? (yield* decideUnderLock(worker, head, decide))
   if (outcome === undefined) return yield* new ClaimLost()
   if (outcome.change !== undefined) session.absorb(outcome.change)
   else if (outcome.head !== head) session.markStale()

@@ -6,6 +6,7 @@ import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as FiberRef from "effect/FiberRef"
 import * as FiberRefs from "effect/FiberRefs"
+import { constVoid } from "effect/Function"
 import * as HashMap from "effect/HashMap"
 import { endsWithin } from "#shared/realTime"
 import type { ResolvedAgent } from "../agent/contributions.js"
@@ -17,14 +18,14 @@ import type { Head } from "../kernel/Head.js"
 import type { History } from "../kernel/History.js"
 import { emptyInbox, type Inbox } from "../kernel/inbox.js"
 import { type Claimant, takeClaim } from "../kernel/recovery.js"
-import type { Job, Next, Outcome } from "../kernel/work.js"
+import type { Next } from "../kernel/work.js"
 import type { SessionError } from "../schema/errors.js"
 import { perform } from "../step/perform.js"
 import { isLogged, type Setup } from "../step/setup.js"
 import { TurnSpans } from "../step/tracing.js"
-import { makeChannel } from "./channel.js"
+import { type Executing, JobChannel } from "./channel.js"
 import { ClaimLost, commit, type Decided, persist } from "./commit.js"
-import { Jobs } from "./Jobs.js"
+import { Jobs, type News } from "./Jobs.js"
 import type { KnownSession } from "./SessionCache.js"
 import { nowOn, type Worker } from "./Worker.js"
 
@@ -34,6 +35,7 @@ export type ExecutionError = SessionError | ClaimLost
 const longestLogReadBeforeClaim = 64
 
 const again: Next = { type: "again" }
+const noNews: News = { outcomes: [], running: [], failure: undefined, waiters: 0 }
 
 const newId = (): string => crypto.randomUUID()
 
@@ -48,40 +50,116 @@ const runtimeForJobs = ({ services }: Worker, sessionId: string): Effect.Effect<
     return Effect.succeed(runtimeOf(fiber, status, services(fiber.currentContext), fiberRefs))
   })
 
-/** Call it uninterruptibly. It can be interrupted while it waits, and that is a shutdown. It says whether it wrote. */
-export function* execute(
-  worker: Worker,
-  session: KnownSession,
-  agent: ResolvedAgent,
-  unclaimed: Head,
-  claimant: Claimant
-): Effect.fn.Return<boolean, ExecutionError> {
-  const jobs = new Jobs(yield* runtimeForJobs(worker, session.sessionId))
-  const trace = worker.tracing ? new TurnSpans() : undefined
-  let setup = worker.setUp(agent, unclaimed.facts.config)
-  /** As of this execution's last decision. */
-  let latest = unclaimed
-  /** What that decision asked for, as far as it is not done yet. */
-  let next: Next = again
-  let closing = false
+/**
+ * It holds no state of the session's: only the last decision, and the jobs that are running. It is a class because a
+ * generator that is made anew for each turn is several times as slow to call.
+ */
+class Execution implements Executing {
+  /** What the last decision asked for, as far as it is not done yet. */
+  private next: Next = again
+  private closing = false
+  private setup: Setup
+  private readonly trace: TurnSpans | undefined
 
-  const setupFor = ({ facts }: Pick<Head, "facts">): Setup => {
-    if (setup.configSeq !== facts.config?.seq) setup = worker.setUp(agent, facts.config)
-    return setup
+  constructor(
+    readonly worker: Worker,
+    readonly session: KnownSession,
+    readonly jobs: Jobs,
+    private readonly agent: ResolvedAgent,
+    public latest: Head
+  ) {
+    this.setup = worker.setUp(agent, latest.facts.config)
+    this.trace = worker.tracing ? new TurnSpans() : undefined
   }
 
-  const decideOn = (
-    edit: Edit,
-    history: History,
-    inbox: Inbox,
-    outcomes: ReadonlyArray<Outcome>,
-    running: ReadonlyArray<Job>
-  ): Decided<Decision> => {
-    const { policy, hasRules, headerFor } = setupFor(edit)
+  *run(claimant: Claimant): Effect.fn.Return<boolean, ExecutionError> {
+    const unclaimed = this.latest
+    const { head, value } = yield* commit(this.worker, this.session, unclaimed, (on) => this.claim(on, claimant))
+    this.latest = head
+    this.next = value.next
+    if (head.claim.owner === claimant.owner && unclaimed.claim.owner !== null && !unclaimed.claim.reserved)
+      countRecovery()
+    const exit = yield* Effect.exit(this.untilRest())
+    if (Exit.isFailure(exit) && Cause.isInterruptedOnly(exit.cause)) yield* this.handOver()
+    yield* this.jobs.stopAll()
+    if (this.trace !== undefined) yield* this.trace.follow()
+    yield* exit
+    return head !== unclaimed
+  }
+
+  private *claim(head: Head, claimant: Claimant): Effect.fn.Return<Decided<Decision>, SessionError> {
+    const { worker, session } = this
+    const edit = new Edit(head, nowOn(worker))
+    const inbox = yield* session.inboxAt(head, edit.now)
+    const only = (next: Next): Decided<Decision> => ({ edit, checksClaim: false, value: { next, carried: [] } })
+    if (!takeClaim(edit, inbox, claimant)) return only({ type: "rest" })
+    // Under the lock, a read could see rows that are later rolled back, and those must not reach the cache.
+    if (head !== this.latest || (session.history === undefined && head.state.seq > longestLogReadBeforeClaim))
+      return only(again)
+    return this.decideOn(edit, yield* session.historyAt(head), inbox, noNews)
+  }
+
+  private untilRest(): Effect.Effect<void, ExecutionError> {
+    const round = persist(this.session.sessionId, Effect.gen(this, this.round), () => this.closing)
+    return Effect.whileLoop({ while: () => this.next.type !== "rest", body: () => round, step: constVoid })
+  }
+
+  /** Does what the last decision asked for, and makes the next. After a failure of storage it can be run again. */
+  private *round(): Effect.fn.Return<void, ExecutionError> {
+    const { worker, session, jobs } = this
+    if (this.next.type === "stop") yield* jobs.stopAll()
+    if (this.next.type === "work") yield* this.work(this.next)
+    const head = yield* session.currentHead()
+    if (head.key !== this.latest.key || head.claim.epoch !== this.latest.claim.epoch) return yield* new ClaimLost()
+    const history = yield* session.historyAt(head)
+    const news = jobs.snapshot()
+    if (news.failure !== undefined) return yield* Effect.failCause(news.failure)
+    const stored = yield* commit(worker, session, head, (on) => this.advance(on, history, news))
+    this.latest = stored.head
+    this.next = stored.value.next
+    jobs.decided(news, stored.value.carried)
+  }
+
+  /** Starts the jobs, and waits until there is something new to decide on. */
+  private *work({ jobs: wanted, until }: Extract<Next, { type: "work" }>): Effect.fn.Return<void, SessionError> {
+    const { worker, session, jobs, trace, latest: head } = this
+    const history = yield* session.historyAt(head)
+    this.next = again
+    if (trace !== undefined) yield* trace.follow(head)
+    jobs.announce()
+    for (const job of wanted) {
+      const channel = new JobChannel(this, job)
+      const context = { head, history, setup: this.setupFor(head), options: worker.jobOptions, channel, trace }
+      jobs.start(
+        job,
+        Effect.suspend(() => perform(job, context))
+      )
+    }
+    if (jobs.hasNews || session.hasMovedFrom(head)) return
+    const timer =
+      until === undefined
+        ? undefined
+        : yield* Effect.fork(Effect.interruptible(Effect.map(Effect.sleep(until - nowOn(worker)), () => jobs.nudge())))
+    session.onNews = () => jobs.nudge()
+    if (!session.hasMovedFrom(head)) yield* Effect.interruptible(jobs.untilNews())
+    session.onNews = undefined
+    if (timer !== undefined) yield* Fiber.interruptFork(timer)
+  }
+
+  private *advance(head: Head, history: History, news: News): Effect.fn.Return<Decided<Decision>, SessionError> {
+    const now = nowOn(this.worker)
+    // While a job runs, no input is promoted.
+    const readsInbox = news.running.length === 0 && head.state.pending > 0
+    const inbox = readsInbox ? yield* this.session.inboxAt(head, now) : emptyInbox
+    return this.decideOn(new Edit(head, now), history, inbox, news)
+  }
+
+  private decideOn(edit: Edit, history: History, inbox: Inbox, { outcomes, running }: News): Decided<Decision> {
+    const { policy, hasRules, headerFor } = this.setupFor(edit)
     const decision = decide(edit, inbox, outcomes, {
       policy,
       running,
-      closing,
+      closing: this.closing,
       random: Math.random,
       newId,
       newHeader: (folded) => {
@@ -94,90 +172,34 @@ export function* execute(
     return { edit, value: decision, checksClaim }
   }
 
-  function* claim(head: Head): Effect.fn.Return<Decided<Decision>, SessionError> {
-    const edit = new Edit(head, nowOn(worker))
-    const inbox = yield* session.inboxAt(head, edit.now)
-    const only = (then: Next): Decided<Decision> => ({ edit, checksClaim: false, value: { next: then, carried: [] } })
-    if (!takeClaim(edit, inbox, claimant)) return only({ type: "rest" })
-    // Under the lock, a read could see rows that are later rolled back, and those must not reach the cache.
-    if (head !== unclaimed || (session.history === undefined && head.state.seq > longestLogReadBeforeClaim))
-      return only(again)
-    return decideOn(edit, yield* session.historyAt(head), inbox, [], [])
+  private setupFor({ facts }: Pick<Head, "facts">): Setup {
+    if (this.setup.configSeq !== facts.config?.seq) this.setup = this.worker.setUp(this.agent, facts.config)
+    return this.setup
   }
-
-  /** Starts the jobs, and waits until there is something new to decide on. */
-  function* work({ jobs: wanted, until }: Extract<Next, { type: "work" }>): Effect.fn.Return<void, SessionError> {
-    const head = latest
-    const history = yield* session.historyAt(head)
-    next = again
-    if (trace !== undefined) yield* trace.follow(head)
-    jobs.announce()
-    for (const job of wanted) {
-      const channel = makeChannel(worker, session, jobs, job, () => latest)
-      const context = { head, history, setup: setupFor(head), options: worker.jobOptions, channel, trace }
-      jobs.start(
-        job,
-        Effect.suspend(() => perform(job, context))
-      )
-    }
-    if (jobs.hasNews || session.hasMovedFrom(head)) return
-    const timer =
-      until === undefined
-        ? undefined
-        : yield* Effect.fork(Effect.interruptible(Effect.map(Effect.sleep(until - nowOn(worker)), () => jobs.nudge())))
-    session.onNews = () => jobs.nudge()
-    if (!session.hasMovedFrom(head)) yield* Effect.interruptible(jobs.news)
-    session.onNews = undefined
-    if (timer !== undefined) yield* Fiber.interruptFork(timer)
-  }
-
-  /** Does what the last decision asked for, and makes the next. After a failure of storage it can be run again. */
-  const round = Effect.gen(function* () {
-    if (next.type === "stop") yield* jobs.stopAll
-    if (next.type === "work") yield* work(next)
-    const head = yield* session.currentHead()
-    if (head.key !== latest.key || head.claim.epoch !== latest.claim.epoch) return yield* new ClaimLost()
-    const history = yield* session.historyAt(head)
-    const news = jobs.snapshot()
-    if (news.failure !== undefined) return yield* Effect.failCause(news.failure)
-    const stored = yield* commit(worker, session, head, function* (on) {
-      const now = nowOn(worker)
-      // While a job runs, no input is promoted.
-      const inbox = news.running.length > 0 ? emptyInbox : yield* session.inboxAt(on, now)
-      return decideOn(new Edit(on, now), history, inbox, news.outcomes, news.running)
-    })
-    latest = stored.head
-    next = stored.value.next
-    news.decided(stored.value.carried)
-  })
-  const persistentRound = persist(session.sessionId, round, () => closing)
-  const untilRest = Effect.gen(function* () {
-    while (next.type !== "rest") yield* persistentRound
-  })
 
   /** Lets running tools finish, and releases the claim so that the next process goes on with no wait and no attempt. */
-  const handOver = Effect.fnUntraced(function* () {
-    closing = true
+  private *handOver(): Effect.fn.Return<void> {
+    this.closing = true
     // If a write fails here, the claim stays, and the next process recovers the session as after a crash.
     const finish = Effect.suspend(() => {
-      next = again
-      return Effect.uninterruptible(Effect.ignore(untilRest))
+      this.next = again
+      return Effect.uninterruptible(Effect.ignore(this.untilRest()))
     })
-    if (jobs.running.some(({ type }) => type === "runCall")) yield* endsWithin(finish, worker.graceMillis)
-    if (latest.claim.owner === null) return
-    yield* jobs.stopAll
+    if (this.jobs.running.some(({ type }) => type === "runCall")) yield* endsWithin(finish, this.worker.graceMillis)
+    if (this.latest.claim.owner === null) return
+    yield* this.jobs.stopAll()
     yield* Effect.flatMap(Effect.forkDaemon(finish), Fiber.await)
-  })
+  }
+}
 
-  const { head, value } = yield* commit(worker, session, unclaimed, claim)
-  latest = head
-  next = value.next
-  if (head.claim.owner === claimant.owner && unclaimed.claim.owner !== null && !unclaimed.claim.reserved)
-    countRecovery()
-  const exit = yield* Effect.exit(untilRest)
-  if (Exit.isFailure(exit) && Cause.isInterruptedOnly(exit.cause)) yield* handOver()
-  yield* jobs.stopAll
-  if (trace !== undefined) yield* trace.follow()
-  yield* exit
-  return head !== unclaimed
+/** Call it uninterruptibly. It can be interrupted while it waits, and that is a shutdown. It says whether it wrote. */
+export function* execute(
+  worker: Worker,
+  session: KnownSession,
+  agent: ResolvedAgent,
+  unclaimed: Head,
+  claimant: Claimant
+): Effect.fn.Return<boolean, ExecutionError> {
+  const jobs = new Jobs(yield* runtimeForJobs(worker, session.sessionId), worker.alarms)
+  return yield* new Execution(worker, session, jobs, agent, unclaimed).run(claimant)
 }
