@@ -135,7 +135,6 @@ for (const name of flags.names) {
 }
 results.seconds = process.uptime()
 
-console.log(
-  flags.json ? JSON.stringify(results, null, 2) : Object.values(sections(results)).filter(Boolean).join("\n\n")
-)
+const { headline: _repeated, ...parts } = sections(results)
+console.log(flags.json ? JSON.stringify(results, null, 2) : Object.values(parts).filter(Boolean).join("\n\n"))
 if (flags.write) writePage(results)

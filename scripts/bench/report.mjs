@@ -29,6 +29,19 @@ const raceTable = (rows) =>
     ])
   )
 
+/** For the README. */
+const headlineTable = (rows) =>
+  table(
+    ["Runtime", "On", shapeName(rows[0].shapes.chat), shapeName(rows[0].shapes.chats)],
+    rows
+      .filter(({ key }) => key !== "floor")
+      .map(({ name, database, chat, chats }) => [
+        name,
+        database,
+        ...[chat, chats].map(({ msPerStep }) => format(msPerStep, "ms a turn"))
+      ])
+  )
+
 const postgresTable = (rows) =>
   table(
     ["On Postgres", "Work", "Commits a step", "WAL a step", "Stored a step"],
@@ -75,6 +88,7 @@ export const sections = (results) => {
   const targets = Object.values(results.scenarios).flatMap(({ targets }) => targets)
   return {
     race: rows.length > 0 ? raceTable(rows) : "",
+    headline: rows.length > 0 ? headlineTable(rows) : "",
     hardware: hardware(results),
     targets: targets.length > 0 ? targetTable(targets) : "",
     postgres: onPostgres.length > 0 ? postgresTable(onPostgres) : ""

@@ -1,11 +1,13 @@
 // Many sessions at work at once, behind a model that takes a second. Each is started by a prompt and steered by another.
 import { count } from "../format.mjs"
+import { interleave } from "../measure.mjs"
 import { callOnce } from "../processes.mjs"
 import { target, under } from "../targets.mjs"
 
 export const live = async ({ sizes, newFile }) => {
   const size = { count: sizes.liveSessions, steps: sizes.liveSteps }
-  const figures = await callOnce("probes/live.mjs", "live", { database: newFile(), ...size })
+  const run = () => callOnce("probes/live.mjs", "live", { database: newFile(), ...size })
+  const figures = (await interleave(sizes.rounds, { run })).run
   const name = `${count(size.count)} live, ${size.steps} steps each`
   return {
     figures,
