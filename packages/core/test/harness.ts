@@ -22,18 +22,26 @@ export const start = Effect.fnUntraced(function* (options = {}) {
   const location = options.location ?? (yield* Effect.promise(freshLocation))
   const identity = crypto.randomUUID()
   const thawed = yield* Effect.makeLatch(true)
-  const counts = { commits: 0, queries: [] }
+  const counts = { commits: 0, queries: [], transactions: [] }
   const requests = []
   const gone = new StorageError({ reason: "unavailable", detail: "crashed" })
   const driver = Layer.map(driverAt(location), (context) => {
     const real = Context.get(context, Driver)
-    const watched = (tx) => ({
-      ...tx,
-      connection: tx.connection,
-      commit: Effect.suspend(() =>
-        dead.has(identity) ? Effect.zipRight(tx.rollback, gone) : Effect.tap(tx.commit, () => counts.commits++)
-      )
-    })
+    const watched = (tx) => {
+      const statements = []
+      const noting = (run) => (sql, params) => Effect.tap(run(sql, params), () => statements.push(sql))
+      const commit = Effect.tap(tx.commit, () => {
+        counts.commits++
+        counts.transactions.push(statements)
+      })
+      return {
+        ...tx,
+        connection: tx.connection,
+        query: noting(tx.query),
+        write: noting(tx.write),
+        commit: Effect.suspend(() => (dead.has(identity) ? Effect.zipRight(tx.rollback, gone) : commit))
+      }
+    }
     return Context.make(Driver, {
       ...real,
       query: (sql, params) =>
