@@ -1,4 +1,4 @@
-// Compiles packages/*/src to packages/*/dist, one output file for each module. `--no-types` skips the declarations.
+// Compiles packages/*/src to packages/*/dist, one output file for each module but the core's. `--no-types` skips the declarations.
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs"
 import { dirname, join, relative, resolve, sep } from "node:path"
 import { fileURLToPath } from "node:url"
@@ -36,12 +36,31 @@ const preambleOf = (path) => {
   return `import "${check}";\n${isCore ? "" : 'import "../../shared/dist/bundled.js";\n'}`
 }
 
+/** Every process loads the core, and Node takes longer to find its many modules than to run them. */
+const bundleCore = async (options) => {
+  const { outputFiles } = await build({
+    ...options,
+    entryPoints: { core: join(options.outbase, "index.ts") },
+    absWorkingDir: root,
+    bundle: true,
+    splitting: true,
+    packages: "external",
+    external: ["#shared/*"]
+  })
+  // The simulation imports these. They are not packed.
+  const kernel = await build({ ...options, entryPoints: filesIn(join(options.outbase, "kernel")) })
+  const index = { path: join(options.outdir, "index.js"), text: 'export * from "./core.js";\n' }
+  return { outputFiles: [...outputFiles, ...kernel.outputFiles, index] }
+}
+
 const compile = async (name) => {
   const [outbase, outdir] = ["src", "dist"].map((folder) => join(root, "packages", name, folder))
   if (withTypes) rmSync(outdir, { recursive: true, force: true })
-  const entryPoints = sourcesOf(name)
-  const options = { entryPoints, outbase, outdir, format: "esm", target: "node20", write: false }
-  for (const file of (await build(options)).outputFiles) write(file.path, preambleOf(file.path) + file.text)
+  const options = { outbase, outdir, format: "esm", target: "node20", write: false }
+  const { outputFiles } = await (name === "core"
+    ? bundleCore(options)
+    : build({ ...options, entryPoints: sourcesOf(name) }))
+  for (const file of outputFiles) write(file.path, preambleOf(file.path) + file.text)
 }
 
 const bundleInspector = async () => {
