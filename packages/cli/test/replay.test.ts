@@ -42,7 +42,7 @@ it("replays a database of format 1 without changing a byte of it, and runs no to
     stdout: "Replayed 15 steps of 10 sessions: no differences.\n"
   })
   expect((await rewake("replay", "delegating", "--json")).json).toEqual([{ sessions: 2, steps: 2, differences: [] }])
-  expect((await rewake("replay", "--all", "--updated-after", "2999-01-01", "--json")).json[0].sessions).toBe(0)
+
   expect(readFileSync("old.db").equals(readFileSync(fixture("rewake.db")))).toBe(true)
   expect(readdirSync(".").sort()).toEqual(["old.db", "rewake.config.mjs"])
 })
@@ -76,6 +76,25 @@ it("--all says once what a deploy would change, and names each waiting session t
   expect(stdout).toMatch(/: 3 differences, and 2 waiting sessions would break.\n$/)
   const [{ differences }] = (await rewake("replay", "--all", "--json")).json
   expect(differences.map(({ kind }) => kind)).toEqual(["system", "tools", "tools", "waiting", "waiting"])
+})
+
+it("--updated-after plays no step of older sessions, and still finds those that wait and would break", async () => {
+  const { rewake } = onFormat1()
+  writeConfig({ system: "New.", gated: "renamed" })
+  const [{ steps, differences }] = (await rewake("replay", "--all", "--updated-after", "2999-01-01", "--json")).json
+  expect([steps, ...differences.map(({ kind }) => kind)]).toEqual([0, "waiting", "waiting"])
+})
+
+it("--approvals ask reports a call that would now need an approval", async () => {
+  const { rewake } = onFormat1()
+  writeFileSync(
+    "rewake.config.mjs",
+    readFileSync("rewake.config.mjs", "utf8").replace('tool("plain")', 'tool("plain", { approval: true })')
+  )
+  expect((await rewake("replay", "finished")).status).toBe(0)
+  expect((await rewake("replay", "finished", "--approvals", "ask")).stdout).toContain(
+    "plain would now wait for approval"
+  )
 })
 
 it("replays a file or standard input with no database, and runs a tool that is named", async () => {
@@ -117,6 +136,7 @@ it("says what is wrong with its arguments", async () => {
     [["nobody"], 1, "no session or file nobody"],
     [["cut.jsonl"], 1, "Cannot replay cut.jsonl. Line 9"],
     [["--all", "--db", "missing.db"], 1, "no database at missing.db"],
+    [["--all", "--pool-mode", "session"], 2, "need a postgres:// database"],
     [["--all", "--db", "empty.db"], 1, "no tables of Rewake's"],
     [["finished", "--real-tool", "child"], 1, "no tool child to run"]
   ]) {

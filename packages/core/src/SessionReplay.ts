@@ -6,18 +6,18 @@ import type { Agent } from "./agent/Agent.js"
 import type { Extension } from "./agent/Extension.js"
 import { Driver, type DriverService } from "./database/Driver.js"
 import { Database } from "./layers.js"
+import type { PlayOptions } from "./replay/play.js"
 import { SessionRuntime } from "./SessionRuntime.js"
 import type { Limits } from "./schema/limits.js"
-import type { PlayOptions } from "./sessions/replay.js"
 import { Sessions } from "./sessions/Sessions.js"
 
 const recordingOf = (source: DriverService) =>
   Effect.flatMap(
-    Effect.promise(() => import("./sessions/replayRecording.js")),
+    Effect.promise(() => import("./replay/recording.js")),
     ({ recordingIn }) => recordingIn(source)
   )
 
-/** A listener tells the outside world of events, and these have all happened before. */
+/** `onEvent` must not run in a replay: it would tell the outside world of each event a second time. */
 const withoutListener = <X extends Extension<unknown>>(extension: X): X => ({
   ...extension,
   setup: Effect.map(extension.setup, (contributions) => ({ ...contributions, onEvent: undefined }))
@@ -44,7 +44,7 @@ export const SessionReplay = {
     { agents, extensions = [], limits, ...options }: RunOptions<A, X>
   ) =>
     Effect.gen(function* () {
-      const { play } = yield* Effect.promise(() => import("./sessions/replay.js"))
+      const { play } = yield* Effect.promise(() => import("./replay/play.js"))
       const recording = yield* recordingOf(source)
       const runtime = SessionRuntime.layer({
         worker: false,
@@ -55,10 +55,10 @@ export const SessionReplay = {
       return yield* Effect.provide(play(recording, options), runtime)
     }),
 
-  /** A model's `call` that gives the responses in `source`. It has read them all by the time it is given. */
+  /** A model's `call` that gives the responses in `source`. They are all read in advance, so `source` may then be closed. */
   model: (source: DriverService) =>
     Effect.flatMap(
-      Effect.promise(() => import("./sessions/replayModel.js")),
+      Effect.promise(() => import("./replay/recordedModel.js")),
       ({ recordedModel }) => Effect.flatMap(recordingOf(source), recordedModel)
     )
 }

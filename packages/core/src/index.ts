@@ -9,6 +9,7 @@ export { Database, SessionRunner } from "./layers.js"
 export { EventV2 } from "./log/EventV2.js"
 export { Model, type ModelCall, type ModelDelta, ModelError, type ModelInfo, type ModelService } from "./model/Model.js"
 export { safeMessages } from "./model/safeMessages.js"
+export type { ReplayDifference, ReplayReport } from "./replay/report.js"
 /** @internal For `rewake/testing` and the command. */
 export { SessionReplay } from "./SessionReplay.js"
 export { type RuntimeNeeds, type RuntimeOptions, type RuntimeServices, SessionRuntime } from "./SessionRuntime.js"
@@ -39,7 +40,6 @@ export type {
   Prompt,
   SessionsService
 } from "./sessions/api.js"
-export type { ReplayDifference, ReplayReport } from "./sessions/replayReport.js"
 export { Sessions } from "./sessions/Sessions.js"
 export { Host, type HostService } from "./store/Host.js"
 export type { ListOptions } from "./store/listing.js"

@@ -12,7 +12,8 @@ const order = [
   "agent",
   "step",
   "worker",
-  "sessions"
+  "sessions",
+  "replay"
 ]
 const source = new URL("../src/", import.meta.url)
 

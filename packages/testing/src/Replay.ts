@@ -50,7 +50,7 @@ function run(
     const scratch = yield* Layer.build(Rewake.database(":memory:"))
     const own = yield* Effect.provide(Layer.build(layer), scratch)
     const replay = SessionReplay.run(source, { agents, extensions, limits, realTools, approvals })
-    // The layer may bring the application's real database, which the replay must not take for its own.
+    // The layer may provide the real database. The scratch one goes last, so that the replay writes only there.
     return yield* Effect.provide(replay, Context.merge(own, scratch))
   }).pipe(Effect.scoped)
 }

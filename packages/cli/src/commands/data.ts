@@ -5,7 +5,9 @@ import { argument, optionalArgument, sessionId } from "./arguments.js"
 import { lazily } from "./lazily.js"
 
 const history = () => import("../sessions/history.js")
-const data = () => import("../sessions/data.js")
+const transfer = () => import("../sessions/transfer.js")
+const maintain = () => import("../sessions/maintain.js")
+const remove = () => import("../sessions/remove.js")
 
 export const fork = Command.make(
   "fork",
@@ -37,7 +39,7 @@ export const exportSessions = Command.make(
     all: switchFlag("all", "Every session, in place of ID."),
     ...sharedFlags
   },
-  lazily(data, (module) => module.exportSessions)
+  lazily(transfer, (module) => module.exportSessions)
 ).pipe(Command.withDescription("Write sessions to standard output, as JSON Lines."))
 
 export const importSessions = Command.make(
@@ -47,7 +49,7 @@ export const importSessions = Command.make(
     resume: switchFlag("resume", "Let workers go on with the unfinished sessions."),
     ...sharedFlags
   },
-  lazily(data, (module) => module.importSessions)
+  lazily(transfer, (module) => module.importSessions)
 ).pipe(Command.withDescription("Store all the sessions of an export, or none."))
 
 export const verify = Command.make(
@@ -57,19 +59,19 @@ export const verify = Command.make(
     rebuild: switchFlag("rebuild", "Mend the read tables from the log."),
     ...sharedFlags
   },
-  lazily(data, (module) => module.verify)
+  lazily(maintain, (module) => module.verify)
 ).pipe(Command.withDescription("Check the log, and the read tables against it."))
 
 export const backup = Command.make(
   "backup",
   { file: argument("FILE", "A new file."), ...sharedFlags },
-  lazily(data, (module) => module.backup)
+  lazily(maintain, (module) => module.backup)
 ).pipe(Command.withDescription("Copy the database consistently, while workers run."))
 
 export const deleteSession = Command.make(
   "delete",
   { sessionId, ...sharedFlags },
-  lazily(data, (module) => module.deleteSession)
+  lazily(remove, (module) => module.deleteSession)
 ).pipe(Command.withDescription("Remove a session and its subagents for good."))
 
 export const prune = Command.make(
@@ -84,5 +86,5 @@ export const prune = Command.make(
     dryRun: switchFlag("dry-run", "Only count them."),
     ...sharedFlags
   },
-  lazily(data, (module) => module.prune)
+  lazily(remove, (module) => module.prune)
 ).pipe(Command.withDescription("Remove old sessions that have no work, for good."))

@@ -1,6 +1,6 @@
 // The arguments and flags of `rewake replay`.
 import * as Command from "@effect/cli/Command"
-import { repeatedFlag, sharedFlags, switchFlag, textFlag } from "../flags.js"
+import { choiceFlag, repeatedFlag, sharedFlags, switchFlag, textFlag } from "../flags.js"
 import { optionalArgument } from "./arguments.js"
 import { lazily } from "./lazily.js"
 
@@ -9,8 +9,13 @@ export const replay = Command.make(
   {
     what: optionalArgument("ID|FILE", "A session, or an export. A dash alone reads standard input."),
     all: switchFlag("all", "Every session of the database, in place of ID."),
-    updatedAfter: textFlag("updated-after", "TIME", "With --all, only sessions that changed since."),
+    updatedAfter: textFlag("updated-after", "TIME", "With --all, check only the waiting calls of older sessions."),
     realTool: repeatedFlag("real-tool", "NAME", "A tool that really runs."),
+    approvals: choiceFlag(
+      "approvals",
+      ["ask"],
+      "No worker waives approvals, so report a call that would now need one."
+    ),
     ...sharedFlags
   },
   lazily(

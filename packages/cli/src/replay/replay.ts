@@ -23,10 +23,11 @@ interface ReplayFlags extends SharedFlags {
   readonly all: boolean
   readonly updatedAfter: string | undefined
   readonly realTool: ReadonlyArray<string>
+  readonly approvals: "ask" | undefined
 }
 
-/** It knows each model's limits, which hooks may ask for, and refuses a hook that would call one. */
-const silentModel = Layer.map(Providers.layer, (context) =>
+/** Hooks may ask for a model's limits. A hook that calls a model gets an error. */
+const limitsOnlyModel = Layer.map(Providers.layer, (context) =>
   Context.make(Model, {
     info: Context.get(context, Model).info,
     call: () => new ModelError({ kind: "invalid-request", detail: "A replay calls no model." })
@@ -36,16 +37,16 @@ const silentModel = Layer.map(Providers.layer, (context) =>
 /** The config's layer, above an empty database in place of the real one. */
 const servicesOf = Effect.fnUntraced(function* ({ layer = Layer.empty }: UserConfig) {
   const scratch = yield* Layer.build(Rewake.database(":memory:"))
-  const base = Context.merge(scratch, yield* Layer.build(silentModel))
+  const base = Context.merge(scratch, yield* Layer.build(limitsOnlyModel))
   const own = yield* Effect.catchAllCause(Effect.provide(Layer.build(layer), base), (cause) => {
     const why = messageOf(Cause.squash(cause))
     return new Failure({ message: `The config's layer failed to start on a replay's empty SQLite database: ${why}` })
   })
-  // The layer may bring a real database, which the replay must not take for its own.
+  // The layer may provide the real database. The scratch one goes last, so that the replay writes only there.
   return Context.mergeAll(base, own, scratch)
 })
 
-/** Plan runs store their sessions under other names. All agents are renamed at once, so that a shared subagent stays one. */
+/** Adds each agent under its name for plan runs. They are renamed in one call, so that a shared subagent gets one copy. */
 const withLoopAgents = (agents: ReadonlyArray<Agent>): ReadonlyArray<Agent> => {
   const tools = agents.map((agent) => Agent.asTool(agent, { description: "" }))
   const renamed = subagentsOf(Loop.agent(Agent.make({ name: "", model: noModel, tools })))
@@ -70,6 +71,7 @@ export const replay = (flags: ReplayFlags) =>
       agents: withLoopAgents(yield* agentsOf(config, yield* chosenModel(flags))),
       extensions: config.extensions,
       realTools: flags.realTool,
+      approvals: flags.approvals,
       onProgress: yield* showProgress("Replaying")
     }
     const found = yield* Effect.provide(SessionReplay.run(driver, options), yield* servicesOf(config)).pipe(

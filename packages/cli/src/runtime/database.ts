@@ -6,6 +6,7 @@ import * as Layer from "effect/Layer"
 import type {
   Agent,
   Database,
+  Driver,
   Extension,
   InvalidConfig,
   RuntimeNeeds,
@@ -63,9 +64,22 @@ const keepOutOfGit = Effect.ignore(
   })
 )
 
-const postgresLayer = (url: string, flags: SharedFlags) =>
-  Effect.gen(function* () {
-    const { signalsUrl } = flags
+type Target =
+  | { readonly file: string }
+  | {
+      readonly url: string
+      readonly poolMode: "session" | "transaction" | undefined
+      readonly signalsUrl: string | undefined
+    }
+
+/** The database that the flags name, once they are checked. A SQLite file must exist, unless `create` is set. */
+const targetOf = Effect.fnUntraced(function* (
+  flags: SharedFlags,
+  options: { readonly create: boolean }
+): Effect.fn.Return<Target, Failure> {
+  const location = yield* locationOf(flags)
+  const { signalsUrl } = flags
+  if (isPostgres(location)) {
     const poolMode = flags.poolMode ?? (yield* variable("REWAKE_POOL_MODE"))
     if (poolMode !== undefined && poolMode !== "session" && poolMode !== "transaction") {
       const name = flags.poolMode === undefined ? "REWAKE_POOL_MODE" : "--pool-mode"
@@ -73,8 +87,16 @@ const postgresLayer = (url: string, flags: SharedFlags) =>
     }
     if (signalsUrl !== undefined && !isPostgres(signalsUrl))
       return yield* wrongUsage("--signals-url takes a postgres:// URL.")
-    return (yield* loadCluster).database(url, { poolMode, signalsUrl })
-  })
+    return { url: location, poolMode, signalsUrl }
+  }
+  if (flags.poolMode !== undefined || signalsUrl !== undefined)
+    return yield* wrongUsage("--pool-mode and --signals-url need a postgres:// database.")
+  // A mistyped URL must not become a file, with its password in the name.
+  if (location === "" || /:\/\/|^postgres(ql)?:|password=/i.test(location))
+    return yield* wrongUsage("--db takes a file or a postgres:// URL.")
+  if (options.create || existsSync(location)) return { file: location }
+  return yield* new Failure({ message: `There is no database at ${location}.` })
+})
 
 /** The database alone. A file that isn't there is made only with `create`. */
 export const databaseLayer = (
@@ -83,18 +105,20 @@ export const databaseLayer = (
 ): Layer.Layer<Database | SqlClient, StorageError | Failure> =>
   Layer.unwrapEffect(
     Effect.gen(function* () {
-      const location = yield* locationOf(flags)
-      if (isPostgres(location)) return yield* postgresLayer(location, flags)
-      if (flags.poolMode !== undefined || flags.signalsUrl !== undefined)
-        return yield* wrongUsage("--pool-mode and --signals-url need a postgres:// database.")
-      // A mistyped URL must not become a file, with its password in the name.
-      if (location === "" || /:\/\/|^postgres(ql)?:|password=/i.test(location))
-        return yield* wrongUsage("--db takes a file or a postgres:// URL.")
-      if (!existsSync(location)) {
-        if (!options.create) return yield* new Failure({ message: `There is no database at ${location}.` })
-        if (location === defaultFile) yield* keepOutOfGit
-      }
-      return Rewake.database(location)
+      const target = yield* targetOf(flags, options)
+      if ("url" in target) return (yield* loadCluster).database(target.url, target)
+      if (yield* isUnused(flags)) yield* keepOutOfGit
+      return Rewake.database(target.file)
+    })
+  )
+
+/** The driver alone, for a command that must not write. A `Database` above it would migrate. */
+export const readOnlyDriverLayer = (flags: SharedFlags): Layer.Layer<Driver, StorageError | Failure> =>
+  Layer.unwrapEffect(
+    Effect.gen(function* () {
+      const target = yield* targetOf(flags, { create: false })
+      if ("url" in target) return (yield* loadCluster).driver(target.url, target)
+      return Rewake.driver(target.file, { readOnly: true })
     })
   )
 

@@ -22,7 +22,7 @@ export interface Recording {
   /** The oldest first, so a session comes before its subagents and its forks. */
   readonly sessionIds: ReadonlyArray<string>
   readonly read: (sessionId: string) => Effect.Effect<Log, ReadError>
-  readonly updatedAt: (sessionId: string) => Effect.Effect<number, ReadError>
+  readonly lastEvent: (sessionId: string) => Effect.Effect<SessionEvent, ReadError>
 }
 
 /** It never writes. It reads only the columns that every format has, so an older database needs no migration. */
@@ -31,7 +31,7 @@ export const recordingIn = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Recording, StorageError> {
   const reader = { dialect: dialects[driver.dialect], query: driver.query }
   const unmigrated = new StorageError({ reason: "incompatible", detail: "The database holds no tables of Rewake's." })
-  // A migration that can't begin still refuses a database of a newer format.
+  // The migrator refuses a database of a newer format. It cannot change an older one, because `begin` fails here.
   yield* Effect.catchIf(
     migrate({ ...driver, begin: unmigrated }, () => Effect.void),
     (error) => error === unmigrated,
@@ -51,8 +51,7 @@ export const recordingIn = Effect.fnUntraced(function* (
       yield* forEachPage(reader, log, log.seq, (page) => Effect.sync(() => events.push(...page.map(([each]) => each))))
       return events
     }),
-    updatedAt: (sessionId) =>
-      Effect.flatMap(find(sessionId), (log) => Effect.map(readEvent(reader, log, log.seq), ({ time }) => time))
+    lastEvent: (sessionId) => Effect.flatMap(find(sessionId), (log) => readEvent(reader, log, log.seq))
   }
 })
 
@@ -66,7 +65,7 @@ export const stepAt = (log: Log, seq: number): Log => {
   return log.slice(seq, end)
 }
 
-/** A session as it was just after one of its events. The history is good until the playback moves on. */
+/** A session as it was just after one of its events. The history is valid only until the playback moves on. */
 export interface Moment {
   readonly head: Head
   readonly history: History
@@ -112,8 +111,8 @@ export class Playback implements EventSource {
 }
 
 /**
- * What the model was asked in the step that has just started. Nothing if the log doesn't show that it was asked: a step
- * that ended sooner may have ended before its request was stored.
+ * The request that the model got in the step that has just started. It is `undefined` if the log has no response and no
+ * failed attempt, because such a step may have ended before its request was stored.
  */
 export const recordedRequest = ({ history }: Moment, step: Log): ModelRequest | undefined => {
   const wasSent = step.some(

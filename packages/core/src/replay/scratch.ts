@@ -6,11 +6,11 @@ import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import type { ExtensionFailed, SessionError } from "../schema/errors.js"
-import type { SessionsService } from "./api.js"
-import { blamingExtensions } from "./extensions.js"
-import { type Parts, withEdits } from "./parts.js"
-import type { Playback } from "./replayRecording.js"
-import { Sessions } from "./Sessions.js"
+import type { SessionsService } from "../sessions/api.js"
+import { blamingExtensions } from "../sessions/extensions.js"
+import { type Parts, withEdits } from "../sessions/parts.js"
+import { Sessions } from "../sessions/Sessions.js"
+import type { Playback } from "./recording.js"
 
 export interface Scratch {
   /** Stores the playback's events up to `seq`, and has extensions project them. */
@@ -22,28 +22,28 @@ export interface Scratch {
 }
 
 /** Carries a result out of its transaction, and so rolls that back. */
-class Undone extends Data.TaggedError("Undone")<{ readonly result: unknown }> {}
+class RolledBack extends Data.TaggedError("RolledBack")<{ readonly result: unknown }> {}
 
-/** What a hook once wrote through `Sessions` is in the recording already, so each of its calls is rolled back. */
+/** Rolls back each call of `Sessions`, because the recording already has whatever the hook wrote. */
 const withoutWrites = ({ database }: Parts, sessions: SessionsService): SessionsService => {
-  const undone = (call: Effect.Effect<unknown, unknown, unknown>): Effect.Effect<unknown, unknown, unknown> =>
+  const rolledBack = (call: Effect.Effect<unknown, unknown, unknown>): Effect.Effect<unknown, unknown, unknown> =>
     Effect.catchIf(
-      database.writeAlone(() => Effect.flatMap(call, (result) => new Undone({ result })), { once: true }),
-      (error) => error instanceof Undone,
+      database.writeAlone(() => Effect.flatMap(call, (result) => new RolledBack({ result })), { once: true }),
+      (error) => error instanceof RolledBack,
       ({ result }) => Effect.succeed(result)
     )
   const wrapped = Object.entries(sessions).flatMap(([name, member]) => {
     if (!Predicate.isFunction(member)) return []
     const call = (...args: Array<unknown>): unknown => {
       const given: unknown = member(...args)
-      return Effect.isEffect(given) ? undone(given) : given
+      return Effect.isEffect(given) ? rolledBack(given) : given
     }
     return [[name, call] as const]
   })
   return { ...sessions, ...Object.fromEntries(wrapped) }
 }
 
-/** It goes on ticking from there, so that time limits still work. */
+/** A clock that starts at `time` and keeps ticking, so that time limits still work. */
 const clockFrom = (real: Clock.Clock, time: number): Clock.Clock => {
   const shift = time - Math.floor(real.unsafeCurrentTimeMillis())
   const millis = (): number => real.unsafeCurrentTimeMillis() + shift
@@ -68,7 +68,7 @@ export const makeScratch = (parts: Parts, sessions: SessionsService): Scratch =>
       const copy = withEdits(parts, (edits) =>
         Effect.gen(function* () {
           const edit = yield* stored.has(sessionId) ? edits.open(sessionId) : edits.create(sessionId)
-          // It must never go on to remove a log that it did not make.
+          // Stop here, or `empty` would remove a log that the replay did not make.
           if (edit === undefined) return yield* Effect.dieMessage("A replay needs an empty database.")
           edits.tx.onCommit(() => stored.add(sessionId))
           for (const event of log.slice(edit.state.seq + 1, seq + 1))

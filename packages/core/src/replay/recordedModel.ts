@@ -9,12 +9,12 @@ import { type ModelCall, ModelError, type ModelService } from "../model/Model.js
 import type { Message } from "../schema/Message.js"
 import type { ModelRequest, ModelResponse } from "../schema/request.js"
 import { summaryMessage } from "../step/summarise.js"
-import { firstOf, type Log, Playback, type Recording, recordedRequest, stepAt } from "./replayRecording.js"
+import { firstOf, type Log, Playback, type Recording, recordedRequest, stepAt } from "./recording.js"
 
 type Answer = ModelResponse | ModelError
 
 interface Exchange {
-  readonly signs: ReadonlyArray<unknown>
+  readonly features: ReadonlyArray<unknown>
   readonly answer: Answer
 }
 
@@ -27,21 +27,21 @@ const placeOf = ({ messages }: ModelRequest): string => {
 }
 
 /** What tells apart the requests at one place, the strongest first. Tools may give other results than they did. */
-const signsOf = ({ messages, system }: ModelRequest, sessionId: string): ReadonlyArray<unknown> => {
+const featuresOf = ({ messages, system }: ModelRequest, sessionId: string): ReadonlyArray<unknown> => {
   const prompts = messages.filter((message) => message.role === "user" && message.source === undefined)
   const news = messages.slice(messages.findLastIndex(({ role }) => role === "assistant") + 1)
   return [prompts.at(-1), prompts[0], news, system, sessionId]
 }
 
-/** Nothing if several fit the place, and none has the request's prompt. */
-const closest = (exchanges: ReadonlyArray<Exchange>, signs: ReadonlyArray<unknown>): Answer | undefined => {
+/** The answer whose request is most like this one. It is `undefined` if several differ and none has the same prompt. */
+const closest = (exchanges: ReadonlyArray<Exchange>, features: ReadonlyArray<unknown>): Answer | undefined => {
   let left = exchanges
-  for (const [at, sign] of signs.map(canonical).entries()) {
-    const alike = left.filter((exchange) => canonical(exchange.signs[at]) === sign)
+  for (const [at, feature] of features.map(canonical).entries()) {
+    const alike = left.filter((exchange) => canonical(exchange.features[at]) === feature)
     if (alike.length > 0) left = alike
     else if (at === 0 && new Set(left.map(({ answer }) => canonical(answer))).size > 1) return undefined
   }
-  // The response that a retry or a fallback got is worth more than the failure before it.
+  // Prefer the response that a retry or a fallback got to the failure before it.
   return (left.find(({ answer }) => !(answer instanceof ModelError)) ?? left[0])?.answer
 }
 
@@ -52,7 +52,7 @@ const answerIn = (step: Log): Answer | undefined => {
     return { content, stopReason: stopReason === "aborted" ? "stop" : stopReason, ...(usage && { usage }) }
   }
   const failure = step.findLast((event) => isEvent(event, "assistant/attempt"))?.data
-  // It would fail alike on every try, so it is of a kind that is not tried again.
+  // A retry would get the same failure, so it is given a kind that is not retried.
   return failure && new ModelError({ kind: "invalid-request", detail: failure.detail, status: failure.status })
 }
 
@@ -65,7 +65,7 @@ export const recordedModel = Effect.fnUntraced(function* (
   recording: Recording
 ): Effect.fn.Return<ModelService["call"], ReadError> {
   const byPlace = new Map<string, Array<Exchange>>()
-  /** Each with the text of the first message that it stands for. */
+  /** `opening` is the start of the first message that the summary replaced. */
   const summaries: Array<{ readonly opening: string; readonly answer: ModelResponse }> = []
 
   for (const sessionId of recording.sessionIds) {
@@ -85,8 +85,8 @@ export const recordedModel = Effect.fnUntraced(function* (
       const moment = yield* playback.moveTo(event.seq)
       const [request, answer] = [recordedRequest(moment, step), answerIn(step)]
       if (request === undefined || answer === undefined) continue
-      const exchange = { signs: signsOf(request, sessionId), answer }
-      // A session that doesn't compact where the recorded one did has all of its responses still.
+      const exchange = { features: featuresOf(request, sessionId), answer }
+      // The second place is for a session that does not compact where the recorded one did.
       for (const place of new Set([placeOf(request), placeAfter(moment.head.state.steps, last)])) {
         if (byPlace.get(place)?.push(exchange) === undefined) byPlace.set(place, [exchange])
       }
@@ -99,7 +99,7 @@ export const recordedModel = Effect.fnUntraced(function* (
       return (summaries.find(({ opening }) => last.includes(opening)) ?? summaries[0])?.answer ?? noAnswer("summary")
     const exchanges = byPlace.get(placeOf(request)) ?? []
     const quoted = last === "" ? "" : `, which ends with ${JSON.stringify(last.slice(0, 200))}`
-    return closest(exchanges, signsOf(request, sessionId)) ?? noAnswer(`response to this request${quoted}`)
+    return closest(exchanges, featuresOf(request, sessionId)) ?? noAnswer(`response to this request${quoted}`)
   }
 
   return (request, call) =>

@@ -3,9 +3,9 @@ import * as Hash from "effect/Hash"
 import { canonical } from "../kernel/values.js"
 import type { Message } from "../schema/Message.js"
 import type { ModelRequest } from "../schema/request.js"
-import type { Finding } from "./replayReport.js"
+import type { Finding } from "./report.js"
 
-/** With sorted keys, whose order means nothing. */
+/** Indented JSON with sorted keys, so that their order makes no difference. */
 export const pretty = (value: unknown): string =>
   value === undefined ? "" : JSON.stringify(JSON.parse(canonical(value)), null, 2)
 
@@ -30,8 +30,8 @@ export const renderPart = (part: Message["content"][number]): string => {
 const render = (messages: ReadonlyArray<Message>): string =>
   messages.map(({ role, content }) => `[${role}] ${content.map(renderPart).join("\n")}`).join("\n")
 
-/** `shapedBy` names the extensions that rewrite messages. Whatever they change in a growing history counts as one change. */
-const compareMessages = (recorded: ModelRequest, today: ModelRequest, shapedBy: string): ReadonlyArray<Finding> => {
+/** `rewrittenBy` names the extensions that rewrite messages. Whatever they change in a growing history counts as one change. */
+const compareMessages = (recorded: ModelRequest, today: ModelRequest, rewrittenBy: string): ReadonlyArray<Finding> => {
   const [before, after] = [recorded.messages, today.messages]
   let first = 0
   while (first < before.length && isSame(before[first], after[first])) first++
@@ -39,8 +39,8 @@ const compareMessages = (recorded: ModelRequest, today: ModelRequest, shapedBy: 
   const finding: Finding = {
     kind: "messages",
     headline: `The messages would differ, from message ${first + 1} on.`,
-    cause: shapedBy,
-    // It is read only where the change first shows.
+    cause: rewrittenBy,
+    // A getter, because the texts are needed only where the change first shows.
     get texts() {
       const rest = [before.slice(first), after.slice(first)] as const
       const texts = [render(rest[0]), render(rest[1])] as const
@@ -80,7 +80,7 @@ const compareSetting = (name: string, recorded: unknown, today: unknown): Readon
 export const compareRequests = (
   recorded: ModelRequest,
   today: ModelRequest,
-  shapedBy: string
+  rewrittenBy: string
 ): ReadonlyArray<Finding> => {
   const [before, after] = [new Map(Object.entries(recorded.settings)), new Map(Object.entries(today.settings))]
   const system: Finding = {
@@ -96,6 +96,6 @@ export const compareRequests = (
       compareSetting(`setting ${name}`, before.get(name), after.get(name))
     ),
     ...compareSetting("output schema", recorded.output, today.output),
-    ...compareMessages(recorded, today, shapedBy)
+    ...compareMessages(recorded, today, rewrittenBy)
   ]
 }

@@ -15,9 +15,9 @@ import type { DataOf, EventOf } from "../schema/events.js"
 import { checkCalls } from "../step/checkCalls.js"
 import type { JobContext } from "../step/JobContext.js"
 import { runCall } from "../step/runCall.js"
-import { pretty, renderPart } from "./replayCompare.js"
-import type { Log } from "./replayRecording.js"
-import type { Finding } from "./replayReport.js"
+import { pretty, renderPart } from "./compareRequests.js"
+import type { Log } from "./recording.js"
+import type { Finding } from "./report.js"
 
 type Found = Effect.Effect<Finding | undefined, SessionError>
 
@@ -33,17 +33,17 @@ const verdictOn = Effect.fnUntraced(function* (
   return outcomes.find(isVerdict)
 })
 
-/** The first event of a step that shows what came of a call's check. */
-export type Fate = EventOf<"approval/requested"> | EventOf<"tool/call"> | EventOf<"tool/result">
+/** The first event that shows how a call's check ended: it waited for approval, started, or was refused. */
+export type CheckEvent = EventOf<"approval/requested"> | EventOf<"tool/call"> | EventOf<"tool/result">
 
-export const fateOf = (step: Log, index: number): Fate | undefined =>
+export const checkEventOf = (step: Log, index: number): CheckEvent | undefined =>
   step
     .filter(
       (event) => isEvent(event, "approval/requested") || isEvent(event, "tool/call") || isEvent(event, "tool/result")
     )
     .find(({ data }) => data.index === index)
 
-const refusals = ["TOOL_UNKNOWN", "TOOL_INVALID_INPUT", "TOOL_BLOCKED"]
+const refusalCodes = ["TOOL_UNKNOWN", "TOOL_INVALID_INPUT", "TOOL_BLOCKED"]
 
 const refused = (name: string, { code, content }: Result): Finding => ({
   kind: "call",
@@ -51,12 +51,12 @@ const refused = (name: string, { code, content }: Result): Finding => ({
   cause: `${code} ${name}`
 })
 
-/** For a call that the model has just asked for. */
+/** Checks a call that the model has just asked for, and compares the verdict with the recorded one. */
 export const compareCheck = Effect.fnUntraced(function* (
   job: JobContext,
-  fate: Fate
+  recordedCheck: CheckEvent
 ): Effect.fn.Return<Finding | undefined, SessionError> {
-  const { index } = fate.data
+  const { index } = recordedCheck.data
   const { name = "", cutOff } = job.head.state.step?.calls[index] ?? {}
   const change = (what: string, texts?: Finding["texts"]): Finding => ({
     kind: "call",
@@ -64,11 +64,11 @@ export const compareCheck = Effect.fnUntraced(function* (
     texts,
     cause: `${what} ${name}`
   })
-  if (fate.type === "tool/result") {
+  if (recordedCheck.type === "tool/result") {
     // The kernel refuses some calls by itself, whatever their tools say: those that are cut off, or nest too deep.
-    const { code = "", content } = fate.data
+    const { code = "", content } = recordedCheck.data
     const isNested = job.head.facts.parent !== undefined && job.setup.policy.traitsOf(name)?.isSubagent
-    if (!refusals.includes(code) || cutOff || (code === "TOOL_BLOCKED" && isNested)) return undefined
+    if (!refusalCodes.includes(code) || cutOff || (code === "TOOL_BLOCKED" && isNested)) return undefined
     const verdict = yield* verdictOn(job, index)
     if (verdict?.type !== "result") return change("be accepted", [textOf(content), ""])
     const texts = [textOf(content), textOf(verdict.result.content)] as const
@@ -76,23 +76,23 @@ export const compareCheck = Effect.fnUntraced(function* (
     return isAlike ? undefined : change("be refused for another reason", texts)
   }
   // A worker that waives approvals leaves no trace of that in the log.
-  const verdict = yield* verdictOn(job, index, fate.type === "tool/call" && job.options.waiveApprovals)
+  const verdict = yield* verdictOn(job, index, recordedCheck.type === "tool/call" && job.options.waiveApprovals)
   if (verdict === undefined || verdict.type === "lost") return undefined
   if (verdict.type === "result") return refused(name, verdict.result)
-  if (verdict.type === "ask" && fate.type === "tool/call") return change("wait for approval")
-  if (verdict.type === "run" && fate.type === "approval/requested") return change("run without approval")
+  if (verdict.type === "ask" && recordedCheck.type === "tool/call") return change("wait for approval")
+  if (verdict.type === "run" && recordedCheck.type === "approval/requested") return change("run without approval")
   const input = verdict.type === "ask" ? verdict.input : verdict.call.input
-  const texts = [pretty(fate.data.input), pretty(input)] as const
+  const texts = [pretty(recordedCheck.data.input), pretty(input)] as const
   return texts[0] === texts[1] ? undefined : change("get another input", texts)
 })
 
-/** For a call that an approver has changed, just before it starts. */
+/** Checks the input that an approver gave a call, just before the call starts. */
 export const compareEdited = (job: JobContext, { index, name }: DataOf<"tool/call">): Found =>
   Effect.map(verdictOn(job, index), (verdict) =>
     verdict?.type === "result" ? refused(name, verdict.result) : undefined
   )
 
-/** A text that was cut once may still be over a limit that has no room for the notice of the cut. */
+/** A truncated result holds a notice, which alone may be over a tiny limit. So no limit below 64 bytes is applied. */
 export const compareSize = ({ setup }: JobContext, { content }: Result): Finding | undefined => {
   const limit = setup.agent.maxToolOutputBytes ?? defaultOutputBytes
   return truncate(content, Math.max(limit, 64)) === content
@@ -132,7 +132,7 @@ const firstOutcome = Effect.fnUntraced(function* (
 })
 
 /** The step or wait that a durable tool would begin, and that the recording lacks. */
-const departure = (outcome: Outcome | undefined): string | undefined => {
+const unrecordedAction = (outcome: Outcome | undefined): string | undefined => {
   if (outcome?.type === "stepStarting") return `start the step "${outcome.step.name}", which the recording lacks`
   return outcome?.type === "waitStarting" ? `wait for "${outcome.key}", which the recording lacks` : undefined
 }
@@ -140,7 +140,7 @@ const departure = (outcome: Outcome | undefined): string | undefined => {
 const renderResult = ({ code, content }: Result): string =>
   [...(code === undefined ? [] : [`(failed with ${code})`]), ...content.map(renderPart)].join("\n")
 
-/** For a tool that really runs, just before its recorded result. */
+/** Really runs a call, and compares its result with the recorded one. */
 export const compareResult = (job: JobContext, call: DataOf<"tool/call">, recorded: Result): Found =>
   Effect.map(firstOutcome(job, call), (outcome) => {
     if (outcome === undefined) return undefined
@@ -148,7 +148,7 @@ export const compareResult = (job: JobContext, call: DataOf<"tool/call">, record
     if (outcome.type !== "result")
       return {
         kind: "result",
-        headline: `The tool ${name} would now ${departure(outcome) ?? "go on waiting"}.`,
+        headline: `The tool ${name} would now ${unrecordedAction(outcome) ?? "go on waiting"}.`,
         cause: name
       }
     const texts = [renderResult(recorded), renderResult(outcome.result)] as const
@@ -166,7 +166,7 @@ const compareAnswer = (job: JobContext, name: string, index: number): Finding["t
   return canonical(today) === canonical(started.data.schema) ? undefined : [pretty(started.data.schema), pretty(today)]
 }
 
-/** For a call that has no result where the log ends: why today's agent could not finish it. */
+/** Says why today's agent could not finish a call that has no result where the log ends. */
 export const compareWaiting = Effect.fnUntraced(function* (
   job: JobContext,
   index: number,
@@ -191,6 +191,6 @@ export const compareWaiting = Effect.fnUntraced(function* (
   if (startedSeq === undefined || !parked || !reallyRuns(name)) return undefined
   const outcome = yield* firstOutcome(job, (yield* job.channel.eventAt(startedSeq, "tool/call")).data)
   if (outcome?.type === "result") return breaks("would end without its wait.", ["", renderResult(outcome.result)])
-  const other = departure(outcome)
+  const other = unrecordedAction(outcome)
   return other === undefined ? undefined : breaks(`would ${other}.`)
 })

@@ -70,7 +70,7 @@ const diffOf = ([recorded, today]: Texts): ReadonlyArray<string> => {
   return lines.length > maxDiffLines ? [...shown, `  … and ${lines.length - maxDiffLines} more lines`] : shown
 }
 
-/** They stay the same when the text around them varies, as a rule that names the tenant does. */
+/** The words that were added or removed. They identify a change even if the text around it varies between sessions. */
 const changedWords = ([recorded, today]: Texts): ReadonlyArray<unknown> => {
   const surplus = new Map<string, number>()
   for (const word of recorded.split(/\s+/)) surplus.set(word, (surplus.get(word) ?? 0) - 1)
@@ -92,8 +92,8 @@ export class Reporter {
 
   noteFor(sessionId: string): Note {
     const last = new Map<string, { readonly texts: Texts; readonly size: number }>()
-    /** Text that a hook makes anew for each step has another diff each time, but one of the same size. */
-    const goesOn = (headline: string, texts: Texts): boolean => {
+    /** A hook may write new text at each step. Diffs of the same size in a row are then taken for one change. */
+    const isSameChange = (headline: string, texts: Texts): boolean => {
       const before = last.get(headline)
       if (before?.texts[0] === texts[0] && before.texts[1] === texts[1]) return true
       const size = diffOf(texts).filter((line) => !line.startsWith(" ")).length
@@ -102,7 +102,7 @@ export class Reporter {
     }
     return (seq, finding) => {
       const { kind, headline, cause, rootId = sessionId } = finding
-      if (kind === "system" && finding.texts && goesOn(headline, finding.texts)) return
+      if (kind === "system" && finding.texts && isSameChange(headline, finding.texts)) return
       const key = JSON.stringify([kind, cause ?? [headline, finding.texts && changedWords(finding.texts)]])
       const known = this.byCause.get(key)
       if (known !== undefined) return void known.sessions.add(sessionId)

@@ -1,0 +1,39 @@
+// `rewake export` and `rewake import`.
+
+import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
+import { Sessions } from "rewake"
+import { wrongUsage } from "../Failure.js"
+import type { SharedFlags } from "../flags.js"
+import { Output } from "../Output.js"
+import { clientLayer } from "../runtime/database.js"
+import { extendedLayer } from "../runtime/extended.js"
+import { count } from "../terminal/text.js"
+import { openExportFile } from "./exportFile.js"
+import { showProgress } from "./progress.js"
+
+export const exportSessions = (
+  flags: SharedFlags & { readonly sessionId: string | undefined; readonly all: boolean }
+) =>
+  Effect.gen(function* () {
+    if (flags.all === (flags.sessionId !== undefined)) return yield* wrongUsage("Export either one ID, or --all.")
+    const output = yield* Output
+    yield* Stream.unwrap(Effect.map(Sessions, (sessions) => sessions.export(flags.sessionId ?? { all: true }))).pipe(
+      Stream.runForEach(output.data),
+      Effect.raceFirst(output.closed),
+      Effect.provide(clientLayer(flags))
+    )
+  })
+
+export const importSessions = (flags: SharedFlags & { readonly file: string; readonly resume: boolean }) =>
+  Effect.gen(function* () {
+    const source = yield* openExportFile(flags.file)
+    const onProgress = yield* showProgress("Importing")
+    const ids = yield* Effect.provide(
+      Effect.flatMap(Sessions, (sessions) => sessions.import(source, { resume: flags.resume, onProgress })),
+      extendedLayer(flags, { create: true })
+    )
+    const output = yield* Output
+    for (const id of ids) yield* output.print({ id }, id)
+    yield* output.note(`Imported ${count(ids.length, "session")}.`)
+  }).pipe(Effect.scoped)
