@@ -5,7 +5,7 @@ import { RewakeCluster } from "rewake/cluster"
 import { freePort } from "../../../scripts/postgres.mjs"
 import { parseAddress } from "../src/runners/address.js"
 
-const refusal = (url) => Effect.flip(Effect.scoped(Layer.build(RewakeCluster.database(url))))
+const refusal = (url, options = {}) => Effect.flip(Effect.scoped(Layer.build(RewakeCluster.database(url, options))))
 
 describe("the database's URL", () => {
   it.live("is named without its password when nothing answers there", () =>
@@ -35,6 +35,15 @@ describe("the database's URL", () => {
     })
   )
 })
+
+it.live.each([{ lockTimeout: 0 }, { lockTimeout: Number.POSITIVE_INFINITY }, { lockTimeout: "soon" }, { poolMode: "statement" }])(
+  "the option %j is refused by its name",
+  (options) =>
+    Effect.gen(function* () {
+      const error = yield* refusal(`postgres://127.0.0.1:${yield* Effect.promise(freePort)}/app`, options)
+      expect(error.message).toContain(`${Object.keys(options)[0]} must be`)
+    })
+)
 
 describe("the address to listen on", () => {
   it.each([

@@ -14,7 +14,7 @@ interface CustomPart {
 export type StreamPart = Sdk.LanguageModelV3StreamPart | CustomPart
 
 const knownPart =
-  /^((text|reasoning)-(start|delta|end)|tool-(input-(start|delta)|call|result)|custom|source|stream-start|finish|error)$/
+  /^((text|reasoning)-(start|delta|end)|tool-(input-(start|delta)|call|result)|custom|file|source|stream-start|finish|error)$/
 
 /** Whether a part is one that a response is built from. These have the same fields in both specifications. */
 export const isKnownPart = (part: { readonly type: string }): part is StreamPart => knownPart.test(part.type)

@@ -162,6 +162,24 @@ describe("a model that is handed over", () => {
     })
   )
 
+  it.scoped("has a file that it makes noted in the response, and the note is not sent back", () =>
+    Effect.gen(function* () {
+      const prompts = []
+      const parts = [
+        { type: "file", mediaType: "image/png", data: "AAAA" },
+        { type: "text-delta", id: "0", delta: "Here." },
+        { type: "finish", finishReason: { unified: "stop" }, usage: { inputTokens: {}, outputTokens: {} } }
+      ]
+      const doStream = async ({ prompt }) => prompts.push(prompt) && { stream: ReadableStream.from(parts) }
+      const painter = { specificationVersion: "v3", provider: "mine", modelId: "painter", doStream }
+      const { ask } = yield* caller(Providers.layerWith({ languageModels: { painter } }))
+      const { content } = yield* ask("painter")
+      expect(content[0].providerTool).toMatchObject({ name: "file", input: { mediaType: "image/png" }, isError: true })
+      yield* ask("painter", [user("Paint."), assistant(...content), user("And?")])
+      expect(prompts[1].find(({ role }) => role === "assistant").content).toMatchObject([{ text: "Here." }])
+    })
+  )
+
   it.scoped("has what looks like a key taken out of its errors, and must be of the right version", () =>
     Effect.gen(function* () {
       const doStream = () => Promise.reject(new Error("https://me:pw@host/?key=abc refused sk-0123456789abcdef"))

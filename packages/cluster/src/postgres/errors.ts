@@ -32,8 +32,14 @@ export const reasonOf = (error: unknown): StorageError["reason"] => {
   return code === undefined ? "unavailable" : (reasons.find(([codes]) => codes.test(code))?.[1] ?? "failed")
 }
 
-/** Whether the server is about to close the connection: it is shutting down, or a timeout has run out. */
-export const endsConnection = (error: unknown): boolean => /^(57P|25P0[34])/.test(codeOf(error) ?? "")
+/**
+ * Whether the other side is about to close the connection. PgBouncer gives all its errors one code, so only the severity
+ * tells. Postgres may translate the severity, so its codes for a shutdown and for its timeouts are checked too.
+ */
+export const endsConnection = (error: unknown): boolean => {
+  const cause = underlying(error)
+  return cause instanceof pg.DatabaseError && (cause.severity === "FATAL" || /^(57P|25P0[34])/.test(cause.code ?? ""))
+}
 
 /** Says what went wrong with the database called `name`. It keeps only a message: pg's errors can hold their client. */
 export const toStorageError = (name: string, error: unknown): StorageError => {

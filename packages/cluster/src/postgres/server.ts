@@ -1,4 +1,5 @@
 // Which Postgres to connect to, and with what limits.
+import * as Option from "effect/Option"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type pg from "pg"
@@ -42,10 +43,21 @@ const malformed = new StorageError({
     "The database must be a URL like postgres://user:password@host:5432/name. Percent-encode any / ? # or @ in the password."
 })
 
+/** Postgres reads a lock timeout of 0 as none, and a Node timer for four times the maximum would overflow. */
+const maxLockMillis = 6 * 24 * 60 * 60 * 1000
+
+const optionsFault = ({ lockTimeout = 1, poolMode = "session" }: PostgresOptions): string | undefined => {
+  const lockMillis = Option.match(Duration.decodeUnknown(lockTimeout), { onNone: () => 0, onSome: Duration.toMillis })
+  if (lockMillis <= 0 || lockMillis > maxLockMillis) return "lockTimeout must be a duration above zero, and at most 6 days."
+  return ["session", "transaction"].includes(poolMode) ? undefined : 'poolMode must be "session" or "transaction".'
+}
+
 export const serverAt = (
   url: string,
   options: PostgresOptions
 ): Effect.Effect<Omit<Server, "poolMode">, StorageError> => {
+  const fault = optionsFault(options)
+  if (fault !== undefined) return new StorageError({ reason: "incompatible", detail: fault })
   // A socket's URL may have a user and no host, which the standard does not allow.
   const parsed = URL.parse(url.replace(/^([^/]*\/\/[^/]*@)\//, "$1localhost/"))
   if (parsed === null || !/^postgres(ql)?:\/\//i.test(url)) return malformed

@@ -1,3 +1,4 @@
+import { endsConnection } from "../../src/postgres/errors.js"
 import { SqlClient } from "@effect/sql/SqlClient"
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Fiber, Schema } from "effect"
@@ -111,5 +112,22 @@ it.scopedLive("a signalsUrl that can't listen is refused", () =>
   Effect.gen(function* () {
     const { url } = yield* behind("transaction")
     expect((yield* Effect.flip(driverAt(url, { signalsUrl: url }))).message).toContain("a pooler in transaction mode")
+  })
+)
+
+it.scopedLive("a connection that the pooler gave up on is known to be lost, and is not used again", () =>
+  Effect.gen(function* () {
+    const { url } = yield* behind("transaction", { default_pool_size: 1, query_wait_timeout: 1 })
+    const [holder, waiter] = [yield* nodeAt(url, { worker: false }), yield* driverAt(url)]
+    const select = Effect.scoped(Effect.flatMap(waiter.reserve, (connection) => connection.execute("SELECT 1 AS n", [])))
+    yield* select
+    const [held, release] = [yield* Effect.makeLatch(), yield* Effect.makeLatch()]
+    const holding = yield* Effect.fork(holder.sql.withTransaction(Effect.all([holder.sql`SELECT 1`, held.open, release.await])))
+    yield* held.await
+    const error = yield* Effect.flip(select)
+    expect([error.message, endsConnection(error)]).toEqual(["query_wait_timeout", true])
+    const next = yield* Effect.fork(select)
+    yield* Effect.zipRight(release.open, holding)
+    expect(yield* next).toEqual([{ n: 1 }])
   })
 )

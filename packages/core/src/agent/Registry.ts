@@ -62,7 +62,10 @@ const make = Effect.fnUntraced(function* ({
   const extensions = yield* Effect.forEach(given, install)
   const all = [...(yield* resolveAgents(agents, extensions)).values()]
   for (const { name, parameters } of new Set(all.flatMap(({ available }) => [...available.values()]))) {
-    if (remarksOn.get(parameters) !== "opaque") continue
+    const remark = remarksOn.get(parameters)
+    if (typeof remark === "object")
+      yield* Effect.logWarning(`The parameters of the tool ${name} have a mistake, so its calls may fail: ${remark.mistake}.`)
+    if (remark !== "opaque") continue
     yield* Effect.logWarning(
       `The model is not shown the parameters of the tool ${name}, because their library gives no JSON Schema. Its calls are still checked.`
     )

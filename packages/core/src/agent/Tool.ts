@@ -10,7 +10,7 @@ import type { Agent } from "./Agent.js"
 import { toSynchronous } from "./approvals.js"
 import type { DurableOperations } from "./durable.js"
 import { type Eventually, toEffect } from "./promises.js"
-import { type AnySchema, describeSchema } from "./schemas.js"
+import { type AnySchema, describeLeniently } from "./schemas.js"
 
 /** Where a tool, hook or command finds itself. */
 export interface SessionContext {
@@ -139,7 +139,7 @@ export class ToolContent {
 export type Settled<R> = [R] extends [infer Services extends R] ? Services : never
 
 /** What start-up has to say about the `parameters` that a tool was made with. A tool is made before there is a runtime to tell. */
-export const remarksOn = new WeakMap<JsonObject, { readonly fault: string } | "opaque">()
+export const remarksOn = new WeakMap<JsonObject, { readonly fault?: string; readonly mistake?: string } | "opaque">()
 
 type AnyBehaviour = Basics & {
   readonly parameters?: unknown
@@ -151,11 +151,12 @@ const build = (options: AnyBehaviour): Tool<unknown> => {
   // The overloads tie each function's input to what `decode` gives, which a list of different tools cannot express.
   const tool = options as Tool<unknown>
   const { execute, reconcile, approval } = tool
-  const described = describeSchema(options.parameters ?? { type: "object", properties: {} })
+  const described = describeLeniently(options.parameters ?? { type: "object", properties: {} })
   const schema = Either.getOrUndefined(described)
   const parameters = schema === undefined || schema.isOpaque ? { type: "object" } : schema.jsonSchema
   if (Either.isLeft(described)) remarksOn.set(parameters, { fault: described.left })
   if (schema?.isOpaque) remarksOn.set(parameters, "opaque")
+  if (schema?.mistake !== undefined) remarksOn.set(parameters, { mistake: schema.mistake })
   return {
     ...tool,
     parameters,

@@ -75,7 +75,9 @@ export const outageFault = (of: string, outage: Outage | false | undefined): str
 const toolFault = (tool: Tool): string | undefined => {
   const { name, parameters, durable, access = "read" } = tool
   const remark = remarksOn.get(parameters)
-  if (typeof remark === "object") return `The parameters of the tool ${name} cannot be used: ${remark.fault}`
+  // `Tool.make` was released taking a schema with a mistake inside it, so that gets only a warning.
+  const fault = typeof remark === "object" ? (remark.fault ?? (durable && `${remark.mistake}.`)) : undefined
+  if (fault) return `The parameters of the tool ${name} cannot be used: ${fault}`
   if (typeof tool.execute !== "function")
     return `The tool ${name} needs an execute function. For an answer from outside, use Tool.external.`
   if (durable && (tool.replay ?? tool.reconcile ?? tool.transactional) !== undefined) {

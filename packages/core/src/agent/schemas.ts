@@ -1,5 +1,5 @@
 // One form for the schemas that users give: an Effect Schema, any Standard Schema, or a JSON Schema.
-import { Validator } from "@cfworker/json-schema"
+import { type Checker, compile } from "../schema/jsonSchema.js"
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
@@ -24,6 +24,8 @@ export interface Described {
   readonly decode: (value: unknown) => Effect.Effect<unknown, string>
   /** Set if the schema can check values, but not describe them. */
   readonly isOpaque?: boolean
+  /** Set for a JSON Schema that has a mistake inside it. Only `describeLeniently` gives such a one. */
+  readonly mistake?: string | undefined
 }
 
 const explain = (
@@ -53,8 +55,17 @@ const fromEffect = (schema: Schema.Schema.AnyNoContext, extraFields: "strict" | 
   }
 }
 
+/** A library throws for a draft that it doesn't write. The standard recommends these two. */
+const jsonSchemaOf = (converter: StandardJSONSchemaV1.Converter): JsonObject => {
+  try {
+    return converter.input({ target: "draft-2020-12" })
+  } catch {
+    return converter.input({ target: "draft-07" })
+  }
+}
+
 const fromStandard = (standard: StandardSchemaV1.Props & Partial<StandardJSONSchemaV1.Props>): Described => {
-  const { $schema: _dialect, ...jsonSchema } = standard.jsonSchema?.input({ target: "draft-2020-12" }) ?? {}
+  const { $schema: _dialect, ...jsonSchema } = standard.jsonSchema ? jsonSchemaOf(standard.jsonSchema) : {}
   return {
     jsonSchema,
     isOpaque: standard.jsonSchema === undefined,
@@ -65,25 +76,8 @@ const fromStandard = (standard: StandardSchemaV1.Props & Partial<StandardJSONSch
   }
 }
 
-/** Says what is wrong with a value, if anything. It throws for a schema that it cannot use. */
-export const checkerFor = (jsonSchema: JsonObject): ((value: unknown) => string | undefined) => {
-  // A copy, since the validator writes its notes into it. It also refuses the ids that Effect gives to several parts.
-  const copy = JSON.parse(
-    JSON.stringify(jsonSchema, (key, value) => (key === "$id" && /^\/schemas\//.test(value) ? undefined : value))
-  )
-  const validator = new Validator(copy, "2020-12", false)
-  return (value) => {
-    const checked = Either.try(() => validator.validate(value))
-    if (Either.isLeft(checked)) return `The schema cannot be applied: ${String(checked.left).split("\n", 1)[0]}`
-    const { valid, errors } = checked.right
-    return valid
-      ? undefined
-      : errors
-          .map((error) => `${error.instanceLocation}: ${error.error}`)
-          .join(" ")
-          .slice(0, 4000)
-  }
-}
+/** Says what is wrong with a value, if anything. */
+export const checkerFor = (jsonSchema: JsonObject): Checker["check"] => compile(jsonSchema).check
 
 const shapeKeywords =
   /^(type|properties|\$ref|anyOf|oneOf|allOf|not|if|enum|const|items|required|\w+Properties|propertyNames)$/
@@ -110,9 +104,10 @@ const fromJsonSchema = (given: unknown): Described => {
       "it is not an Effect Schema, a Standard Schema or a JSON Schema. Fields go in Schema.Struct or z.object"
     )
   }
-  const check = checkerFor(copy)
+  const { check, mistake } = compile(copy)
   return {
     jsonSchema: copy,
+    mistake,
     decode: (value) =>
       Effect.suspend(() => {
         const problem = check(value)
@@ -128,8 +123,8 @@ const isStandard = (given: unknown): given is StandardSchemaV1 =>
     Object.keys(given).includes("~standard") ||
     !("$schema" in given))
 
-/** Gives what is wrong with the schema otherwise. `extraFields` is for an Effect Schema, whose JSON Schema can say either. */
-export const describeSchema = (
+/** As `describeSchema`, but a mistake inside a JSON Schema is only noted. */
+export const describeLeniently = (
   given: unknown,
   extraFields: "strict" | "allow" = "strict"
 ): Either.Either<Described, string> =>
@@ -142,3 +137,11 @@ export const describeSchema = (
     catch: (error) =>
       `${(error instanceof Error ? error.message : String(error)).replaceAll("\n", " ").replace(/\.$/, "")}.`
   })
+
+/** Describes a schema, or says why it cannot be used. `extraFields` is what an Effect Schema says of unknown fields. */
+export const describeSchema = (given: unknown, extraFields?: "strict" | "allow"): Either.Either<Described, string> =>
+  Either.filterOrLeft(
+    describeLeniently(given, extraFields),
+    ({ mistake }) => mistake === undefined,
+    ({ mistake }) => `${mistake}.`
+  )

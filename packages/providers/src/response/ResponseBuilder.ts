@@ -120,6 +120,9 @@ export class ResponseBuilder {
       case "custom":
         this.keep(part)
         break
+      case "file":
+        this.keep({ type: "file", mediaType: part.mediaType })
+        break
       case "source":
         this.cite(citationOf(part))
         break

@@ -15,7 +15,14 @@ export interface Block {
   readonly citations: Array<JsonObject>
 }
 
-export type Item = Block | Extract<StreamPart, { type: "tool-call" | "tool-result" | "custom" }>
+/** A file that the model made. The log has no part for one, so only the fact is kept. */
+interface DroppedFile {
+  readonly type: "file"
+  readonly mediaType: string
+  readonly providerMetadata?: undefined
+}
+
+export type Item = Block | DroppedFile | Extract<StreamPart, { type: "tool-call" | "tool-result" | "custom" }>
 
 const isStorable = (value: unknown, depth = 0): boolean => {
   if (typeof value !== "object" || value === null) return typeof value !== "number" || Number.isFinite(value)
@@ -74,6 +81,11 @@ export const partsOf = (items: ReadonlyArray<Item>): ReadonlyArray<AssistantPart
         return answers(items[index - 1], item)
           ? []
           : [providerToolPart(ran, { resultMetadata: metadata, holds: "result" })]
+      }
+      case "file": {
+        const output = "The model made a file, which Rewake does not store."
+        const made = { id: "file", name: "file", input: { mediaType: item.mediaType }, output, isError: true }
+        return [providerToolPart(made, { holds: "nothing" })]
       }
       case "custom":
         return [providerToolPart({ id: item.kind, name: item.kind, input: null }, { metadata, holds: "custom" })]

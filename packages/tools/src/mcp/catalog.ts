@@ -40,6 +40,8 @@ export const listTools = async (client: Client): Promise<ReadonlyArray<Entry>> =
   if (client.getServerCapabilities()?.tools === undefined) throw new Error("It offers no tools")
   const entries = new Map<string, Entry>()
   const cursors = new Set<string | undefined>()
+  // From revision 2026-07-28 on, an empty cursor is a cursor. Older servers end their list with one.
+  const followsEmpty = (client.getNegotiatedProtocolVersion() ?? "") >= "2026-07-28"
   let cursor: string | undefined
   do {
     if (cursors.has(cursor)) throw new Error("Its list of tools goes round in a circle")
@@ -47,7 +49,7 @@ export const listTools = async (client: Client): Promise<ReadonlyArray<Entry>> =
     const page = uncheckedResult(await client.request({ method: "tools/list", params: { cursor } }))
     if (!Array.isArray(page.tools)) throw new Error("Its answer to tools/list has no list of tools")
     for (const entry of page.tools.map(fieldsOf).map(readEntry)) entries.set(entry.name, entry)
-    cursor = stringOf(page.nextCursor)
+    cursor = typeof page.nextCursor === "string" && (page.nextCursor !== "" || followsEmpty) ? page.nextCursor : undefined
   } while (cursor !== undefined)
   // In one order, so that a restart keeps the provider's prompt cache.
   return [...entries.values()].sort((a, b) => (a.name < b.name ? -1 : 1))
