@@ -1,3 +1,4 @@
+// How a command ends when it does not succeed: its message and its exit status.
 import * as Data from "effect/Data"
 
 export const ExitStatus = { done: 0, failed: 1, usage: 2, waiting: 3, interrupted: 130 } as const

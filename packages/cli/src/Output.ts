@@ -1,8 +1,9 @@
+// The service through which commands write to the terminal and read from it.
 import { createInterface } from "node:readline"
 import type { Readable, Writable } from "node:stream"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import { harmless, render, type Text } from "./terminal/text.js"
+import { escapeControls, render, type Text } from "./terminal/text.js"
 
 type Sink = Writable & { readonly isTTY?: boolean; readonly hasColors?: () => boolean }
 
@@ -72,7 +73,7 @@ const channelOf = (sink: Sink) => {
   }
 }
 
-/** What was typed before the question came is no answer to it. */
+/** Input is discarded for this long, so that text typed before the question is not taken for its answer. */
 const typeAheadMillis = 100
 
 const readAnswer = (input: Readable, prompt: Effect.Effect<void>): Effect.Effect<string | undefined> =>
@@ -119,7 +120,7 @@ export const makeOutput = (streams: Streams, json: boolean): OutputService => {
   const data = (text: string): Effect.Effect<void> =>
     Effect.flatMap(
       Effect.suspend(() => (open?.isStatus ? endLine : Effect.void)),
-      () => out.write(harmless(text))
+      () => out.write(escapeControls(text))
     )
   const progressIsLive = streams.stderr.isTTY === true
 

@@ -1,3 +1,4 @@
+// Lets a command wait for SIGINT or SIGTERM. A command that doesn't is interrupted by them.
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { ExitStatus, exitWith, type Failure } from "./Failure.js"

@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+// Connects `main` to this process: its arguments, streams, signals and exit status.
 import { Console } from "node:console"
 import * as Effect from "effect/Effect"
 import { ExitStatus } from "./Failure.js"
@@ -8,15 +9,15 @@ import type { Signal } from "./Signals.js"
 // Standard output is for results, whatever a config module or a library logs.
 globalThis.console = new Console(process.stderr)
 
-/** npm passes on a Ctrl-C that the terminal has sent here as well, and that echo is no second one. */
-const echoMillis = 500
+/** Under npm, one Ctrl-C arrives twice: from the terminal, and from npm. Signals this close together count as one. */
+const duplicateSignalMillis = 500
 
 const signal = new Promise<Signal>((resolve) => {
   let firstAt: number | undefined
   for (const name of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
     process.on(name, () => {
       firstAt ??= performance.now()
-      if (performance.now() - firstAt > echoMillis) process.exit(ExitStatus.interrupted)
+      if (performance.now() - firstAt > duplicateSignalMillis) process.exit(ExitStatus.interrupted)
       resolve(name === "SIGINT" ? name : "SIGTERM")
     })
   }

@@ -1,3 +1,4 @@
+// The kinds of flags, the flags that every command takes, and their environment variables.
 import * as Options from "@effect/cli/Options"
 import * as Config from "effect/Config"
 import * as Effect from "effect/Effect"

@@ -1,3 +1,4 @@
+// Runs one command line: parses it, calls its command, and reports how that ended.
 import { createRequire } from "node:module"
 import * as Descriptor from "@effect/cli/CommandDescriptor"
 import { isValidationError } from "@effect/cli/ValidationError"

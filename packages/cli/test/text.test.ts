@@ -5,7 +5,7 @@ import { onTestFinished, vi } from "vitest"
 import { dueTime } from "../src/parsing/time.js"
 import { parseAnswer } from "../src/parsing/values.js"
 import { hintFor } from "../src/sessions/hint.js"
-import { exact, harmless, quoted, withoutPasswords } from "../src/terminal/text.js"
+import { escapeControls, escapeInvisible, quoted, withoutPasswords } from "../src/terminal/text.js"
 
 const now = Date.parse("2030-01-01T00:00Z")
 const read = (text) => {
@@ -53,15 +53,15 @@ it.each([
 })
 
 it("spells out what would command a terminal, and keeps all other text", () => {
-  expect(harmless("\x1b[2J\x9b\u202e\rx\r\n\tשלום 👩‍👧")).toBe("\\u001b[2J\\u009b\\u202e\\u000dx\n\tשלום 👩‍👧")
-  expect(exact("rm\u00a0a\u200b\r\nb c")).toBe("rm\\u00a0a\\u200b\\u000d\nb c")
+  expect(escapeControls("\x1b[2J\x9b\u202e\rx\r\n\tשלום 👩‍👧")).toBe("\\u001b[2J\\u009b\\u202e\\u000dx\n\tשלום 👩‍👧")
+  expect(escapeInvisible("rm\u00a0a\u200b\r\nb c")).toBe("rm\\u00a0a\\u200b\\u000d\nb c")
 })
 
 it("loses nothing of JSON in making it harmless", () => {
   FastCheck.assert(
     FastCheck.property(FastCheck.string({ unit: "binary" }), (text) => {
       const value = `${text}\u2066\x7f\\\x85`
-      return JSON.parse(harmless(JSON.stringify(value))) === value
+      return JSON.parse(escapeControls(JSON.stringify(value))) === value
     }),
     { seed: 1 }
   )

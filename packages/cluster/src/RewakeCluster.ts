@@ -1,3 +1,4 @@
+// The layers of `rewake/cluster`: the runtime, the database and the driver on Postgres.
 import type { SqlClient } from "@effect/sql/SqlClient"
 import * as Layer from "effect/Layer"
 import {
@@ -26,7 +27,7 @@ interface ClusterOptions {
   readonly listen?: string | number | undefined
 }
 
-/** Only its lease tells of a death on another host. This is about as long as the cluster takes to move the shards. */
+/** A crash on another host shows only when its lease expires. The cluster takes about this long to move its shards too. */
 const defaultLease = "7 seconds"
 
 const driver = (url: string, options: PostgresOptions = {}): Layer.Layer<Driver, StorageError> =>

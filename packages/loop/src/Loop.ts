@@ -1,3 +1,4 @@
+// The service that runs Markdown plans.
 import { SqlClient } from "@effect/sql/SqlClient"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"

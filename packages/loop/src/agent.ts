@@ -1,3 +1,4 @@
+// Renames agents for plan runs, and picks the one that a run uses.
 import * as Effect from "effect/Effect"
 import { type Agent, InvalidConfig, type Tool } from "rewake"
 

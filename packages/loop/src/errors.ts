@@ -1,3 +1,4 @@
+// The errors of plan runs.
 import * as Schema from "effect/Schema"
 
 /** The plan cannot be read, or has no task. */
@@ -49,10 +50,8 @@ export class RunDamaged extends Schema.TaggedError<RunDamaged>()("RunDamaged", {
 }
 
 /** Ends a run as `stopped`. It never leaves `start`: its message becomes the run's reason. */
-export class Halt extends Schema.TaggedError<Halt>()("Halt", { reason: Schema.String }) {
+export class StopRun extends Schema.TaggedError<StopRun>()("StopRun", { reason: Schema.String }) {
   override get message(): string {
     return this.reason
   }
 }
-
-export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error))

@@ -1,3 +1,4 @@
+// The options and events of `Loop.start`, and the check of those options.
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"

@@ -1,3 +1,4 @@
+// The layers of `rewake/node`: the runtime, the database and the driver on SQLite.
 import type { SqlClient } from "@effect/sql/SqlClient"
 import * as Layer from "effect/Layer"
 import {

@@ -1,7 +1,10 @@
+// Identifies this process, and tells whether another one on this machine is alive.
+
 import { execFileSync } from "node:child_process"
 import { readFileSync, readlinkSync, statSync } from "node:fs"
 import { hostname } from "node:os"
 import type { HostService } from "rewake"
+import { codeOf } from "#shared/errors"
 
 /** A pid alone is not enough: pids are reused, and mean other processes in another boot or pid namespace. */
 interface Identity {
@@ -42,7 +45,7 @@ const exists = (pid: number): boolean => {
   try {
     return process.kill(pid, 0)
   } catch (error) {
-    return !(error instanceof Error && "code" in error && error.code === "ESRCH")
+    return codeOf(error) !== "ESRCH"
   }
 }
 

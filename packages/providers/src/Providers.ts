@@ -1,10 +1,12 @@
+// The `Model` layer of `rewake/providers`.
+
 /** The `Model` layer over real providers. */
 import * as Config from "effect/Config"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Layer from "effect/Layer"
 import { Model, type ModelError, type ModelInfo } from "rewake"
-import { converse } from "./converse.js"
+import { callProvider } from "./callProvider.js"
 import { infoOf, makeCatalog } from "./facts/catalog.js"
 import type { ProviderOptions } from "./options.js"
 import { identityOf, route, sourceOf } from "./route.js"
@@ -34,7 +36,7 @@ const layerWith = <R = never>(options: ProviderOptions<R>): Layer.Layer<Model, n
             warnedOf.add(model)
             yield* Effect.logWarning(profile.retirement)
           }
-          return yield* converse(request, call, { profile, secrets, send })
+          return yield* callProvider(request, call, { profile, secrets, send })
         })
       })
     })

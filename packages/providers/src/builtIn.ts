@@ -1,10 +1,12 @@
+// The providers that Rewake ships: `anthropic`, `openai` and `compat`.
+
 /** The three prefixes that need no package of the user's. */
 import type { LanguageModelV3 } from "@ai-sdk/provider"
-import { anthropicMender } from "./wire/anthropic.js"
-import { chatMender } from "./wire/chat.js"
+import { anthropicAdapter } from "./wire/anthropic.js"
+import { chatAdapter } from "./wire/chat.js"
 import { fetchWith } from "./wire/fetch.js"
-import type { MakeMender } from "./wire/Mender.js"
-import { responsesMender } from "./wire/responses.js"
+import { responsesAdapter } from "./wire/responses.js"
+import type { MakeAdapter } from "./wire/StreamAdapter.js"
 
 export interface Settings {
   readonly baseURL: string
@@ -17,7 +19,7 @@ export interface Settings {
 export interface BuiltIn {
   /** What the SDK's models give as their `provider`. */
   readonly provider: string
-  readonly mender: MakeMender
+  readonly adapter: MakeAdapter
   readonly keyVariable: string
   /** A provider without one is the user's own server, which may need no key. */
   readonly defaultUrl?: string
@@ -47,7 +49,7 @@ const once = (
 export const builtIn: Readonly<Record<string, BuiltIn>> = {
   anthropic: {
     provider: "anthropic.messages",
-    mender: anthropicMender,
+    adapter: anthropicAdapter,
     keyVariable: "ANTHROPIC_API_KEY",
     defaultUrl: "https://api.anthropic.com/v1",
     load: once(async () => {
@@ -57,7 +59,7 @@ export const builtIn: Readonly<Record<string, BuiltIn>> = {
   },
   openai: {
     provider: "openai.responses",
-    mender: responsesMender,
+    adapter: responsesAdapter,
     keyVariable: "OPENAI_API_KEY",
     defaultUrl: "https://api.openai.com/v1",
     load: once(async () => {
@@ -67,7 +69,7 @@ export const builtIn: Readonly<Record<string, BuiltIn>> = {
   },
   compat: {
     provider: "compat.chat",
-    mender: chatMender,
+    adapter: chatAdapter,
     keyVariable: "COMPAT_API_KEY",
     load: once(async () => {
       const { createOpenAICompatible } = await import("@ai-sdk/openai-compatible")

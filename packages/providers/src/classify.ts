@@ -1,8 +1,9 @@
-/** Turns whatever a provider or an SDK threw into a `ModelError`, whose kind decides what the session does next. */
+// Turns whatever a provider or an SDK threw into a `ModelError`, whose kind decides what the session does next.
 import * as Predicate from "effect/Predicate"
 import { ModelError } from "rewake"
 import { field, listOf, objectOf, parseJson, stringOf } from "./json.js"
 import { redact, type Secrets } from "./redact.js"
+import { waitIn, waitInHeaders } from "./retryAfter.js"
 
 type Headers = Readonly<Record<string, unknown>>
 
@@ -24,7 +25,7 @@ export const tooLarge = (): ModelError => invalidRequest("The model's response i
 const causesOf = (error: unknown, depth = 0): ReadonlyArray<unknown> =>
   error === undefined || depth > 5 ? [] : [error, ...causesOf(field(error, "cause"), depth + 1)]
 
-/** An error inside a stream has a name where others have a status. */
+/** An error inside a stream has no HTTP status, so one is inferred from its name. */
 const statusOfName = (name: string): number | undefined => {
   if (/authentication|permission/.test(name)) return 401
   if (/rate_limit/.test(name)) return 429
@@ -48,7 +49,7 @@ const errorsIn = (body: unknown, depth = 0): ReadonlyArray<unknown> => {
   return [error, ...errorsIn(unwrap(parseJson(upstream) ?? upstream), depth + 1)]
 }
 
-const wordsOf = (error: unknown): string =>
+const messageIn = (error: unknown): string =>
   [field(error, "message"), field(error, "detail"), error].map(stringOf).find((words) => words.trim() !== "") ?? ""
 
 const describe = (error: unknown): Failure => {
@@ -56,7 +57,7 @@ const describe = (error: unknown): Failure => {
   const body = unwrap(parseJson(text))
   const errors = errorsIn(body ?? (text === undefined ? error : undefined))
   const strings = (key: string): Array<string> => [...errors, body, error].map((layer) => stringOf(field(layer, key)))
-  const message = [errors.map(wordsOf).filter(Boolean).join(": "), field(body, "message"), text, wordsOf(error)]
+  const message = [errors.map(messageIn).filter(Boolean).join(": "), field(body, "message"), text, messageIn(error)]
     .map(stringOf)
     .find((candidate) => candidate.trim() !== "")
   // The Anthropic SDK gives the status 500 to any error that opens a stream, and the bare error as the body.
@@ -97,7 +98,7 @@ const quota =
   /insufficient[_ ](quota|balance|credits|funds)|billing_(error|hard_limit|not_active)|credit balance is too low|exceeded_current_quota|arrearage|reached your specified .{0,20}usage limits|budget has been exceeded/i
 
 /** Groq answers 400 when the model's own call or JSON is malformed. The next try may do better. */
-const badSample = /tool_use_failed|json_validate_failed|output_parse_failed/
+const malformedGeneration = /tool_use_failed|json_validate_failed|output_parse_failed/
 
 /** Google and xAI answer a wrong key with 400. */
 const wrongKey = /API key (not valid|expired)|incorrect API key/i
@@ -106,42 +107,14 @@ const kindOf = ({ message, codes, status, headers }: Failure): ModelError["kind"
   const words = `${codes} ${message}`
   if (status === 413 || (status !== 429 && overflow.test(words))) return "overflow"
   if (status === 402 || quota.test(words)) return "quota"
-  if (badSample.test(codes)) return "transient"
+  if (malformedGeneration.test(codes)) return "transient"
   const byDefault = status === undefined || status >= 500 || [408, 409, 429].includes(status)
   const advice = headers["x-should-retry"]
   if (advice === "true" || (advice !== "false" && byDefault)) return status === 429 ? "rate-limit" : "transient"
   return status === 401 || status === 403 || wrongKey.test(words) ? "auth" : "invalid-request"
 }
 
-const unitMillis: Readonly<Record<string, number>> = {
-  ms: 1,
-  s: 1000,
-  second: 1000,
-  m: 60_000,
-  minute: 60_000,
-  h: 3_600_000
-}
-
-/** A wait in words: `try again in 1m2.5s`, `retry after 20 seconds`. */
-const waitIn = (words: string): number | undefined => {
-  const span = /(?:try again|retry) (?:in|after) ((?:\d+(?:\.\d+)? ?(?:ms|seconds?|minutes?|[smh])){1,3})\b/i.exec(
-    words
-  )?.[1]
-  if (span === undefined) return undefined
-  const amounts = Array.from(span.toLowerCase().matchAll(/([\d.]+) ?(ms|second|minute|[smh])/g))
-  return Math.ceil(amounts.reduce((sum, [, amount, unit = ""]) => sum + Number(amount) * (unitMillis[unit] ?? 0), 0))
-}
-
-const waitInHeaders = (headers: Headers, now: number): number | undefined => {
-  const [milliseconds, after] = [String(headers["retry-after-ms"]), String(headers["retry-after"])]
-  const isNumber = (text: string): boolean => /^\d{1,12}(\.\d+)?$/.test(text.trim())
-  if (isNumber(milliseconds)) return Math.ceil(Number(milliseconds))
-  if (isNumber(after)) return Math.ceil(Number(after) * 1000)
-  const date = /[a-z]|:/i.test(after) ? Date.parse(after) : Number.NaN
-  return Number.isNaN(date) ? undefined : Math.max(0, date - now)
-}
-
-const leadOf = (kind: ModelError["kind"], status: number | undefined): string => {
+const headlineOf = (kind: ModelError["kind"], status: number | undefined): string => {
   if (status === undefined) return "The model call failed"
   if (status < 400) return `The provider redirected the request (${status}), so check the base URL`
   if (status === 404) return "The provider answered 404, so check the model's name and the base URL"
@@ -183,7 +156,7 @@ export const classify = (error: unknown, secrets: Secrets, now: number): ModelEr
   const retryAfterMs = waitInHeaders(failure.headers, now) ?? waitIn(`retry in ${failure.retryDelay}`) ?? waitIn(line)
   return new ModelError({
     kind,
-    detail: `${leadOf(kind, status)}: ${line}`,
+    detail: `${headlineOf(kind, status)}: ${line}`,
     ...(status !== undefined && { status }),
     ...(retryAfterMs !== undefined && { retryAfterMs })
   })

@@ -1,4 +1,4 @@
-/** Finds the key, the address and the headers for a call of a built-in prefix. */
+// Finds the key, the address and the headers for a call of a built-in prefix.
 import { unescape as percentDecode } from "node:querystring"
 import * as Config from "effect/Config"
 import type * as ConfigProvider from "effect/ConfigProvider"

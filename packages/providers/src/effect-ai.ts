@@ -1,3 +1,4 @@
+// The entry point `rewake/effect-ai`.
 import { layer, layerWith } from "./effect-ai/model.js"
 import { tools } from "./effect-ai/tools.js"
 

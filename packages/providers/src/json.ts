@@ -1,4 +1,4 @@
-/** Reads JSON that came from a provider or a user, whose shape nothing guarantees. */
+// Reads JSON that came from a provider or a user, whose shape nothing guarantees.
 import * as Either from "effect/Either"
 import * as Predicate from "effect/Predicate"
 

@@ -1,3 +1,5 @@
+// Splits a model's name into its prefix and the provider's own name for it.
+
 /** `compat:llama3.3:70b` has the prefix `compat` and the name `llama3.3:70b`. */
 export const splitModel = (model: string): { readonly prefix: string; readonly name: string } => {
   const colon = model.indexOf(":")

@@ -1,4 +1,4 @@
-/** The options of `rewake/providers`. */
+// The options of `rewake/providers`.
 import type { LanguageModelV3 } from "@ai-sdk/provider"
 import type * as Effect from "effect/Effect"
 import type * as Redacted from "effect/Redacted"

@@ -1,12 +1,12 @@
-/** Finds what serves a model's name: a model that the user handed over, or a built-in prefix with its key and address. */
+// Finds what serves a model's name: a model that the user handed over, or a built-in prefix with its key and address.
 import type * as ConfigProvider from "effect/ConfigProvider"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import type { ModelError } from "rewake"
 import { type BuiltIn, builtIn } from "./builtIn.js"
+import type { Endpoint } from "./callProvider.js"
 import { classify, invalidRequest } from "./classify.js"
 import { connect } from "./connect.js"
-import type { Endpoint } from "./converse.js"
 import type { Identity } from "./facts/identity.js"
 import { ownEntry, splitModel } from "./modelName.js"
 import type { ProviderOptions, SdkModel } from "./options.js"
@@ -14,7 +14,7 @@ import { sendStream } from "./sendStream.js"
 
 type Caller = Parameters<NonNullable<ProviderOptions["connection"]>>[0]
 
-type Source = { readonly name: string } & ({ readonly handedOver: SdkModel } | { readonly builtIn: BuiltIn })
+type Source = { readonly name: string } & ({ readonly userModel: SdkModel } | { readonly builtIn: BuiltIn })
 
 export interface Route extends Omit<Endpoint, "profile"> {
   readonly identity: Identity
@@ -38,7 +38,7 @@ export const sourceOf = (
         ({ specificationVersion }) => specifications.includes(specificationVersion),
         () => invalidRequest(`${model} is not a language model of the AI SDK's specification v3 or v4 (AI SDK 6 or 7).`)
       ),
-      Either.map((handedOver) => ({ name, handedOver }))
+      Either.map((userModel) => ({ name, userModel }))
     )
   }
   const provider = ownEntry(builtIn, prefix)
@@ -52,7 +52,7 @@ export const sourceOf = (
 export const identityOf = (model: string, source: Source, address: string): Identity =>
   "builtIn" in source
     ? { model, name: source.name, provider: source.builtIn.provider, address }
-    : { model, name: source.handedOver.modelId ?? source.name, provider: source.handedOver.provider, address: "" }
+    : { model, name: source.userModel.modelId ?? source.name, provider: source.userModel.provider, address: "" }
 
 export const route = <R>(
   caller: Caller,
@@ -60,11 +60,11 @@ export const route = <R>(
   config: ConfigProvider.ConfigProvider
 ): Effect.Effect<Route, ModelError, R> =>
   Effect.flatMap(sourceOf(caller.model, options.languageModels), (source): Effect.Effect<Route, ModelError, R> => {
-    if ("handedOver" in source) {
-      const send: Route["send"] = (shaped, response) => sendStream(source.handedOver, shaped, response)
+    if ("userModel" in source) {
+      const send: Route["send"] = (shaped, response) => sendStream(source.userModel, shaped, response)
       return Effect.succeed({ identity: identityOf(caller.model, source, ""), secrets: [], send })
     }
-    const { load, mender } = source.builtIn
+    const { load, adapter } = source.builtIn
     return (options.connection?.(caller) ?? Effect.succeed({})).pipe(
       Effect.flatMap((chosen) => connect(caller.model, source.builtIn, [chosen, options], config)),
       Effect.map(({ settings, secrets }) => ({
@@ -73,7 +73,7 @@ export const route = <R>(
         send: (shaped, response) =>
           Effect.flatMap(
             Effect.promise(() => load(settings, source.name)),
-            (model) => sendStream(model, shaped, response, mender)
+            (model) => sendStream(model, shaped, response, adapter)
           )
       }))
     )

@@ -1,4 +1,4 @@
-/** Calls a language model of AI SDK 6 or 7, and feeds its stream to a `ResponseBuilder`. */
+// Calls a language model of AI SDK 6 or 7, and feeds its stream to a `ResponseBuilder`.
 import type { LanguageModelV3CallOptions } from "@ai-sdk/provider"
 import * as Effect from "effect/Effect"
 import { constVoid } from "effect/Function"
@@ -8,8 +8,8 @@ import type { SdkModel } from "./options.js"
 import type { ResponseBuilder } from "./response/ResponseBuilder.js"
 import type { Shaped } from "./shaping/shape.js"
 import { isKnownPart, v4Prompt } from "./specification.js"
-import { tap } from "./wire/fetch.js"
-import type { MakeMender } from "./wire/Mender.js"
+import { attachHooks } from "./wire/fetch.js"
+import type { MakeAdapter } from "./wire/StreamAdapter.js"
 
 const open = async (
   model: SdkModel,
@@ -20,10 +20,14 @@ const open = async (
       ? model.doStream(options)
       : model.doStream({ ...options, prompt: v4Prompt(options.prompt) }))
     // OpenAI's SDK leaves out a tool that it doesn't know, without a warning.
-    const theirs = (options.tools ?? []).flatMap((tool) => (tool.type === "provider" ? [tool.id] : []))
+    const providerTools = (options.tools ?? []).flatMap((tool) => (tool.type === "provider" ? [tool.id] : []))
     const sent = listOf(field(field(field(result, "request"), "body"), "tools"))
-    if (theirs.length > 0 && model.provider.endsWith(".responses") && sent.length < (options.tools?.length ?? 0)) {
-      throw invalidRequest(`The model lacks one of these tools: ${theirs.join(", ")}.`)
+    if (
+      providerTools.length > 0 &&
+      model.provider.endsWith(".responses") &&
+      sent.length < (options.tools?.length ?? 0)
+    ) {
+      throw invalidRequest(`The model lacks one of these tools: ${providerTools.join(", ")}.`)
     }
     return result.stream
   } catch (error) {
@@ -38,22 +42,22 @@ const pump = async (
   { options, quirks }: Shaped,
   response: ResponseBuilder,
   abortSignal: AbortSignal,
-  makeMender: MakeMender | undefined
+  makeAdapter: MakeAdapter | undefined
 ): Promise<void> => {
-  const mender = makeMender?.((value) => response.countKept(value))
-  if (mender !== undefined) tap(abortSignal, { mender, quirks, onBytes: () => response.heard() })
-  // The bytes of a model that was handed over are out of sight. Its raw chunks are the only sign of a ping.
-  const stream = await open(model, { ...options, abortSignal, includeRawChunks: mender === undefined })
+  const adapter = makeAdapter?.((value) => response.countKept(value))
+  if (adapter !== undefined) attachHooks(abortSignal, { adapter, quirks, onBytes: () => response.noteActivity() })
+  // We cannot see the bytes that a user's own model receives, so its raw chunks are the only sign of a ping.
+  const stream = await open(model, { ...options, abortSignal, includeRawChunks: adapter === undefined })
   const reader = stream.getReader()
   // A model that a user handed over may ignore the signal.
   const cancel = (): void => void reader.cancel().catch(constVoid)
   if (abortSignal.aborted) return cancel()
   abortSignal.addEventListener("abort", cancel)
-  if (mender !== undefined) response.amendWith(mender.amend)
+  if (adapter !== undefined) response.amendWith(adapter.amend)
   // Reading on to the end, past the finish, lets the connection be used again.
   for (let next = await reader.read(); !next.done && !abortSignal.aborted; next = await reader.read()) {
     if (isKnownPart(next.value)) response.add(next.value)
-    else response.heard()
+    else response.noteActivity()
   }
 }
 
@@ -62,11 +66,11 @@ export const sendStream = (
   model: SdkModel,
   shaped: Shaped,
   response: ResponseBuilder,
-  makeMender?: MakeMender
+  makeAdapter?: MakeAdapter
 ): Effect.Effect<void, unknown> =>
   Effect.async((resume) => {
     const controller = new AbortController()
-    pump(model, shaped, response, controller.signal, makeMender).then(
+    pump(model, shaped, response, controller.signal, makeAdapter).then(
       () => resume(Effect.void),
       (error: unknown) => {
         controller.abort()

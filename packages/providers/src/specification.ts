@@ -1,7 +1,5 @@
-/**
- * The differences between the AI SDK's specifications v3 (AI SDK 6) and v4 (AI SDK 7) that matter here. Requests are
- * shaped in v3's form. In v4 a file's data is tagged, and a provider may add `custom` parts of its own.
- */
+// The differences between the AI SDK's specifications v3 (AI SDK 6) and v4 (AI SDK 7) that matter here. Requests are
+// shaped in v3's form. In v4 a file's data is tagged, and a provider may add `custom` parts of its own.
 import type * as Sdk from "@ai-sdk/provider"
 
 /** What a provider of v4 needs back and the specification has no part for, such as OpenAI's compaction item. */

@@ -1,3 +1,4 @@
+// A `SessionExecution` for tests, which records its calls.
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"

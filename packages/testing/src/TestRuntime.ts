@@ -1,3 +1,4 @@
+// The real runtime on SQLite in memory.
 import type * as Layer from "effect/Layer"
 import type {
   Agent,

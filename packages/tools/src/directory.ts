@@ -1,3 +1,4 @@
+// Finds the directory that a session's tools work in.
 import { realpath, stat } from "node:fs/promises"
 import type { SessionContext } from "rewake"
 import { tolerate } from "./failure.js"

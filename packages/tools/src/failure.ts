@@ -1,8 +1,5 @@
-/** The `ENOENT` or the like of a failed system call. */
-export const codeOf = (error: unknown): string | undefined =>
-  error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined
-
-export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error))
+// Lets an expected failure of a system call pass.
+import { codeOf } from "#shared/errors"
 
 /** A `catch` handler that turns failures with these codes into `undefined`. */
 export const tolerate =

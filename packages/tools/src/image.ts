@@ -1,6 +1,7 @@
+// Recognises images, and checks that providers would accept them.
 import type { Content } from "rewake"
 
-// An image that a provider refuses stays in the history and fails every later request, so these are the strictest.
+// An image that a provider refuses stays in the history and fails every later request, so these are the strictest providers' limits.
 export const maxImageBytes = 3_750_000
 const maxSide = 8000
 

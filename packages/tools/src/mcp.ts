@@ -1,3 +1,4 @@
+// The entry point `rewake/tools/mcp`.
 import type { Extension } from "rewake"
 import { type McpOptions, mcpExtension } from "./mcp/extension.js"
 import { type HttpServer, overHttp } from "./mcp/http.js"

@@ -1,3 +1,4 @@
+// The schemas that the built-in tools use for their parameters.
 import * as Schema from "effect/Schema"
 
 // Effect's own filters put titles and `$ref`s into the JSON Schema, which cost tokens and trip some model servers.

@@ -1,3 +1,4 @@
+// Reports a tool's output as progress, at a limited rate.
 import * as Effect from "effect/Effect"
 import * as Runtime from "effect/Runtime"
 import type * as Scope from "effect/Scope"

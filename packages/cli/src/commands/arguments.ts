@@ -1,3 +1,4 @@
+// The arguments that several commands share.
 import * as Args from "@effect/cli/Args"
 import * as Option from "effect/Option"
 import { repeatedFlag, textFlag } from "../flags.js"

@@ -1,3 +1,4 @@
+// The arguments and flags of the commands that control one session.
 import * as Command from "@effect/cli/Command"
 import { sharedFlags, textFlag } from "../flags.js"
 import { argument, optionalArgument, sessionId } from "./arguments.js"

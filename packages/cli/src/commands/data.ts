@@ -1,3 +1,4 @@
+// The arguments and flags of the commands that copy, check or remove stored sessions.
 import * as Args from "@effect/cli/Args"
 import * as Command from "@effect/cli/Command"
 import { integerFlag, labelFilter, requiredFlag, sharedFlags, switchFlag, textFlag } from "../flags.js"

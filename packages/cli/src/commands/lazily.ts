@@ -1,3 +1,4 @@
+// Loads a command's code only when that command runs.
 import * as Effect from "effect/Effect"
 
 /** A handler whose module is loaded when the command is called, so that no command pays for another's imports. */

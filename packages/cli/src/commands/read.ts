@@ -1,3 +1,4 @@
+// The arguments and flags of the commands that only read.
 import * as Command from "@effect/cli/Command"
 import * as Options from "@effect/cli/Options"
 import { SessionState, TurnResult } from "rewake"

@@ -1,3 +1,4 @@
+// The root command, with its subcommands in the order of the help.
 import * as Command from "@effect/cli/Command"
 import { loop } from "../loop/command.js"
 import { listing } from "../parsing/Grammar.js"
@@ -5,7 +6,8 @@ import { answer, approve, cancel, deny, interrupt, pause, resume } from "./contr
 import { backup, compact, deleteSession, exportSessions, fork, importSessions, prune, request, verify } from "./data.js"
 import { list, log, show, usage } from "./read.js"
 import { replay } from "./replay.js"
-import { schedule, subscription } from "./standing.js"
+import { schedule } from "./schedules.js"
+import { subscription } from "./subscriptions.js"
 import { demo, run, send, serve, worker } from "./work.js"
 
 const subcommands = [

@@ -1,3 +1,4 @@
+// The arguments and flags of the commands that store or run prompts.
 import * as Command from "@effect/cli/Command"
 import { integerFlag, repeatedFlag, sharedFlags, switchFlag, textFlag } from "../flags.js"
 import { promptParameters, sessionId } from "./arguments.js"

@@ -1,3 +1,4 @@
+// `rewake demo`: starts a worker, kills it in the middle of a tool, and shows a second one finish the task.
 import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
@@ -16,13 +17,13 @@ import { gatherEvidence, linesIn } from "./evidence.js"
 import { commands, project, sessionId, steer, task } from "./story.js"
 import { startWorker, type Worker } from "./workers.js"
 
-interface Stage {
+interface DemoProject {
   readonly directory: string
   readonly database: string
 }
 
-const setStage = Effect.try({
-  try: (): Stage => {
+const makeProject = Effect.try({
+  try: (): DemoProject => {
     const root = mkdtempSync(join(tmpdir(), "rewake-demo-"))
     const directory = join(root, "project")
     mkdirSync(directory)
@@ -40,14 +41,17 @@ const isCallOf = (event: SessionEvent, command: string): boolean =>
   event.data.input.command === command
 
 /** Follows the session from the database, as any other process could, and steers and kills on cue. */
-const play = ({ directory, database }: Stage) =>
+const play = ({ directory, database }: DemoProject) =>
   Effect.gen(function* () {
     const [sessions, output] = [yield* Sessions, yield* Output]
     const narrate = makeNarrator(output, { tell: (text) => output.say(["  ", text]), live: false })
-    const mishap = yield* Deferred.make<never, Failure>()
-    const hire = Effect.tap(startWorker(database, output.terminal ? 300 : 0), ({ died }) =>
+    const workerFailed = yield* Deferred.make<never, Failure>()
+    const startNextWorker = Effect.tap(startWorker(database, output.terminal ? 300 : 0), ({ died }) =>
       Effect.forkScoped(
-        Effect.zipRight(died, Deferred.fail(mishap, new Failure({ message: "A worker of the demo exited early." })))
+        Effect.zipRight(
+          died,
+          Deferred.fail(workerFailed, new Failure({ message: "A worker of the demo exited early." }))
+        )
       )
     )
     const crash = (worker: Worker) =>
@@ -58,12 +62,12 @@ const play = ({ directory, database }: Stage) =>
         const { state, reason } = yield* sessions.get(sessionId)
         yield* output.say(heading(red(`2. Worker ${worker.pid} gets ${signal} in the middle of that command`)))
         yield* output.say(`  The database has the call but no result. The session is ${state} (${reason}).`)
-        yield* output.say(heading(`3. Worker ${(yield* hire).pid} starts, with only the database to go on`))
+        yield* output.say(heading(`3. Worker ${(yield* startNextWorker).pid} starts, with only the database to go on`))
       })
 
     yield* sessions.create({ id: sessionId, agent: builtInName, directory })
     const input = yield* sessions.prompt(sessionId, { id: "task", content: task })
-    const first = yield* hire
+    const first = yield* startNextWorker
     yield* output.say(heading(`1. Worker ${first.pid} takes a task, and is steered while it works`))
     const direct = (event: SessionEvent) =>
       Effect.gen(function* () {
@@ -76,12 +80,12 @@ const play = ({ directory, database }: Stage) =>
     yield* sessions.events(sessionId, { follow: true }).pipe(
       Stream.takeUntil((event) => isEvent(event, "turn/end") && event.data.finishReason !== "interrupted"),
       Stream.runForEach(direct),
-      Effect.raceFirst(Deferred.await(mishap))
+      Effect.raceFirst(Deferred.await(workerFailed))
     )
     return yield* sessions.wait(sessionId, input.id)
   }).pipe(Effect.scoped)
 
-const tellStory = (stage: Stage) =>
+const tellStory = (stage: DemoProject) =>
   Effect.gen(function* () {
     const output = yield* Output
     yield* output.say(bold("Rewake: an agent is killed in the middle of a tool, and still finishes its job."))
@@ -100,7 +104,7 @@ const tellStory = (stage: Stage) =>
 
 export const demo = (flags: { readonly serve: boolean; readonly port: number | undefined }) =>
   Effect.gen(function* () {
-    const stage = yield* setStage
+    const stage = yield* makeProject
     yield* tellStory(stage)
     yield* (yield* Output).say(
       lines([

@@ -1,3 +1,4 @@
+// Checks the demo's claims against the database and the files.
 import { existsSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"

@@ -1,3 +1,4 @@
+// The demo's scripted model, and the runtime that uses it.
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Predicate from "effect/Predicate"

@@ -1,3 +1,5 @@
+// The demo's project, task and commands.
+
 /** A small project with a bug, and a release script that must not run twice. */
 export const project: Readonly<Record<string, string>> = {
   "cart.mjs": "export const total = (items) => items.reduce((sum, item) => sum + item.price, 0)\n",

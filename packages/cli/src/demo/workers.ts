@@ -1,3 +1,4 @@
+// Starts and kills the demo's worker processes.
 import { fork } from "node:child_process"
 import { delimiter, dirname } from "node:path"
 import * as Effect from "effect/Effect"

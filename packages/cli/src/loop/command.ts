@@ -1,3 +1,4 @@
+// The arguments and flags of `rewake loop`.
 import * as Command from "@effect/cli/Command"
 import { argument, optionalArgument } from "../commands/arguments.js"
 import { lazily } from "../commands/lazily.js"

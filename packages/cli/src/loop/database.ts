@@ -1,3 +1,4 @@
+// Finds the database that all worktrees of a repository share for their plan runs.
 import { execFileSync } from "node:child_process"
 import { existsSync } from "node:fs"
 import { join } from "node:path"

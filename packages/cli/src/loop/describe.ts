@@ -1,3 +1,4 @@
+// A plan run, its checks and its decisions as text for the terminal.
 import type { Decision, Failure, Run, Step } from "rewake/loop"
 import { durationText } from "../terminal/describe.js"
 import { bold, brief, dim, green, lines, red, type Text, yellow } from "../terminal/text.js"

@@ -1,3 +1,4 @@
+// The commands that read and control plan runs.
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"

@@ -1,3 +1,4 @@
+// The runtime on which `rewake loop start` runs a plan.
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { Loop } from "rewake/loop"

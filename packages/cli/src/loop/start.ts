@@ -1,3 +1,4 @@
+// `rewake loop start`: runs a plan, and reports its progress.
 import * as Effect from "effect/Effect"
 import { Sessions, type Wait } from "rewake"
 import { Loop, type LoopEvent, type Run, type StartOptions, type Step } from "rewake/loop"

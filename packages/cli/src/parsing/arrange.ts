@@ -1,3 +1,4 @@
+// Checks a command line against the grammar, and reorders it for `@effect/cli`.
 import * as Either from "effect/Either"
 import { type Failure, wrongUsage } from "../Failure.js"
 import { brief } from "../terminal/text.js"

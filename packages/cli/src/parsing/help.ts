@@ -1,3 +1,4 @@
+// Writes the text of `--help`.
 import * as HelpDoc from "@effect/cli/HelpDoc"
 import { bold, columns, cyan, lines, type Text } from "../terminal/text.js"
 import { type Grammar, type Parameter, plain } from "./Grammar.js"

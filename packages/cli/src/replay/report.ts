@@ -1,7 +1,7 @@
 // A replay's report as text: what would change, and then which waiting sessions would break.
 import * as Arr from "effect/Array"
 import type { ReplayDifference, ReplayReport } from "rewake"
-import { bold, count, dim, exact, green, lines, red, type Text } from "../terminal/text.js"
+import { bold, count, dim, escapeInvisible, green, lines, red, type Text } from "../terminal/text.js"
 
 /** A change can have a diff of its own in each session, if a hook puts the session's data into the text. */
 const maxDiffsAlike = 3
@@ -11,7 +11,7 @@ const headlineOf = ({ summary }: ReplayDifference): string => summary.split("\n"
 /** The margin keeps a recorded line from posing as ours. */
 const diffLine = (line: string): Text => {
   const colour = line.startsWith("+") ? green : line.startsWith("-") ? red : dim
-  return [dim("  │ "), colour(exact(line))]
+  return [dim("  │ "), colour(escapeInvisible(line))]
 }
 
 const differenceText = (difference: ReplayDifference): Text => {
@@ -21,7 +21,7 @@ const differenceText = (difference: ReplayDifference): Text => {
   const place = `  In ${sessionId} at seq ${seq}${more.length === 0 ? "" : `, ${others}`}.`
   return lines([
     [bold(headlineOf(difference))],
-    dim(exact(place).replaceAll("\n", "\\n")),
+    dim(escapeInvisible(place).replaceAll("\n", "\\n")),
     ...summary.split("\n").slice(1).map(diffLine),
     ""
   ])

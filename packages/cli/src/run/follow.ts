@@ -1,3 +1,4 @@
+// Shows a session's events, and those of its subagents, while `run` waits for the result.
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"

@@ -1,9 +1,10 @@
+// Turns a session's events and deltas into lines for a person.
 import * as Effect from "effect/Effect"
 import type { LiveDelta, SessionEvent } from "rewake"
 import type { OutputService } from "../Output.js"
 import { callText, durationText, resultText, textOf } from "../terminal/describe.js"
 import { bold, brief, dim, type Text, yellow } from "../terminal/text.js"
-import { waitingNews } from "./waitingNews.js"
+import { waitEventText } from "./waitEventText.js"
 
 interface NarratorOptions {
   /** Where its lines go. */
@@ -93,8 +94,8 @@ export const makeNarrator = (
       case "guard/tripped":
         return data.action === "stop" ? Effect.void : tell(yellow("! ", brief(data.message, 200)))
       default: {
-        const news = waitingNews(event)
-        return news === undefined ? Effect.void : tell(news)
+        const line = waitEventText(event)
+        return line === undefined ? Effect.void : tell(line)
       }
     }
   }

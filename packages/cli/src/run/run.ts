@@ -1,3 +1,4 @@
+// `rewake run`: stores a prompt, runs it in this process, and prints its result.
 import { randomBytes } from "node:crypto"
 import * as Effect from "effect/Effect"
 import { type Prompt, type Receipt, type Session, Sessions, type TurnResult } from "rewake"
@@ -8,7 +9,7 @@ import { type Labels, labelsFrom } from "../parsing/labels.js"
 import { readObject } from "../parsing/values.js"
 import { builtInName } from "../runtime/agents.js"
 import { type Application, openApplication } from "../runtime/application.js"
-import { agentModel, settleModel } from "../runtime/models.js"
+import { agentModel, resolveModel } from "../runtime/models.js"
 import { Signals } from "../Signals.js"
 import { admit, findSession, readPrompt } from "../sessions/admit.js"
 import { type Hint, hintFor } from "../sessions/hint.js"
@@ -16,8 +17,8 @@ import { requestWithHint } from "../sessions/requests.js"
 import { durationText, usageText } from "../terminal/describe.js"
 import { count, dim, lines, quoted, yellow } from "../terminal/text.js"
 import { needsSomeone, waitText } from "../terminal/waits.js"
-import { attend } from "./attend.js"
 import { type Follower, follow } from "./follow.js"
+import { handleWaits } from "./handleWaits.js"
 
 interface RunFlags extends SharedFlags {
   readonly prompt: string
@@ -47,7 +48,7 @@ const begin = (application: Application, flags: RunFlags, { labels, ...input }: 
     const model =
       session === undefined
         ? yield* Effect.as(application.checkModel(chosenModel ?? fallback), chosenModel)
-        : yield* settleModel(application, session, chosenModel)
+        : yield* resolveModel(application, session, chosenModel)
     const prompt = { id: flags.id ?? newId(), ...input, approvals: flags.yes ? "waive" : "ask" } as const
     const receipt = yield* admit({ sessionId, agent, labels: labels ?? session?.labels, model }, (sessions) =>
       sessions.prompt(sessionId, prompt)
@@ -103,7 +104,7 @@ const stop = (signal: "SIGINT" | "SIGTERM", { sessionId, id }: Receipt, follower
     return yield* new Failure({ message: "Interrupted.", status })
   })
 
-const converse = (application: Application, flags: RunFlags, task: Task) =>
+const runTask = (application: Application, flags: RunFlags, task: Task) =>
   Effect.gen(function* () {
     const [output, signals, hint] = [yield* Output, yield* Signals, yield* hintFor(flags)]
     const { receipt, after, waits } = yield* begin(application, flags, task)
@@ -113,7 +114,7 @@ const converse = (application: Application, flags: RunFlags, task: Task) =>
       if (!needsSomeone(wait)) yield* output.note(yellow(`The session waits for ${waitText(wait)}`))
     const follower = yield* follow(receipt, after)
     const ending = yield* Effect.raceFirst(
-      Effect.raceFirst(follower.result, attend(receipt, follower, hint)),
+      Effect.raceFirst(follower.result, handleWaits(receipt, follower, hint)),
       signals.take
     )
     if (typeof ending === "string") return yield* stop(ending, receipt, follower)
@@ -128,5 +129,5 @@ export const run = (flags: RunFlags) =>
       content: yield* readPrompt(flags.prompt)
     }
     const application = yield* openApplication(flags)
-    yield* Effect.provide(converse(application, flags, task), application.worker({ sessions: "own" }))
+    yield* Effect.provide(runTask(application, flags, task), application.worker({ sessions: "own" }))
   }).pipe(Effect.scoped)

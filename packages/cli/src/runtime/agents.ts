@@ -1,3 +1,4 @@
+// The agents that the command uses: the config's, or the built-in one.
 import * as Effect from "effect/Effect"
 import { Agent } from "rewake"
 import type { UserConfig } from "./config.js"

@@ -1,3 +1,4 @@
+// Builds the runtime's layers from the flags and the config module.
 import type { SqlClient } from "@effect/sql/SqlClient"
 import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"

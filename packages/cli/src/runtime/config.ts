@@ -1,3 +1,4 @@
+// Loads the config module, and checks what it exports.
 import { existsSync, readFileSync, statSync } from "node:fs"
 import { createRequire } from "node:module"
 import { dirname, join, resolve } from "node:path"

@@ -1,3 +1,4 @@
+// Opens the database that the flags name.
 import { existsSync, mkdirSync, writeFileSync } from "node:fs"
 import { dirname, join } from "node:path"
 import type { SqlClient } from "@effect/sql/SqlClient"

@@ -1,3 +1,4 @@
+// A client with the config's extensions. It loads the config only when a command needs it.
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type { SharedFlags } from "../flags.js"

@@ -1,3 +1,4 @@
+// Decides which model a session uses, and checks that it can be called.
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
@@ -31,7 +32,7 @@ export const agentModel = ({ agents }: Application, name: string): Effect.Effect
  * Checks the model that the session's next step would call. It gives one to store first, if that is needed: the chosen
  * one, or for an agent that has none, the one that the session was using.
  */
-export const settleModel = (
+export const resolveModel = (
   application: Application,
   session: Session,
   chosen?: string

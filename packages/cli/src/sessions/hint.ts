@@ -1,3 +1,4 @@
+// Writes the command lines that the output suggests.
 import { resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import { type SharedFlags, variable } from "../flags.js"

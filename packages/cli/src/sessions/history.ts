@@ -1,10 +1,11 @@
+// `rewake fork`, `rewake request` and `rewake compact`.
 import * as Effect from "effect/Effect"
 import { Sessions } from "rewake"
 import type { SharedFlags } from "../flags.js"
 import { Output } from "../Output.js"
 import { clientLayer } from "../runtime/database.js"
 import { extendedLayer } from "../runtime/extended.js"
-import { settleModel } from "../runtime/models.js"
+import { resolveModel } from "../runtime/models.js"
 
 interface Target extends SharedFlags {
   readonly sessionId: string
@@ -29,7 +30,7 @@ const compactHere = (flags: Target) =>
     const application = yield* openApplication(flags, { create: false })
     return yield* Effect.gen(function* () {
       const sessions = yield* Sessions
-      const model = yield* settleModel(application, yield* sessions.get(flags.sessionId), application.chosenModel)
+      const model = yield* resolveModel(application, yield* sessions.get(flags.sessionId), application.chosenModel)
       if (model !== undefined) yield* sessions.configure(flags.sessionId, { model })
       return yield* sessions.compact(flags.sessionId)
     }).pipe(Effect.provide(application.worker({ sessions: "own" })))

@@ -1,3 +1,4 @@
+// `rewake log`: a session's events, one a line.
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { type SessionEvent, Sessions } from "rewake"

@@ -1,3 +1,4 @@
+// `rewake verify` and `rewake backup`.
 import { resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import { Database, Sessions } from "rewake"

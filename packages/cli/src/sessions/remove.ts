@@ -1,3 +1,4 @@
+// `rewake delete` and `rewake prune`.
 import * as Effect from "effect/Effect"
 import { Sessions } from "rewake"
 import type { SharedFlags } from "../flags.js"

@@ -3,14 +3,14 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { Sessions, type Wait } from "rewake"
 import { diffOf } from "../terminal/diff.js"
-import { bold, dim, exact, lines, type Text, yellow } from "../terminal/text.js"
+import { bold, dim, escapeInvisible, lines, type Text, yellow } from "../terminal/text.js"
 import { untilText } from "../terminal/waits.js"
 import type { Hint } from "./hint.js"
 
-const oneLine = (text: string): string => exact(text).replaceAll("\n", "\\n")
+const oneLine = (text: string): string => escapeInvisible(text).replaceAll("\n", "\\n")
 
 const margin = (value: unknown): ReadonlyArray<Text> =>
-  exact(typeof value === "string" ? value : (JSON.stringify(value, null, 2) ?? ""))
+  escapeInvisible(typeof value === "string" ? value : (JSON.stringify(value, null, 2) ?? ""))
     .split("\n")
     .map((line) => [yellow("  │ "), line])
 

@@ -1,3 +1,4 @@
+// `rewake show`: a session's state, transcript and pending work.
 import * as Effect from "effect/Effect"
 import { type PendingInput, type Session, Sessions, type StoredMessage } from "rewake"
 import type { SharedFlags } from "../flags.js"

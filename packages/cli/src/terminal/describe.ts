@@ -1,3 +1,4 @@
+// Calls, results, usage and times as short text.
 import * as Predicate from "effect/Predicate"
 import type { AssistantPart, Content, SessionState, Usage } from "rewake"
 import { bold, brief, count, cyan, dim, green, red, type Text, yellow } from "./text.js"

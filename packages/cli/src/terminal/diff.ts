@@ -4,7 +4,7 @@ import { join, resolve, sep } from "node:path"
 import { diffArrays } from "diff"
 import * as Either from "effect/Either"
 import { decodeText } from "#shared/text"
-import { count, dim, exact, green, red, type Text, yellow } from "./text.js"
+import { count, dim, escapeInvisible, green, red, type Text, yellow } from "./text.js"
 
 const contextLines = 3
 const maxFileBytes = 1024 * 1024
@@ -18,7 +18,7 @@ export interface Diff {
 }
 
 const marked = (mark: string, colour: (text: Text) => Text, all: ReadonlyArray<string>): ReadonlyArray<Text> =>
-  all.map((line) => [yellow("  │"), colour([mark, " ", exact(line)])])
+  all.map((line) => [yellow("  │"), colour([mark, " ", escapeInvisible(line)])])
 
 const diffLines = (before: string, after: string, { folded }: { readonly folded: boolean }): ReadonlyArray<Text> => {
   // A last line end is left out only if it is no difference.

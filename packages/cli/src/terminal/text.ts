@@ -1,3 +1,5 @@
+// Styled text, and the escaping that keeps untrusted text from controlling the terminal.
+
 const codes = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, cyan: 36 }
 
 type Style = keyof typeof codes
@@ -23,17 +25,17 @@ const escaped = (character: string): string =>
     .join("")
 
 /** Spells out whatever would move the cursor, command the terminal or reorder the line. In JSON, that loses nothing. */
-export const harmless = (text: string): string =>
+export const escapeControls = (text: string): string =>
   text.replace(/\r\n|[^\P{Cc}\n\t]|[\p{Bidi_Control}\u2028\u2029]/gu, (found) =>
     found === "\r\n" ? "\n" : escaped(found)
   )
 
 /** For text that a person must judge: also spells out each character that takes no room, or passes for a space. */
-export const exact = (text: string): string =>
+export const escapeInvisible = (text: string): string =>
   text.replace(/[^\P{C}\n\t]|[^\P{Z} ]|\p{Default_Ignorable_Code_Point}/gu, escaped)
 
 export const render = (text: Text, colours: boolean): string => {
-  if (typeof text === "string") return harmless(text)
+  if (typeof text === "string") return escapeControls(text)
   if (!("style" in text)) return text.map((part) => render(part, colours)).join("")
   const inner = render(text.text, colours)
   return colours && inner !== "" ? `\x1b[${codes[text.style]}m${inner}\x1b[0m` : inner
@@ -68,7 +70,7 @@ export const count = (amount: number, noun: string): string =>
 /** A word as a POSIX shell reads it back. */
 export const quoted = (word: string): string => {
   if (/^[\w@%+=:,./-]+$/.test(word)) return word
-  if (harmless(word) === word && !/[\n\t]/.test(word)) return `'${word.replaceAll("'", "'\\''")}'`
+  if (escapeControls(word) === word && !/[\n\t]/.test(word)) return `'${word.replaceAll("'", "'\\''")}'`
   const bytes = [...Buffer.from(word)].map((byte) => {
     const character = String.fromCharCode(byte)
     return /[\w ./-]/.test(character) ? character : `\\x${byte.toString(16).padStart(2, "0")}`

@@ -1,3 +1,4 @@
+// Checks a worker's models, keys and addresses before it starts.
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { type Session, Sessions } from "rewake"
@@ -5,7 +6,7 @@ import { Failure } from "../Failure.js"
 import { Output } from "../Output.js"
 import { noModel } from "../runtime/agents.js"
 import type { Application } from "../runtime/application.js"
-import { agentModel, settleModel } from "../runtime/models.js"
+import { agentModel, resolveModel } from "../runtime/models.js"
 import { yellow } from "../terminal/text.js"
 
 /** A sample, so that a worker starts as quickly on a large database as on a small one. */
@@ -18,7 +19,7 @@ const sessionsWithWork = Effect.gen(function* () {
 
 const prepare = (application: Application, session: Session) =>
   Effect.gen(function* () {
-    const model = yield* settleModel(application, session)
+    const model = yield* resolveModel(application, session)
     if (model !== undefined) yield* (yield* Sessions).configure(session.id, { model })
   }).pipe(
     // The runtime sets a damaged session aside by itself.
@@ -27,7 +28,7 @@ const prepare = (application: Application, session: Session) =>
   )
 
 /**
- * A call with no key or no address ends its turn for good, so a worker looks before it takes any. It refuses to start if
+ * A call with no key or no address fails its turn, so a worker checks these before it takes a session. It refuses to start if
  * it could run nothing, or with `strict` if it would fail a waiting session. Otherwise it warns.
  */
 export const preflight = (application: Application, options: { readonly strict: boolean }) =>

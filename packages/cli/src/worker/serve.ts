@@ -1,3 +1,4 @@
+// `rewake serve`: a worker with the HTTP API and the inspector.
 import * as Effect from "effect/Effect"
 import { Server } from "rewake/server"
 import { variable } from "../flags.js"

@@ -1,3 +1,4 @@
+// `rewake worker`: runs sessions until it is stopped.
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { Extension, type SessionEvent, SessionRecovery } from "rewake"
@@ -16,7 +17,7 @@ export interface WorkerFlags extends SharedFlags, TuningFlags {
   readonly listen: string | undefined
 }
 
-const newsOf = (event: SessionEvent, hint: Hint): Text | undefined => {
+const eventText = (event: SessionEvent, hint: Hint): Text | undefined => {
   if (event.ignorable) return undefined
   const { type, data, sessionId } = event
   if (type === "recovery/scheduled") return yellow("recovered")
@@ -43,8 +44,8 @@ export const backgroundLayer = (flags: WorkerFlags, options: { readonly strict: 
       const application = yield* openApplication(flags, { create: true, listen: flags.listen })
       yield* preflight(application, options)
       const onEvent = (event: SessionEvent): Effect.Effect<void> => {
-        const news = newsOf(event, hint)
-        return news === undefined ? Effect.void : output.print(event, [bold(event.sessionId), " ", news])
+        const line = eventText(event, hint)
+        return line === undefined ? Effect.void : output.print(event, [bold(event.sessionId), " ", line])
       }
       const reporter = Extension.make({ name: "rewake-command", setup: Effect.succeed({ onEvent }) })
       return application.worker({ sessions: "all", extensions: [reporter], ...tuning })

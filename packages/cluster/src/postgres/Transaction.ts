@@ -12,13 +12,13 @@ import { isReadOnlyError } from "./pool.js"
 import { type Server, setTimeouts } from "./server.js"
 
 /** What a transaction needs of its driver. */
-export interface Surroundings {
+export interface TransactionContext {
   readonly server: Server
   /** Runs on another connection. */
   readonly run: Run
   readonly attempt: <A>(work: () => Promise<A>) => Effect.Effect<A, StorageError>
-  /** Takes back the row of a receipt whose transaction is known to be over. */
-  readonly reuse: (writer: string) => void
+  /** Frees a receipt's row for the next transaction, once this one is known to be over. */
+  readonly releaseWriter: (writer: string) => void
 }
 
 const plain = (sql: string): Statement => ({ sql, params: [] })
@@ -42,21 +42,21 @@ class Transaction {
   constructor(
     private readonly client: pg.PoolClient,
     private readonly receipt: Receipt,
-    private readonly around: Surroundings
+    private readonly context: TransactionContext
   ) {
-    client.on("error", this.lose)
-    if (around.server.poolMode === "transaction") this.held.push(...setTimeouts(around.server, "LOCAL"))
+    client.on("error", this.noteFault)
+    if (context.server.poolMode === "transaction") this.held.push(...setTimeouts(context.server, "LOCAL"))
   }
 
   query<Row>(sql: string, params: Statement["params"] = []): Effect.Effect<ReadonlyArray<Row>, StorageError> {
-    return this.around.attempt(async () => (await this.send<Row>({ sql, params })).rows)
+    return this.context.attempt(async () => (await this.send<Row>({ sql, params })).rows)
   }
 
   write(sql: string, params: Statement["params"] = []): Effect.Effect<void, StorageError> {
     return Effect.suspend(() => {
       for (const param of params) if (typeof param === "string") this.heldCharacters += param.length
-      // The server takes a transaction that only holds statements back for an idle one.
-      const overdue = performance.now() - this.sentAt > this.around.server.idleTransactionMillis / 10
+      // While statements are held back the server sees an idle transaction, and would end it after its timeout.
+      const overdue = performance.now() - this.sentAt > this.context.server.idleTransactionMillis / 10
       const full = this.held.length >= maxHeldStatements || this.heldCharacters > maxHeldCharacters
       if (overdue || full || this.ended) return Effect.asVoid(this.query(sql, params))
       this.holdReceipt()
@@ -66,16 +66,16 @@ class Transaction {
   }
 
   get commit(): Effect.Effect<void, StorageError> {
-    return this.around.attempt(async () => {
+    return this.context.attempt(async () => {
       const answer = this.send(plain("COMMIT"))
       this.ended = true
       let command: string
       try {
         command = (await answer).command
       } catch (error) {
-        // On a connection that still works, the error is the server's last word.
-        if (await this.abandon()) throw error
-        return this.settle(error)
+        // If the connection still works, the server really refused the COMMIT.
+        if (await this.tryRollback()) throw error
+        return this.readOutcome(error)
       }
       this.release()
       if (command !== "COMMIT") throw this.aborted()
@@ -85,7 +85,7 @@ class Transaction {
   get rollback(): Effect.Effect<void> {
     return Effect.promise(async () => {
       this.ended = true
-      await this.abandon()
+      await this.tryRollback()
     })
   }
 
@@ -95,8 +95,8 @@ class Transaction {
       if (!/^\s*SET\s+TRANSACTION\b/i.test(query.text)) this.holdReceipt()
       else if (/\bREAD\s+ONLY\b/i.test(query.text)) this.needsReceipt = false
       const before = this.takeHeld()
-      return this.inTurn(async () => {
-        if (before.length > 0) await runBatch(this.client, before, this.around.server)
+      return this.enqueue(async () => {
+        if (before.length > 0) await runBatch(this.client, before, this.context.server)
         return work()
       })
     })
@@ -119,24 +119,24 @@ class Transaction {
     this.holdReceipt()
     this.held.push(statement)
     const statements = this.takeHeld()
-    return this.inTurn(() => runBatch<Row>(this.client, statements, this.around.server))
+    return this.enqueue(() => runBatch<Row>(this.client, statements, this.context.server))
   }
 
-  private inTurn<A>(work: () => Promise<A>): Promise<A> {
+  private enqueue<A>(work: () => Promise<A>): Promise<A> {
     if (this.ended) return Promise.reject(new StorageError({ reason: "failed", detail: "The transaction has ended." }))
     const result = this.last.then(work).catch((error: unknown) => {
       // Once a statement has failed, the server gives this answer to all that follow.
       if (codeOf(error) === "25P02") throw this.aborted()
       this.lastError = error
-      if (reasonOf(error) === "conflict" || endsConnection(error)) this.lose(error)
+      if (reasonOf(error) === "conflict" || endsConnection(error)) this.noteFault(error)
       throw error
     })
     this.last = result.catch(() => undefined)
     return result
   }
 
-  private readonly lose = (error: unknown): void => {
-    this.fault ??= toStorageError(this.around.server.name, error)
+  private readonly noteFault = (error: unknown): void => {
+    this.fault ??= toStorageError(this.context.server.name, error)
   }
 
   private aborted(): StorageError {
@@ -146,15 +146,15 @@ class Transaction {
   }
 
   private release(): void {
-    this.client.off("error", this.lose).release(isReadOnlyError(this.lastError))
-    this.around.reuse(this.receipt.writer)
+    this.client.off("error", this.noteFault).release(isReadOnlyError(this.lastError))
+    this.context.releaseWriter(this.receipt.writer)
   }
 
   /** Rolls back, and says whether the server was there to confirm it. */
-  private async abandon(): Promise<boolean> {
+  private async tryRollback(): Promise<boolean> {
     try {
       await this.last
-      if (this.held[0] !== begin) await runBatch(this.client, [plain("ROLLBACK")], this.around.server)
+      if (this.held[0] !== begin) await runBatch(this.client, [plain("ROLLBACK")], this.context.server)
       this.release()
       return true
     } catch {
@@ -163,9 +163,9 @@ class Transaction {
     }
   }
 
-  /** The connection broke with a COMMIT on it. Reads what became of that, as soon as the server can be reached. */
-  private async settle(lost: unknown): Promise<void> {
-    const { run, server } = this.around
+  /** The connection broke with a COMMIT on it. Reads whether it committed, as soon as the server can be reached. */
+  private async readOutcome(lost: unknown): Promise<void> {
+    const { run, server } = this.context
     const deadline = performance.now() + server.silenceMillis
     do {
       const committed = await hasCommitted(run, this.receipt).catch(() => sleep(100, undefined))
@@ -180,8 +180,12 @@ class Transaction {
 }
 
 /** A plain object, so that one who wraps the driver can spread it. */
-export const openTransaction = (client: pg.PoolClient, receipt: Receipt, around: Surroundings): DriverTransaction => {
-  const tx = new Transaction(client, receipt, around)
+export const openTransaction = (
+  client: pg.PoolClient,
+  receipt: Receipt,
+  context: TransactionContext
+): DriverTransaction => {
+  const tx = new Transaction(client, receipt, context)
   return {
     query: (sql, params) => tx.query(sql, params),
     write: (sql, params) => tx.write(sql, params),

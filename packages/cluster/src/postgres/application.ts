@@ -11,16 +11,16 @@ import { isReadOnlyError, type Pool } from "./pool.js"
 
 export type Query = pg.QueryConfig | pg.QueryArrayConfig
 
-/** Runs `query` when `inTurn` says that the connection is free. */
+/** Runs `query` when `enqueue` says that the connection is free. */
 export const runCancellably = (
   client: pg.Client,
   query: Query,
-  inTurn: (work: () => Promise<pg.QueryResult>) => Promise<pg.QueryResult>
+  enqueue: (work: () => Promise<pg.QueryResult>) => Promise<pg.QueryResult>
 ): Effect.Effect<pg.QueryResult, SqlError> =>
   Effect.async((resume) => {
     let interrupted = false
     let running: Promise<pg.QueryResult> | undefined
-    inTurn(async () => {
+    enqueue(async () => {
       if (interrupted) throw new Error("the statement was interrupted")
       running = client.query(query)
       return running.finally(() => {
@@ -89,11 +89,11 @@ export const reserveFrom = (pool: Pool): Connection.Acquirer =>
   Effect.uninterruptibleMask((restore) =>
     Effect.gen(function* () {
       const client = yield* restore(take(pool))
-      let isSpoilt = false
-      yield* Effect.addFinalizer(() => Effect.sync(() => client.release(isSpoilt)))
+      let isBroken = false
+      yield* Effect.addFinalizer(() => Effect.sync(() => client.release(isBroken)))
       const note = (error: SqlError): Effect.Effect<void> =>
         Effect.sync(() => {
-          isSpoilt ||= isReadOnlyError(error) || endsConnection(error)
+          isBroken ||= isReadOnlyError(error) || endsConnection(error)
         })
       // pg no longer wants to queue statements, and fibers may share a connection.
       const turn = Effect.unsafeMakeSemaphore(1).withPermits(1)

@@ -3,7 +3,7 @@ import { connect } from "node:net"
 import type pg from "pg"
 
 const cancelRequestCode = 80_877_102
-const patienceMillis = 3000
+const cancelTimeoutMillis = 3000
 
 /**
  * Sends the protocol's cancel request, and returns once `running` has ended. The request holds the connection's secret
@@ -20,7 +20,7 @@ export const cancel = async (client: pg.Client, running: Promise<unknown>): Prom
     socket.destroy()
     client.connection.stream.destroy()
   }
-  const timer = setTimeout(giveUp, patienceMillis)
+  const timer = setTimeout(giveUp, cancelTimeoutMillis)
   socket.on("error", giveUp).resume().write(request)
   // The server hangs up once it has acted. Until then, the request could still hit the connection's next statement.
   await Promise.allSettled([running, new Promise((resolve) => socket.on("close", resolve))])

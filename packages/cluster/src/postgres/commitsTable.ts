@@ -37,7 +37,7 @@ export const writeReceipt = ({ writer, number }: Receipt): Statement =>
     number
   )
 
-/** The answer is final: this waits for a transaction that is still open, and bars one that has yet to reach the server. */
+/** The answer is final. This waits for a transaction that is still open, and makes one that arrives later fail. */
 export const hasCommitted = async (run: Run, { writer, number }: Receipt): Promise<boolean> => {
   const [row] = await run<{ committed: number }>(
     statement(

@@ -13,7 +13,7 @@ import { makePool, type Pool, runOn } from "./pool.js"
 import { detectPoolMode } from "./poolMode.js"
 import { type PostgresOptions, type Server, serverAt } from "./server.js"
 import { makeSignals } from "./signals.js"
-import { openTransaction, type Surroundings } from "./Transaction.js"
+import { openTransaction, type TransactionContext } from "./Transaction.js"
 
 const maxWriters = 4
 const readConnections = 4
@@ -75,7 +75,12 @@ export const makePostgresDriver = (
 
     const schema = yield* attempt(() => inspect(server, run))
     const freeWriters: Array<string> = []
-    const around: Surroundings = { server, run, attempt, reuse: (writer) => void freeWriters.push(writer) }
+    const context: TransactionContext = {
+      server,
+      run,
+      attempt,
+      releaseWriter: (writer) => void freeWriters.push(writer)
+    }
     let prepared = false
     let receipts = 0
     yield* Effect.addFinalizer(() =>
@@ -88,7 +93,7 @@ export const makePostgresDriver = (
         if (!prepared) await prepareCommits(run)
         prepared = true
         const client = await pool.connect()
-        return openTransaction(client, { writer: freeWriters.pop() ?? randomUUID(), number: ++receipts }, around)
+        return openTransaction(client, { writer: freeWriters.pop() ?? randomUUID(), number: ++receipts }, context)
       }).pipe(Effect.uninterruptible)
 
     const driver: DriverService = {

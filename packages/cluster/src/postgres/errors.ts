@@ -1,3 +1,4 @@
+// Turns the errors of `pg` into `StorageError` and `SqlError`.
 import { SqlError } from "@effect/sql/SqlError"
 import pg from "pg"
 import { StorageError } from "rewake"

@@ -40,7 +40,7 @@ const Payload = Schema.parseJson(
 )
 const decode = Schema.decodeOption(Payload)
 
-/** What this version cannot read is a lost hint like any other. */
+/** A payload that this version cannot read is dropped. Polling makes up for it. */
 export const signalsIn = (payload: string): ReadonlyArray<Signal> =>
   Option.getOrUndefined(decode(payload))?.signals ?? []
 

@@ -5,7 +5,7 @@ import pg from "pg"
 import { StorageError } from "rewake"
 import { type Run, runBatch, type Statement } from "./batch.js"
 import { codeOf } from "./errors.js"
-import { connectMillis, hangUp, type Server, setTimeouts } from "./server.js"
+import { closeAtOnce, connectMillis, type Server, setTimeouts } from "./server.js"
 
 /** A connection keeps the read-only default that it was opened with, even after the server has dropped it. */
 const readOnlyLifeMillis = 1000
@@ -36,7 +36,7 @@ const setUp = async (server: Server, client: pg.Client): Promise<number> => {
 /** Connections are opened when they are needed, and one that breaks is dropped. */
 export const makePool = (server: Server, max: number): Effect.Effect<Pool, never, Scope.Scope> =>
   Effect.gen(function* () {
-    // Given to the pool, the time limit for connecting would also apply to the wait in its queue.
+    // The config goes to the client. In the pool's options, its connect timeout would also limit the wait in the queue.
     class Client extends pg.Client {
       constructor() {
         super(server.config)
@@ -46,14 +46,14 @@ export const makePool = (server: Server, max: number): Effect.Effect<Pool, never
     const clients = new Set<pg.PoolClient>()
     const usableUntil = new WeakMap<pg.PoolClient, number>()
     let servedAt = 0
-    // Whoever uses a broken connection is told so. Unheard, these events would end the process.
+    // Whoever uses a broken connection is told so. Without a listener, these events would end the process.
     pool.on("error", ignore)
     pool.on("connect", (client) => clients.add(client.on("error", ignore)))
     pool.on("remove", (client) => clients.delete(client))
     yield* Effect.addFinalizer(() =>
       Effect.sync(() => {
         pool.end(ignore)
-        for (const client of clients) hangUp(client)
+        for (const client of clients) closeAtOnce(client)
       })
     )
 
@@ -74,7 +74,7 @@ export const makePool = (server: Server, max: number): Effect.Effect<Pool, never
       return client
     }
 
-    // A long queue is no fault while it moves. One that stands still is: its holders may be waiting for this caller.
+    // The wait times out only if the queue stops moving. Those who hold the connections may then be waiting for this caller.
     const connect = (): Promise<pg.PoolClient> =>
       new Promise((resolve, reject) => {
         const taking = take()

@@ -1,7 +1,7 @@
 // Finds out whether a URL leads to a pooler that lends a server connection for one transaction at a time.
 import pg from "pg"
 import { runBatch } from "./batch.js"
-import { hangUp, type PoolMode, type Server } from "./server.js"
+import { closeAtOnce, type PoolMode, type Server } from "./server.js"
 
 const rounds = 4
 
@@ -34,6 +34,6 @@ export const detectPoolMode = async (server: Pick<Server, "config" | "silenceMil
     }
     return "session"
   } finally {
-    for (const client of clients) hangUp(client)
+    for (const client of clients) closeAtOnce(client)
   }
 }

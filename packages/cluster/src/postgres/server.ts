@@ -1,7 +1,8 @@
 // Which Postgres to connect to, and with what limits.
-import * as Option from "effect/Option"
+
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import type pg from "pg"
 import { StorageError } from "rewake"
 import type { Statement } from "./batch.js"
@@ -48,7 +49,8 @@ const maxLockMillis = 6 * 24 * 60 * 60 * 1000
 
 const optionsFault = ({ lockTimeout = 1, poolMode = "session" }: PostgresOptions): string | undefined => {
   const lockMillis = Option.match(Duration.decodeUnknown(lockTimeout), { onNone: () => 0, onSome: Duration.toMillis })
-  if (lockMillis <= 0 || lockMillis > maxLockMillis) return "lockTimeout must be a duration above zero, and at most 6 days."
+  if (lockMillis <= 0 || lockMillis > maxLockMillis)
+    return "lockTimeout must be a duration above zero, and at most 6 days."
   return ["session", "transaction"].includes(poolMode) ? undefined : 'poolMode must be "session" or "transaction".'
 }
 
@@ -61,8 +63,8 @@ export const serverAt = (
   // A socket's URL may have a user and no host, which the standard does not allow.
   const parsed = URL.parse(url.replace(/^([^/]*\/\/[^/]*@)\//, "$1localhost/"))
   if (parsed === null || !/^postgres(ql)?:\/\//i.test(url)) return malformed
-  // With a bare / ? or # in the password, its start would pass for a port and the rest for a name, and be printed.
-  // With an @ before that, its middle would pass for the host. A database's own name may hold an @, but no address.
+  // An unescaped / ? or # in a password makes the parser read it as a port and a name, which errors would then print.
+  // An unescaped @ does the same with the host. So an @ after the host is refused, unless it is just part of a name.
   const rest = parsed.pathname + parsed.hash + parsed.search.split("=", 1)[0]
   if ((parsed.username === "" ? /@/ : /@.*[/:]/).test(rest)) return malformed
   const millis = (duration: Duration.DurationInput): number => Math.ceil(Duration.toMillis(duration))
@@ -83,14 +85,14 @@ export const serverAt = (
   })
 }
 
-/** Not start-up parameters, which a pooler refuses or drops. `LOCAL` lasts until the transaction ends. */
+/** These are statements, because a pooler refuses or drops start-up parameters. `LOCAL` lasts until the transaction ends. */
 export const setTimeouts = (server: Server, extent: "SESSION" | "LOCAL"): ReadonlyArray<Statement> =>
   [`lock_timeout = ${server.lockMillis}`, `idle_in_transaction_session_timeout = ${server.idleTransactionMillis}`].map(
     (setting) => ({ sql: `SET ${extent} ${setting}`, params: [] })
   )
 
 /** Ends a connection without waiting for a server that may never answer. */
-export const hangUp = (client: pg.Client): void => {
+export const closeAtOnce = (client: pg.Client): void => {
   client.end(() => {})
   client.connection.stream.destroy()
 }

@@ -8,12 +8,12 @@ import type { DriverService, Signal } from "rewake"
 import { runBatch } from "./batch.js"
 import { messageOf } from "./errors.js"
 import { Outbox, signalsIn } from "./payloads.js"
-import { hangUp, type Server } from "./server.js"
+import { closeAtOnce, type Server } from "./server.js"
 
 /** Every NOTIFY takes a lock that the whole server shares, so a process sends at most one batch in this time. */
 const gapMillis = 20
 const reconnectMillis = 500
-const lastWordMillis = 250
+const finalFlushMillis = 250
 
 /** Behind a pooler in transaction mode a connection can send, but it can't listen. */
 export const makeSignals = (
@@ -31,7 +31,7 @@ export const makeSignals = (
     let retry: NodeJS.Timeout | undefined
 
     const disconnect = (): void => {
-      if (client) hangUp(client)
+      if (client) closeAtOnce(client)
       client = undefined
       clearTimeout(retry)
     }
@@ -93,7 +93,7 @@ export const makeSignals = (
     yield* Effect.acquireRelease(Effect.promise(connect), () =>
       Effect.promise(async () => {
         // A command that admits an input and exits still tells the workers.
-        await Promise.race([sending, sleep(lastWordMillis, undefined, { ref: false })])
+        await Promise.race([sending, sleep(finalFlushMillis, undefined, { ref: false })])
         state = "closed"
         disconnect()
       })

@@ -1,3 +1,4 @@
+// Parses the address that a runner listens on.
 import * as Either from "effect/Either"
 import { InvalidConfig } from "rewake"
 

@@ -1,3 +1,4 @@
+// Sends each wake of a session to the runner that owns its shard.
 import { createHash } from "node:crypto"
 import * as ClusterSchema from "@effect/cluster/ClusterSchema"
 import * as Entity from "@effect/cluster/Entity"
@@ -23,8 +24,8 @@ import type { Address } from "./address.js"
 import { shardingLayer } from "./sharding.js"
 
 /**
- * Every runner's sweep sees every session that waits for its turn, many times a second. So a runner passes on a wake once
- * a session in this time, and only so many in all. The session's own runner finds the rest in the database.
+ * Every runner's poll finds every runnable session, many times a second. So a runner forwards at most one wake for a session
+ * in this time, and at most `maxForwarded` in all. A session's own runner finds the others in the database.
  */
 const forwardingMillis = 2000
 const maxForwarded = 100
@@ -34,8 +35,8 @@ const groupFor = (agents: ReadonlyArray<string>): string =>
   createHash("sha256").update(JSON.stringify(agents.toSorted())).digest("hex").slice(0, 16)
 
 /**
- * The cluster says where an execution starts. One that is under way is not part of its entity's life, and ends where it
- * is: moving it with its shard would cut off model calls and tools whenever a runner joins or the database restarts.
+ * The cluster decides where an execution starts. A running execution stays there, even if its shard moves. Moving it would
+ * cut off model calls and tools whenever a runner joins or the database restarts.
  */
 const join = Effect.fnUntraced(function* (local: ExecutionService, address: Address, group: string) {
   const sharding = Context.get(yield* Layer.build(shardingLayer(address, group)), Sharding)

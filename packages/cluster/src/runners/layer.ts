@@ -1,3 +1,4 @@
+// Checks a runner's options, and loads the cluster's code only if it is needed.
 import type { SqlClient } from "@effect/sql/SqlClient"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"

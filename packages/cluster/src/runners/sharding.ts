@@ -1,3 +1,4 @@
+// Sets up the sharding of @effect/cluster: its socket server, its settings and its tables.
 import { MessageStorage, noop } from "@effect/cluster/MessageStorage"
 import { RunnerAddress } from "@effect/cluster/RunnerAddress"
 import * as RunnerHealth from "@effect/cluster/RunnerHealth"
@@ -57,13 +58,13 @@ const openStorage = Effect.gen(function* () {
 })
 
 const adapted = (storage: RunnerStorage["Type"], group: string): RunnerStorage["Type"] => {
-  const inTurn = Effect.unsafeMakeSemaphore(1).withPermits(1)
+  const enqueue = Effect.unsafeMakeSemaphore(1).withPermits(1)
   return {
     ...storage,
     // The cluster knows a runner by its address, and would not notice that it came back with other agents.
     getRunners: Effect.map(storage.getRunners, (all) => all.filter(([runner]) => runner.groups.includes(group))),
-    // All at once, they would hold up the heartbeat on their one connection until it timed out and cost the rest too.
-    release: (address, shard) => inTurn(storage.release(address, shard))
+    // Shards are released one at a time. They share a connection with the heartbeat, and all at once they would time it out.
+    release: (address, shard) => enqueue(storage.release(address, shard))
   }
 }
 

@@ -18,7 +18,7 @@ export interface ModelCall {
   readonly purpose: "step" | "compaction"
   /** Shows content to live followers. A call that goes without one for the idle timeout has failed. */
   readonly onDelta: (delta: ModelDelta) => void
-  /** Says that the model is thinking and has nothing to show yet. That counts as life for ten times the idle timeout. */
+  /** Says that the model is thinking and has nothing to show yet. It resets the idle timeout, for up to ten times its length. */
   readonly onThinking?: (() => void) | undefined
   /** The session's metadata, and over it that of the turn's inputs. */
   readonly metadata?: JsonObject | undefined

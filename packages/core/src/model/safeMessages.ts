@@ -109,8 +109,8 @@ const noResult: ToolResultPart = {
 /**
  * The messages as every provider accepts them. Each call has a safe, distinct id and an object for input, and is
  * followed at once by one `tool` message with its result. Nothing is empty or ill-formed, and media that the model
- * can't take is a placeholder. Once its calls are answered, what a history gives is the start of what any longer
- * one gives.
+ * can't take is a placeholder. Once a history's calls are answered, its result is a prefix of the result for any
+ * longer history, so prompt caches stay valid.
  */
 export const safeMessages = (messages: ReadonlyArray<Message>, model: ModelInfo): ReadonlyArray<Message> => {
   const safe: Array<Message> = []

@@ -1,9 +1,11 @@
+// Runs a check command, and decides from its exit status and its report whether it is green.
 import { existsSync, readFileSync, statSync } from "node:fs"
 import { resolve } from "node:path"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import { type Halt, messageOf } from "../errors.js"
+import { messageOf } from "#shared/errors"
+import type { StopRun } from "../errors.js"
 import { type Command, interruptedStatus, type Outcome, runCommand } from "../process/command.js"
 import type { Failure, Step } from "../record/views.js"
 import { count } from "../text.js"
@@ -26,7 +28,7 @@ interface Attempt extends Outcome {
 
 const maxReportBytes = 256 * 1024 * 1024
 const filesBefore = 5
-/** So many newly red files are no accident of order, and running each alone would take long. */
+/** At most this many newly red files are run alone. More are unlikely to come from the order of the tests. */
 const maxFilesAlone = 20
 
 /** A path that a command can't take for an option. */
@@ -57,7 +59,7 @@ const readReport = (file: string, before: string | undefined, directory: string)
   )
 }
 
-const attempt = (check: Check, command: string, tests: ReadonlyArray<string>): Effect.Effect<Attempt, Halt> =>
+const attempt = (check: Check, command: string, tests: ReadonlyArray<string>): Effect.Effect<Attempt, StopRun> =>
   Effect.gen(function* () {
     const { junit, directory } = check
     const before = junit && versionOf(junit)
@@ -75,7 +77,7 @@ const isExplained = (tried: Attempt): boolean =>
 const passingAlone = (
   check: Check,
   fresh: ReadonlyArray<Failure>
-): Effect.Effect<ReadonlySet<string | undefined> | undefined, Halt> =>
+): Effect.Effect<ReadonlySet<string | undefined> | undefined, StopRun> =>
   Effect.gen(function* () {
     const passing = new Set<string>()
     if (check.checkFile === undefined) return passing
@@ -115,7 +117,7 @@ export const interruptedStep = (check: Check, startedAt: number, endedAt: number
 }
 
 /** Runs a check, and gives its step and the end of its output. */
-export const runCheck = (check: Check): Effect.Effect<{ readonly step: Step; readonly tail: string }, Halt> =>
+export const runCheck = (check: Check): Effect.Effect<{ readonly step: Step; readonly tail: string }, StopRun> =>
   Effect.gen(function* () {
     const startedAt = yield* Clock.currentTimeMillis
     const tried = yield* attempt(check, check.command, check.scope === "full" ? [] : check.scope)

@@ -1,3 +1,4 @@
+// Compares a check's failures with the baseline's.
 import type { Failure } from "../record/views.js"
 
 /**

@@ -1,9 +1,10 @@
+// Reads JUnit XML reports, as the common test runners write them.
 import { isAbsolute, posix, relative } from "node:path"
 import { fileURLToPath } from "node:url"
 import * as Either from "effect/Either"
 import { XMLParser, XMLValidator } from "fast-xml-parser"
+import { messageOf } from "#shared/errors"
 import { decodeText } from "#shared/text"
-import { messageOf } from "../errors.js"
 import type { Failure } from "../record/views.js"
 import { clip, plain } from "../text.js"
 

@@ -24,7 +24,12 @@ const nestedRepositories = (paths: ReadonlyArray<string>): string =>
   `A git repository of its own was made in ${listed(paths)}, so the files there can't be committed. Remove the .git folder in it.`
 
 const [name, email] = ["Rewake", "rewake@localhost"]
-const standIn = { GIT_AUTHOR_NAME: name, GIT_AUTHOR_EMAIL: email, GIT_COMMITTER_NAME: name, GIT_COMMITTER_EMAIL: email }
+const fallbackIdentity = {
+  GIT_AUTHOR_NAME: name,
+  GIT_AUTHOR_EMAIL: email,
+  GIT_COMMITTER_NAME: name,
+  GIT_COMMITTER_EMAIL: email
+}
 
 /** The plan, the report, Rewake's own files and whatever git ignored are never part of a task's work. */
 export class Checkout {
@@ -46,14 +51,14 @@ export class Checkout {
     this.database = database && within(this.root, database)
   }
 
-  private isRewakes({ path, status }: Pick<Change, "path" | "status">): boolean {
+  private belongsToRewake({ path, status }: Pick<Change, "path" | "status">): boolean {
     const isDatabase = path.replace(/-(?:wal|shm|journal)$/, "") === this.database
     const isConfig = status === "??" && /(?:^|\/)rewake\.config\.(?:ts|js|mjs)$/.test(path)
     return path === this.plan || path === this.report || isDatabase || isConfig || /(?:^|\/)\.rewake(?:\/|$)/.test(path)
   }
 
   private isWork(change: Change): boolean {
-    return !this.isRewakes(change) && this.ignored.covering(change.raw) === undefined
+    return !this.belongsToRewake(change) && this.ignored.covering(change.raw) === undefined
   }
 
   private changes(ignoreSubmodules = "dirty"): Git<ReadonlyArray<Change>> {
@@ -77,7 +82,7 @@ export class Checkout {
       this.hasIdentity ??= yield* succeeds(this.root, "var", "GIT_COMMITTER_IDENT")
       yield* gitBytes(this.root, ["commit", "--quiet", "--cleanup=whitespace", "--file=-", ...args], {
         input: `${subjectOf(subject)}\n\n${body}\n`.replaceAll("\0", ""),
-        variables: this.hasIdentity ? {} : standIn
+        variables: this.hasIdentity ? {} : fallbackIdentity
       })
     })
   }
@@ -147,7 +152,7 @@ export class Checkout {
   /** Notes what is ignored now, and gives the ignored files that were deleted since the last time. */
   rememberIgnored(): Git<ReadonlyArray<string>> {
     return Effect.map(this.ignored.remember({ forgetTracked: false }), (deleted) =>
-      deleted.filter((path) => !this.isRewakes({ path, status: "??" }))
+      deleted.filter((path) => !this.belongsToRewake({ path, status: "??" }))
     )
   }
 
@@ -156,10 +161,10 @@ export class Checkout {
     return this.ignored.remember({ forgetTracked: true })
   }
 
-  /** What the commits lack, Rewake's own files aside, and what they should lack and have. */
+  /** Paths to tell a person about: those no longer ignored, ignored ones that were committed, and dirty submodules. */
   irregularities(): Git<Readonly<Record<"unignored" | "committed" | "submodules", ReadonlyArray<string>>>> {
     return Effect.gen(this, function* () {
-      const changes = (yield* this.changes()).filter((change) => !this.isRewakes(change))
+      const changes = (yield* this.changes()).filter((change) => !this.belongsToRewake(change))
       const unignored = new Set(changes.flatMap(({ raw }) => this.ignored.covering(raw) ?? []))
       const seen = new Set(changes.map(({ raw }) => raw))
       const inner = (yield* this.changes("none")).filter((change) => this.isWork(change) && !seen.has(change.raw))
@@ -212,7 +217,7 @@ export class Checkout {
       const tree = yield* treeWithout(this.root, commits, kept)
       if (tree === undefined) return false
 
-      // What only the task's own rules ignore, such as the packages that it installed, is about to show.
+      // The undo removes the task's `.gitignore` rules. Remember what they cover, such as the packages that it installed.
       yield* this.ignored.remember({ forgetTracked: false })
       // Whatever else is staged must be neither committed nor reversed. After a crash, the undo itself may be staged.
       if (!(yield* succeeds(this.root, "diff-index", "--cached", "--quiet", tree, "--")))

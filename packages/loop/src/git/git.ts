@@ -1,9 +1,10 @@
 // Runs git, with its complaints as typed errors.
 import { execFile } from "node:child_process"
 import * as Effect from "effect/Effect"
-import { messageOf, RepositoryError } from "../errors.js"
-import { patiently } from "../patience.js"
+import { messageOf } from "#shared/errors"
+import { RepositoryError } from "../errors.js"
 import { environment } from "../process/environment.js"
+import { retryWhile } from "../retry.js"
 import { plain } from "../text.js"
 
 export type Git<A> = Effect.Effect<A, RepositoryError>
@@ -30,10 +31,10 @@ const once = (directory: string, args: ReadonlyArray<string>, { input, variables
 
 /** Runs git, and gives its output. An editor that looks at the repository holds the index for a moment. */
 export const gitBytes = (directory: string, args: ReadonlyArray<string>, options: GitOptions = {}): Git<Buffer> =>
-  patiently(once(directory, args, options), {
+  retryWhile(once(directory, args, options), {
     times: 10,
     millis: 200,
-    passes: ({ detail }) => detail.includes("index.lock")
+    isTemporary: ({ detail }) => detail.includes("index.lock")
   })
 
 export const git = (directory: string, ...args: ReadonlyArray<string>): Git<string> =>

@@ -1,3 +1,4 @@
+// Finds a run's repository, branch and worktree, and makes the worktree.
 import { createHash } from "node:crypto"
 import { copyFileSync, existsSync, mkdirSync, realpathSync, writeFileSync } from "node:fs"
 import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path"

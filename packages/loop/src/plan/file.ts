@@ -2,10 +2,11 @@
 import { closeSync, fsyncSync, openSync, readFileSync, statSync, writeSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import { messageOf } from "#shared/errors"
 import { decodeText, encodingOf } from "#shared/text"
-import { InvalidPlan, messageOf } from "../errors.js"
-import { patiently } from "../patience.js"
+import { InvalidPlan } from "../errors.js"
 import type { TaskKey } from "../record/views.js"
+import { retryWhile } from "../retry.js"
 import { clip, listed } from "../text.js"
 import { among } from "./order.js"
 import { parsePlan, type Task } from "./parse.js"
@@ -41,10 +42,10 @@ const load = (file: string): Effect.Effect<Plan, InvalidPlan> =>
   })
 
 /** While an editor saves a file, it can be missing or empty for a moment. */
-const pastSaves = <A>(effect: Effect.Effect<A, InvalidPlan>): Effect.Effect<A, InvalidPlan> =>
-  patiently(effect, { times: 4, millis: 50, passes: () => true })
+const retryDuringSave = <A>(effect: Effect.Effect<A, InvalidPlan>): Effect.Effect<A, InvalidPlan> =>
+  retryWhile(effect, { times: 4, millis: 50, isTemporary: () => true })
 
-export const readPlan = (file: string): Effect.Effect<Plan, InvalidPlan> => pastSaves(load(file))
+export const readPlan = (file: string): Effect.Effect<Plan, InvalidPlan> => retryDuringSave(load(file))
 
 /** Reads a plan that is about to be begun or called done, so every line that looks like a task must be one. */
 export const readWholePlan = (file: string): Effect.Effect<Plan, InvalidPlan> =>
@@ -96,7 +97,7 @@ export const setBoxes = (
   keys: ReadonlyArray<TaskKey>,
   done: boolean
 ): Effect.Effect<boolean, InvalidPlan> =>
-  pastSaves(
+  retryDuringSave(
     Effect.flatMap(load(file), (plan) =>
       Effect.try({
         try: () => {

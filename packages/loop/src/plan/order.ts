@@ -1,3 +1,4 @@
+// Picks the next task, given the decisions to jump over or defer others.
 import type { Decision, TaskKey } from "../record/views.js"
 import type { Task } from "./parse.js"
 

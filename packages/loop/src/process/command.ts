@@ -1,3 +1,4 @@
+// Runs a user's shell command so that nothing it starts outlives it.
 import { type ChildProcess, spawn } from "node:child_process"
 import { once } from "node:events"
 import { constants } from "node:os"
@@ -5,7 +6,8 @@ import { setTimeout as delay } from "node:timers/promises"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import { Halt, messageOf } from "../errors.js"
+import { messageOf } from "#shared/errors"
+import { StopRun } from "../errors.js"
 import { plain } from "../text.js"
 import { environment } from "./environment.js"
 
@@ -94,11 +96,12 @@ const end = async ({ child, drained }: Started): Promise<void> => {
 }
 
 /** Runs the command in a process group of its own, which ends with it, with the effect, or with this process. */
-export const runCommand = (command: Command): Effect.Effect<Outcome, Halt> =>
+export const runCommand = (command: Command): Effect.Effect<Outcome, StopRun> =>
   Effect.acquireUseRelease(
     Effect.tryPromise({
       try: () => start(command),
-      catch: (error) => new Halt({ reason: `A command could not start in ${command.directory}: ${messageOf(error)}` })
+      catch: (error) =>
+        new StopRun({ reason: `A command could not start in ${command.directory}: ${messageOf(error)}` })
     }),
     (started) =>
       Effect.map(

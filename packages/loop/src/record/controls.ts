@@ -1,3 +1,4 @@
+// Reads, pauses, resumes, stops and forgets runs, from any process.
 import { resolve } from "node:path"
 import type { SqlClient } from "@effect/sql/SqlClient"
 import * as Effect from "effect/Effect"
@@ -6,7 +7,7 @@ import type { HostService, RuntimeError, SessionError, SessionsService, StateCon
 import { realSleep } from "#shared/realTime"
 import { RunConflict, type RunDamaged, RunNotFound } from "../errors.js"
 import { keyOfFile, namedKey } from "../git/place.js"
-import { pollMillis } from "../patience.js"
+import { pollMillis } from "../retry.js"
 import type { Cursor } from "./cursor.js"
 import { hasLiveOwner, isOpen, ownerGone, type Row, readRow, type StoredRun } from "./row.js"
 import * as Runs from "./runsTable.js"
@@ -44,13 +45,15 @@ export interface Controls {
   readonly forget: (run: string) => Found<void, RunConflict>
 }
 
-const letGoMillis = 15_000
+const ownerExitMillis = 15_000
 
 export const conflict = ({ id, plan, state }: Run, detail: string): RunConflict =>
   new RunConflict({ runId: id, plan, state, detail })
 
 /** A run can be steered even if its session was deleted, is damaged, or has nothing to change. */
-const ifPossible = (change: Effect.Effect<unknown, SessionError | StateConflict>): Effect.Effect<void, RuntimeError> =>
+const ignoringSessionErrors = (
+  change: Effect.Effect<unknown, SessionError | StateConflict>
+): Effect.Effect<void, RuntimeError> =>
   Effect.catchTags(Effect.asVoid(change), {
     SessionNotFound: () => Effect.void,
     SessionDamaged: () => Effect.void,
@@ -71,7 +74,7 @@ export const stopRun = (
     yield* Runs.endRun(sql, id, "stopped", reason)
     const session = busySession(cursor)
     if (session === undefined) return
-    yield* ifPossible(
+    yield* ignoringSessionErrors(
       Effect.gen(function* () {
         yield* sessions.interrupt(session, reason)
         // An interrupt does nothing about an input whose turn has not begun.
@@ -115,9 +118,9 @@ export const makeControls = (parts: Parts): Controls => {
       )
     )
 
-  const letGo = (id: string): Effect.Effect<void, StorageError> =>
+  const awaitOwnerExit = (id: string): Effect.Effect<void, StorageError> =>
     Effect.gen(function* () {
-      for (let waited = 0; waited < letGoMillis; waited += pollMillis) {
+      for (let waited = 0; waited < ownerExitMillis; waited += pollMillis) {
         const row = yield* Runs.runById(sql, id)
         if (row === undefined || !hasLiveOwner(row, host)) return
         yield* realSleep(pollMillis)
@@ -138,19 +141,21 @@ export const makeControls = (parts: Parts): Controls => {
     pause: (run) =>
       change(run, "paused", ["running"], ({ run, cursor }) => {
         const session = busySession(cursor)
-        const held = session === undefined ? Effect.void : ifPossible(sessions.pause(session))
+        const held = session === undefined ? Effect.void : ignoringSessionErrors(sessions.pause(session))
         return Effect.zipRight(Runs.setPaused(sql, run.id, true), held)
       }),
     resume: (run) =>
       change(run, "resumed", ["paused"], ({ run: { id, sessionId } }) => {
         const lifted =
-          sessionId === undefined ? Effect.void : ifPossible(sessions.resume(sessionId, { onlyFrom: ["paused"] }))
+          sessionId === undefined
+            ? Effect.void
+            : ignoringSessionErrors(sessions.resume(sessionId, { onlyFrom: ["paused"] }))
         return Effect.zipRight(Runs.setPaused(sql, id, false), lifted)
       }),
     stop: (run) =>
       change(run, "stopped", ["running", "paused"], ({ run, cursor }) =>
         stopRun(parts, run.id, cursor, "It was stopped on request.")
-      ).pipe(Effect.tap(({ id }) => letGo(id))),
+      ).pipe(Effect.tap(({ id }) => awaitOwnerExit(id))),
     forget: (run) =>
       Effect.flatMap(find(run), ({ plan_key: key }) =>
         transact(

@@ -52,30 +52,30 @@ export interface Cursor {
 }
 
 /** The value, if it fits the schema. */
-export const detail = <A, I>(schema: Schema.Schema<A, I>, value: unknown): A | undefined => {
+export const decodeOrSkip = <A, I>(schema: Schema.Schema<A, I>, value: unknown): A | undefined => {
   const decoded = Schema.decodeUnknownOption(schema)(value)
   return decoded._tag === "Some" ? decoded.value : undefined
 }
 
 /** The members of a stored JSON object. */
 export const membersOf = (json: unknown): Readonly<Record<string, unknown>> =>
-  detail(Schema.parseJson(Schema.Record({ key: Text, value: Schema.Unknown })), json) ?? {}
+  decodeOrSkip(Schema.parseJson(Schema.Record({ key: Text, value: Schema.Unknown })), json) ?? {}
 
 /** The elements of a list that fit the schema. */
-export const readable = <A, I>(schema: Schema.Schema<A, I>, list: unknown): ReadonlyArray<A> =>
-  Array.isArray(list) ? list.flatMap((element) => detail(schema, element) ?? []) : []
+export const decodeEach = <A, I>(schema: Schema.Schema<A, I>, list: unknown): ReadonlyArray<A> =>
+  Array.isArray(list) ? list.flatMap((element) => decodeOrSkip(schema, element) ?? []) : []
 
 /** Keeps each part that can be read. */
 export const readCursor = (json: unknown): Cursor => {
   const stored = membersOf(json)
   return {
-    work: detail(Work, stored.work),
-    boxes: detail(Boxes, stored.boxes),
-    notes: detail(List(Note), stored.notes),
-    stage: detail(TaskKey, stored.stage),
-    lastSession: detail(Text, stored.lastSession),
-    progress: detail(Progress, stored.progress),
-    pullRequest: detail(Text, stored.pullRequest),
-    repairs: detail(Num, stored.repairs)
+    work: decodeOrSkip(Work, stored.work),
+    boxes: decodeOrSkip(Boxes, stored.boxes),
+    notes: decodeOrSkip(List(Note), stored.notes),
+    stage: decodeOrSkip(TaskKey, stored.stage),
+    lastSession: decodeOrSkip(Text, stored.lastSession),
+    progress: decodeOrSkip(Progress, stored.progress),
+    pullRequest: decodeOrSkip(Text, stored.pullRequest),
+    repairs: decodeOrSkip(Num, stored.repairs)
   }
 }

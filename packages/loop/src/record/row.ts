@@ -1,9 +1,10 @@
+// Decodes a row of the runs table, and tells whether the run's owner is alive.
 import * as Either from "effect/Either"
 import { ArrayFormatter } from "effect/ParseResult"
 import * as Schema from "effect/Schema"
 import type { HostService } from "rewake"
 import { RunDamaged } from "../errors.js"
-import { type Cursor, detail, readable, readCursor } from "./cursor.js"
+import { type Cursor, decodeEach, decodeOrSkip, readCursor } from "./cursor.js"
 import { Decision, Phase, type Run, RunState } from "./views.js"
 
 /** A row of the runs table, before anything is known of its values. */
@@ -59,17 +60,17 @@ export const readRow = (row: Row, host: HostService): Either.Either<StoredRun, R
       const crashed = isOpen(state) && !hasLiveOwner(row, host)
       const run: Run = {
         ...{ id, plan, branch, state: crashed ? "stopped" : state },
-        phase: detail(Phase, row.phase) ?? "task",
-        reason: crashed ? ownerGone : detail(Text, row.reason),
+        phase: decodeOrSkip(Phase, row.phase) ?? "task",
+        reason: crashed ? ownerGone : decodeOrSkip(Text, row.reason),
         task: task && { line: task.line, text: task.text },
         sessionId: cursor.work?.session,
         progress: cursor.progress,
-        decisions: readable(Decision, detail(Schema.parseJson(), row.decisions)),
-        origin: detail(Text, row.origin),
+        decisions: decodeEach(Decision, decodeOrSkip(Schema.parseJson(), row.decisions)),
+        origin: decodeOrSkip(Text, row.origin),
         pullRequest: cursor.pullRequest,
         ...place,
         startedAt: started_at,
-        endedAt: detail(Time, row.ended_at)
+        endedAt: decodeOrSkip(Time, row.ended_at)
       }
       return { run, cursor, crashed }
     }

@@ -1,3 +1,4 @@
+// The SQL of the table of runs.
 import type { SqlClient } from "@effect/sql/SqlClient"
 import * as Effect from "effect/Effect"
 import type { StorageError } from "rewake"

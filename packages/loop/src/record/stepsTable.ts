@@ -1,8 +1,9 @@
+// The SQL of the table of a run's steps.
 import type { SqlClient } from "@effect/sql/SqlClient"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type { StorageError } from "rewake"
-import { detail, membersOf, readable } from "./cursor.js"
+import { decodeEach, decodeOrSkip, membersOf } from "./cursor.js"
 import { stored } from "./storage.js"
 import { Failure, Step } from "./views.js"
 
@@ -14,13 +15,13 @@ export const appendStep = (sql: SqlClient, runId: string, step: Step): Effect.Ef
 const readStep = (json: unknown): Step | undefined => {
   const members = membersOf(json)
   const details = {
-    subject: detail(Schema.String, members.subject),
-    outputTail: detail(Schema.String, members.outputTail),
-    inheritedFrom: detail(Schema.String, members.inheritedFrom),
-    failures: readable(Failure, members.failures),
-    newFailures: readable(Failure, members.newFailures)
+    subject: decodeOrSkip(Schema.String, members.subject),
+    outputTail: decodeOrSkip(Schema.String, members.outputTail),
+    inheritedFrom: decodeOrSkip(Schema.String, members.inheritedFrom),
+    failures: decodeEach(Failure, members.failures),
+    newFailures: decodeEach(Failure, members.newFailures)
   }
-  return detail(Step, { ...members, ...details })
+  return decodeOrSkip(Step, { ...members, ...details })
 }
 
 /** Oldest first, without any that cannot be read. */

@@ -1,8 +1,9 @@
+// Transactions and locks for the loop's tables, with SQL errors turned into `StorageError`.
 import type { SqlClient } from "@effect/sql/SqlClient"
 import { SqlError } from "@effect/sql/SqlError"
 import * as Effect from "effect/Effect"
 import { StorageError } from "rewake"
-import { messageOf } from "../errors.js"
+import { messageOf } from "#shared/errors"
 
 const toStorageError = ({ cause, message }: SqlError): StorageError =>
   cause instanceof StorageError

@@ -1,3 +1,4 @@
+// What a reader gets: runs, their steps, failures and decisions.
 import * as Schema from "effect/Schema"
 
 const { Array: List, Boolean: Flag, Literal, Number: Num, String: Text, Struct, optional } = Schema

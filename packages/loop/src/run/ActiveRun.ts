@@ -1,3 +1,4 @@
+// A run in the process that owns it: its position, and the transactions that change it.
 import { existsSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import {
@@ -9,11 +10,10 @@ import {
   StorageError
 } from "rewake"
 import { realSleep } from "#shared/realTime"
-import { Halt, type InvalidPlan, type RepositoryError, type RunDamaged } from "../errors.js"
+import { type InvalidPlan, type RepositoryError, type RunDamaged, StopRun } from "../errors.js"
 import type { Checkout } from "../git/Checkout.js"
 import type { Place } from "../git/place.js"
 import type { LoopEvent, StartOptions } from "../options.js"
-import { patiently, pollMillis } from "../patience.js"
 import type { Parts } from "../record/controls.js"
 import type { Cursor } from "../record/cursor.js"
 import { isOpen, readRow } from "../record/row.js"
@@ -21,11 +21,12 @@ import * as Runs from "../record/runsTable.js"
 import { appendStep } from "../record/stepsTable.js"
 import { transact } from "../record/storage.js"
 import type { Run, Step } from "../record/views.js"
+import { pollMillis, retryWhile } from "../retry.js"
 
 /** A piece of a run. Any of these errors stops the run. */
-export type Act<A = void> = Effect.Effect<
+export type RunEffect<A = void> = Effect.Effect<
   A,
-  | Halt
+  | StopRun
   | InvalidPlan
   | RepositoryError
   | RunDamaged
@@ -37,7 +38,7 @@ export type Act<A = void> = Effect.Effect<
 >
 
 /** What is fixed for the whole of a run. */
-interface Setting extends Parts {
+interface RunContext extends Parts {
   readonly id: string
   readonly options: StartOptions
   readonly place: Place
@@ -53,13 +54,13 @@ interface Setting extends Parts {
 export interface Change extends Cursor, Partial<Pick<Run, "phase" | "decisions">> {
   readonly step?: Step | undefined
   /** Writes to sessions, which share the transaction. While the run is paused, they wait. */
-  readonly sessions?: Act<unknown> | undefined
+  readonly sessions?: RunEffect<unknown> | undefined
 }
 
-export const ended = (): Halt => new Halt({ reason: "The run was ended from outside." })
+export const ended = (): StopRun => new StopRun({ reason: "The run was ended from outside." })
 
-const databaseDeleted = (file: string): Halt =>
-  new Halt({
+const databaseDeleted = (file: string): StopRun =>
+  new StopRun({
     reason:
       `The database ${file} was deleted during the run, and its sessions with it. \`git clean -x\` does that, and ` +
       "deletes your other ignored files too. The commits and ticks so far stand. Keep the database outside the " +
@@ -67,18 +68,18 @@ const databaseDeleted = (file: string): Halt =>
   })
 
 /** A locked, full or unreachable database may well recover, and a night's run is worth a minute's wait. */
-export const pastOutages = <A, E>(effect: Effect.Effect<A, E>): Effect.Effect<A, E> =>
-  patiently(effect, {
+export const retryOnOutage = <A, E>(effect: Effect.Effect<A, E>): Effect.Effect<A, E> =>
+  retryWhile(effect, {
     times: 60,
     millis: 1000,
-    passes: (error) =>
+    isTemporary: (error) =>
       error instanceof StorageError && ["busy", "conflict", "full", "unavailable"].includes(error.reason)
   })
 
 /** A run that this process owns. It is the only writer of the run's position. */
 export class ActiveRun {
   constructor(
-    readonly setting: Setting,
+    readonly context: RunContext,
     public position: Runs.Position,
     public baseline: Step | undefined
   ) {}
@@ -88,26 +89,26 @@ export class ActiveRun {
   }
 
   emit(event: LoopEvent): Effect.Effect<void> {
-    return Effect.suspend(() => this.setting.options.onEvent?.(event) ?? Effect.void)
+    return Effect.suspend(() => this.context.options.onEvent?.(event) ?? Effect.void)
   }
 
   read(): Effect.Effect<Run, StorageError | RunDamaged> {
-    const { sql, host, id } = this.setting
+    const { sql, host, id } = this.context
     return Effect.flatMap(Runs.runById(sql, id), (row) => Effect.map(readRow(row ?? { id }, host), ({ run }) => run))
   }
 
-  announce(): Act {
-    return Effect.flatMap(pastOutages(this.read()), (run) => this.emit({ type: "run", run }))
+  announce(): RunEffect {
+    return Effect.flatMap(retryOnOutage(this.read()), (run) => this.emit({ type: "run", run }))
   }
 
   /** Waits while the run is paused. */
-  gate(): Act {
+  awaitUnpaused(): RunEffect {
     return Effect.gen(this, function* () {
-      const { database } = this.setting
+      const { database } = this.context
       // SQLite goes on writing to a deleted file, and all of it would be gone with this process.
       if (database !== undefined && !existsSync(database)) return yield* databaseDeleted(database)
       while (true) {
-        const state = yield* pastOutages(Runs.stateOf(this.setting.sql, this.setting.id))
+        const state = yield* retryOnOutage(Runs.stateOf(this.context.sql, this.context.id))
         if (state === "running") return
         yield* isOpen(state) ? realSleep(pollMillis) : ended()
       }
@@ -115,8 +116,8 @@ export class ActiveRun {
   }
 
   /** Stores the change, unless the run has ended. */
-  save({ step, sessions, phase, decisions, ...cursor }: Change): Act {
-    const { sql, id } = this.setting
+  save({ step, sessions, phase, decisions, ...cursor }: Change): RunEffect {
+    const { sql, id } = this.context
     return Effect.gen(this, function* () {
       const position = {
         phase: phase ?? this.position.phase,
@@ -132,7 +133,7 @@ export class ActiveRun {
         if (sessions !== undefined) yield* sessions
         return true
       })
-      while (!(yield* pastOutages(transact(sql, write)))) yield* this.gate()
+      while (!(yield* retryOnOutage(transact(sql, write)))) yield* this.awaitUnpaused()
       this.position = position
       if (step !== undefined) yield* this.emit({ type: "step", step })
       yield* this.announce()

@@ -1,3 +1,4 @@
+// Checks that a run may begin, and records it.
 import { randomBytes } from "node:crypto"
 import { existsSync } from "node:fs"
 import { dirname } from "node:path"
@@ -23,8 +24,8 @@ import { inherit, nothing } from "./inherit.js"
 export type StartError =
   InvalidArgument | InvalidConfig | InvalidPlan | RepositoryError | RunConflict | RunDamaged | RuntimeError
 
-/** The plan's last run, unless it or another is in the way. */
-const clearWay = (
+/** Gives the plan's last run. It fails if that run or another one conflicts with a new run. */
+const lastRunUnlessConflict = (
   { sql, host }: Parts,
   place: Place
 ): Effect.Effect<StoredRun | undefined, StorageError | RunConflict | RunDamaged> =>
@@ -84,7 +85,7 @@ export const begin = (
     const checkout = new Checkout(place, database)
 
     while (true) {
-      const last = yield* clearWay(parts, place)
+      const last = yield* lastRunUnlessConflict(parts, place)
       const { cursor, adopts, baseline } =
         last === undefined
           ? nothing
@@ -96,7 +97,7 @@ export const begin = (
       if (existsSync(place.worktree)) {
         yield* checkout.requireBranch()
         // The changes may be those of a run that has begun since, and then that is the thing to say.
-        if (!adopts) yield* Effect.tapError(checkout.requireClean(), () => clearWay(parts, place))
+        if (!adopts) yield* Effect.tapError(checkout.requireClean(), () => lastRunUnlessConflict(parts, place))
       }
 
       const id = `run-${randomBytes(6).toString("hex")}`
@@ -108,7 +109,7 @@ export const begin = (
       }
       const record = Effect.gen(function* () {
         yield* lockAll(sql)
-        if ((yield* clearWay(parts, place))?.run.id !== last?.run.id) return false
+        if ((yield* lastRunUnlessConflict(parts, place))?.run.id !== last?.run.id) return false
         // An owner that was only silent finds its run ended, and stops.
         if (last !== undefined) yield* Runs.endRun(sql, last.run.id, "stopped", ownerGone)
         const startedAt = Math.floor(yield* Clock.currentTimeMillis)

@@ -1,15 +1,16 @@
+// Runs the check, pull request and CI commands with the run's variables.
 import * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { type Check, interruptedStep, runCheck } from "../check/check.js"
-import { Halt } from "../errors.js"
+import { StopRun } from "../errors.js"
 import { appendStep } from "../record/stepsTable.js"
 import type { Step } from "../record/views.js"
-import type { Act, ActiveRun } from "./ActiveRun.js"
+import type { ActiveRun, RunEffect } from "./ActiveRun.js"
 
-type Performed = Act<{ readonly step: Step; readonly tail: string }>
+type Performed = RunEffect<{ readonly step: Step; readonly tail: string }>
 
-const variablesOf = ({ setting: { id, place }, cursor }: ActiveRun, kind: Step["kind"]): Check["variables"] => ({
+const variablesOf = ({ context: { id, place }, cursor }: ActiveRun, kind: Step["kind"]): Check["variables"] => ({
   REWAKE_RUN: id,
   REWAKE_PLAN: place.plan,
   REWAKE_PLAN_FILE: place.file,
@@ -23,24 +24,24 @@ const variablesOf = ({ setting: { id, place }, cursor }: ActiveRun, kind: Step["
 /** The caller stores the step, with whatever follows from it. Only an interrupted one is stored here. */
 const perform = (run: ActiveRun, check: Check): Performed =>
   Effect.gen(function* () {
-    const { sql, id } = run.setting
+    const { sql, id } = run.context
     const record = (step: Step) => Effect.zipRight(appendStep(sql, id, step), run.emit({ type: "step", step }))
-    yield* run.gate()
+    yield* run.awaitUnpaused()
     const startedAt = yield* Clock.currentTimeMillis
     const performed = yield* Effect.onInterrupt(runCheck(check), () =>
       Effect.ignore(Effect.flatMap(Clock.currentTimeMillis, (now) => record(interruptedStep(check, startedAt, now))))
     )
     if (!performed.step.interrupted) return performed
     yield* record(performed.step)
-    return yield* new Halt({ reason: `The ${check.kind} step was interrupted.` })
+    return yield* new StopRun({ reason: `The ${check.kind} step was interrupted.` })
   })
 
 /** Runs the user's check, if there is one. */
 export const check = (
   run: ActiveRun,
   what: Pick<Step, "kind" | "scope" | "reason" | "subject">
-): Act<Step | undefined> => {
-  const { options, place } = run.setting
+): RunEffect<Step | undefined> => {
+  const { options, place } = run.context
   if (options.check === undefined) return Effect.succeed(undefined)
   const performed = perform(run, {
     ...what,
@@ -55,7 +56,7 @@ export const check = (
 /** Runs the pull request or CI command, which goes by its exit status and takes as long as it takes. */
 export const publish = (run: ActiveRun, kind: "pull-request" | "ci", command: string, summary: string): Performed =>
   perform(run, {
-    ...{ kind, command, scope: "full", reason: "stage", directory: run.setting.place.directory },
+    ...{ kind, command, scope: "full", reason: "stage", directory: run.context.place.directory },
     variables: { ...variablesOf(run, kind), REWAKE_SUMMARY: summary },
     timeout: Duration.infinity
   })

@@ -1,11 +1,11 @@
 // A piece of work's commits: making them, and undoing them without touching anyone else's.
 import * as Effect from "effect/Effect"
-import { Halt } from "../errors.js"
+import { StopRun } from "../errors.js"
 import { subjectOf } from "../git/Checkout.js"
 import { type Commit, commitsDroppedIn, commitsIn, runTrailer } from "../git/history.js"
 import type { Span, Work } from "../record/cursor.js"
 import { listed } from "../text.js"
-import type { Act, ActiveRun } from "./ActiveRun.js"
+import type { ActiveRun, RunEffect } from "./ActiveRun.js"
 
 export const describeCommits = (commits: ReadonlyArray<Commit>): string =>
   listed(commits.map(({ hash, subject }) => `${hash.slice(0, 8)} "${subject}"`))
@@ -13,9 +13,9 @@ export const describeCommits = (commits: ReadonlyArray<Commit>): string =>
 const discarded = "The changes were discarded instead of mended, so nothing of the task is left to commit."
 
 /** Commits what the session changed, and gives the work with that commit in it, and what was said if git refused. */
-export const commit = (run: ActiveRun, work: Work): Act<readonly [Work, string | undefined]> =>
+export const commit = (run: ActiveRun, work: Work): RunEffect<readonly [Work, string | undefined]> =>
   Effect.gen(function* () {
-    const { checkout, place, id } = run.setting
+    const { checkout, place, id } = run.context
     const title = work.task?.text ?? (work.kind === "repair" ? "Repair CI" : `Mend the ${work.kind} check`)
     const subject = work.task !== undefined && work.returns > 0 ? `Mend: ${title}` : title
     const last = work.spans.at(-1)
@@ -26,7 +26,7 @@ export const commit = (run: ActiveRun, work: Work): Act<readonly [Work, string |
     const dropped = (yield* commitsDroppedIn(place.worktree, span)).filter(({ runId }) => runId === id)
     if (dropped.length > 0) {
       const reason = `The branch has lost commits of this run: ${describeCommits(dropped)}. \`git reflog\` still has them.`
-      return yield* new Halt({ reason })
+      return yield* new StopRun({ reason })
     }
     const committed = { ...work, spans: work.spans.with(-1, span), refused: refusal !== undefined || work.refused }
     const emptied = work.refused && work.next !== "decide" && span.from === span.to
@@ -39,8 +39,8 @@ const stringsIn = (value: unknown): ReadonlyArray<string> => {
 }
 
 /** The first lines of the messages that a session gave to `git commit`, one for each commit that it asked for. */
-const subjectsAskedFor = (run: ActiveRun, session: string): Act<ReadonlyArray<string>> =>
-  run.setting.sessions.messages(session, { view: "transcript" }).pipe(
+const subjectsAskedFor = (run: ActiveRun, session: string): RunEffect<ReadonlyArray<string>> =>
+  run.context.sessions.messages(session, { view: "transcript" }).pipe(
     Effect.catchTags({ SessionNotFound: () => Effect.succeed([]), SessionDamaged: () => Effect.succeed([]) }),
     Effect.map((messages) =>
       messages
@@ -60,7 +60,7 @@ const ownCommits = (
   work: Work,
   span: Span,
   commits: ReadonlyArray<Commit>
-): Act<ReadonlyArray<Commit>> =>
+): RunEffect<ReadonlyArray<Commit>> =>
   Effect.gen(function* () {
     const subjects = [`${work.task?.text}`, `Mend: ${work.task?.text}`].map(subjectOf)
     const session = span.session ?? work.session
@@ -78,9 +78,9 @@ export const undoSpan = (
   work: Work,
   span: Span,
   reason: string
-): Act<{ readonly stuck: ReadonlyArray<Commit>; readonly others: ReadonlyArray<Commit> }> =>
+): RunEffect<{ readonly stuck: ReadonlyArray<Commit>; readonly others: ReadonlyArray<Commit> }> =>
   Effect.gen(function* () {
-    const { checkout, place, id } = run.setting
+    const { checkout, place, id } = run.context
     const commits = yield* commitsIn(place.worktree, span)
     const own = yield* ownCommits(run, work, span, commits)
     const undone = yield* checkout.undo(own, `Undo: ${work.task?.text}`, `${reason}\n\n${runTrailer(id)}`)

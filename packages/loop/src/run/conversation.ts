@@ -3,17 +3,17 @@ import { randomUUID } from "node:crypto"
 import * as Effect from "effect/Effect"
 import type { TurnResult, Wait } from "rewake"
 import { realSleep } from "#shared/realTime"
-import { Halt } from "../errors.js"
-import { pollMillis } from "../patience.js"
+import { StopRun } from "../errors.js"
 import { readPlan } from "../plan/file.js"
 import type { Work } from "../record/cursor.js"
-import { type Act, type ActiveRun, type Change, pastOutages } from "./ActiveRun.js"
+import { pollMillis } from "../retry.js"
+import { type ActiveRun, type Change, type RunEffect, retryOnOutage } from "./ActiveRun.js"
 import { briefing } from "./prompts.js"
 
 /** Prompts the work's session, or a new one that is given the plan, in the transaction that records it. */
-export const ask = (run: ActiveRun, work: Work, message: string, change: Change = {}): Act =>
+export const ask = (run: ActiveRun, work: Work, message: string, change: Change = {}): RunEffect =>
   Effect.gen(function* () {
-    const { id, sessions, agent, place, options } = run.setting
+    const { id, sessions, agent, place, options } = run.context
     const session = work.session ?? `${id}-${randomUUID().slice(0, 8)}`
     const input = randomUUID()
     const content =
@@ -33,9 +33,9 @@ export const ask = (run: ActiveRun, work: Work, message: string, change: Change 
   })
 
 /** Has this process run a session that an earlier run left in mid-turn or paused. */
-export const adopt = (run: ActiveRun, session: string): Act =>
+export const adopt = (run: ActiveRun, session: string): RunEffect =>
   Effect.gen(function* () {
-    const { sessions } = run.setting
+    const { sessions } = run.context
     const { state, runnable, pendingInputs } = yield* sessions.get(session)
     if (state !== "idle" || runnable || pendingInputs > 0) yield* run.save({ sessions: sessions.resume(session) })
   })
@@ -50,14 +50,14 @@ const needOf = (waits: ReadonlyArray<Wait>): string | undefined => {
   return toAnswer === "" ? undefined : `an answer to ${toAnswer}`
 }
 
-const watchWaits = (run: ActiveRun, session: string): Act<never> =>
+const watchWaits = (run: ActiveRun, session: string): RunEffect<never> =>
   Effect.gen(function* () {
-    const { sessions, options } = run.setting
+    const { sessions, options } = run.context
     const identify = ({ sessionId, key, since }: Wait): string => JSON.stringify([sessionId, key, since])
     const told = new Set<string>()
     while (true) {
       yield* realSleep(pollMillis)
-      const { approvals, waits, state } = yield* pastOutages(sessions.get(session))
+      const { approvals, waits, state } = yield* retryOnOutage(sessions.get(session))
       for (const wait of waits.filter((each) => !told.has(identify(each)))) {
         const approval = approvals.find(({ id }) => id === wait.key)
         if (approval !== undefined && options.approvals === "waive") {
@@ -70,15 +70,17 @@ const watchWaits = (run: ActiveRun, session: string): Act<never> =>
         yield* options.onWait?.(wait) ?? Effect.void
       }
       const need = options.approvals === "stop" && state === "waiting" ? needOf(waits) : undefined
-      if (need !== undefined) return yield* new Halt({ reason: `Session ${session} waits for ${need}.` })
+      if (need !== undefined) return yield* new StopRun({ reason: `Session ${session} waits for ${need}.` })
     }
   })
 
 /** The result of the turn that the work waits for. */
-export const answer = (run: ActiveRun, { session = "", input = "" }: Work): Act<TurnResult> =>
+export const answer = (run: ActiveRun, { session = "", input = "" }: Work): RunEffect<TurnResult> =>
   Effect.raceFirst(
-    Effect.mapError(pastOutages(run.setting.sessions.wait(session, input)), (error) =>
-      error._tag === "InputNotFound" || error._tag === "WaitInTransaction" ? new Halt({ reason: error.message }) : error
+    Effect.mapError(retryOnOutage(run.context.sessions.wait(session, input)), (error) =>
+      error._tag === "InputNotFound" || error._tag === "WaitInTransaction"
+        ? new StopRun({ reason: error.message })
+        : error
     ),
     watchWaits(run, session)
   )

@@ -1,3 +1,4 @@
+// Decides what a new run takes over from the plan's last one. It is pure.
 import { sameKey } from "../plan/order.js"
 import type { Task } from "../plan/parse.js"
 import type { Cursor, Work } from "../record/cursor.js"
@@ -12,7 +13,7 @@ interface Inheritance {
   readonly baseline: Step | undefined
 }
 
-interface Circumstances {
+interface CurrentState {
   readonly worktree: string
   readonly tasks: ReadonlyArray<Task>
   readonly check: string | undefined
@@ -24,9 +25,9 @@ interface Circumstances {
 
 export const nothing: Inheritance = { cursor: {}, adopts: false, baseline: undefined }
 
-const inheritWork = (work: Work, crashed: boolean, { tasks, usable }: Circumstances): Work | undefined => {
+const inheritWork = (work: Work, crashed: boolean, { tasks, usable }: CurrentState): Work | undefined => {
   const task = tasks.find((task) => sameKey(task, work.task))
-  // After an orderly stop, a tick is a person's word that the task is done. After a crash it may be the agent's.
+  // After an orderly stop, a tick means that a person marked the task done. After a crash the agent may have made it.
   const settled = task === undefined || (task.done && !crashed && work.next !== "close")
   if (work.kind === "task" && settled && work.next !== "undo") return undefined
   const carried = { ...work, task: work.task && { ...work.task, ...(task && { line: task.line, tests: task.tests }) } }
@@ -43,7 +44,7 @@ const inheritWork = (work: Work, crashed: boolean, { tasks, usable }: Circumstan
 }
 
 /** A baseline that was taken in the middle of unchecked work would excuse what that work broke. */
-const inheritBaseline = ({ run }: StoredRun, { steps, check, hasReport }: Circumstances): Step | undefined => {
+const inheritBaseline = ({ run }: StoredRun, { steps, check, hasReport }: CurrentState): Step | undefined => {
   const step = steps.find(({ kind, interrupted }) => kind === "baseline" && !interrupted)
   if (step === undefined || check === undefined) return undefined
   const wasClean = step.exitStatus === 0 && step.failures.length === 0
@@ -51,7 +52,7 @@ const inheritBaseline = ({ run }: StoredRun, { steps, check, hasReport }: Circum
   return wasClean || comparable ? { ...step, inheritedFrom: step.inheritedFrom ?? run.id } : undefined
 }
 
-export const inherit = (last: StoredRun, now: Circumstances): Inheritance => {
+export const inherit = (last: StoredRun, now: CurrentState): Inheritance => {
   const { run, cursor, crashed } = last
   if (run.state === "done") return nothing
   const { stage, pullRequest, notes, repairs, boxes } = cursor

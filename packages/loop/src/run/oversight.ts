@@ -9,7 +9,7 @@ import { boxlessItems } from "../plan/unread.js"
 import type { Boxes, Cursor, Note } from "../record/cursor.js"
 import type { TaskKey } from "../record/views.js"
 import { clip, listed } from "../text.js"
-import type { Act, ActiveRun } from "./ActiveRun.js"
+import type { ActiveRun, RunEffect } from "./ActiveRun.js"
 
 const maxNotes = 500
 
@@ -25,41 +25,44 @@ const sentencesOf = (notes: ReadonlyArray<Note>): ReadonlyArray<string> =>
     ([what, all]) => `${what}: ${listed(all.map(({ item }) => item))}.`
   )
 
-const deletedFiles = (run: ActiveRun): Act<ReadonlyArray<Note>> =>
-  Effect.map(run.setting.checkout.rememberIgnored(), (paths) => note("These ignored files were deleted", paths))
+const deletedFiles = (run: ActiveRun): RunEffect<ReadonlyArray<Note>> =>
+  Effect.map(run.context.checkout.rememberIgnored(), (paths) => note("These ignored files were deleted", paths))
 
 export const boxesOf = (tasks: ReadonlyArray<Task>): Boxes => ({
   open: tasks.filter(({ done }) => !done).map(keyOf),
   ticked: tasks.filter(({ done }) => done).map(keyOf)
 })
 
-/** Takes stock before a piece of work. The caller stores the result with that work. */
-export const takeStock = (run: ActiveRun): Act<Pick<Cursor, "boxes" | "notes">> =>
+/** Notes the plan's boxes and any deleted ignored files before a piece of work. The caller stores the result with that work. */
+export const snapshotPlan = (run: ActiveRun): RunEffect<Pick<Cursor, "boxes" | "notes">> =>
   Effect.gen(function* () {
     const notes = withNotes(run.cursor, yield* deletedFiles(run))
-    return { notes, boxes: boxesOf((yield* readPlan(run.setting.place.file)).tasks) }
+    return { notes, boxes: boxesOf((yield* readPlan(run.context.place.file)).tasks) }
   })
 
-/** The ticks that no check stands behind. A new ticked item is one only if it may be an open task, reworded. */
-const falseTicks = (tasks: ReadonlyArray<Task>, boxes: Boxes, reworded: boolean): ReadonlyArray<Task> => {
+/** The ticks that no check has confirmed. A new ticked item counts only if it may be a reworded open task. */
+const unverifiedTicks = (tasks: ReadonlyArray<Task>, boxes: Boxes, reworded: boolean): ReadonlyArray<Task> => {
   const [wasOpen, wasTicked] = [among(boxes.open), among(boxes.ticked)]
   return tasks.filter((task) => task.done && (wasOpen(task) || (reworded && !wasTicked(task))))
 }
 
 /**
  * Clears the boxes that were ticked since the work began, so that their tasks still get a session. An agent may reword
- * and tick its own task, as long as that work is `goingOn` to its check. It gives the notes as they are then.
+ * and tick its own task, if that task `continuesToCheck`. It gives the notes as they are then.
  */
-export const clearFalseTicks = (run: ActiveRun, { goingOn }: { readonly goingOn: boolean }): Act<Cursor["notes"]> =>
+export const clearUnverifiedTicks = (
+  run: ActiveRun,
+  { continuesToCheck }: { readonly continuesToCheck: boolean }
+): RunEffect<Cursor["notes"]> =>
   Effect.gen(function* () {
     const { boxes, work, notes } = run.cursor
-    const { file } = run.setting.place
+    const { file } = run.context.place
     if (boxes === undefined || work?.next === "close") return notes
     const { tasks } = yield* readPlan(file)
     const isPresent = among(tasks)
     const isOther = (task: TaskKey): boolean => !sameKey(task, work?.task)
     const missing = boxes.open.filter((task) => !isPresent(task))
-    const ticks = falseTicks(tasks, boxes, goingOn ? missing.some(isOther) : missing.length > 0)
+    const ticks = unverifiedTicks(tasks, boxes, continuesToCheck ? missing.some(isOther) : missing.length > 0)
     if (ticks.length > 0) yield* setBoxes(file, ticks, false)
     return withNotes(run.cursor, [
       ...note("These were ticked before their turn, and were opened again", ticks.filter(isOther).map(quoted)),
@@ -68,9 +71,9 @@ export const clearFalseTicks = (run: ActiveRun, { goingOn }: { readonly goingOn:
   })
 
 /** What a person should know of a run that got through its plan, if anything. */
-export const closingNotes = (run: ActiveRun): Act<string | undefined> =>
+export const closingNotes = (run: ActiveRun): RunEffect<string | undefined> =>
   Effect.gen(function* () {
-    const { checkout, place } = run.setting
+    const { checkout, place } = run.context
     const boxless = boxlessItems((yield* readPlan(place.file)).text).map((item) => `line ${item.line} ${quoted(item)}`)
     const { unignored, committed, submodules } = yield* checkout.irregularities()
     const notes = [

@@ -1,25 +1,27 @@
+// Keeps a run's heartbeat while it runs, and records how it ends.
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import type { RuntimeError } from "rewake"
+import { messageOf } from "#shared/errors"
 import { realSleep } from "#shared/realTime"
-import { messageOf, type RunDamaged } from "../errors.js"
-import { pollMillis } from "../patience.js"
+import type { RunDamaged } from "../errors.js"
 import { stopRun } from "../record/controls.js"
 import { readCursor } from "../record/cursor.js"
 import { heartbeatMillis, isOpen } from "../record/row.js"
 import * as Runs from "../record/runsTable.js"
 import { transact } from "../record/storage.js"
 import type { Run } from "../record/views.js"
-import { type Act, type ActiveRun, ended, pastOutages } from "./ActiveRun.js"
-import { clearFalseTicks } from "./oversight.js"
+import { pollMillis } from "../retry.js"
+import { type ActiveRun, ended, type RunEffect, retryOnOutage } from "./ActiveRun.js"
+import { clearUnverifiedTicks } from "./oversight.js"
 import { runPhases } from "./phases.js"
 
 /** Keeps the heartbeat, tells of a pause or resume, and fails once another process has ended the run. */
-const watch = (run: ActiveRun): Act<never> =>
+const watch = (run: ActiveRun): RunEffect<never> =>
   Effect.gen(function* () {
-    const { sql, id } = run.setting
+    const { sql, id } = run.context
     let [seen, beatAt]: [unknown, number] = ["running", performance.now()]
     while (true) {
       yield* realSleep(pollMillis)
@@ -33,15 +35,16 @@ const watch = (run: ActiveRun): Act<never> =>
     }
   })
 
-/** The next run takes a tick for a person's word, so none of the agent's may be left. A later run owns the plan itself. */
-const leavePlanTrue = (run: ActiveRun): Effect.Effect<void> =>
+/** The next run trusts every tick, so the agent's are cleared now. If a later run has begun, the plan is left to it. */
+const clearAgentTicks = (run: ActiveRun): Effect.Effect<void> =>
   Effect.gen(function* () {
-    const { sql, id, place } = run.setting
-    if ((yield* Runs.lastRunOf(sql, place.planKey))?.id === id) yield* clearFalseTicks(run, { goingOn: false })
+    const { sql, id, place } = run.context
+    if ((yield* Runs.lastRunOf(sql, place.planKey))?.id === id)
+      yield* clearUnverifiedTicks(run, { continuesToCheck: false })
   }).pipe(Effect.ignore)
 
 const recordEnd = (run: ActiveRun, exit: Exit.Exit<string | undefined, unknown>): Effect.Effect<void, RuntimeError> => {
-  const { sql, id } = run.setting
+  const { sql, id } = run.context
   const end = Effect.gen(function* () {
     const row = yield* Runs.lockRun(sql, id)
     yield* Runs.setHeartbeat(sql, id, null)
@@ -49,10 +52,10 @@ const recordEnd = (run: ActiveRun, exit: Exit.Exit<string | undefined, unknown>)
     if (!isOpen(row?.state)) return
     if (Exit.isSuccess(exit)) yield* Runs.endRun(sql, id, "done", exit.value)
     else if (Cause.isInterruptedOnly(exit.cause))
-      yield* stopRun(run.setting, id, readCursor(row?.cursor), "It was interrupted.")
+      yield* stopRun(run.context, id, readCursor(row?.cursor), "It was interrupted.")
     else yield* Runs.endRun(sql, id, "stopped", messageOf(Cause.squash(exit.cause)))
   })
-  return pastOutages(transact(sql, end))
+  return retryOnOutage(transact(sql, end))
 }
 
 /** Runs a run that has just been recorded, and records its end however that comes about. */
@@ -65,7 +68,7 @@ export const own = (
     const exit = yield* Effect.exit(restore(Fiber.join(fiber)))
     // An interrupted race doesn't wait for its sides, but a fiber waits for its children. The check must end first.
     yield* Fiber.interrupt(fiber)
-    if (run.cursor.work?.input !== undefined) yield* leavePlanTrue(run)
+    if (run.cursor.work?.input !== undefined) yield* clearAgentTicks(run)
     yield* recordEnd(run, exit)
     const result = yield* run.read()
     yield* run.emit({ type: "run", run: result })

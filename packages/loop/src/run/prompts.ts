@@ -1,3 +1,4 @@
+// The texts that a run sends to its sessions, and the reading of their decisions.
 import { decisionOn } from "../plan/order.js"
 import type { Task } from "../plan/parse.js"
 import type { Work } from "../record/cursor.js"

@@ -1,4 +1,4 @@
-/** `Model` over a `LanguageModel` of `@effect/ai`, with the shaping of `rewake/providers`. */
+// `Model` over a `LanguageModel` of `@effect/ai`, with the shaping of `rewake/providers`.
 import type * as Sdk from "@ai-sdk/provider"
 import * as AiError from "@effect/ai/AiError"
 import { LanguageModel } from "@effect/ai/LanguageModel"
@@ -12,7 +12,7 @@ import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { Model, ModelError } from "rewake"
-import { converse, type Endpoint } from "../converse.js"
+import { callProvider, type Endpoint } from "../callProvider.js"
 import { infoOf, makeCatalog } from "../facts/catalog.js"
 import type { ModelFacts } from "../options.js"
 import { redact } from "../redact.js"
@@ -144,7 +144,7 @@ const sendWith =
         Stream.runForEachChunk((chunk) =>
           Effect.try({
             try: () => {
-              response.heard()
+              response.noteActivity()
               for (const part of Array.from(chunk, streamPart).filter(Predicate.isNotUndefined)) response.add(part)
             },
             catch: (error) => error
@@ -163,7 +163,7 @@ export const layerWith = (stated: ModelFacts): Layer.Layer<Model, never, Languag
       const profileOf = (label: string) => catalog({ model: label, name: label, provider: "effect-ai", address: "" })
       return Model.of({
         info: (label) => infoOf(profileOf(label).facts),
-        call: (request, call) => converse(request, call, { profile: profileOf(request.model), secrets: [], send })
+        call: (request, call) => callProvider(request, call, { profile: profileOf(request.model), secrets: [], send })
       })
     })
   )

@@ -1,4 +1,4 @@
-/** Turns a toolkit of `@effect/ai` into Rewake's tools. */
+// Turns a toolkit of `@effect/ai` into Rewake's tools.
 import * as AiTool from "@effect/ai/Tool"
 import type * as Toolkit from "@effect/ai/Toolkit"
 import * as Context from "effect/Context"

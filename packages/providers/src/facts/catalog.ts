@@ -1,10 +1,10 @@
-/** Gathers a model's facts: what the user stated, then the short list here, then the price library and the quirks table. */
+// Gathers a model's facts: what the user stated, then the short list here, then the price library and the quirks table.
 import type { ModelInfo, Usage } from "rewake"
 import { splitModel } from "../modelName.js"
 import type { ModelFacts } from "../options.js"
 import { type Dialect, dialectOf } from "../shaping/dialect.js"
 import type { Identity } from "./identity.js"
-import type { Lesson } from "./lessons.js"
+import type { LearnedFacts } from "./learned.js"
 import { listingOf } from "./listing.js"
 import { type AllQuirks, addQuirks, quirksOf } from "./quirks.js"
 import { retirementOf, undated } from "./retirement.js"
@@ -21,8 +21,8 @@ export interface Facts extends ModelInfo {
 export interface Profile {
   readonly facts: Facts
   readonly retirement: string | undefined
-  /** What the model's refusals have taught so far. */
-  learned: Lesson
+  /** The facts that were learned from the provider's refusals. */
+  learned: LearnedFacts
 }
 
 type Table = Readonly<Record<string, ModelFacts>>
@@ -87,7 +87,7 @@ const profileOf = (identity: Identity, stated: Table | undefined): Profile => {
   }
 }
 
-/** Names and addresses may come from tenants, so there is no end to them. */
+/** Names and addresses may come from tenants, so the cache needs a limit. */
 const maxProfiles = 1000
 
 /** Looks each model up once. */

@@ -1,3 +1,5 @@
+// The names by which a model's facts are looked up.
+
 /** All that is known of a model before it is called, by which its facts are looked up. */
 export interface Identity {
   /** As the agent names it: `compat:mistral-large-latest`. */

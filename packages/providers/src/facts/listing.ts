@@ -1,4 +1,4 @@
-/** Windows and list prices, from the data that is bundled with `@pydantic/genai-prices`. Nothing is ever fetched. */
+// Windows and list prices, from the data that is bundled with `@pydantic/genai-prices`. Nothing is ever fetched.
 import { createRequire } from "node:module"
 import type * as Prices from "@pydantic/genai-prices"
 import type { Usage } from "rewake"

@@ -1,7 +1,5 @@
-/**
- * The table of what models, gateways and chat templates demand beyond their protocol. The shaping reads only the
- * result, and never a model's name. A user's `models` option goes over this table, and what a refusal taught over both.
- */
+// The table of what models, gateways and chat templates demand beyond their protocol. The shaping reads only the
+// result, and never a model's name. A user's `models` option overrides this table, and learned facts override both.
 import { invalidRequest } from "../classify.js"
 import { field, listOf } from "../json.js"
 import type { Quirks } from "../options.js"
@@ -34,7 +32,7 @@ type Conditions = { readonly dialect?: Dialect } & { readonly [Key in Exclude<ke
 const mistral = /(mi[sx]|minis|magis|code?s|devs|pix|vox)tral/i
 const megabyte = 1024 * 1024
 
-/** A later row goes over an earlier one. */
+/** A later row overrides an earlier one. */
 const table: ReadonlyArray<readonly [Conditions, Quirks]> = [
   // Protocols
   [
@@ -75,7 +73,7 @@ const table: ReadonlyArray<readonly [Conditions, Quirks]> = [
   ]
 ]
 
-/** `more` over `quirks`. The lists of fields add up. */
+/** `more` overrides `quirks`, but their lists of fields are merged. */
 export const addQuirks = <Q extends Quirks>(quirks: Q, more: Quirks = {}): Q => ({
   ...quirks,
   ...Object.fromEntries(Object.entries(more).filter(([, value]) => value !== undefined)),

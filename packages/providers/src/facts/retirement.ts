@@ -1,4 +1,4 @@
-/** Which models their makers have shut down. The price library marks none of Anthropic's or OpenAI's. */
+// Which models their makers have shut down. The price library marks none of Anthropic's or OpenAI's.
 import type { Identity } from "./identity.js"
 import type { Listing } from "./listing.js"
 
@@ -26,7 +26,7 @@ export const retirementOf = ({ model, name, provider }: Identity, listing: Listi
   const [day] = /^(anthropic|openai|compat)\./.test(provider)
     ? (shutdowns.find(([, names]) => names.test(undated(name))) ?? [])
     : []
-  // The maker's calendar is the real one, whatever `Clock` a program runs on.
+  // A shutdown happens on a real date, so this ignores Effect's `Clock`.
   if (day !== undefined && Date.parse(day) <= Date.now())
     return `${model} was retired on ${day}. Choose a current model.`
   return listing?.isDeprecated ? `${model} is deprecated or retired. Choose a current model.` : undefined

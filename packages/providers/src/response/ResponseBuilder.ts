@@ -1,4 +1,4 @@
-/** Gathers the parts of a stream into a response, and decides whether the response is whole. */
+// Gathers the parts of a stream into a response, and decides whether the response is whole.
 import type * as Sdk from "@ai-sdk/provider"
 import { identity } from "effect/Function"
 import { type AssistantPart, type ModelCall, ModelError, type ModelResponse, type Usage } from "rewake"
@@ -31,8 +31,8 @@ const stopReasonOf = ({ finishReason: { unified, raw = "" } }: Finish, content: 
   return content.some(({ type }) => type === "tool-call") ? "tool-calls" : "stop"
 }
 
-/** A model that chose to say nothing was still billed for the prompt. A gateway that lost the answer counts nothing. */
-const isLost = (content: Parts, usage: Usage | undefined): boolean =>
+/** An empty response with no usage was lost by a gateway. A model that chose to say nothing still bills the prompt. */
+const isLostResponse = (content: Parts, usage: Usage | undefined): boolean =>
   Object.values(usage ?? {}).every((count) => count === 0) &&
   content.every((part) => part.type === "text" && part.text.trim() === "")
 
@@ -46,7 +46,7 @@ export class ResponseBuilder {
   private readonly items: Array<Item> = []
   private readonly blocks = { text: new Map<string, Block>(), reasoning: new Map<string, Block>() }
   /** The ids of open reasoning blocks, and of tools that the provider is running. */
-  private readonly atWork = new Set<string>()
+  private readonly busyIds = new Set<string>()
   /** Sources that came before any text. */
   private readonly earlyCitations: Array<JsonObject> = []
   // A call's input may come in deltas and then again whole, or only whole.
@@ -70,17 +70,17 @@ export class ResponseBuilder {
     return this.finish?.finishReason.raw === "pause_turn"
   }
 
-  /** Something arrived, if only a ping. In the middle of text, that is no sign that the model is at work. */
-  heard(): void {
-    if (!this.hasText || this.atWork.size > 0) this.call.onThinking?.()
+  /** Called for any bytes, even a ping. They count as thinking only before the text begins, or while a block is busy. */
+  noteActivity(): void {
+    if (!this.hasText || this.busyIds.size > 0) this.call.onThinking?.()
   }
 
-  /** Counts towards the response's size what is kept of it elsewhere. */
+  /** Adds a value that the stream adapter keeps to the response's size. */
   countKept(value: unknown): void {
     this.count("blocks", JSON.stringify(value).length)
   }
 
-  /** Sets what adds to the parts, at the end, that which the SDK could not carry. */
+  /** Sets a function that runs on the finished parts, and adds what the SDK dropped. */
   amendWith(amend: (parts: Parts) => Parts): void {
     this.amend = amend
   }
@@ -95,11 +95,11 @@ export class ResponseBuilder {
       case "reasoning-start":
       case "reasoning-delta":
       case "reasoning-end":
-        this.setAtWork(part.id, part.type !== "reasoning-end")
+        this.setBusy(part.id, part.type !== "reasoning-end")
         this.extend("reasoning", part)
         break
       case "tool-input-start":
-        this.setAtWork(part.id, part.providerExecuted === true)
+        this.setBusy(part.id, part.providerExecuted === true)
         this.count("blocks", bytesPerBlock)
         this.call.onDelta({ kind: "tool-input", text: "" })
         break
@@ -108,13 +108,13 @@ export class ResponseBuilder {
         this.call.onDelta({ kind: "tool-input", text: part.delta })
         break
       case "tool-call":
-        this.setAtWork(part.toolCallId, part.providerExecuted === true)
+        this.setBusy(part.toolCallId, part.providerExecuted === true)
         this.count("inputs", bytesPerBlock + Buffer.byteLength(part.input))
         this.items.push(part)
         this.call.onDelta({ kind: "tool-input", text: "" })
         break
       case "tool-result":
-        this.setAtWork(part.toolCallId, part.preliminary === true)
+        this.setBusy(part.toolCallId, part.preliminary === true)
         if (!part.preliminary) this.keep(part)
         break
       case "custom":
@@ -150,15 +150,15 @@ export class ResponseBuilder {
     const content = this.amend(partsOf(this.items))
     const stopReason = stopReasonOf(finish, content)
     const usage = usageOf(finish.usage)
-    if (stopReason === "stop" && isLost(content, usage)) throw transient("The provider sent an empty response.")
+    if (stopReason === "stop" && isLostResponse(content, usage)) throw transient("The provider sent an empty response.")
     if (usage === undefined) return { content, stopReason }
     const cost = costOf(usage)
     return { content, stopReason, usage: cost === undefined ? usage : { ...usage, cost } }
   }
 
-  private setAtWork(id: string, isAtWork: boolean): void {
-    if (isAtWork) this.atWork.add(id)
-    else this.atWork.delete(id)
+  private setBusy(id: string, isBusy: boolean): void {
+    if (isBusy) this.busyIds.add(id)
+    else this.busyIds.delete(id)
   }
 
   private count(kind: keyof typeof this.bytes, bytes: number): void {

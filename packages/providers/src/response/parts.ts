@@ -1,4 +1,4 @@
-/** Turns what a stream carried into the parts that the log stores. */
+// Turns what a stream carried into the parts that the log stores.
 import type * as Sdk from "@ai-sdk/provider"
 import type { AssistantPart, ToolCallPart } from "rewake"
 import { type JsonObject, parseJson } from "../json.js"

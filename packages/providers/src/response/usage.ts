@@ -1,4 +1,4 @@
-/** The tokens that a provider billed, as four counts that don't overlap. */
+// The tokens that a provider billed, as four counts that don't overlap.
 import type { LanguageModelV3Usage } from "@ai-sdk/provider"
 import type { Usage } from "rewake"
 import { field, type JsonObject } from "../json.js"
@@ -23,7 +23,7 @@ const chatUsage = (raw: JsonObject): Usage => {
     tokens(raw.completion_tokens),
     cacheReadTokens + cacheWriteTokens
   ]
-  // What the total has besides is either the cache, counted beside the prompt, or reasoning, as xAI and Gemini count it.
+  // Tokens in the total but in neither count are cached tokens, or reasoning tokens as xAI and Gemini report them.
   const besides = tokens(tokens(raw.total_tokens) - prompt - completion)
   const reasoning = tokens(field(raw.completion_tokens_details, "reasoning_tokens"))
   const isCacheApart = cached > prompt || (cached > 0 && besides === cached && besides !== reasoning)

@@ -1,4 +1,4 @@
-/** Folds the branches of `allOf`, `anyOf` and `oneOf` into one object schema, for providers that take no such keyword there. */
+// Folds the branches of `allOf`, `anyOf` and `oneOf` into one object schema, for providers that take no such keyword there.
 import { type JsonObject, listOf, objectOf, objectsOf } from "../json.js"
 
 const distinct = (schemas: ReadonlyArray<JsonObject>): ReadonlyArray<JsonObject> => [

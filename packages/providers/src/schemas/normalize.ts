@@ -1,16 +1,14 @@
-/**
- * Rewrites a JSON Schema of any draft, or of OpenAPI, as plain draft 2020-12. Providers refuse a whole request for one
- * keyword of an older draft. In the result every reference is `#/$defs/NAME` and has its target, no property is a bare
- * `true` or `false`, every array has `items`, and the root is no reference.
- */
+// Rewrites a JSON Schema of any draft, or of OpenAPI, as plain draft 2020-12. Providers refuse a whole request for one
+// keyword of an older draft. In the result every reference is `#/$defs/NAME` and has its target, no property is a bare
+// `true` or `false`, every array has `items`, and the root is no reference.
 import { unescape as percentDecode } from "node:querystring"
 import * as Predicate from "effect/Predicate"
 import { field, type JsonObject, listOf, mapValues, objectOf, stringOf, without } from "../json.js"
-import { definitionsPath, holders, withNote } from "./walk.js"
+import { definitionsPath, subschemaKeywords, withNote } from "./walk.js"
 
 const types = ["object", "array", "string", "number", "integer", "boolean", "null"]
 
-/** Identifiers would change what the references mean. Definitions come back as far as something refers to them. */
+/** Identifiers would change what the references mean. A definition is added back if something refers to it. */
 const dropped = [
   "$schema",
   "$id",
@@ -32,11 +30,11 @@ const fits = (key: string, value: unknown): boolean => {
   if (/^(m(in|ax)(imum|Items|Length|Properties|Contains)|exclusiveM(in|ax)imum|multipleOf)$/.test(key))
     return typeof value === "number"
   if (/^(title|description|format|pattern)$/.test(key)) return typeof value === "string"
-  if (key === "enum" || holders.list.includes(key)) return listOf(value).length > 0
+  if (key === "enum" || subschemaKeywords.list.includes(key)) return listOf(value).length > 0
   if (key === "required" || key === "examples") return Array.isArray(value)
   if (key === "default" || key === "const") return true
-  // Under a keyword of nobody's there may be more schemas, with identifiers and references of their own.
-  const isKnown = [...holders.one, ...holders.map, "type", "dependentRequired"].includes(key)
+  // An object under an unknown keyword is dropped, because it may hold identifiers and references of its own.
+  const isKnown = [...subschemaKeywords.one, ...subschemaKeywords.map, "type", "dependentRequired"].includes(key)
   return value !== null && value !== undefined && (isKnown || typeof value !== "object")
 }
 
@@ -115,10 +113,10 @@ export const normalize = (root: JsonObject): JsonObject => {
 
   const convertValue = (key: string, value: unknown): unknown => {
     if (key === "$ref") return define(stringOf(value))
-    if (holders.list.includes(key)) return listOf(value).map(convert)
-    if (holders.map.includes(key)) return mapValues(objectOf(value), convert)
+    if (subschemaKeywords.list.includes(key)) return listOf(value).map(convert)
+    if (subschemaKeywords.map.includes(key)) return mapValues(objectOf(value), convert)
     const takesBoolean = /^(additional|unevaluated)/.test(key) && typeof value === "boolean"
-    return holders.one.includes(key) && !takesBoolean ? convert(value) : value
+    return subschemaKeywords.one.includes(key) && !takesBoolean ? convert(value) : value
   }
 
   const convert = (schema: unknown): JsonObject => {

@@ -1,7 +1,5 @@
-/**
- * Narrows a normalized schema to the few keywords that Gemini and Moonshot take: no references, one type to a schema,
- * and `anyOf` only on its own. What is taken out is told in the description.
- */
+// Narrows a normalized schema to the few keywords that Gemini and Moonshot take: no references, one type to a schema,
+// and `anyOf` only on its own. What is taken out is told in the description.
 import { type JsonObject, listOf, mapValues, objectOf, objectsOf, without } from "../json.js"
 import { mergeAll } from "./merge.js"
 import { targetOf, withNamesLike, withNote } from "./walk.js"
@@ -18,7 +16,7 @@ const keptFor: Readonly<Record<string, ReadonlyArray<string>>> = {
 }
 
 /** These say nothing of which values fit, or nothing that a model needs. */
-const unsaid = ["type", "description", "title", "$defs", "examples", "additionalProperties", "prefixItems"]
+const omittedKeywords = ["type", "description", "title", "$defs", "examples", "additionalProperties", "prefixItems"]
 
 const typesOf = (node: JsonObject): ReadonlyArray<unknown> => {
   if (node.type !== undefined) return [node.type].flat()
@@ -63,7 +61,7 @@ export const simplify = (root: JsonObject): JsonObject => {
     // llama.cpp takes a property named `$ref` for a reference.
     return withNote(
       withNamesLike(kept, /^(?!\$ref$)/),
-      type === "null" ? {} : { ...without(node, [...unsaid, ...keys]), ...values }
+      type === "null" ? {} : { ...without(node, [...omittedKeywords, ...keys]), ...values }
     )
   }
 

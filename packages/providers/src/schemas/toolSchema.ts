@@ -1,4 +1,4 @@
-/** A tool's schema in the form that a provider takes. It may allow more than the original, against which the call is still checked. */
+// A tool's schema in the form that a provider takes. It may allow more than the original, against which the call is still checked.
 import type { AllQuirks } from "../facts/quirks.js"
 import { type JsonObject, mapValues, objectOf, objectsOf, without } from "../json.js"
 import { canBeObject, mergeAll, mergeAny } from "./merge.js"

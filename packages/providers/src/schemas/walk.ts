@@ -1,9 +1,9 @@
-/** Finds the schemas inside a JSON Schema, and keeps in a description what a provider has no keyword for. */
+// Finds the schemas inside a JSON Schema, and keeps in a description what a provider has no keyword for.
 import * as Predicate from "effect/Predicate"
 import { field, type JsonObject, listOf, objectOf, objectsOf, stringOf, without } from "../json.js"
 
 /** The keywords of draft 2020-12 whose value is one schema, a list of them, or a map of them. */
-export const holders = {
+export const subschemaKeywords = {
   one: [
     "items",
     "additionalProperties",
@@ -23,9 +23,9 @@ export const holders = {
 /** The schema and all that are inside it. References are not followed. */
 export const nodesOf = (schema: JsonObject): ReadonlyArray<JsonObject> => {
   const children = [
-    ...holders.one.map((key) => schema[key]),
-    ...holders.list.flatMap((key) => objectsOf(schema[key])),
-    ...holders.map.flatMap((key) => Object.values(objectOf(schema[key])))
+    ...subschemaKeywords.one.map((key) => schema[key]),
+    ...subschemaKeywords.list.flatMap((key) => objectsOf(schema[key])),
+    ...subschemaKeywords.map.flatMap((key) => Object.values(objectOf(schema[key])))
   ]
   return [schema, ...children.filter(Predicate.isRecord).flatMap(nodesOf)]
 }

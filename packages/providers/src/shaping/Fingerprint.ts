@@ -1,4 +1,4 @@
-/** Tells whether all that came before a signed thought is unchanged. */
+// Tells whether all that came before a signed thought is unchanged.
 import { createHash, type Hash } from "node:crypto"
 import type { AssistantPart, Content, Message, ToolResultPart } from "rewake"
 import { noteOf } from "./origin.js"
@@ -6,7 +6,7 @@ import { noteOf } from "./origin.js"
 type Part = Content | AssistantPart | ToolResultPart
 
 /** What a provider sees of a part, in an order that doesn't depend on how the part was made or loaded. */
-const essence = (part: Part): unknown => {
+const visibleFields = (part: Part): unknown => {
   switch (part.type) {
     case "text":
       return part.text
@@ -19,7 +19,7 @@ const essence = (part: Part): unknown => {
     case "tool-call":
       return [part.id, part.name, part.input]
     case "tool-result":
-      return [part.callId, part.isError === true, part.content.map(essence)]
+      return [part.callId, part.isError === true, part.content.map(visibleFields)]
   }
 }
 
@@ -30,7 +30,7 @@ const digestOf = (part: Part): string => {
   if (known !== undefined) return known
   const digest = createHash("sha256")
     .update(part.type)
-    .update(JSON.stringify(essence(part)))
+    .update(JSON.stringify(visibleFields(part)))
     .digest("base64")
   digests.set(part, digest)
   return digest

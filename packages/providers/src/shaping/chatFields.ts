@@ -1,4 +1,4 @@
-/** The fields for reasoning and signatures on an assistant message of Chat Completions, on which no two servers agree. */
+// The fields for reasoning and signatures on an assistant message of Chat Completions, on which no two servers agree.
 import type * as Sdk from "@ai-sdk/provider"
 import type { AssistantPart } from "rewake"
 import type { AllQuirks } from "../facts/quirks.js"

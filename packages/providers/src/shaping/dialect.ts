@@ -1,3 +1,5 @@
+// Tells from an AI SDK provider's name which protocol it speaks.
+
 /** Whose rules a request follows. `other` gets the strictest of them, and no provider's own fields. */
 export type Dialect = "anthropic" | "responses" | "chat" | "other"
 

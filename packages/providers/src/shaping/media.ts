@@ -1,4 +1,4 @@
-/** Keeps a request within its provider's limits on images and files. */
+// Keeps a request within its provider's limits on images and files.
 import type { Content, Message } from "rewake"
 
 interface MediaLimits {

@@ -1,8 +1,6 @@
-/**
- * A provider may refuse one session's reasoning or media for reasons that can't be seen from here: a new key, a damaged
- * image, a gateway's own limit. The request then goes again with less. The response notes what was left out, so that later
- * requests, in any process, leave out the same without being refused first.
- */
+// A provider may refuse one session's reasoning or media for reasons that can't be seen from here: a new key, a damaged
+// image, a gateway's own limit. The request then goes again with less. The response notes what was left out, so that later
+// requests, in any process, leave out the same without being refused first.
 import type { AssistantPart, Message, ModelError } from "rewake"
 import { field } from "../json.js"
 import { countMedia, withoutMedia } from "./media.js"
@@ -62,6 +60,8 @@ export const noteOmissions = (
   omissions: Omissions
 ): ReadonlyArray<AssistantPart> => {
   if (Object.keys(omissions).length === 0) return response
-  const bearer = response.find((part) => part.type === "tool-call" || (part.type === "text" && part.text.trim() !== ""))
-  return response.map((part) => (part === bearer ? withOrigin(part, { omissions }) : part))
+  const carrier = response.find(
+    (part) => part.type === "tool-call" || (part.type === "text" && part.text.trim() !== "")
+  )
+  return response.map((part) => (part === carrier ? withOrigin(part, { omissions }) : part))
 }

@@ -1,4 +1,4 @@
-/** The notes that a stored part carries for the provider that wrote it. */
+// The notes that a stored part carries for the provider that wrote it.
 import type { JSONValue, SharedV3ProviderMetadata } from "@ai-sdk/provider"
 import * as Predicate from "effect/Predicate"
 import type { AssistantPart } from "rewake"

@@ -1,4 +1,4 @@
-/** Asks for a typed answer: in words, and in the protocol's own format too where the schema and the model allow it. */
+// Asks for a typed answer: in words, and in the protocol's own format too where the schema and the model allow it.
 import type { LanguageModelV3CallOptions, SharedV3ProviderOptions } from "@ai-sdk/provider"
 import type { Facts } from "../facts/catalog.js"
 import { type JsonObject, listOf, objectOf } from "../json.js"

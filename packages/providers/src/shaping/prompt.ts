@@ -1,4 +1,4 @@
-/** Writes shaped messages as the AI SDK's prompt. */
+// Writes shaped messages as the AI SDK's prompt.
 import type * as Sdk from "@ai-sdk/provider"
 import type { AssistantPart, Content, Message, ToolResultPart } from "rewake"
 import type { Facts } from "../facts/catalog.js"

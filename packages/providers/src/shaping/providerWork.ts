@@ -1,4 +1,4 @@
-/** Tools that the provider runs itself: how they are offered, and how what they did goes back. */
+// Tools that the provider runs itself: how they are offered, and how their calls and results are sent back.
 import type * as Sdk from "@ai-sdk/provider"
 import * as Predicate from "effect/Predicate"
 import type { AssistantPart, Message, ModelSettings } from "rewake"

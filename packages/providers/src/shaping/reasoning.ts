@@ -1,4 +1,4 @@
-/** Decides which of the stored reasoning goes back. Each protocol binds it to its surroundings in its own way. */
+// Decides which of the stored reasoning goes back. Each protocol binds it to its surroundings in its own way.
 import type { AssistantPart, Message } from "rewake"
 import type { Dialect } from "./dialect.js"
 import { Fingerprint } from "./Fingerprint.js"
@@ -8,7 +8,7 @@ import { isProviderWork, isThought } from "./providerWork.js"
 type Parts = ReadonlyArray<AssistantPart>
 
 /** The messages with only the reasoning that may go back, and the way to mark the reasoning of their answer. */
-export interface Replay {
+export interface ReturnedReasoning {
   readonly messages: ReadonlyArray<Message>
   /** Notes on each part what a later request must know to send it back. Call it once. */
   readonly mark: (response: Parts) => Parts
@@ -34,13 +34,13 @@ const markModel = (parts: Parts, model: string): Parts =>
   parts.map((part) => (part.type === "reasoning" || part.provider ? withOrigin(part, { model }) : part))
 
 /** Reasoning is bound to all that came before it, and goes back only while that is unchanged. */
-const replayBound = (
+const returnSigned = (
   messages: ReadonlyArray<Message>,
   context: Context,
   isSigned: (part: AssistantPart) => boolean
-): Replay => {
+): ReturnedReasoning => {
   const fingerprint = new Fingerprint(context.header)
-  const stillHolds = (part: AssistantPart): boolean => {
+  const isStillValid = (part: AssistantPart): boolean => {
     if (isThought(part) && !(isSigned(part) && part.provider?.prefix === fingerprint.value)) return false
     fingerprint.add("assistant", part)
     return true
@@ -48,7 +48,7 @@ const replayBound = (
   return {
     messages: messages.map((message) => {
       if (message.role === "assistant")
-        return { ...message, content: ownParts(message.content, context).filter(stillHolds) }
+        return { ...message, content: ownParts(message.content, context).filter(isStillValid) }
       for (const part of message.content) fingerprint.add(message.role, part)
       return message
     }),
@@ -88,7 +88,7 @@ const phaseOnly = (part: AssistantPart): AssistantPart => {
   return { ...part, provider: { metadata: Object.fromEntries(notes) } }
 }
 
-const replayItems = (messages: ReadonlyArray<Message>, context: Context): Replay => {
+const returnItems = (messages: ReadonlyArray<Message>, context: Context): ReturnedReasoning => {
   // A hook may repeat a message, and the provider refuses a repeated item id.
   const sent = new Set<unknown>()
   const replay = (parts: Parts): Parts => {
@@ -117,7 +117,7 @@ const firstReasoningOnly = (parts: Parts): Parts => {
 }
 
 /** A message has one field for reasoning, so it is kept as one part, which goes back whole or not at all. */
-const replayChat = (messages: ReadonlyArray<Message>, context: Context): Replay => ({
+const returnChatField = (messages: ReadonlyArray<Message>, context: Context): ReturnedReasoning => ({
   messages: mapAssistant(messages, (parts) => firstReasoningOnly(ownParts(parts, context))),
   mark: (response) => {
     const thoughts = response.filter((part) => part.type === "reasoning").filter(isThought)
@@ -126,17 +126,21 @@ const replayChat = (messages: ReadonlyArray<Message>, context: Context): Replay 
   }
 })
 
-export const replayReasoning = (messages: ReadonlyArray<Message>, dialect: Dialect, context: Context): Replay => {
+export const returnReasoning = (
+  messages: ReadonlyArray<Message>,
+  dialect: Dialect,
+  context: Context
+): ReturnedReasoning => {
   switch (dialect) {
     case "anthropic":
-      return replayBound(messages, context, (part) =>
+      return returnSigned(messages, context, (part) =>
         Boolean(noteOf(part, "signature") ?? noteOf(part, "redactedData"))
       )
     case "responses":
-      return replayItems(messages, context)
+      return returnItems(messages, context)
     case "chat":
-      return replayChat(messages, context)
+      return returnChatField(messages, context)
     case "other":
-      return replayBound(messages, context, (part) => Object.keys(metadataOf(part)).length > 0)
+      return returnSigned(messages, context, (part) => Object.keys(metadataOf(part)).length > 0)
   }
 }

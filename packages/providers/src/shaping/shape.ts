@@ -1,4 +1,4 @@
-/** Fits a request to its provider. Equal requests and facts give equal results, in any process. */
+// Fits a request to its provider. Equal requests and facts give equal results, in any process.
 import type { LanguageModelV3CallOptions, SharedV3ProviderOptions } from "@ai-sdk/provider"
 import { type AssistantPart, type Message, type ModelCall, type ModelRequest, safeMessages } from "rewake"
 import type { Facts } from "../facts/catalog.js"
@@ -8,7 +8,7 @@ import { applyOmissions, noteOmissions, type Omissions } from "./omissions.js"
 import { outputFormat } from "./output.js"
 import { sdkMessage, withCacheMarkers } from "./prompt.js"
 import { isProviderWork, withPairedWork } from "./providerWork.js"
-import { replayReasoning } from "./reasoning.js"
+import { returnReasoning } from "./reasoning.js"
 import { chooseTool, offerTools } from "./tools.js"
 import {
   alternating,
@@ -51,7 +51,7 @@ const arrangeTurns = (messages: Messages, { dialect, quirks }: Facts, hasTools: 
   return mediaAfterResults(ordered, ({ isError }) => takesMedia && !isError)
 }
 
-/** Leaves out a message that has only the work of another model's provider, and thought that then leads to nothing. */
+/** Drops trailing reasoning and another provider's tool runs from each answer, and an answer that is then empty. */
 const withoutForeignWork = (messages: Messages, model: string, { dialect }: Facts): Messages =>
   messages.flatMap((message): Messages => {
     if (message.role !== "assistant") return [message]
@@ -72,7 +72,7 @@ const providerOptionsOf = (
   for (const [name, { providerTools: _offered, ...rest }] of Object.entries(stated))
     options[name] = { ...defaults[name], ...rest }
   if (dialect !== "responses") return options
-  // The log is the truth. A reference to an item that the provider keeps would fail once that item expires.
+  // The whole history is sent each time. A reference to an item that the provider stores would fail once it expires.
   const openai = { ...options.openai, store: false }
   return { ...options, openai, ...(options.azure && { azure: { ...defaults.openai, ...options.azure, store: false } }) }
 }
@@ -83,7 +83,7 @@ const maxOutputOf = ({ settings }: ModelRequest, { dialect, maxOutputTokens: mos
   return wanted === undefined ? undefined : Math.min(wanted, most ?? wanted)
 }
 
-// Empty text goes only after the marking, since the provider may have bound its reasoning to it.
+// Empty text is dropped only after `mark`, since the provider may have bound its reasoning to it.
 const isWorthKeeping = (part: AssistantPart): boolean => part.type !== "text" || part.text !== ""
 
 /** Throws a `ModelError` for settings that can't be met. */
@@ -92,7 +92,7 @@ export const shape = (request: ModelRequest, { purpose, facts, omissions, isResu
   const { dialect, quirks } = facts
   checkQuirks(quirks)
   const { tools, json, unwrap } = offerTools(request, facts, purpose === "step")
-  const { toolChoice, plea } = isResumed ? {} : chooseTool(request, tools, facts)
+  const { toolChoice, toolInstruction } = isResumed ? {} : chooseTool(request, tools, facts)
   const output = outputFormat(purpose === "step" ? request.output : undefined, tools.length > 0, facts)
   const instructions = [request.system.toWellFormed(), output.instruction ?? ""]
     .filter((text) => text.trim() !== "")
@@ -106,11 +106,12 @@ export const shape = (request: ModelRequest, { purpose, facts, omissions, isResu
     count: quirks.maxMedia,
     imageBytes: quirks.maxImageBytes
   })
-  const pleas: Messages = plea === undefined ? [] : [{ role: "user", content: [{ type: "text", text: plea }] }]
-  const padded = userAround([...arrangeTurns(fitted, facts, tools.length > 0), ...pleas], isResumed)
+  const toolInstructions: Messages =
+    toolInstruction === undefined ? [] : [{ role: "user", content: [{ type: "text", text: toolInstruction }] }]
+  const padded = userAround([...arrangeTurns(fitted, facts, tools.length > 0), ...toolInstructions], isResumed)
   const turns = quirks.alternateRoles ? alternating(padded) : padded
   const opened = instructions !== "" && !quirks.systemRole ? withPreamble(turns, instructions) : turns
-  const { messages, mark } = replayReasoning(opened, dialect, { model, header })
+  const { messages, mark } = returnReasoning(opened, dialect, { model, header })
 
   const prompt = [...system, ...messages.map((message) => sdkMessage(message, facts))]
   const providerOptions = providerOptionsOf(request, facts, output.providerOptions)

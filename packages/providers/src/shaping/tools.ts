@@ -1,4 +1,4 @@
-/** The tools that a request offers, and whether the model must call one. */
+// The tools that a request offers, and whether the model must call one.
 import type * as Sdk from "@ai-sdk/provider"
 import type { AssistantPart, ModelRequest } from "rewake"
 import { invalidRequest } from "../classify.js"
@@ -34,11 +34,11 @@ export const offerTools = (request: ModelRequest, facts: Facts, withProviderTool
       ...(facts.dialect === "responses" && { strict: false })
     }
   })
-  const theirs = withProviderTools ? providerToolsOf(request.settings, facts.provider) : []
-  const clash = theirs.find(({ name }) => own.some((tool) => tool.name === name))
+  const providerTools = withProviderTools ? providerToolsOf(request.settings, facts.provider) : []
+  const clash = providerTools.find(({ name }) => own.some((tool) => tool.name === name))
   if (clash)
     throw invalidRequest(`The agent and the provider both have a tool named ${clash.name}. Rename the agent's.`)
-  const json = JSON.stringify([...own, ...theirs], wellFormed)
+  const json = JSON.stringify([...own, ...providerTools], wellFormed)
   const unwrap = (part: AssistantPart): AssistantPart => {
     const value = part.type === "tool-call" && wrapped.has(part.name) ? field(part.input, valueKey) : undefined
     return part.type === "tool-call" && value !== undefined
@@ -53,7 +53,7 @@ export const chooseTool = (
   { settings: { toolChoice: choice, providerOptions } }: ModelRequest,
   tools: Tools,
   { dialect, quirks }: Facts
-): { readonly toolChoice?: Sdk.LanguageModelV3ToolChoice; readonly plea?: string } => {
+): { readonly toolChoice?: Sdk.LanguageModelV3ToolChoice; readonly toolInstruction?: string } => {
   if (choice === undefined || choice === "auto" || tools.length === 0) return {}
   if (choice === "none") return { toolChoice: { type: choice } }
   if (choice !== "required" && !tools.some(({ name }) => name === choice.tool)) {
@@ -65,6 +65,6 @@ export const chooseTool = (
     return { toolChoice: choice === "required" ? { type: choice } : { type: "tool", toolName: choice.tool } }
   }
   return {
-    plea: `Answer now with a call of ${choice === "required" ? "one of your tools" : `the tool ${choice.tool}`}.`
+    toolInstruction: `Answer now with a call of ${choice === "required" ? "one of your tools" : `the tool ${choice.tool}`}.`
   }
 }

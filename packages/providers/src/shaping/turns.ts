@@ -1,4 +1,4 @@
-/** Puts messages in the order and the roles that a provider or a chat template demands. */
+// Puts messages in the order and the roles that a provider or a chat template demands.
 import { createHash } from "node:crypto"
 import type { AssistantPart, Content, Message, ToolResultPart } from "rewake"
 import { isMedia } from "./media.js"

@@ -1,7 +1,7 @@
-/** Mends Anthropic Messages streams: those of other servers that speak the protocol, and Anthropic's own newer events. */
+// Adapts Anthropic Messages streams: those of other servers that speak the protocol, and Anthropic's own newer events.
 import { identity } from "effect/Function"
 import { field, type JsonObject, objectOf, objectsOf, stringOf } from "../json.js"
-import type { Events, MakeMender, Mender } from "./Mender.js"
+import type { Events, MakeAdapter, StreamAdapter } from "./StreamAdapter.js"
 
 const knownBlock = /^(text|(redacted_)?thinking|compaction|fallback|(server_|mcp_)?tool_use|\w+_tool_result)$/
 const knownDelta = /^(text|thinking|signature|input_json|compaction|citations)_delta$/
@@ -15,7 +15,7 @@ const startOf = (index: unknown, block: JsonObject): Events => {
   return [{ type: "content_block_start", index, content_block: { ...block, text: "", thinking: "" } }, ...deltas]
 }
 
-const mendDelta = (event: JsonObject): Events => {
+const adaptDelta = (event: JsonObject): Events => {
   const delta = objectOf(event.delta)
   if (delta.type !== "citations_delta") return knownDelta.test(stringOf(delta.type)) ? [event] : []
   const citation = objectOf(delta.citation)
@@ -24,13 +24,13 @@ const mendDelta = (event: JsonObject): Events => {
   return [untitled ? { ...event, delta: { ...delta, citation: { ...citation, title: "" } } } : event]
 }
 
-const join: Mender["join"] = (first, second) => {
+const join: StreamAdapter["join"] = (first, second) => {
   const [before, after] = [field(first.delta, "text"), field(second.delta, "text")]
   if (typeof before !== "string" || typeof after !== "string" || first.index !== second.index) return undefined
   return { type: first.type, index: first.index, delta: { type: "text_delta", text: before + after } }
 }
 
-export const anthropicMender: MakeMender = () => {
+export const anthropicAdapter: MakeAdapter = () => {
   /** The indexes of blocks that the SDK doesn't know. Anthropic asks clients to pass over new types. */
   const skipped = new Set<unknown>()
   let outputTokens: unknown = 0
@@ -38,7 +38,7 @@ export const anthropicMender: MakeMender = () => {
   const event = (event: JsonObject): Events => {
     switch (event.type) {
       case "content_block_delta":
-        return skipped.has(event.index) ? [] : mendDelta(event)
+        return skipped.has(event.index) ? [] : adaptDelta(event)
       case "content_block_start": {
         const block = objectOf(event.content_block)
         if (knownBlock.test(stringOf(block.type))) return startOf(event.index, block)

@@ -1,9 +1,9 @@
-/** Mends Chat Completions streams, and keeps the reasoning and the citations that gateways add to them. */
+// Adapts Chat Completions streams, and keeps the reasoning and the citations that gateways add to them.
 import * as Predicate from "effect/Predicate"
 import type { AssistantPart } from "rewake"
 import { field, type JsonObject, listOf, objectOf, objectsOf, stringOf } from "../json.js"
 import { withOrigin } from "../shaping/origin.js"
-import type { Events, MakeMender, Mender } from "./Mender.js"
+import type { Events, MakeAdapter, StreamAdapter } from "./StreamAdapter.js"
 
 /** Where servers put the text of reasoning. It goes back in the field that it came in. */
 const textFields = ["reasoning_content", "reasoning", "reasoning_text"]
@@ -26,7 +26,7 @@ const addPiece = (blocks: Array<JsonObject>, piece: JsonObject): void => {
   blocks[blocks.length - 1] = { ...last, ...Object.fromEntries(fields) }
 }
 
-const mendCall = (call: JsonObject): JsonObject => {
+const adaptCall = (call: JsonObject): JsonObject => {
   const { name, arguments: input } = objectOf(call.function)
   return {
     index: call.index,
@@ -48,28 +48,28 @@ const withCacheMarkers = (body: JsonObject): JsonObject => ({
   })
 })
 
-/** The text of a mended chunk that has nothing else. */
+/** The text of an adapted chunk that has nothing else. */
 const onlyText = (chunk: JsonObject): unknown => {
   const { delta, finish_reason } = objectOf(listOf(chunk.choices)[0])
   const { content, refusal, reasoning_content, tool_calls } = objectOf(delta)
   return chunk.usage || finish_reason || refusal || reasoning_content || tool_calls ? undefined : content
 }
 
-const join: Mender["join"] = (first, second) => {
+const join: StreamAdapter["join"] = (first, second) => {
   const [before, after] = [onlyText(first), onlyText(second)]
   return typeof before === "string" && typeof after === "string"
     ? { choices: [{ delta: { content: before + after } }] }
     : undefined
 }
 
-export const chatMender: MakeMender = (keep) => {
+export const chatAdapter: MakeAdapter = (keep) => {
   const signed: Record<string, Array<JsonObject> | string> = {}
   const citations = new Map<string, JsonObject>()
   let textField: string | undefined
   let hasFinished = false
   let hasUsage = false
-  /** Whether content came after the first usage: such a server counts as it goes, and its usage marks no end. */
-  let countsAsItGoes = false
+  /** Set if content came after the first usage. Such a server sends running totals, so usage does not mark the end. */
+  let hasRunningUsage = false
 
   const keepSigned = (name: string, value: unknown): void => {
     keep(value)
@@ -86,7 +86,7 @@ export const chatMender: MakeMender = (keep) => {
     citations.set(key, citation)
   }
 
-  const mendDelta = (delta: JsonObject): JsonObject => {
+  const adaptDelta = (delta: JsonObject): JsonObject => {
     for (const name of signedFields) if (delta[name]) keepSigned(name, delta[name])
     for (const annotation of listOf(delta.annotations)) cite(annotation)
     const name = textFields.find((candidate) => stringOf(delta[candidate]) !== "")
@@ -99,7 +99,7 @@ export const chatMender: MakeMender = (keep) => {
       content: delta.content,
       refusal: delta.refusal,
       reasoning_content: name === undefined ? inBlocks() || undefined : delta[name],
-      tool_calls: delta.tool_calls ? objectsOf(delta.tool_calls).map(mendCall) : undefined
+      tool_calls: delta.tool_calls ? objectsOf(delta.tool_calls).map(adaptCall) : undefined
     }
   }
 
@@ -108,9 +108,9 @@ export const chatMender: MakeMender = (keep) => {
     const error = chunk.error ?? choice.error ?? (chunk.object === "error" ? chunk : undefined)
     if (error) return [{ choices: [], error: typeof error === "string" ? { message: error } : error }]
     for (const source of listOf(chunk.citations)) cite(source)
-    const delta = mendDelta(objectOf(choice.delta))
+    const delta = adaptDelta(objectOf(choice.delta))
     const usage = chunk.usage ?? choice.usage ?? field(chunk.x_groq, "usage")
-    countsAsItGoes ||= hasUsage && Boolean(delta.content || delta.reasoning_content || delta.tool_calls)
+    hasRunningUsage ||= hasUsage && Boolean(delta.content || delta.reasoning_content || delta.tool_calls)
     hasUsage ||= Boolean(field(usage, "completion_tokens"))
     hasFinished ||= Boolean(choice.finish_reason)
     return [{ choices: [{ delta, finish_reason: choice.finish_reason || undefined }], usage }]
@@ -132,7 +132,7 @@ export const chatMender: MakeMender = (keep) => {
     event,
     join,
     // `[DONE]` alone proves nothing: a gateway also sends it when its upstream has broken off.
-    done: () => (!hasFinished && hasUsage && !countsAsItGoes ? [{ choices: [{ finish_reason: "stop" }] }] : []),
+    done: () => (!hasFinished && hasUsage && !hasRunningUsage ? [{ choices: [{ finish_reason: "stop" }] }] : []),
     asStream: (response) =>
       objectsOf(response.choices)
         .slice(0, 1)

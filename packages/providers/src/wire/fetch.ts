@@ -1,24 +1,24 @@
-/** The `fetch` of the built-in prefixes. It applies a call's quirks to the request, and mends the stream that comes back. */
+// The `fetch` of the built-in prefixes. It applies a call's quirks to the request, and adapts the stream that comes back.
 import { invalidRequest } from "../classify.js"
 import type { AllQuirks } from "../facts/quirks.js"
 import { type JsonObject, objectsOf, without } from "../json.js"
-import type { Mender } from "./Mender.js"
-import { mendStream } from "./mendStream.js"
+import { adaptStream } from "./adaptStream.js"
+import type { StreamAdapter } from "./StreamAdapter.js"
 
 const maxErrorBytes = 64 * 1024
 
-interface Tap {
-  readonly mender: Mender
+interface CallHooks {
+  readonly adapter: StreamAdapter
   readonly quirks: AllQuirks
   readonly onBytes: () => void
 }
 
-// An SDK model, and so its `fetch`, serves many calls. The abort signal is all of one call that reaches `fetch`.
-const taps = new WeakMap<AbortSignal, Tap>()
+// An SDK model, and so its `fetch`, serves many calls. Only the abort signal tells `fetch` which call it is serving.
+const hooksBySignal = new WeakMap<AbortSignal, CallHooks>()
 
-export const tap = (signal: AbortSignal, forCall: Tap): void => void taps.set(signal, forCall)
+export const attachHooks = (signal: AbortSignal, forCall: CallHooks): void => void hooksBySignal.set(signal, forCall)
 
-/** Leaves a response that is no stream only as much of its body as an error message needs. */
+/** Cuts the body of an error response to what a message needs. */
 const shortened = async (response: Response): Promise<Response> => {
   const chunks: Array<Uint8Array> = []
   let bytes = 0
@@ -36,9 +36,9 @@ const withFieldQuirks = (body: JsonObject, { omitFields, renameFields }: AllQuir
   return Object.fromEntries(fields.map(([name, value]) => [renameFields[name] ?? name, value]))
 }
 
-const rewritten = (init: RequestInit, { mender, quirks }: Tap): RequestInit => {
+const rewritten = (init: RequestInit, { adapter, quirks }: CallHooks): RequestInit => {
   const text = String(init.body)
-  const rewrite = mender.rewrite?.(text, quirks)
+  const rewrite = adapter.rewrite?.(text, quirks)
   // Most requests need no change, and are not parsed again.
   if (rewrite === undefined && quirks.omitFields.length + Object.keys(quirks.renameFields).length === 0) return init
   const body: JsonObject = JSON.parse(text)
@@ -49,7 +49,7 @@ const rewritten = (init: RequestInit, { mender, quirks }: Tap): RequestInit => {
 export const fetchWith =
   (query: string): typeof fetch =>
   async (url, init = {}) => {
-    const forCall = init.signal ? taps.get(init.signal) : undefined
+    const forCall = init.signal ? hooksBySignal.get(init.signal) : undefined
     // A redirect is not followed, because `x-api-key` would go with it to any host.
     const response = await fetch(`${url}${query}`, {
       ...(forCall ? rewritten(init, forCall) : init),
@@ -60,5 +60,5 @@ export const fetchWith =
       throw invalidRequest("The base URL leads to a web page. It should end in /v1.")
     }
     if (forCall === undefined || response.body === null) return response
-    return new Response(mendStream(response.body, forCall.mender, forCall.onBytes), response)
+    return new Response(adaptStream(response.body, forCall.adapter, forCall.onBytes), response)
   }

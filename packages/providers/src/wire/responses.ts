@@ -1,13 +1,11 @@
-/**
- * Mends OpenAI Responses streams. The SDK gets messages, reasoning and function calls. Any other item is the provider's
- * own work: the SDK sees an empty reasoning item in its place, and the item is stored whole and goes back as it came.
- */
+// Adapts OpenAI Responses streams. The SDK gets messages, reasoning and function calls. Any other item is the provider's
+// own work: the SDK sees an empty reasoning item in its place, and the item is stored whole and goes back as it came.
 import type { AssistantPart } from "rewake"
 import { field, type JsonObject, objectOf, objectsOf, parseJson, stringOf } from "../json.js"
 import { providerToolPart } from "../response/parts.js"
 import { metadataOf, noteOf, withOrigin } from "../shaping/origin.js"
 import { verbatimPrefix } from "../shaping/providerWork.js"
-import type { Events, MakeMender, Mender } from "./Mender.js"
+import type { Events, MakeAdapter, StreamAdapter } from "./StreamAdapter.js"
 
 /** One item of the response. */
 interface Slot {
@@ -91,12 +89,12 @@ const rewriteInput = (body: JsonObject, explicitMessageType: boolean): JsonObjec
   })
 })
 
-const join: Mender["join"] = (first, second) =>
+const join: StreamAdapter["join"] = (first, second) =>
   first.type === "response.output_text.delta" && second.type === first.type && second.item_id === first.item_id
     ? { type: first.type, item_id: first.item_id, delta: `${first.delta}${second.delta}` }
     : undefined
 
-export const responsesMender: MakeMender = (keep) => {
+export const responsesAdapter: MakeAdapter = (keep) => {
   const slots: Array<Slot> = []
   const byId = new Map<unknown, Slot>()
   const byIndex = new Map<unknown, Slot>()

@@ -1,4 +1,4 @@
-/** A provider on loopback, for tests. It shares no code with `rewake/providers`. */
+// A provider on loopback, for tests. It shares no code with `rewake/providers`.
 import { once } from "node:events"
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http"
 import { buffer } from "node:stream/consumers"
@@ -26,7 +26,7 @@ export interface StrictOptions {
   readonly record?: boolean | undefined
 }
 
-/** A loopback server that speaks Anthropic Messages, OpenAI Responses and Chat Completions, and forgives nothing. */
+/** A loopback server that speaks Anthropic Messages, OpenAI Responses and Chat Completions, and refuses any request that breaks their rules. */
 export interface StrictServer {
   /** Up to and including `/v1`. */
   readonly baseUrl: string

@@ -1,4 +1,4 @@
-/** Anthropic Messages, as a `StrictServer` reads and writes it. */
+// Anthropic Messages, as a `StrictServer` reads and writes it.
 import { createHash, type Hash } from "node:crypto"
 import * as Schema from "effect/Schema"
 import {

@@ -1,4 +1,4 @@
-/** Chat Completions, as a `StrictServer` reads and writes it. */
+// Chat Completions, as a `StrictServer` reads and writes it.
 import * as Schema from "effect/Schema"
 import { checkFamilyRules, signsCalls } from "./families.js"
 import {

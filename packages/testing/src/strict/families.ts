@@ -1,4 +1,4 @@
-/** What the servers and chat templates of some model families refuse in Chat Completions, each in its own words. */
+// What the servers and chat templates of some model families refuse in Chat Completions, each in its own words.
 import { demand, Refusal } from "./protocol.js"
 import { checkSubsetTool } from "./schemas.js"
 

@@ -1,4 +1,4 @@
-/** What the three protocols of a `StrictServer` share. */
+// What the three protocols of a `StrictServer` share.
 import { createHash } from "node:crypto"
 import * as Either from "effect/Either"
 import * as ParseResult from "effect/ParseResult"

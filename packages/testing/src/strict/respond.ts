@@ -1,4 +1,4 @@
-/** Sends a script's reply as a stream or an error, with its faults. */
+// Sends a script's reply as a stream or an error, with its faults.
 import { randomBytes } from "node:crypto"
 import type { ServerResponse } from "node:http"
 import { setTimeout as sleep } from "node:timers/promises"

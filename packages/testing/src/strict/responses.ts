@@ -1,4 +1,4 @@
-/** OpenAI Responses, as a `StrictServer` reads and writes it. */
+// OpenAI Responses, as a `StrictServer` reads and writes it.
 import * as Schema from "effect/Schema"
 import {
   type Answer,

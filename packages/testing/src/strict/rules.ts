@@ -1,4 +1,4 @@
-/** The rules that hold in every protocol. */
+// The rules that hold in every protocol.
 import * as Predicate from "effect/Predicate"
 import { demand, type Reading } from "./protocol.js"
 

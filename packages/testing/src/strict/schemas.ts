@@ -1,4 +1,4 @@
-/** What providers refuse in the JSON Schema of a tool or of an answer. */
+// What providers refuse in the JSON Schema of a tool or of an answer.
 import * as Predicate from "effect/Predicate"
 import { demand } from "./protocol.js"
 

@@ -1,4 +1,4 @@
-/** What a script of a `StrictServer` is given, and what it answers. */
+// What a script of a `StrictServer` is given, and what it answers.
 import type { Usage } from "rewake"
 
 /** A message as a `StrictServer` read it. Each text block of the user's is a message of its own. */

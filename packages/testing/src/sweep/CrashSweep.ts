@@ -1,3 +1,4 @@
+// Runs a scenario with a simulated crash before and after each of its commits.
 import type { SqlClient } from "@effect/sql/SqlClient"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -5,7 +6,7 @@ import type * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import type { Agent, Driver, Extension, RuntimeNeeds, RuntimeOptions, Sessions } from "rewake"
 import { Rewake } from "rewake/node"
-import type { CrashPoint } from "./mortalDriver.js"
+import type { CrashPoint } from "./crashableDriver.js"
 import { CurrentRun, type Outcome, type Setting, trial } from "./trial.js"
 
 /** What to sweep. The runtime's own options, such as `agents` and `extensions`, go here too. */
@@ -39,14 +40,14 @@ export interface CrashSweepOptions<A extends Agent<unknown>, X extends Extension
 
 /** What a sweep went through. */
 export interface CrashSweepReport {
-  /** Those of the first run. */
+  /** How many commits the first run made. */
   readonly commits: number
   /** How often the scenario ran. */
   readonly runs: number
   readonly crashes: number
 }
 
-/** The first run in which the runtime's promise, the scenario or the check failed. */
+/** The first run in which one of the runtime's guarantees, the scenario or the check failed. */
 export class CrashSweepFailed extends Schema.TaggedError<CrashSweepFailed>()("CrashSweepFailed", {
   /** Give these as `only` to repeat the run. None means that it failed without a crash. */
   points: Schema.Array(Schema.TemplateLiteral(Schema.Literal("before", "after"), " ", Schema.Number)),
@@ -74,7 +75,7 @@ const run = <Result, A extends Agent<unknown> = never, X extends Extension<unkno
   options: CrashSweepOptions<A, X, Result, World>
 ): Effect.Effect<CrashSweepReport, CrashSweepFailed> =>
   Effect.gen(function* () {
-    // The options' type has shown that the world and the layer give each part what it needs. From here they need no name.
+    // The options' type has checked that `world` and `layer` provide every service. The cast erases those type parameters.
     const setting = options as unknown as Setting
     const totals = { runs: 0, crashes: 0 }
     const attempt = (...points: ReadonlyArray<CrashPoint>): Effect.Effect<Outcome, CrashSweepFailed> =>
@@ -99,7 +100,7 @@ const run = <Result, A extends Agent<unknown> = never, X extends Extension<unkno
 export const CrashSweep = {
   /**
    * Runs the scenario once to count its commits, and then again with a crash just before and just after each. After every
-   * run it checks the runtime's promise, and then your own assertion.
+   * run it checks the runtime's guarantees, and then your own assertion.
    */
   run,
   /**

@@ -1,3 +1,4 @@
+// The `Sessions` that a sweep's scenario uses.
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { type LiveDelta, type SessionError, type SessionEvent, Sessions, type SessionsService } from "rewake"
@@ -6,47 +7,44 @@ import type { Witness } from "./witness.js"
 
 type EventsOptions = Parameters<SessionsService["events"]>[1]
 
-/** `Sessions` as a careful client has it: in a process of its own, with an id on each request, sent again after a crash. */
+/** `Sessions` for a client that outlives each crash. Every request has an id, and is sent again if a crash cuts it off. */
 export const makeClient = (inProcess: InProcess, witness: Witness): SessionsService => {
   const call = <A, E, R>(use: (sessions: SessionsService, again: boolean) => Effect.Effect<A, E, R>) =>
     inProcess((again) => Effect.flatMap(Sessions, (sessions) => use(sessions, again)))
   const withId = <A, E, R>(given: string | undefined, use: (id: string) => Effect.Effect<A, E, R>) =>
     Effect.suspend(() => use(given ?? crypto.randomUUID()))
 
-  const events = (
-    sessionId: string,
-    options?: Partial<EventsOptions>
-  ): Stream.Stream<SessionEvent | LiveDelta, SessionError> =>
+  /** `open` is called again after each crash, with the last item that was delivered. */
+  const resumable = <Item, E>(
+    open: (sessions: SessionsService, last: Item | undefined) => Stream.Stream<Item, E>,
+    isPosition: (item: Item) => boolean = () => true
+  ): Stream.Stream<Item, E> =>
     Stream.asyncScoped((emit) => {
-      let after = options?.after
-      const relay = (item: SessionEvent | LiveDelta): Effect.Effect<void> =>
+      let last: Item | undefined
+      const relay = (item: Item): Effect.Effect<void> =>
         Effect.sync(() => {
-          if ("seq" in item) after = item.seq
+          if (isPosition(item)) last = item
           void emit.single(item)
         })
-      const read = call((sessions) =>
-        Stream.runForEach(sessions.events(sessionId, { deltas: false, ...options, after }), relay)
-      )
+      const read = call((sessions) => Stream.runForEach(open(sessions, last), relay))
       return Effect.forkScoped(
         Effect.matchCause(read, { onSuccess: () => emit.end(), onFailure: (cause) => emit.halt(cause) })
       )
     }, "unbounded")
 
+  const events = (sessionId: string, options?: Partial<EventsOptions>) =>
+    resumable<SessionEvent | LiveDelta, SessionError>(
+      (sessions, last) =>
+        sessions.events(sessionId, {
+          deltas: false,
+          ...options,
+          after: last && "seq" in last ? last.seq : options?.after
+        }),
+      (item) => "seq" in item
+    )
+
   const feed: SessionsService["feed"] = (options) =>
-    Stream.asyncScoped((emit) => {
-      let { after } = options
-      const read = call((sessions) =>
-        Stream.runForEach(sessions.feed({ ...options, after }), (item) =>
-          Effect.sync(() => {
-            after = item.position
-            void emit.single(item)
-          })
-        )
-      )
-      return Effect.forkScoped(
-        Effect.matchCause(read, { onSuccess: () => emit.end(), onFailure: (cause) => emit.halt(cause) })
-      )
-    }, "unbounded")
+    resumable((sessions, last) => sessions.feed({ ...options, after: last?.position ?? options.after }))
 
   const noteReply = (sessionId: string, key: string) => () => void witness.replies.push({ sessionId, key })
   // Their overloads add one fact: without options, there is no argument to refuse.

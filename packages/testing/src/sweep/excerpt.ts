@@ -1,6 +1,7 @@
+// Prints the events around each crash, for the message of a failed sweep.
 import * as Effect from "effect/Effect"
 import type { SessionEvent, SessionsService } from "rewake"
-import { allSessions, logOf } from "./promise.js"
+import { allSessions, logOf } from "./guarantees.js"
 
 /** How far each session's log had got at a crash. */
 export type Marks = ReadonlyMap<string, number>

@@ -1,3 +1,4 @@
+// Simulates SIGKILL for a group of fibers.
 import * as Effect from "effect/Effect"
 import * as FiberRef from "effect/FiberRef"
 import * as HashSet from "effect/HashSet"

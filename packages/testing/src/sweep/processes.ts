@@ -1,3 +1,4 @@
+// The simulated processes of one run of a sweep. Each starts when the one before it has crashed.
 import type { SqlClient } from "@effect/sql/SqlClient"
 import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
@@ -8,8 +9,8 @@ import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import * as Scope from "effect/Scope"
 import { Driver, type DriverService, Host, type HostService, type Sessions } from "rewake"
+import { type CrashPoint, makeCrashableDriver } from "./crashableDriver.js"
 import { makeFreezer } from "./freezer.js"
-import { type CrashPoint, makeMortalDriver } from "./mortalDriver.js"
 
 /** Runs an effect in the process that is alive. If that crashes first, it runs the effect again in the next. */
 export type InProcess = <A, E, R>(
@@ -21,11 +22,11 @@ export interface Processes {
   /** Starts each in turn. It never ends, unless one fails to start. */
   readonly supervise: Effect.Effect<never, unknown>
   readonly inProcess: InProcess
-  /** Those of the latest process. */
+  /** How many commits the latest process has made. */
   readonly commits: () => number
   readonly crashes: () => number
-  /** Calls off any crash that has not come. */
-  readonly spare: () => void
+  /** Cancels the crashes that have not happened yet. */
+  readonly cancelCrashes: () => void
 }
 
 interface Plan {
@@ -42,7 +43,7 @@ const makeProcess = (plan: Plan, number: number, isArmed: () => boolean) =>
     const freezer = yield* makeFreezer
     const crashed = yield* Deferred.make<void>()
     const ready = yield* Deferred.make<Context.Context<Sessions | SqlClient>>()
-    const { driver, commits, disconnect } = makeMortalDriver(plan.driver, freezer.exempt, (point) => {
+    const { driver, commits, disconnect } = makeCrashableDriver(plan.driver, freezer.exempt, (point) => {
       if (point !== plan.points[number] || !isArmed()) return false
       freezer.freeze()
       Deferred.unsafeDone(crashed, Exit.void)
@@ -116,7 +117,7 @@ export const makeProcesses = (plan: Plan): Effect.Effect<Processes, never, Scope
       inProcess: (effect) => Effect.suspend(() => attempt(effect, crashes, false)),
       commits: () => all[crashes]?.commits() ?? 0,
       crashes: () => crashes,
-      spare: () => {
+      cancelCrashes: () => {
         armed = false
       }
     }

@@ -3,7 +3,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { isEvent, type Session, type SessionsService } from "rewake"
 import { realSleep } from "#shared/realTime"
-import { allSessions, logOf } from "./promise.js"
+import { allSessions, logOf } from "./guarantees.js"
 
 const pollMillis = 2
 
@@ -34,7 +34,7 @@ const isAtRest = (sessions: SessionsService, subscribed: ReadonlySet<string>): E
   })
 
 /** `subscribed` names the subscriptions that have a handler, and so can catch up. */
-export const comeToRest = (sessions: SessionsService, subscribed: ReadonlySet<string>): Effect.Effect<void, unknown> =>
+export const awaitRest = (sessions: SessionsService, subscribed: ReadonlySet<string>): Effect.Effect<void, unknown> =>
   Effect.gen(function* () {
     while (!(yield* isAtRest(sessions, subscribed))) yield* realSleep(pollMillis)
   })

@@ -20,11 +20,11 @@ import {
 import { Rewake } from "rewake/node"
 import { realSleep } from "#shared/realTime"
 import { makeClient } from "./client.js"
+import type { CrashPoint } from "./crashableDriver.js"
 import { excerpt, type Marks } from "./excerpt.js"
-import type { CrashPoint } from "./mortalDriver.js"
+import { allSessions, brokenGuarantees } from "./guarantees.js"
 import { type InProcess, makeProcesses } from "./processes.js"
-import { allSessions, brokenPromises } from "./promise.js"
-import { comeToRest } from "./rest.js"
+import { awaitRest } from "./rest.js"
 import { Witness } from "./witness.js"
 
 /** A sweep's options, once their types have shown that each part gets the services that it needs. */
@@ -42,9 +42,9 @@ export interface Outcome {
   /** Empty unless there are problems. */
   readonly log: string
   readonly crashes: number
-  /** Those of the last process. */
+  /** How many commits the last process made. */
   readonly commits: number
-  /** The first of them, up to and including the one that follows its first model call. */
+  /** How many of those belong to its recovery: up to and including the commit after its first model call. */
   readonly recoveryCommits: number
 }
 
@@ -61,7 +61,7 @@ const runtimeOf = (setting: Setting, witness: Witness): Layer.Layer<Sessions | S
     ...setting,
     agents: setting.agents?.map((agent) => witness.agent(agent)),
     extensions: setting.extensions?.map((extension) => witness.extension(extension)),
-    // Each death is proven. Renewals would only put commits among the others at random.
+    // The host reports each crash, so no lease is needed. Renewing one would add commits at random places.
     lease: "1 day",
     shutdownGrace: 0
   }).pipe(
@@ -112,11 +112,11 @@ const runIn = (
         Effect.provideService(CurrentRun, inProcess),
         blame("The scenario")
       )
-      yield* blame("Reading the sessions")(comeToRest(client, witness.subscribed))
-      yield* inProcess(() => Effect.sync(processes.spare))
+      yield* blame("Reading the sessions")(awaitRest(client, witness.subscribed))
+      yield* inProcess(() => Effect.sync(processes.cancelCrashes))
       commits = processes.commits()
       const broken = yield* blame("Reading the sessions")(
-        inProcess(() => Effect.flatMap(Sessions, (sessions) => brokenPromises(sessions, witness)))
+        inProcess(() => Effect.flatMap(Sessions, (sessions) => brokenGuarantees(sessions, witness)))
       )
       const check = Effect.suspend(() => {
         const checked = setting.check?.(result, { crashes: processes.crashes() })

@@ -1,3 +1,4 @@
+// Opens, reads and atomically replaces files for the file tools.
 import { createHash } from "node:crypto"
 import { constants, fsync, type Stats } from "node:fs"
 import { access, type FileHandle, lstat, mkdir, open, rename, rm, unlink } from "node:fs/promises"
@@ -5,7 +6,8 @@ import { dirname, join } from "node:path"
 import { promisify } from "node:util"
 import * as Effect from "effect/Effect"
 import type { Reconciliation, ToolCall } from "rewake"
-import { codeOf, messageOf, tolerate } from "../failure.js"
+import { codeOf, messageOf } from "#shared/errors"
+import { tolerate } from "../failure.js"
 import { withFile } from "./locate.js"
 
 const reasons: Readonly<Record<string, string>> = {

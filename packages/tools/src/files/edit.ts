@@ -1,3 +1,4 @@
+// The `edit` tool.
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { Tool } from "rewake"

@@ -5,7 +5,7 @@ import { decodeText, type Encoding as EncodingName, makeDecoder } from "#shared/
 /** How a file's characters are stored. */
 export interface Encoding {
   readonly name: string
-  /** Bytes to a code unit. */
+  /** The bytes in one code unit. */
   readonly width: number
   /** One character for each code unit, valid or not, so that an index in it is a place in the file. */
   readonly units: (bytes: Buffer) => string

@@ -3,8 +3,9 @@ import { lstat, readlink, realpath } from "node:fs/promises"
 import { homedir } from "node:os"
 import { basename, dirname, isAbsolute, join, relative, sep } from "node:path"
 import type { SessionContext } from "rewake"
+import { codeOf } from "#shared/errors"
 import { directoryOf } from "../directory.js"
-import { codeOf, tolerate } from "../failure.js"
+import { tolerate } from "../failure.js"
 import { gapIn, lookalikeOf, nearMisses, readingsOf, withoutEscapes } from "./spelling.js"
 
 const maxLinks = 40

@@ -1,3 +1,4 @@
+// The `read` tool.
 import type { FileHandle } from "node:fs/promises"
 import * as Schema from "effect/Schema"
 import { Tool } from "rewake"

@@ -3,7 +3,7 @@
 import { readdir } from "node:fs/promises"
 import { basename, dirname, join } from "node:path"
 import { unescape as unescapeUri } from "node:querystring"
-import { codeOf } from "../failure.js"
+import { codeOf } from "#shared/errors"
 
 const escapeOf = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`
 

@@ -1,3 +1,4 @@
+// Replaces a passage in a file's bytes, keeping its encoding and its line ends.
 import { countOf, formatOf, notText, type TextFormat, withLf } from "./format.js"
 
 /** Where `index` of a text whose CRLFs were made LFs lies in the `original`. */

@@ -1,3 +1,4 @@
+// The `write` tool.
 import { basename } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"

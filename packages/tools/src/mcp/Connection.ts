@@ -1,18 +1,18 @@
 // The connection to one server: choosing the protocol's revision, reconnecting, and telling whether a request ran.
 import { setTimeout as delay } from "node:timers/promises"
 import { Client, ProtocolError, SdkHttpError } from "@modelcontextprotocol/client"
-import { codeOf, messageOf } from "../failure.js"
+import { codeOf, messageOf } from "#shared/errors"
 import { type Channel, connectionClosed, type Endpoint, redact } from "./Endpoint.js"
 import { passResultsUnchecked } from "./unchecked.js"
 
-const leaveMs = 2000
+const endSessionTimeoutMs = 2000
 const maxDetail = 1000
 
 /** A request that got no result. Its message holds no secret. */
 export class RequestFailed extends Error {
   constructor(
     /** `unsent` never reached the server, `refused` was answered with an error, and `lost` may have run. */
-    readonly fate: "unsent" | "refused" | "lost",
+    readonly outcome: "unsent" | "refused" | "lost",
     detail: string
   ) {
     super(detail)
@@ -22,14 +22,14 @@ export class RequestFailed extends Error {
 interface Link extends Channel {
   readonly client: Client
   readonly ready: Promise<void>
-  readonly discovers: boolean
+  readonly usesDiscovery: boolean
   requests: number
 }
 
 const codesOf = (error: unknown): ReadonlyArray<string> =>
   error instanceof Error && error.cause ? [codeOf(error.cause) ?? [], codesOf(error.cause)].flat() : []
 
-const fateOf = (error: unknown): RequestFailed["fate"] => {
+const outcomeOf = (error: unknown): RequestFailed["outcome"] => {
   if (error instanceof ProtocolError) {
     // Servers use this code for errors of their own too.
     return error.code === connectionClosed.code && error.message.endsWith(connectionClosed.message) ? "lost" : "refused"
@@ -47,7 +47,7 @@ const describe = (error: unknown): string => {
 
 /** Whether a server that answered `initialize` like this may be one that has no such handshake. */
 const refusesHandshake = (error: unknown): boolean =>
-  error instanceof SdkHttpError ? [400, 404].includes(error.status) : fateOf(error) === "refused"
+  error instanceof SdkHttpError ? [400, 404].includes(error.status) : outcomeOf(error) === "refused"
 
 /** The way to one server. It connects when a request finds no connection, so a server that died is started again. */
 export class Connection {
@@ -58,7 +58,7 @@ export class Connection {
    * Revisions from 2026-07-28 on have `server/discover` in place of `initialize`. It is asked only of a server that has
    * refused `initialize`, because older servers may hang or exit on it, and the SDK starts an extra process to ask it.
    */
-  private discovers = false
+  private usesDiscovery = false
 
   constructor(private readonly endpoint: Endpoint) {}
 
@@ -73,12 +73,12 @@ export class Connection {
       return await send(link.client)
     } catch (error) {
       if (!connected || link.broken?.(error)) this.retire(link)
-      if (!connected && !link.discovers && refusesHandshake(error)) {
-        this.discovers = true
+      if (!connected && !link.usesDiscovery && refusesHandshake(error)) {
+        this.usesDiscovery = true
         return this.request(send, mayResend)
       }
       if (connected && mayResend && link.expired?.(error)) return this.request(send, false)
-      throw this.failure(connected ? fateOf(error) : "unsent", error, link)
+      throw this.failure(connected ? outcomeOf(error) : "unsent", error, link)
     } finally {
       if (--link.requests === 0 && link !== this.current) void this.end(link)
     }
@@ -102,13 +102,13 @@ export class Connection {
 
   private connect(): Link {
     const channel = this.endpoint.open()
-    const { discovers } = this
+    const { usesDiscovery } = this
     const client = new Client(
       { name: "rewake", version: "1" },
-      { versionNegotiation: { mode: discovers ? "auto" : "legacy" } }
+      { versionNegotiation: { mode: usesDiscovery ? "auto" : "legacy" } }
     )
     const ready = client.connect(channel.transport).then(() => passResultsUnchecked(channel.transport))
-    const link: Link = { ...channel, client, ready, discovers, requests: 0 }
+    const link: Link = { ...channel, client, ready, usesDiscovery, requests: 0 }
     client.onclose = () => {
       this.retire(link)
       this.links.delete(link)
@@ -125,17 +125,20 @@ export class Connection {
   private async end(link: Link): Promise<void> {
     if (!this.links.has(link)) return
     // A server that is gone can't be told, and that changes nothing for us.
-    await Promise.race([link.leave?.().catch(() => undefined), delay(leaveMs, undefined, { ref: false })])
-    // The transport, because a client that is still finding out the revision doesn't have it yet.
+    await Promise.race([
+      link.endSession?.().catch(() => undefined),
+      delay(endSessionTimeoutMs, undefined, { ref: false })
+    ])
+    // Close the transport, not the client: a client that is still negotiating the revision has no transport to close.
     await link.transport.close()
     this.links.delete(link)
   }
 
-  private failure(fate: RequestFailed["fate"], error: unknown, link?: Link): RequestFailed {
+  private failure(outcome: RequestFailed["outcome"], error: unknown, link?: Link): RequestFailed {
     // Redacted before it is cut, as half a secret would not be recognised.
     const detail = redact(describe(error), this.endpoint.secrets).slice(0, maxDetail)
-    const words = fate === "refused" ? "" : redact(link?.lastWords?.() ?? "", this.endpoint.secrets).trim()
+    const words = outcome === "refused" ? "" : redact(link?.stderrTail?.() ?? "", this.endpoint.secrets).trim()
     const message = words === "" ? detail : `${detail}\nIts standard error ends:\n${words.slice(-maxDetail)}`
-    return new RequestFailed(fate, message.toWellFormed())
+    return new RequestFailed(outcome, message.toWellFormed())
   }
 }

@@ -1,18 +1,20 @@
 // What the two transports have in common: how to reach a server, and which text to keep out of errors.
+
 import type { Transport } from "@modelcontextprotocol/client"
 import * as Redacted from "effect/Redacted"
+import { redactKnown } from "#shared/secrets"
 
 /** One connection's transport, and what only its kind knows. */
 export interface Channel {
   readonly transport: Transport
   /** What the server last wrote to its standard error. */
-  readonly lastWords?: () => string
+  readonly stderrTail?: () => string
   /** Whether the connection is in doubt after `error`, though the transport is still open. */
   readonly broken?: (error: unknown) => boolean
   /** Whether `error` proves that the server no longer knows this connection, and so did nothing. */
   readonly expired?: (error: unknown) => boolean
   /** Tells the server that the connection is ending. */
-  readonly leave?: () => Promise<void>
+  readonly endSession?: () => Promise<void>
 }
 
 /** The error that stands in for the answer to a request whose stream ended without one. */
@@ -35,11 +37,11 @@ export const reveal = (settings: Settings = {}): Record<string, string> =>
     )
   )
 
-export const redact = (text: string, secrets: ReadonlyArray<string>): string =>
-  secrets
-    // A server may quote the token of `Bearer TOKEN` alone, or inside JSON or a URL.
-    .flatMap((secret) => [secret.trim(), ...secret.trim().split(/\s+/).slice(1)])
-    .flatMap((secret) => [secret, JSON.stringify(secret).slice(1, -1), encodeURIComponent(secret.toWellFormed())])
-    .filter((secret) => secret.length >= 4)
-    .sort((a, b) => b.length - a.length)
-    .reduce((rest, secret) => rest.replaceAll(secret, "[redacted]"), text)
+export const redact = (text: string, secrets: ReadonlyArray<string>): string => {
+  // A server may quote the token of `Bearer TOKEN` alone.
+  const parts = secrets.flatMap((secret) => [secret.trim(), ...secret.trim().split(/\s+/).slice(1)])
+  return redactKnown(
+    text,
+    parts.filter((part) => part.length >= 4)
+  )
+}

@@ -3,7 +3,7 @@ import type { Progress } from "@modelcontextprotocol/client"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { type Extension, Tool, type ToolCall } from "rewake"
-import { messageOf } from "../failure.js"
+import { messageOf } from "#shared/errors"
 import { progressOf } from "../progress.js"
 import { Connection, RequestFailed } from "./Connection.js"
 import { type Entry, listTools, type ServerTool } from "./catalog.js"
@@ -50,7 +50,7 @@ const progressLine = ({ message, progress, total }: Progress): string =>
   `${message ?? (total === undefined ? progress : `${progress}/${total}`)}\n`
 
 const explain = (server: string, error: unknown): string => {
-  switch (error instanceof RequestFailed ? error.fate : "lost") {
+  switch (error instanceof RequestFailed ? error.outcome : "lost") {
     case "unsent":
       return `The MCP server ${server} can't be reached, so the call did not run. ${messageOf(error)}`
     case "refused":

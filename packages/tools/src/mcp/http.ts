@@ -15,10 +15,10 @@ export interface HttpServer {
 }
 
 /**
- * The SDK waits on for ever when a request's event stream ends without its answer. So each stream that can't be
- * resumed gets an error for an answer at its end, which the SDK ignores if the real one came first.
+ * The SDK waits for ever if a request's event stream ends without an answer. So an error answer is added to the end of each
+ * stream that can't be resumed. The SDK ignores it if the real answer came first.
  */
-const alwaysAnswered = (body: ReadableStream<Uint8Array>, id: RequestId): ReadableStream<Uint8Array> => {
+const withFallbackAnswer = (body: ReadableStream<Uint8Array>, id: RequestId): ReadableStream<Uint8Array> => {
   const reader = body.getReader()
   const answer = { jsonrpc: "2.0", id, error: connectionClosed }
   let recent = "\n"
@@ -38,12 +38,12 @@ const alwaysAnswered = (body: ReadableStream<Uint8Array>, id: RequestId): Readab
   })
 }
 
-const fetchAnswered: FetchLike = async (url, init) => {
+const fetchWithFallbackAnswer: FetchLike = async (url, init) => {
   const response = await fetch(url, init)
   const streams = response.ok && response.headers.get("content-type")?.includes("text/event-stream")
   const request: unknown = streams && typeof init?.body === "string" ? JSON.parse(init.body) : undefined
   return response.body !== null && isJSONRPCRequest(request)
-    ? new Response(alwaysAnswered(response.body, request.id), response)
+    ? new Response(withFallbackAnswer(response.body, request.id), response)
     : response
 }
 
@@ -60,9 +60,9 @@ export const overHttp = ({ url, headers }: HttpServer): Endpoint => {
       }
       const transport = new StreamableHTTPClientTransport(address, {
         requestInit: { headers: reveal(headers) },
-        fetch: fetchAnswered
+        fetch: fetchWithFallbackAnswer
       })
-      // When the SDK gives up resuming a stream, this is all that it does, and the request on it would wait on.
+      // When the SDK gives up resuming a stream, it only reports this error. Closing the transport fails the waiting request.
       transport.onerror = (error) => {
         if (error.message.startsWith("Maximum reconnection attempts")) void transport.close()
       }
@@ -71,7 +71,7 @@ export const overHttp = ({ url, headers }: HttpServer): Endpoint => {
         // A failed fetch is a `TypeError`. Servers answer a session that they don't know with all kinds of status.
         broken: (error) => error instanceof TypeError || (error instanceof SdkHttpError && error.status !== 429),
         expired: (error) => error instanceof SdkHttpError && error.status === 404 && transport.sessionId !== undefined,
-        leave: () => transport.terminateSession()
+        endSession: () => transport.terminateSession()
       }
     }
   }

@@ -1,3 +1,4 @@
+// Turns the names of a server's tools into names that providers accept.
 import { createHash } from "node:crypto"
 
 const maxLength = 64

@@ -1,8 +1,8 @@
 // Turns a server's result into what the model gets. A block that can't be read becomes a note, and the rest is kept.
 
 import type { Content } from "rewake"
+import { messageOf } from "#shared/errors"
 import { decodeText } from "#shared/text"
-import { messageOf } from "../failure.js"
 import { imageOf } from "../image.js"
 import { type Fields, fieldsOf, stringOf } from "./json.js"
 import { structuredText } from "./structured.js"

@@ -32,6 +32,6 @@ export const overStdio = ({ command, args = [], env = {}, directory }: StdioServ
     transport.stderr?.on("data", (chunk: Buffer) => {
       stderr = (stderr + decoder.write(chunk)).slice(-16_384)
     })
-    return { transport, lastWords: () => stderr }
+    return { transport, stderrTail: () => stderr }
   }
 })

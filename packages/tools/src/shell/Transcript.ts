@@ -1,3 +1,5 @@
+// Keeps the start and the end of a command's output.
+
 const isContinuation = (byte: number | undefined): boolean => byte !== undefined && (byte & 0xc0) === 0x80
 
 /** The head and the tail of any amount of text, each of at most `keep` bytes and of whole characters. */

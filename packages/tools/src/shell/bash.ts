@@ -1,11 +1,12 @@
+// The `bash` tool.
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Schema from "effect/Schema"
 import { Tool, type ToolCall } from "rewake"
+import { codeOf, messageOf } from "#shared/errors"
 import { withoutSecrets } from "#shared/secrets"
 import { directoryOf } from "../directory.js"
-import { codeOf, messageOf } from "../failure.js"
 import { nonEmptyText, seconds } from "../parameters.js"
 import { progressOf } from "../progress.js"
 import { endGroup, markOf } from "./group.js"
@@ -68,7 +69,7 @@ const run = (
           Effect.timeoutTo({ duration: timeout, onSuccess: (status) => status, onTimeout: () => "timeout" as const })
         ),
       (running, exit) =>
-        Exit.isSuccess(exit) && typeof exit.value === "number" ? Effect.sync(running.leave) : stop(running)
+        Exit.isSuccess(exit) && typeof exit.value === "number" ? Effect.sync(running.detach) : stop(running)
     )
     const output = transcript.toString()
     if (status === 0) return output === "" ? "[No output. Exit status 0.]" : output

@@ -1,3 +1,4 @@
+// Finds and ends the process group of a call, even after this process has restarted.
 import { createHash } from "node:crypto"
 import { setTimeout as delay } from "node:timers/promises"
 import { tolerate } from "../failure.js"

@@ -1,3 +1,4 @@
+// Lists this host's processes.
 import { execFile } from "node:child_process"
 import { readdirSync, readFileSync } from "node:fs"
 import { setImmediate } from "node:timers/promises"

@@ -1,3 +1,4 @@
+// Starts a command under a shell that ends its process group if this process dies.
 import { spawn } from "node:child_process"
 import { randomBytes } from "node:crypto"
 import { once } from "node:events"
@@ -30,8 +31,8 @@ export interface RunningCommand {
   readonly status: Promise<number | undefined>
   /** Ends the group, and waits until it is gone. */
   readonly stop: () => Promise<void>
-  /** Lets a finished command's background jobs run on, unheard, for as long as this process lives. */
-  readonly leave: () => void
+  /** Lets a finished command's background jobs run for as long as this process lives. Their output is discarded. */
+  readonly detach: () => void
 }
 
 /** Passes text on to `onOutput`, but for `end` and the three digits after it, which go to `onStatus`. */
@@ -104,7 +105,7 @@ export const startCommand = async (options: {
         lifeline.destroy()
         output.destroy()
       }),
-    leave: () => {
+    detach: () => {
       // The output is still drained, or a job would block on it or die of SIGPIPE.
       output.removeAllListeners("data").resume()
       for (const handle of [child, output, lifeline]) handle.unref()

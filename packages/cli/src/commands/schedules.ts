@@ -1,4 +1,4 @@
-// The commands for what outlasts a turn: schedules and subscriptions.
+// The arguments and flags of `rewake schedule`.
 import * as Command from "@effect/cli/Command"
 import { labelFilter, requiredFlag, sharedFlags, textFlag } from "../flags.js"
 import { listing } from "../parsing/Grammar.js"
@@ -6,7 +6,6 @@ import { argument, optionalArgument, promptParameters, sessionId } from "./argum
 import { lazily } from "./lazily.js"
 
 const schedules = () => import("../sessions/schedules.js")
-const subscriptions = () => import("../sessions/subscriptions.js")
 
 const scheduleCommands = [
   Command.make(
@@ -37,23 +36,4 @@ export const schedule = Command.make("schedule").pipe(
   Command.withDescription("Add, list and remove prompts that repeat."),
   Command.withSubcommands(scheduleCommands),
   listing(scheduleCommands)
-)
-
-const subscriptionCommands = [
-  Command.make(
-    "list",
-    sharedFlags,
-    lazily(subscriptions, (module) => module.list)
-  ).pipe(Command.withDescription("List subscriptions, and how far behind each is.")),
-  Command.make(
-    "remove",
-    { name: argument("NAME", "The subscription."), ...sharedFlags },
-    lazily(subscriptions, (module) => module.remove)
-  ).pipe(Command.withDescription("Forget a subscription, and the events that it has not had."))
-] as const
-
-export const subscription = Command.make("subscription").pipe(
-  Command.withDescription("List and remove subscriptions to events."),
-  Command.withSubcommands(subscriptionCommands),
-  listing(subscriptionCommands)
 )

@@ -1,11 +1,11 @@
-/** Passes each event of a response through a `Mender`, and writes the result as a stream of events again. */
+// Passes each event of a response through a `StreamAdapter`, and writes the result as a stream of events again.
 import { constVoid } from "effect/Function"
 import * as Predicate from "effect/Predicate"
 import { createParser, type EventSourceMessage } from "eventsource-parser"
 import { ModelError } from "rewake"
 import { tooLarge } from "../classify.js"
 import { type JsonObject, objectOf, parseJson } from "../json.js"
-import type { Events, Mender } from "./Mender.js"
+import type { Events, StreamAdapter } from "./StreamAdapter.js"
 
 const maxEventLength = 64 * 1024 * 1024
 const lastEvents: ReadonlyArray<unknown> = ["message_stop", "response.completed", "response.incomplete"]
@@ -13,7 +13,7 @@ const lastEvents: ReadonlyArray<unknown> = ["message_stop", "response.completed"
 const brokenEvent = (): ModelError =>
   new ModelError({ kind: "transient", detail: "The provider's stream has an event that is not whole JSON." })
 
-/** Takes a body's text piece by piece, and gives the mended text. */
+/** Takes a body's text piece by piece, and gives the adapted text. */
 class Transcoder {
   /** Whether the response's last event has passed. */
   isOver = false
@@ -29,7 +29,7 @@ class Transcoder {
     }
   })
 
-  constructor(private readonly mender: Mender) {}
+  constructor(private readonly adapter: StreamAdapter) {}
 
   feed(text: string): string {
     if (this.unstreamed === undefined) this.parser.feed(text)
@@ -50,8 +50,8 @@ class Transcoder {
     if (this.unstreamed === undefined) this.parser.feed("\n\n")
     else {
       const whole = objectOf(parseJson(this.unstreamed))
-      const events = whole.error ? [{ type: "error", error: whole.error }] : this.mender.asStream(whole)
-      for (const event of events) this.write(this.mender.event(event))
+      const events = whole.error ? [{ type: "error", error: whole.error }] : this.adapter.asStream(whole)
+      for (const event of events) this.write(this.adapter.event(event))
     }
     return this.take()
   }
@@ -61,21 +61,21 @@ class Transcoder {
     const event = parseJson(data)
     if (Predicate.isRecord(event)) {
       const isBareError = name === "error" && event.error === undefined && event.type !== "error"
-      this.write(this.mender.event(isBareError ? { type: "error", error: event } : event))
+      this.write(this.adapter.event(isBareError ? { type: "error", error: event } : event))
       this.isOver = lastEvents.includes(event.type)
     } else if (data.trim() === "[DONE]") {
-      this.write(this.mender.done?.() ?? [])
+      this.write(this.adapter.done?.() ?? [])
       this.isOver = true
     }
     // Broken JSON has lost content, and must fail the stream. Anything else is a gateway's keep-alive.
     else if (data.trimStart().startsWith("{")) throw brokenEvent()
-    else if (name === "error") this.write(this.mender.event({ type: "error", error: { message: data } }))
+    else if (name === "error") this.write(this.adapter.event({ type: "error", error: { message: data } }))
   }
 
   private write(events: Events): void {
     for (const event of events) {
       const last = this.output.at(-1)
-      const joined = last && this.mender.join(last, event)
+      const joined = last && this.adapter.join(last, event)
       if (joined === undefined) this.output.push(event)
       else this.output[this.output.length - 1] = joined
     }
@@ -99,14 +99,14 @@ const release = async (reader: ReadableStreamDefaultReader<Uint8Array>): Promise
   }
 }
 
-export const mendStream = (
+export const adaptStream = (
   body: ReadableStream<Uint8Array>,
-  mender: Mender,
+  adapter: StreamAdapter,
   onBytes: () => void
 ): ReadableStream<Uint8Array> => {
   const reader = body.getReader()
   const decoder = new TextDecoder()
-  const transcoder = new Transcoder(mender)
+  const transcoder = new Transcoder(adapter)
   return new ReadableStream({
     pull: async (controller) => {
       for (;;) {

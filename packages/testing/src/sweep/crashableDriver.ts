@@ -1,3 +1,4 @@
+// A `Driver` that counts commits, and cuts its process off from the database at a chosen one.
 import type { Connection } from "@effect/sql/SqlConnection"
 import { SqlError } from "@effect/sql/SqlError"
 import * as Effect from "effect/Effect"
@@ -11,7 +12,7 @@ import type { Freezer } from "./freezer.js"
 export type CrashPoint = `${"before" | "after"} ${number}`
 
 /** One process's view of a database that outlives it. */
-export interface MortalDriver {
+export interface CrashableDriver {
   readonly driver: DriverService
   readonly commits: () => number
   /** Ends the dead process's transactions and reservations, as a database does when a connection drops. */
@@ -20,12 +21,12 @@ export interface MortalDriver {
 
 const detail = "The process has crashed."
 
-/** Asks `diesAt` around each commit. Once that has said yes, nothing more reaches the database. */
-export const makeMortalDriver = (
+/** Asks `crashesAt` around each commit. Once that has said yes, nothing more reaches the database. */
+export const makeCrashableDriver = (
   real: DriverService,
   exempt: Freezer["exempt"],
-  diesAt: (point: CrashPoint) => boolean
-): MortalDriver => {
+  crashesAt: (point: CrashPoint) => boolean
+): CrashableDriver => {
   const releases = new Set<Effect.Effect<void>>()
   let commits = 0
   let dead = false
@@ -38,7 +39,7 @@ export const makeMortalDriver = (
   const application = unlessDead(() => new SqlError({ cause: new Error(detail), message: detail }))
   const pass = (point: CrashPoint): Effect.Effect<void, StorageError> =>
     Effect.suspend(() => {
-      dead ||= diesAt(point)
+      dead ||= crashesAt(point)
       return storage(Effect.void)
     })
 

@@ -1,14 +1,12 @@
-/**
- * One model call: shape the request, send it, and gather the response. A refusal that names its cause would come again
- * at every later step, so the request goes again in another form, and the form that was taken is remembered.
- */
+// One model call: shape the request, send it, and gather the response. If the provider refuses and names the cause, the
+// request is sent again in another form. The form that it accepts is remembered, so later steps are not refused too.
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import type { ModelCall, ModelError, ModelRequest, ModelResponse } from "rewake"
 import { classify } from "./classify.js"
 import type { Profile } from "./facts/catalog.js"
-import { addLesson, type Lesson, lessonsIn } from "./facts/lessons.js"
+import { factsSuggestedBy, type LearnedFacts, withLearned } from "./facts/learned.js"
 import type { Secrets } from "./redact.js"
 import { ResponseBuilder } from "./response/ResponseBuilder.js"
 import { addUsage } from "./response/usage.js"
@@ -22,9 +20,9 @@ export interface Endpoint {
   readonly send: (shaped: Shaped, response: ResponseBuilder) => Effect.Effect<void, unknown>
 }
 
-/** One form of a request: what is believed of the model, and what is left out of this session's history. */
+/** One form of a request: the facts assumed about the model, and what is left out of this session's history. */
 interface Form {
-  readonly lesson: Lesson
+  readonly learned: LearnedFacts
   readonly omissions: Omissions
 }
 
@@ -33,16 +31,16 @@ const maxPauses = 10
 
 const formsAfter = (form: Form, shaped: Shaped, error: ModelError): ReadonlyArray<Form> => {
   // llama.cpp reports what a chat template refuses with the status 500.
-  const lessons = error.kind === "invalid-request" || error.status === 500 ? lessonsIn(error.detail) : []
+  const suggested = error.kind === "invalid-request" || error.status === 500 ? factsSuggestedBy(error.detail) : []
   return [
-    ...lessons.map((lesson) => ({ ...form, lesson: addLesson(form.lesson, lesson) })),
+    ...suggested.map((learned) => ({ ...form, learned: withLearned(form.learned, learned) })),
     ...omissionsFor(error, shaped.mediaCount).map((more) => ({ ...form, omissions: { ...form.omissions, ...more } }))
   ]
 }
 
-const remember = (model: string, profile: Profile, lesson: Lesson): Effect.Effect<void> => {
+const remember = (model: string, profile: Profile, learned: LearnedFacts): Effect.Effect<void> => {
   const before = JSON.stringify(profile.learned)
-  profile.learned = addLesson(profile.learned, lesson)
+  profile.learned = withLearned(profile.learned, learned)
   const after = JSON.stringify(profile.learned)
   return after === before
     ? Effect.void
@@ -51,16 +49,16 @@ const remember = (model: string, profile: Profile, lesson: Lesson): Effect.Effec
       )
 }
 
-/** Sends a request until one of its forms is taken. No form is sent twice. */
+/** Sends a request until one of its forms is accepted. No form is sent twice. */
 const negotiate = Effect.fnUntraced(function* (
   request: ModelRequest,
   call: ModelCall,
   { profile, secrets, send }: Endpoint,
   isResumed: boolean
 ) {
-  const shapeAs = ({ lesson, omissions }: Form): Shaped =>
-    shape(request, { purpose: call.purpose, facts: addLesson(profile.facts, lesson), omissions, isResumed })
-  const first: Form = { lesson: profile.learned, omissions: {} }
+  const shapeAs = ({ learned, omissions }: Form): Shaped =>
+    shape(request, { purpose: call.purpose, facts: withLearned(profile.facts, learned), omissions, isResumed })
+  const first: Form = { learned: profile.learned, omissions: {} }
   const refused = new Set<string>()
   let form = first
   for (;;) {
@@ -71,7 +69,7 @@ const negotiate = Effect.fnUntraced(function* (
       Effect.either
     )
     if (Either.isRight(outcome)) {
-      if (form.lesson !== first.lesson) yield* remember(request.model, profile, form.lesson)
+      if (form.learned !== first.learned) yield* remember(request.model, profile, form.learned)
       const response: ModelResponse = { ...outcome.right, content: shaped.mark(outcome.right.content) }
       return { response, isPaused: builder.isPaused }
     }
@@ -84,7 +82,7 @@ const negotiate = Effect.fnUntraced(function* (
   }
 })
 
-export const converse = Effect.fnUntraced(function* (request: ModelRequest, call: ModelCall, endpoint: Endpoint) {
+export const callProvider = Effect.fnUntraced(function* (request: ModelRequest, call: ModelCall, endpoint: Endpoint) {
   let { response, isPaused } = yield* negotiate(request, call, endpoint, false)
   for (let pauses = 0; isPaused && pauses < maxPauses; pauses++) {
     const messages = [...request.messages, { role: "assistant", content: response.content } as const]

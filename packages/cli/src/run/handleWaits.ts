@@ -15,10 +15,10 @@ const obstacleOf = ({ state, reason }: Session, isHeld: boolean): string | undef
 }
 
 /**
- * Sees to whatever brings the session to rest before the input has its result. It ends only if the session needs
- * someone and nobody is there to ask, and gives the session. A timer or a provider is simply waited for.
+ * Asks the person at the terminal for each approval and answer that the session waits for. If nobody is there to ask, it
+ * ends and gives the session. It keeps waiting through timers and provider outages.
  */
-export const attend = ({ sessionId, id }: Receipt, follower: Follower, hint: Hint) =>
+export const handleWaits = ({ sessionId, id }: Receipt, follower: Follower, hint: Hint) =>
   Effect.gen(function* () {
     const [sessions, recovery, output] = [yield* Sessions, yield* SessionRecovery, yield* Output]
     let told: string | undefined

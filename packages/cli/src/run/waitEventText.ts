@@ -17,7 +17,7 @@ const onDecision = ({ approved, expired, by, input }: EventOf<"approval/decided"
   return dim(`  ${approved ? "Approved" : "Denied"}${byText(by)}${input === undefined ? "" : ", with another input"}.`)
 }
 
-export const waitingNews = (event: SessionEvent): Text | undefined => {
+export const waitEventText = (event: SessionEvent): Text | undefined => {
   if (event.ignorable) return undefined
   const { type, data } = event
   switch (type) {

@@ -1,20 +1,18 @@
-/**
- * The AI SDK reads each protocol as its maker writes it, and fails a whole stream on one event that differs. Gateways and
- * local servers differ in many small ways. A mender stands between the two, for one response.
- */
+// The AI SDK reads each protocol as its maker writes it, and fails a whole stream on one event that differs. Gateways and
+// local servers differ in many small ways. An adapter stands between the two, for one response.
 import type { AssistantPart } from "rewake"
 import type { AllQuirks } from "../facts/quirks.js"
 import type { JsonObject } from "../json.js"
 
 export type Events = ReadonlyArray<JsonObject>
 
-export interface Mender {
+export interface StreamAdapter {
   /** How the request's body must differ from what the SDK wrote, if it must. */
   readonly rewrite?: (body: string, quirks: AllQuirks) => ((body: JsonObject) => JsonObject) | undefined
   /** The events that the SDK gets in place of this one. */
   readonly event: (event: JsonObject) => Events
   /**
-   * Two mended events as one, if both are only pieces of the same text. Most of a step's CPU is the SDK's for each event,
+   * Two adapted events as one, if both are only pieces of the same text. Most of a step's CPU is the SDK's for each event,
    * so the pieces that arrive together go through it together.
    */
   readonly join: (first: JsonObject, second: JsonObject) => JsonObject | undefined
@@ -22,9 +20,9 @@ export interface Mender {
   readonly done?: () => Events
   /** The events that a server would have sent, if it had not ignored `stream: true` and sent this. */
   readonly asStream: (response: JsonObject) => Events
-  /** Adds to the response what the mender kept because the SDK would have lost it. */
+  /** Adds to the response what the adapter kept because the SDK would have lost it. */
   readonly amend: (parts: ReadonlyArray<AssistantPart>) => ReadonlyArray<AssistantPart>
 }
 
-/** The mender calls `keep` with all that it holds on to, which throws once the response is too large. */
-export type MakeMender = (keep: (value: unknown) => void) => Mender
+/** The adapter calls `keep` with all that it holds on to, which throws once the response is too large. */
+export type MakeAdapter = (keep: (value: unknown) => void) => StreamAdapter

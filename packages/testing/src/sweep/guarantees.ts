@@ -1,4 +1,4 @@
-// The runtime's promise, as checks of the logs against what the witness saw.
+// Checks the runtime's guarantees, by comparing the logs with what the witness saw from outside.
 import { isDeepStrictEqual } from "node:util"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
@@ -52,7 +52,7 @@ function* runProblems(log: ReadonlyArray<SessionEvent>, runs: ReadonlyArray<Tool
       yield `${what} ran, and the log has no ${type} for that run.`
     }
   }
-  // Under a new key, a second run would pass for a first.
+  // The check above goes by keys, so it would miss a step that ran again under a new key.
   const steps = new Set<string>()
   for (const { data } of log.filter((event) => isEvent(event, "durable/step"))) {
     const place = `${data.step} ${data.index} ${data.name}`
@@ -111,8 +111,8 @@ const progressProblems = (
     ]
   })
 
-/** Where the runtime's promise was broken, once every session has come to rest. */
-export const brokenPromises = (sessions: SessionsService, witness: Witness): Effect.Effect<Array<string>, unknown> =>
+/** Says which guarantees were broken. Call it once every session has come to rest. */
+export const brokenGuarantees = (sessions: SessionsService, witness: Witness): Effect.Effect<Array<string>, unknown> =>
   Effect.gen(function* () {
     const found = (yield* sessions.verify()).problems.map(({ sessionId, detail }) => [sessionId, detail])
     const all = yield* allSessions(sessions)

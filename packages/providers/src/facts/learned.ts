@@ -1,10 +1,10 @@
-/** Reads a refusal for what it says about the model or its gateway, so that the request can go again in another form. */
+// Reads a refusal for what it says about the model or its gateway, so that the request can go again in another form.
 import type { ModelFacts, Quirks } from "../options.js"
 import type { Facts } from "./catalog.js"
 import { addQuirks } from "./quirks.js"
 
 /** Facts in the form in which a user would state them. */
-export type Lesson = Pick<ModelFacts, "quirks" | "images" | "maxOutputTokens">
+export type LearnedFacts = Pick<ModelFacts, "quirks" | "images" | "maxOutputTokens">
 
 const unsupported =
   /unsupported|not (currently )?support|n't support|not permitted|not allowed|extra_forbidden|unrecognized|unknown (name|field|parameter|variant)|unexpected (keyword|value)|deprecated|only .{0,20}(allowed|supported)|no endpoints found|cannot be combined|unavailable/i
@@ -75,7 +75,7 @@ const noImages =
   /image.{0,40}not supported|(not|n't) support.{0,20}(image|vision)|not a multimodal model|unknown variant `image_url`|support image input/i
 
 /** What might make the provider take the request, in the order in which to try it. */
-export const lessonsIn = (refusal: string): ReadonlyArray<Lesson> => {
+export const factsSuggestedBy = (refusal: string): ReadonlyArray<LearnedFacts> => {
   const limit = outputLimit.exec(refusal)?.[1]
   const [, most, orMost] = imageLimit.exec(refusal) ?? []
   const named = unsupported.test(refusal)
@@ -93,8 +93,8 @@ export const lessonsIn = (refusal: string): ReadonlyArray<Lesson> => {
   ]
 }
 
-export const addLesson = <Known extends Lesson | Facts>(known: Known, lesson: Lesson): Known => ({
+export const withLearned = <Known extends LearnedFacts | Facts>(known: Known, learned: LearnedFacts): Known => ({
   ...known,
-  ...lesson,
-  ...(lesson.quirks && { quirks: addQuirks(known.quirks ?? {}, lesson.quirks) })
+  ...learned,
+  ...(learned.quirks && { quirks: addQuirks(known.quirks ?? {}, learned.quirks) })
 })
