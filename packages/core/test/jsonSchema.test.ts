@@ -15,23 +15,41 @@ it.each([
     { a: ["x"] },
     [{ a: [1] }]
   ],
-  ["an id in examples", object({ a: { type: "object", example: { id: "1" } }, b: { example: { id: "1" } } }), { a: {} }, [{ a: 1 }]],
-  ["properties named like keywords", object({ id: name, default: name, type: name }), { id: "x" }, [{ id: 1 }, { default: 1 }, { type: 1 }]],
+  [
+    "an id in examples",
+    object({ a: { type: "object", example: { id: "1" } }, b: { example: { id: "1" } } }),
+    { a: {} },
+    [{ a: 1 }]
+  ],
+  [
+    "properties named like keywords",
+    object({ id: name, default: name, type: name }),
+    { id: "x" },
+    [{ id: 1 }, { default: 1 }, { type: 1 }]
+  ],
   [
     "OpenAPI's nullable and components",
-    object({ a: { $ref: "#/components/schemas/A" } }, { components: { schemas: { A: { type: "string", nullable: true } } } }),
+    object(
+      { a: { $ref: "#/components/schemas/A" } },
+      { components: { schemas: { A: { type: "string", nullable: true } } } }
+    ),
     { a: null },
     [{ a: 1 }]
   ],
   ["types in capitals", object({ a: { type: "STRING" } }), { a: "x" }, [{ a: 1 }]],
   ["draft 4's bounds", object({ a: { minimum: 0, exclusiveMinimum: true } }), { a: 0.5 }, [{ a: 0 }]],
   ["draft 3's required", object({ a: { type: "object", required: true } }), { a: {} }, [{}]],
-  ["a pattern from another language", object({ a: { pattern: "^[\\w-.]+\\@\\_$" } }), { a: "a-b.c@_" }, [{ a: "a b@_" }]],
+  [
+    "a pattern from another language",
+    object({ a: { pattern: "^[\\w-.]+\\@\\_$" } }),
+    { a: "a-b.c@_" },
+    [{ a: "a b@_" }]
+  ],
   ["a count of properties", object({}, { minProperties: 1 }), { a: 1 }, [{}]]
 ])("a schema with %s tells what fits from what doesn't", (_, schema, fitting, others) => {
   const { check, mistake } = compile(schema)
   expect([mistake, check(fitting)]).toEqual([undefined, undefined])
-  for (const other of others) expect(check(other)).toMatch(/Instance|is less than/)
+  for (const other of others) expect(check(other)).toMatch(/Instance|is less than|does not match pattern/)
 })
 
 it.each([
@@ -58,7 +76,10 @@ it.scopedLive("a mistake refuses an output or a waiting tool, and gets an ordina
     const parameters = object({ a: { type: "int" } })
     const basics = { name: "t", description: "T.", parameters }
     const warnings = []
-    const logger = Logger.replace(Logger.defaultLogger, Logger.make(({ message }) => warnings.push(String(message))))
+    const logger = Logger.replace(
+      Logger.defaultLogger,
+      Logger.make(({ message }) => warnings.push(String(message)))
+    )
     const app = yield* Effect.provide(start({ tools: [Tool.make({ ...basics, execute: () => Effect.void })] }), logger)
     const refusals = yield* Effect.forEach(
       [
@@ -69,7 +90,8 @@ it.scopedLive("a mistake refuses an output or a waiting tool, and gets an ordina
       (refused) => Effect.flip(refused)
     )
     expect(refusals.map(({ _tag }) => _tag)).toEqual(["InvalidArgument", "InvalidConfig", "InvalidConfig"])
-    for (const said of [warnings[0], ...refusals.map(({ message }) => message)]) expect(said).toContain("properties.a.type")
+    for (const said of [warnings[0], ...refusals.map(({ message }) => message)])
+      expect(said).toContain("properties.a.type")
   })
 )
 
@@ -78,6 +100,19 @@ it("a Standard Schema whose library writes only draft 7 is described", () => {
     if (target !== "draft-07") throw new Error(`${target} is not supported`)
     return object({ a: name })
   }
-  const parameters = { "~standard": { version: 1, vendor: "old", validate: (value) => ({ value }), jsonSchema: { input } } }
-  expect(Tool.make({ name: "t", description: "T.", parameters, execute: () => Effect.void }).parameters).toEqual(object({ a: name }))
+  const parameters = {
+    "~standard": { version: 1, vendor: "old", validate: (value) => ({ value }), jsonSchema: { input } }
+  }
+  expect(Tool.make({ name: "t", description: "T.", parameters, execute: () => Effect.void }).parameters).toEqual(
+    object({ a: name })
+  )
 })
+
+it.scopedLive("an output is refused by its cause if its type is misspelt, or its library gives no JSON Schema", () =>
+  Effect.gen(function* () {
+    const opaque = { "~standard": { version: 1, vendor: "bare", validate: (value) => ({ value }) } }
+    const refusal = (output) => Effect.map(Effect.flip(start({ agent: { output } })), ({ message }) => message)
+    expect(yield* refusal({ type: "objekt" })).toContain("type must be one of object, array")
+    expect(yield* refusal(opaque)).toContain("gives no JSON Schema")
+  })
+)

@@ -22,10 +22,14 @@ export const argumentText = (what: string, argument: string): Effect.Effect<stri
     ? Effect.flatMap(Output, ({ stdin }) => readText(what, () => buffer(stdin())))
     : Effect.succeed(argument)
 
+/** Node 20 gives only the offset of a mistake in JSON. */
+const withLine = (message: string, text: string): string =>
+  message.replace(/at position (\d+)$/, (_, offset) => `on line ${text.slice(0, Number(offset)).split("\n").length}`)
+
 const parseJson = (what: string, text: string): Either.Either<unknown, Failure> =>
   Either.try({
     try: (): unknown => JSON.parse(text),
-    catch: (error) => wrongUsage(`${what} is not JSON: ${messageOf(error)}`)
+    catch: (error) => wrongUsage(`${what} is not JSON: ${withLine(messageOf(error), text)}`)
   })
 
 export const parseObject = (what: string, text: string): Either.Either<JsonObject, Failure> =>

@@ -66,6 +66,11 @@ const schemaFault = (what: string, schema: unknown): string | undefined => {
   return described && Either.isLeft(described) ? `${what} cannot be used: ${described.left}` : undefined
 }
 
+const opaqueOutputFault = ({ name, output }: Agent): string | undefined =>
+  output !== undefined && Either.getOrUndefined(describeSchema(output))?.isOpaque
+    ? `The output of the agent ${name} cannot be used: its library gives no JSON Schema, which the model needs.`
+    : undefined
+
 export const outageFault = (of: string, outage: Outage | false | undefined): string | undefined =>
   outage === undefined || outage === false
     ? undefined
@@ -127,6 +132,7 @@ export const agentFault = (agent: Agent, tools: ReadonlyArray<Tool>): string | u
     strayOption(`agent ${name}`, agent, agentOptions) ??
     outageFault(`the agent ${name}`, agent.outage) ??
     schemaFault(`The output of the agent ${name}`, agent.output) ??
+    opaqueOutputFault(agent) ??
     tools.map(toolFault).find(Boolean) ??
     headerFault(agent, tools)
   )

@@ -1,5 +1,5 @@
 // One form for the schemas that users give: an Effect Schema, any Standard Schema, or a JSON Schema.
-import { type Checker, compile } from "../schema/jsonSchema.js"
+
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
@@ -8,6 +8,7 @@ import * as ParseResult from "effect/ParseResult"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { snapshot } from "../schema/json.js"
+import { type Checker, compile } from "../schema/jsonSchema.js"
 import { defaultLimits } from "../schema/limits.js"
 import type { JsonObject } from "../schema/Message.js"
 import { toEffect } from "./promises.js"
@@ -81,7 +82,6 @@ export const checkerFor = (jsonSchema: JsonObject): Checker["check"] => compile(
 
 const shapeKeywords =
   /^(type|properties|\$ref|anyOf|oneOf|allOf|not|if|enum|const|items|required|\w+Properties|propertyNames)$/
-const types = /^(object|array|string|number|integer|boolean|null)$/
 
 /** A JSON Schema ignores keys that it doesn't know, so a mere list of fields would be taken for one that allows anything. */
 const isJsonSchema = (given: JsonObject): boolean => {
@@ -90,11 +90,7 @@ const isJsonSchema = (given: JsonObject): boolean => {
   const onlyAnnotates = Object.entries(given).every(
     ([key, value]) => /^(\$\w+|title|description)$/.test(key) && typeof value === "string"
   )
-  return (
-    (hasShape || onlyAnnotates) &&
-    [type].flat().every((name) => typeof name === "string" && types.test(name)) &&
-    Predicate.isRecord(properties)
-  )
+  return (hasShape || onlyAnnotates) && [type].flat().every(Predicate.isString) && Predicate.isRecord(properties)
 }
 
 const fromJsonSchema = (given: unknown): Described => {
@@ -105,6 +101,8 @@ const fromJsonSchema = (given: unknown): Described => {
     )
   }
   const { check, mistake } = compile(copy)
+  // With a mistake in the root's own type, no value at all could fit.
+  if (mistake?.startsWith("type ")) throw new Error(mistake)
   return {
     jsonSchema: copy,
     mistake,
