@@ -3,7 +3,7 @@ import { defineConfig } from "vitest/config"
 // These need Chromium, so `npm test` leaves them out.
 export default defineConfig({
   test: {
-    include: ["packages/inspector/test/*.browser.ts"],
+    include: ["packages/*/test/*.browser.ts"],
     globalSetup: "scripts/test-setup.mjs",
     // The tests mostly wait for polls, so the files run side by side however few cores there are.
     maxWorkers: 4,

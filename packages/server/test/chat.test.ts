@@ -1,6 +1,6 @@
 // The useChat routes, driven by the AI SDK's own client.
 import { expect, it } from "@effect/vitest"
-import { Effect, Layer, Queue, Schema } from "effect"
+import { Effect, Layer, Queue, Schema, Stream } from "effect"
 import { Agent, Model, ModelError, Sessions, Tool } from "rewake"
 import { Server } from "rewake/server"
 import { ScriptedModel, TestRuntime } from "rewake/testing"
@@ -123,6 +123,40 @@ test("messages whose requests were lost share the turn of the next", serve(), as
   const chat = chatAt(url, { messages: [message("lost", "one")] })
   await chat.sendMessage({ text: "two" })
   await settles(chat, ["one", "two", "Heard: two"])
+})
+
+test("a message that was refused does not block those that follow", serve(), async ({ url, sessions }) => {
+  const chat = chatAt(url)
+  const link = { ...pixel, url: "https://example.com/a.png" }
+  for (const refused of [{ text: "" }, { files: [link] }, { text: "big", metadata: "x".repeat(70_000) }]) {
+    await chat.sendMessage(refused)
+    expect(chat.status).toBe("error")
+  }
+  await chat.sendMessage({ text: "hi" })
+  expect([chat.status, await context(sessions)]).toEqual(["ready", ["hi", "Heard: hi"]])
+})
+
+/** A server that notes the seq of each event that its routes read. */
+const watched = Effect.gen(function* () {
+  const services = yield* runtime()
+  const sessions = yield* Effect.provide(Sessions, services)
+  const read = []
+  const events = (...args) =>
+    Stream.tap(sessions.events(...args), ({ seq }) => Effect.sync(() => seq !== undefined && read.push(seq)))
+  const listen = Effect.provideService(Server.listen({ port: 0, token }), Sessions, { ...sessions, events })
+  return { url: (yield* Effect.provide(listen, services)).url, sessions, read }
+})
+
+test("a request reads each event of a long chat once", watched, async ({ url, sessions, read }) => {
+  const messages = Array.from({ length: 1000 }, (_, at) => message(`m${at}`, `${at}`, at % 2 ? "assistant" : "user"))
+  const chat = chatAt(url, { messages })
+  const send = () => chat.sendMessage({ text: "hi" })
+  for (const request of [send, send, chat.regenerate, send, chat.stored, chat.resumeStatus]) {
+    await request()
+    const { seq } = await run(sessions.get("c"))
+    expect(read.splice(0)).toEqual(Array.from({ length: seq + 1 }, (_, at) => at))
+  }
+  expect(await chat.stored()).toHaveLength(1006)
 })
 
 test("a page that loads in mid-answer gets the text so far, and then the rest", directed, async ({ url, cue }) => {
@@ -257,6 +291,8 @@ test("regenerate and an edit replace what follows, and the log keeps it", serve(
   const chat = chatAt(url)
   for (const text of ["one", "two", "three"]) await chat.sendMessage({ text })
   const old = chat.messages[3].id
+  const log = async () => [...(await run(Stream.runCollect(sessions.events("c"))))]
+  const before = await log()
   await chat.regenerate({ messageId: old })
   await settles(chat, ["one", "Heard: one", "two", "Heard: two"])
   expect(chat.messages[3].id).not.toBe(old)
@@ -265,6 +301,7 @@ test("regenerate and an edit replace what follows, and the log keeps it", serve(
     await settles(chat, [text, `Heard: ${text}`])
   }
   expect(await context(sessions)).toEqual(["uno", "Heard: uno"])
+  expect((await log()).slice(0, before.length)).toEqual(before)
   expect(await run(eventsOf(sessions, "c", "assistant/message"))).toHaveLength(6)
   expect((await run(sessions.verify())).problems).toEqual([])
 })
@@ -281,6 +318,20 @@ test(
     const tooBig = { messages: [message("m", "three")], messageId: "m", metadata: { a: "x".repeat(70_000) } }
     expect((await post(http, tooBig)).status).toBe(422)
     expect(await context(sessions)).toEqual(["two", "Heard: two"])
+  }
+)
+
+test(
+  "a chat shows what a compaction has summarised, and such a message can be edited",
+  serve({ script: () => ({ text: "Fine." }) }),
+  async ({ url, sessions }) => {
+    const chat = chatAt(url)
+    for (const text of ["one", "two", "three"]) await chat.sendMessage({ text: text.padEnd(60_000) })
+    expect(await run(sessions.compact("c"))).toBe("compacted")
+    expect(await chat.stored()).toHaveLength(6)
+    await chat.sendMessage({ text: "uno", messageId: chat.messages[0].id })
+    await settles(chat, ["uno", "Fine."])
+    expect(await context(sessions)).toEqual(["uno", "Fine."])
   }
 )
 
@@ -501,6 +552,15 @@ test("each thing that a chat can do needs its permission", twoTenants(), async (
   await chat.sendMessage({ text: "call ask" })
   await chat.addToolOutput({ tool: "ask", toolCallId: toolPart(chat).toolCallId, output: "x" })
   await refused("answer", { messages: chat.messages })
+  await run(sessions.prompt("c", { content: "queued", delivery: "queue", resume: false }))
+  await refused("prompt", undefined, "POST", "/c/stop")
+})
+
+test("no chat route answers without the token", serve(), async ({ url }) => {
+  for (const route of ["POST ", "GET /c", "GET /c/stream", "POST /c/stop"]) {
+    const [method, path] = route.split(" ")
+    expect([route, (await fetch(`${url}/v1/agents/main/chat${path}`, { method })).status]).toEqual([route, 401])
+  }
 })
 
 const authorize = async ({ headers }) => {
