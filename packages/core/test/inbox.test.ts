@@ -169,7 +169,8 @@ it.scopedLive("a bad prompt is refused by name, and stores nothing", () =>
       ["content[0].text", { content: [{ type: "text", text: 1 }] }],
       ["id", { content: "x", id: "a\0" }],
       ["input.delivery", { content: "x", delivery: "soon" }],
-      ["deliverAt", { content: "x", deliverAt: new Date("never") }]
+      ["deliverAt", { content: "x", deliverAt: new Date("never") }],
+      ["deliverAt", { content: "x", deliverAt: true }]
     ]) {
       expect(yield* Effect.flip(sessions.prompt("s", input))).toMatchObject({ _tag: "InvalidArgument", path })
     }

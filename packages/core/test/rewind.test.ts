@@ -109,6 +109,18 @@ it.scopedLive("a session's own external tool is offered, checked, and answered a
   })
 )
 
+it.scopedLive("toolChoice may name one of the session's external tools", () =>
+  Effect.gen(function* () {
+    const { sessions, ask, requests } = yield* start()
+    yield* sessions.create({ id: "s" })
+    const settings = { toolChoice: { tool: "locate" } }
+    expect((yield* Effect.flip(sessions.configure("s", { settings }))).message).toContain("locate")
+    yield* sessions.configure("s", { externalTools: [locate], settings })
+    yield* ask("Where am I?")
+    expect(requests[0].settings).toEqual(settings)
+  })
+)
+
 it.scopedLive("external tools can't take the agent's names, each other's, or bad ones", () =>
   Effect.gen(function* () {
     const { sessions, events } = yield* start({ tools: [tool("refund")] })

@@ -99,6 +99,9 @@ describe("subscribe", () => {
       yield* stuck.reached
       const { got } = yield* listen(second, { types: ["turn/end"] })
       yield* first.ask("Again")
+      // A subscriber that reads the lease a second time has stood by after the first.
+      const looks = () => second.counts.queries.filter(({ sql }) => sql.startsWith("SELECT holder")).length
+      yield* eventually(Effect.void, () => looks() >= 2 || got.length > 0)
       expect(got).toEqual([])
       yield* first.crash
       yield* caughtUp(second)

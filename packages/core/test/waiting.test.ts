@@ -254,6 +254,26 @@ describe("no session holds up the others", () => {
     })
   )
 
+  it.scopedLive("a session takes its slot back when its tool gives up waiting", () =>
+    Effect.gen(function* () {
+      const [giveUp, afterwards] = [gate(), gate()]
+      const consult = tool("consult", () =>
+        Effect.zipRight(Effect.race(runtime.ask("Inner", { resume: false }, "inner"), giveUp.pass), afterwards.pass)
+      )
+      const script = (request) => (said(request)[0] === "Go" ? replies(call("consult"))(request) : { text: "Done." })
+      const runtime = yield* start({ concurrency: 1, tools: [consult], script })
+      yield* runtime.send("Go")
+      yield* runtime.ask("While it waits", {}, "first")
+      yield* Effect.zipRight(giveUp.open, afterwards.reached)
+      const second = yield* runtime.send("Afterwards", {}, "second")
+      // As many commits as its turn would have needed.
+      for (let n = 0; n < 5; n++) yield* runtime.sessions.create({ id: `filler-${n}` })
+      expect(yield* runtime.events("turn/start", "second")).toEqual([])
+      yield* afterwards.open
+      expect((yield* runtime.wait(second)).text).toBe("Done.")
+    })
+  )
+
   it.scopedLive("a tool that ignores its timeout is given up on, and fenced from the database", () =>
     Effect.gen(function* () {
       const stuck = gate()
@@ -363,5 +383,16 @@ it.scopedLive("an asynchronous approval reads as true on the tool, and the runti
     const runtime = yield* start(using({ ...pay, description: "A copy." }))
     const { result } = yield* runtime.sessions.resultOrWaits("s", (yield* runtime.send("Go")).id)
     expect([result?.finishReason, told(runtime)]).toEqual(["completed", "paid"])
+  })
+)
+
+it.scopedLive("a schema that can't be stored with its wait is refused, since no process could check an answer", () =>
+  Effect.gen(function* () {
+    const schema = { "~standard": { version: 1, vendor: "bare", validate: (value) => ({ value }) } }
+    const external = Tool.external({ name: "ask", description: "ask", answer: schema })
+    expect((yield* Effect.flip(start(using(external)))).message).toMatch(/answer of the tool ask.*no JSON Schema/)
+    const runtime = yield* start(using(durable((call) => call.waitFor("it", { schema }))))
+    yield* runtime.ask("Go")
+    expect(told(runtime)).toContain("no JSON Schema")
   })
 )

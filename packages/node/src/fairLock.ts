@@ -1,3 +1,4 @@
+// The lock by which transactions take turns at the connection that writes.
 import * as Effect from "effect/Effect"
 
 /** A lock that is given out in the order it was asked for. Effect's semaphore lets a newcomer pass those who wait. */

@@ -29,7 +29,7 @@ export interface SqliteOptions {
 }
 
 /** SQLite's own busy wait blocks the event loop, so it is off, and this waits in its place. */
-const patiently = <A>(
+const retryWhileBusy = <A>(
   statement: Effect.Effect<A, SqlError>,
   timeoutMillis: number,
   since?: number
@@ -40,7 +40,7 @@ const patiently = <A>(
     if (waited >= timeoutMillis) return Effect.fail(error)
     // Short waits find the gaps between a busy neighbour's commits. Long ones spare the CPU behind a stuck one.
     const wait = (waited < 1000 ? 3 : 20) * Math.random()
-    return Effect.flatMap(realSleep(wait), () => patiently(statement, timeoutMillis, start))
+    return Effect.flatMap(realSleep(wait), () => retryWhileBusy(statement, timeoutMillis, start))
   })
 
 const openTransaction = (path: string, writer: SqliteConnection, lock: FairLock): DriverTransaction => {
@@ -103,11 +103,11 @@ export const makeSqliteDriver = (
     const open = (pragmas: ReadonlyArray<string>): Effect.Effect<SqliteConnection, SqlError, Scope.Scope> =>
       Effect.tap(connect(path, options.readOnly), (connection) =>
         Effect.forEach(["busy_timeout = 0", "cache_size = -16000", ...pragmas], (pragma) =>
-          patiently(connection.raw(`PRAGMA ${pragma}`, []), timeoutMillis)
+          retryWhileBusy(connection.raw(`PRAGMA ${pragma}`, []), timeoutMillis)
         )
       )
 
-    if (!inMemory) yield* createPrivately(path)
+    if (!inMemory && !options.readOnly) yield* createPrivately(path)
     const writer = yield* open([
       `synchronous = ${options.durability === "process" ? "NORMAL" : "FULL"}`,
       // On macOS a plain fsync leaves the data in the drive's cache.
@@ -122,7 +122,7 @@ export const makeSqliteDriver = (
     const read = <Row>(sql: string, params: ReadonlyArray<unknown>): Effect.Effect<ReadonlyArray<Row>, SqlError> =>
       reader === undefined
         ? lock.around(writer.own(sql, params, Effect.fail))
-        : patiently(reader.own(sql, params, Effect.fail), timeoutMillis)
+        : retryWhileBusy(reader.own(sql, params, Effect.fail), timeoutMillis)
     // Not before the first write, so that a file which is refused, or only read, stays as it was.
     let inWalMode = inMemory
     const enterWalMode = Effect.map(writer.raw("PRAGMA journal_mode = WAL", []), () => {
@@ -132,7 +132,7 @@ export const makeSqliteDriver = (
     const tryToBegin = Effect.flatMap(lock.take, () =>
       Effect.tapError(inWalMode ? beginImmediate : Effect.zipRight(enterWalMode, beginImmediate), () => lock.release)
     )
-    const outside = forApplication(writer, (statement) => patiently(statement, timeoutMillis))
+    const outside = forApplication(writer, (statement) => retryWhileBusy(statement, timeoutMillis))
     const scrub = yield* makeScrub((sql) => lock.around(writer.own(sql, [], Effect.fail)))
 
     const driver: DriverService = {
@@ -141,7 +141,7 @@ export const makeSqliteDriver = (
       signals: inMemory || options.readOnly ? undefined : yield* makeSignals(path),
       compiler: Statement.makeCompilerSqlite(),
       query: (sql, params = []) => translate(read(sql, params)),
-      begin: Effect.mapBoth(patiently(tryToBegin, timeoutMillis), {
+      begin: Effect.mapBoth(retryWhileBusy(tryToBegin, timeoutMillis), {
         onFailure: (error) => toStorageError(path, error),
         onSuccess: () => openTransaction(path, writer, lock)
       }),

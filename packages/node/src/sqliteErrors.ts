@@ -1,3 +1,4 @@
+// Turns SQLite's errors into a `StorageError` that says what to do.
 import { SqlError } from "@effect/sql/SqlError"
 import * as Predicate from "effect/Predicate"
 import { StorageError } from "rewake"

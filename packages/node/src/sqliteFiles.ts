@@ -1,3 +1,4 @@
+// Makes a database file, and a backup of one, that only their owner can read.
 import { closeSync, existsSync, fsyncSync, mkdirSync, openSync, renameSync, rmSync } from "node:fs"
 import { dirname } from "node:path"
 import * as Effect from "effect/Effect"

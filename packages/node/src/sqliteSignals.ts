@@ -16,7 +16,7 @@ import { messageOf } from "./sqliteErrors.js"
 
 /** A process that has stopped reading is sent nothing more until it catches up. */
 const maxUnsentBytes = 4 * 1024 * 1024
-const lastWordMillis = 250
+const finalFlushMillis = 250
 /** The limit on macOS. Node would cut a longer path short. */
 const maxSocketPath = 103
 
@@ -72,7 +72,7 @@ class Peers {
     this.flush()
     this.server.close()
     const sent = [...this.sockets].map((socket) => new Promise<void>((resolve) => socket.ref().end(resolve)))
-    await Promise.race([Promise.all(sent), sleep(lastWordMillis, undefined, { ref: false })])
+    await Promise.race([Promise.all(sent), sleep(finalFlushMillis, undefined, { ref: false })])
     for (const socket of this.sockets) socket.destroy()
     // It fails while another process has its socket there.
     Either.try(() => rmdirSync(this.folder))

@@ -64,7 +64,9 @@ const make = Effect.fnUntraced(function* ({
   for (const { name, parameters } of new Set(all.flatMap(({ available }) => [...available.values()]))) {
     const remark = remarksOn.get(parameters)
     if (typeof remark === "object")
-      yield* Effect.logWarning(`The parameters of the tool ${name} have a mistake, so its calls may fail: ${remark.mistake}.`)
+      yield* Effect.logWarning(
+        `The parameters of the tool ${name} have a mistake, so its calls may fail: ${remark.mistake}.`
+      )
     if (remark !== "opaque") continue
     yield* Effect.logWarning(
       `The model is not shown the parameters of the tool ${name}, because their library gives no JSON Schema. Its calls are still checked.`

@@ -8,7 +8,7 @@ import { accept } from "../schema/json.js"
 import { defaultLimits } from "../schema/limits.js"
 import { RequestHeader } from "../schema/request.js"
 import type { Agent, Outage } from "./Agent.js"
-import { describeSchema } from "./schemas.js"
+import { cannotCheckAnswers, describeSchema } from "./schemas.js"
 import { remarksOn, type Tool } from "./Tool.js"
 
 const agentOptions: Record<keyof Agent, true> = {
@@ -61,15 +61,12 @@ const strayOption = (what: string, given: object, known: object): string | undef
 const durationFault = (what: string, duration: unknown): string | undefined =>
   Option.isSome(Duration.decodeUnknown(duration)) ? undefined : `${what} must be a duration, such as "10 minutes".`
 
-const schemaFault = (what: string, schema: unknown): string | undefined => {
-  const described = schema === undefined ? undefined : describeSchema(schema)
-  return described && Either.isLeft(described) ? `${what} cannot be used: ${described.left}` : undefined
+/** `ifOpaque` says why a schema that has no JSON Schema won't do. */
+const schemaFault = (what: string, schema: unknown, ifOpaque: string): string | undefined => {
+  if (schema === undefined) return undefined
+  const fault = Either.merge(Either.map(describeSchema(schema), ({ isOpaque }) => (isOpaque ? ifOpaque : undefined)))
+  return fault && `${what} cannot be used: ${fault}`
 }
-
-const opaqueOutputFault = ({ name, output }: Agent): string | undefined =>
-  output !== undefined && Either.getOrUndefined(describeSchema(output))?.isOpaque
-    ? `The output of the agent ${name} cannot be used: its library gives no JSON Schema, which the model needs.`
-    : undefined
 
 export const outageFault = (of: string, outage: Outage | false | undefined): string | undefined =>
   outage === undefined || outage === false
@@ -96,7 +93,7 @@ const toolFault = (tool: Tool): string | undefined => {
     strayOption(`tool ${name}`, tool, toolOptions) ??
     durationFault(`timeout of the tool ${name}`, tool.timeout ?? 0) ??
     durationFault(`approvalTimeout of the tool ${name}`, tool.approvalTimeout ?? 0) ??
-    schemaFault(`The answer of the tool ${name}`, tool.answer)
+    schemaFault(`The answer of the tool ${name}`, tool.answer, cannotCheckAnswers)
   )
 }
 
@@ -131,8 +128,11 @@ export const agentFault = (agent: Agent, tools: ReadonlyArray<Tool>): string | u
   return (
     strayOption(`agent ${name}`, agent, agentOptions) ??
     outageFault(`the agent ${name}`, agent.outage) ??
-    schemaFault(`The output of the agent ${name}`, agent.output) ??
-    opaqueOutputFault(agent) ??
+    schemaFault(
+      `The output of the agent ${name}`,
+      agent.output,
+      "its library gives no JSON Schema, which the model needs."
+    ) ??
     tools.map(toolFault).find(Boolean) ??
     headerFault(agent, tools)
   )

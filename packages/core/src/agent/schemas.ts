@@ -19,6 +19,9 @@ export type SchemaOf<A> = (Schema.Schema.AnyNoContext & { readonly Type: A }) | 
 /** An Effect Schema, a Standard Schema such as zod's, or a JSON Schema. */
 export type AnySchema = Schema.Schema.AnyNoContext | StandardSchemaV1 | JsonObject
 
+/** An answer is checked in any process, and so against the JSON Schema that its wait has stored. */
+export const cannotCheckAnswers = "its library gives no JSON Schema, which is needed to check an answer."
+
 export interface Described {
   readonly jsonSchema: JsonObject
   /** Turns JSON into the schema's type, or says what is wrong with it. */

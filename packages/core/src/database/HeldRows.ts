@@ -10,7 +10,7 @@ export class HeldRows {
   private batches: Array<{ readonly statement: ManyRows; readonly rows: Array<Params> }> = []
   /** The position of each session's last batch. Its next write goes in a later one, so that its writes keep their order. */
   private readonly lastBatch = new Map<string, number>()
-  /** Whoever wrote the rows has been told that all is well, so after a failure the group must not commit. */
+  /** `add` has already returned success, so after a failed write the group must not commit. */
   private failure: Cause.Cause<StorageError> | undefined
 
   constructor(private readonly tx: DriverTransaction) {}

@@ -70,6 +70,7 @@ export class OpenTransaction implements Transaction {
     sql: string,
     params: Params
   ): Effect.Effect<ReadonlyArray<Row>, StorageError> {
+    // Only to spare a rollback: whatever is not plainly a read counts as a write.
     this.wrote ||= !sql.startsWith("SELECT")
     return this.afterHeldRows(this.driver.query<Row>(sql, params), sessionId)
   }
@@ -86,7 +87,7 @@ export class OpenTransaction implements Transaction {
     return held === undefined ? writeAll(this.driver, writes) : Effect.sync(() => held.add(sessionId, writes))
   }
 
-  /** For whatever goes to the driver by another way. */
+  /** Writes the held rows before a statement that bypasses this class. */
   afterHeldRows<A>(next: Effect.Effect<A, StorageError>, sessionId?: string): Effect.Effect<A, StorageError> {
     return this.held?.before(next, sessionId) ?? next
   }

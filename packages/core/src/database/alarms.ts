@@ -22,7 +22,7 @@ export class Deadline {
     this.at = this.lastFullSign + millis
   }
 
-  /** A weak sign of life says how long after the last full one it still counts. */
+  /** With `atMostMillis`, this extends the deadline only that far past the last call without it. */
   alive(atMostMillis?: number): void {
     const now = nowOn(this.clock)
     if (atMostMillis === undefined) this.lastFullSign = now

@@ -7,7 +7,7 @@ const enter = `INSERT INTO rewake_backlog (subscription, log, seq) SELECT s.id, 
   WHERE NOT EXISTS (SELECT 1 FROM rewake_backlog b WHERE b.subscription = s.id AND b.log = NEW.log);`
 const trigger = "rewake_backlog_entry AFTER UPDATE OF seq ON rewake_logs FOR EACH ROW WHEN (NEW.seq > OLD.seq)"
 
-/** On Postgres, `on` and `off` wait for the writers that are under way. That gives a subscription an exact beginning. */
+/** On Postgres, `on` and `off` wait for the writers that are under way. So each commit is either before or after a subscription. */
 export const backlogTrigger: Record<
   Dialect["name"],
   { readonly install: ReadonlyArray<string>; readonly on: string; readonly off: string }

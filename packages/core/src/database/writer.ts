@@ -1,5 +1,5 @@
-// Group commit. A writer takes all the transactions that are waiting, commits them with one fsync, and answers none
-// before that.
+// Group commit. A writer takes all the transactions that are waiting, commits them with one fsync, and answers their
+// callers only after that.
 import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"

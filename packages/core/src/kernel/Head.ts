@@ -19,13 +19,13 @@ export interface Claim {
   readonly reserved: boolean
   /** The last owner stopped in mid-turn, and the log has not been repaired yet. */
   readonly recovering: boolean
-  /** The last step in which it was taken from an owner that may only be frozen, and so could still run that step's calls. */
+  /** The last step at which the claim was taken from an owner not proven dead. That owner could still run the step's calls. */
   readonly contestedStep: number
   /** Recoveries since the session last made progress. */
   readonly attempts: number
   /** Recoveries since a turn last ended for good. */
   readonly inputAttempts: number
-  /** It runs with no other suspect beside it, so the next crash is its own doing. */
+  /** No other suspect runs beside it, so the next crash is counted against it alone. */
   readonly isolated: boolean
   readonly halt: Halt | undefined
 }

@@ -63,7 +63,7 @@ export const decide = (edit: Edit, inbox: Inbox, outcomes: ReadonlyArray<Outcome
   }
 }
 
-/** One move. It gives nothing if it only moved the log on, and another move may follow. */
+/** Gives `undefined` if it only appended events, and must then be called again. */
 const advance = (deciding: Deciding): Next | undefined => {
   const { edit, verdicts, policy, running } = deciding
   // A recovery must see the waits as the crash left them.

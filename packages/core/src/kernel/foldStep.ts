@@ -81,7 +81,7 @@ export const foldResponse = (state: OwnState, data: DataOf<"assistant/message">)
   state.tokens = counted ? totalTokens(usage) : state.tokens + estimateParts(content)
   if (counted) state.tokensCounted = true
 
-  // What the response holds counts for more than what the provider called it.
+  // Go by whether the response has calls, not by the provider's stop reason.
   const goesOn = calls.length > 0 && stopReason !== "refused"
   state.turn = {
     ...turn,

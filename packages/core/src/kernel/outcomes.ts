@@ -1,12 +1,12 @@
 // Turns what came of a job into events. An outcome that the log has moved past, as after an interrupt, changes nothing.
 import type { Edit } from "./Edit.js"
 import { mistakesTrip } from "./guards.js"
-import { applyRemedy, remedyFor } from "./retries.js"
+import { actionFor, applyAction } from "./retries.js"
 import { endTurn, trip } from "./turns.js"
 import { endWait } from "./waits.js"
 import type { ModelFailure, Outcome, Situation, Verdict } from "./work.js"
 
-type Of<Type> = Extract<Outcome, { type: Type }>
+type OutcomeOf<Type> = Extract<Outcome, { type: Type }>
 
 export const isVerdict = (outcome: Outcome): outcome is Verdict =>
   outcome.type === "run" || outcome.type === "result" || outcome.type === "ask" || outcome.type === "lost"
@@ -89,12 +89,12 @@ export const noteProgress = (edit: Edit): void => {
 const failModelCall = (edit: Edit, failure: ModelFailure, situation: Situation): void => {
   const { lastStep: step, turn } = edit.state
   const { kind, detail, status } = failure
-  const remedy = remedyFor(edit, failure, situation)
-  const retryInMs = "waitMillis" in remedy ? remedy.waitMillis : undefined
+  const action = actionFor(edit, failure, situation)
+  const retryInMs = "waitMillis" in action ? action.waitMillis : undefined
   edit.append({ type: "assistant/attempt", data: { step, kind, detail, status, retryInMs } })
-  if (remedy.type !== "retry") edit.append({ type: "step/end", data: { step } })
-  if (remedy.type !== "giveUp") applyRemedy(edit, remedy)
-  else if (kind !== "overflow") endTurn(edit, { finishReason: "error", reason: remedy.reason })
+  if (action.type !== "retry") edit.append({ type: "step/end", data: { step } })
+  if (action.type !== "giveUp") applyAction(edit, action)
+  else if (kind !== "overflow") endTurn(edit, { finishReason: "error", reason: action.reason })
   // An overflow gets one compaction, which the fold has noted as due.
   else if (situation.policy.compactAt === undefined || turn?.compactedFor === "overflow") {
     const why = turn?.compactedFor === undefined ? "is off" : "did not make room"
@@ -105,7 +105,7 @@ const failModelCall = (edit: Edit, failure: ModelFailure, situation: Situation):
   }
 }
 
-const startWait = (edit: Edit, { index, key, kind, timeoutMillis, schema, early }: Of<"waitStarting">): void => {
+const startWait = (edit: Edit, { index, key, kind, timeoutMillis, schema, early }: OutcomeOf<"waitStarting">): void => {
   const kept = kind === "answer" ? edit.facts.earlyAnswers?.find((answer) => answer.key === key) : undefined
   // An answer came after the job had looked. The job will check it, and ask again.
   if (kept?.seq !== early?.seq) return
@@ -119,7 +119,7 @@ const startWait = (edit: Edit, { index, key, kind, timeoutMillis, schema, early 
   )
 }
 
-const endCompaction = (edit: Edit, outcome: Of<"compacted">, situation: Situation): void => {
+const endCompaction = (edit: Edit, outcome: OutcomeOf<"compacted">, situation: Situation): void => {
   const { trigger, summary, failure, model, usage } = outcome
   const { context, turn } = edit.state
   const interrupted = turn?.interrupt !== undefined
@@ -128,13 +128,13 @@ const endCompaction = (edit: Edit, outcome: Of<"compacted">, situation: Situatio
     edit.append({ type: "history/replaced", data: { cause: "compaction", ...summary, trigger, model, usage } })
     return
   }
-  const remedy = failure && !interrupted ? remedyFor(edit, failure, situation) : undefined
-  if (failure !== undefined && remedy !== undefined && remedy.type !== "giveUp") {
+  const action = failure && !interrupted ? actionFor(edit, failure, situation) : undefined
+  if (failure !== undefined && action !== undefined && action.type !== "giveUp") {
     edit.append({ type: "compaction/attempt", data: { kind: failure.kind, detail: failure.detail, model, usage } })
-    applyRemedy(edit, remedy)
+    applyAction(edit, action)
     return
   }
-  const error = remedy?.reason ?? failure?.detail
+  const error = action?.reason ?? failure?.detail
   edit.append({ type: "compaction/skipped", data: { trigger, error, model, usage } })
   const noRoom = trigger === "overflow" || (trigger === "threshold" && failure?.kind === "overflow")
   if (error !== undefined && noRoom && !interrupted) endTurn(edit, { finishReason: "error", reason: error })

@@ -79,7 +79,7 @@ export const takeClaim = (edit: Edit, inbox: Inbox, claimant: Claimant): boolean
     owner: claimant.owner,
     halt: undefined,
     recovering: turn !== undefined && (cutOff || claim.recovering),
-    // The last owner's proven death says nothing of a frozen one before it.
+    // An earlier owner may still be frozen, even if the last one is proven dead.
     contestedStep: cutOff && !(abandoned && claimant.deathIsProven) ? state.lastStep : claim.contestedStep,
     attempts: claim.attempts + counted,
     inputAttempts: claim.inputAttempts + counted,

@@ -7,7 +7,7 @@ import type { ModelFailure, Policy, Situation } from "./work.js"
 const longestRetryMillis = 5 * 60_000
 const outageWaitMillis = { first: 5000, longest: 120_000 }
 
-export type Remedy =
+export type FailureAction =
   | { readonly type: "retry" | "outage"; readonly waitMillis: number; readonly reason: string }
   | { readonly type: "fallback"; readonly from: string; readonly to: string; readonly reason: string }
   | { readonly type: "giveUp"; readonly reason: string }
@@ -21,10 +21,14 @@ export const retryWait = (failures: number, random: number): number =>
 
 export const isRetried = ({ kind }: ModelFailure): boolean => kind === "transient" || kind === "rate-limit"
 
-const timeCanMend = (failure: ModelFailure): boolean =>
+const mayPassWithTime = (failure: ModelFailure): boolean =>
   isRetried(failure) || failure.kind === "auth" || failure.kind === "quota"
 
-export const remedyFor = ({ state, now }: Edit, failure: ModelFailure, { policy, random }: Situation): Remedy => {
+export const actionFor = (
+  { state, now }: Edit,
+  failure: ModelFailure,
+  { policy, random }: Situation
+): FailureAction => {
   const { failures = 0, position = 0, outage } = state.retry ?? {}
   const asked =
     failure.retryAfterMs !== undefined && failure.retryAfterMs >= 0 ? Math.ceil(failure.retryAfterMs) : undefined
@@ -33,7 +37,7 @@ export const remedyFor = ({ state, now }: Edit, failure: ModelFailure, { policy,
     ? ` The provider asks to come back at ${new Date(Math.min(now + asked, 8.64e15)).toISOString()}.`
     : ""
   const reason = failure.detail + comeBack
-  if (!timeCanMend(failure)) return { type: "giveUp", reason }
+  if (!mayPassWithTime(failure)) return { type: "giveUp", reason }
   // During an outage each model gets one try a round.
   if (isRetried(failure) && !tooLong && outage === undefined && failures < policy.maxRetries) {
     return { type: "retry", waitMillis: asked ?? retryWait(failures, random()), reason }
@@ -55,14 +59,14 @@ const outageWait = (state: State, now: number, policy: Policy, asked: number, ra
   return Math.ceil(Math.min(asked + longest * (0.5 + random / 2), left))
 }
 
-export const applyRemedy = (edit: Edit, remedy: Exclude<Remedy, { type: "giveUp" }>): void => {
-  const { reason } = remedy
-  if (remedy.type === "fallback") {
+export const applyAction = (edit: Edit, action: Exclude<FailureAction, { type: "giveUp" }>): void => {
+  const { reason } = action
+  if (action.type === "fallback") {
     const position = (edit.state.retry?.position ?? 0) + 1
-    edit.append({ type: "model/fallback", data: { from: remedy.from, to: remedy.to, position, reason } })
+    edit.append({ type: "model/fallback", data: { from: action.from, to: action.to, position, reason } })
     return
   }
-  const outage = remedy.type === "outage" || undefined
-  const deadline = Math.min(edit.now + remedy.waitMillis, 8.64e15)
+  const outage = action.type === "outage" || undefined
+  const deadline = Math.min(edit.now + action.waitMillis, 8.64e15)
   edit.append({ type: "wait/started", data: { key: "provider", kind: "provider", deadline, reason, outage } })
 }

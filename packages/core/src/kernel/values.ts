@@ -23,7 +23,7 @@ export const canonical = (value: unknown): string => {
 /** A copy that its receiver may change. */
 export const copyOf = <A>(value: A): A => (value === undefined ? value : JSON.parse(JSON.stringify(value)))
 
-/** An id that SQL would not hold as it is can belong to nothing. */
+/** Whether both databases store this text unchanged. */
 export const isStorable = (text: string): boolean =>
   typeof text === "string" && text.isWellFormed() && !text.includes("\0")
 

@@ -187,7 +187,7 @@ export const moveHeads = (
   tx: Transaction,
   changes: ReadonlyArray<Change>
 ): Effect.Effect<ReadonlyArray<Change>, StorageError> => {
-  // Of two changes to one log, only one can be right, and one statement could not say which.
+  // Two changes to one log can't both succeed, and RETURNING would not say which did. So only the first is tried.
   const byKey = new Map<number, Change>()
   for (const change of changes) if (!byKey.has(change.after.key)) byKey.set(change.after.key, change)
   const moved: Array<Change> = []

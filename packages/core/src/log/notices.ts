@@ -48,7 +48,7 @@ const markOf = ({ key, sessionId, state, claim }: Head): Mark => ({
   epoch: claim.epoch
 })
 
-const isOldNews = (known: Mark | undefined, found: Mark | undefined): boolean =>
+const isKnown = (known: Mark | undefined, found: Mark | undefined): boolean =>
   known !== undefined && known.key === found?.key && known.seq >= found.seq && known.epoch >= found.epoch
 
 export const makeNotices = Effect.fnUntraced(function* (
@@ -72,10 +72,10 @@ export const makeNotices = Effect.fnUntraced(function* (
   const deliver = (notice: Notice): void => {
     remember(notice)
     const entry = watched.get(notice.sessionId)
-    // What this process commits right after the known end needs no poll to be heard of.
+    // Move the mark past this process's own commit, so that the next poll doesn't report it again.
     if (entry?.mark !== undefined && notice.type === "committed") {
       const { before, after } = notice.change
-      if (isOldNews(entry.mark, markOf(before))) entry.mark = markOf(after)
+      if (isKnown(entry.mark, markOf(before))) entry.mark = markOf(after)
     }
     if (notice.type !== "delta") for (const listener of global) listener(notice)
     if (notice.type !== "wantsText") for (const listener of entry?.listeners ?? []) listener(notice)
@@ -91,7 +91,7 @@ export const makeNotices = Effect.fnUntraced(function* (
     for (const sessionId of ids) {
       const entry = watched.get(sessionId)
       const mark = marks.get(sessionId)
-      if (entry === undefined || isOldNews(entry.mark, mark)) continue
+      if (entry === undefined || isKnown(entry.mark, mark)) continue
       entry.mark = mark
       for (const listener of entry.listeners) listener({ type: "changed", sessionId })
     }

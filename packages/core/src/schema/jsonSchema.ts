@@ -13,7 +13,8 @@ export interface Checker {
 }
 
 /** An error of these keywords only announces the errors that follow it. */
-const wrapperKeyword = /^(properties|\w+Properties|items|(prefix|additional|unevaluated)Items|allOf|\$ref|\$recursiveRef)$/
+const wrapperKeyword =
+  /^(properties|\w+Properties|items|(prefix|additional|unevaluated)Items|allOf|\$ref|\$recursiveRef)$/
 
 const describe = ({ instanceLocation, keyword, error }: OutputUnit): string => {
   const keys = instanceLocation.split("/").slice(1)

@@ -4,8 +4,7 @@ import * as Either from "effect/Either"
 import * as Predicate from "effect/Predicate"
 import type { JsonObject } from "./Message.js"
 
-const oneSchema =
-  /^(items|contains|not|if|then|else|propertyNames|(additional|unevaluated)(Items|Properties))$/
+const oneSchema = /^(items|contains|not|if|then|else|propertyNames|(additional|unevaluated)(Items|Properties))$/
 const listOfSchemas = /^(allOf|anyOf|oneOf|prefixItems|items)$/
 const mapOfSchemas = /^(properties|patternProperties|dependentSchemas|\$defs|definitions)$/
 /** The validator would search these for identifiers, as it does under any keyword that it doesn't know. */
@@ -29,7 +28,10 @@ const unicodePattern = (pattern: string): string =>
 const expectation = (keyword: string, value: unknown): string | undefined => {
   const unless = (isValid: boolean, expected: string): string | undefined => (isValid ? undefined : expected)
   if (keyword === "type")
-    return unless([value].flat().every((name) => typeNames.includes(name)), `one of ${typeNames.join(", ")}`)
+    return unless(
+      [value].flat().every((name) => typeNames.includes(name)),
+      `one of ${typeNames.join(", ")}`
+    )
   if (keyword === "required") return unless(Array.isArray(value) && value.every(Predicate.isString), "a list of names")
   if (keyword === "enum") return unless(Array.isArray(value), "a list")
   if (keyword === "pattern") return unless(compiles(value), "a regular expression")
@@ -38,7 +40,9 @@ const expectation = (keyword: string, value: unknown): string | undefined => {
     return unless(Object.keys(value).every(compiles), "keyed by regular expressions")
   if (numeric.test(keyword)) return unless(Predicate.isNumber(value), "a number")
   if (mapOfSchemas.test(keyword)) return unless(Predicate.isRecord(value), "an object of schemas")
-  return keyword !== "items" && listOfSchemas.test(keyword) ? unless(Array.isArray(value), "a list of schemas") : undefined
+  return keyword !== "items" && listOfSchemas.test(keyword)
+    ? unless(Array.isArray(value), "a list of schemas")
+    : undefined
 }
 
 /** Gives each of these the meaning that the model is shown for it. */
@@ -50,8 +54,10 @@ const fromOtherDialects = (given: JsonObject): JsonObject => {
     node.type = names.length === 1 ? names[0] : names
   }
   // Draft 4 has a flag beside the bound.
-  if (Predicate.isBoolean(given.exclusiveMinimum)) node.exclusiveMinimum = given.exclusiveMinimum ? given.minimum : undefined
-  if (Predicate.isBoolean(given.exclusiveMaximum)) node.exclusiveMaximum = given.exclusiveMaximum ? given.maximum : undefined
+  if (Predicate.isBoolean(given.exclusiveMinimum))
+    node.exclusiveMinimum = given.exclusiveMinimum ? given.minimum : undefined
+  if (Predicate.isBoolean(given.exclusiveMaximum))
+    node.exclusiveMaximum = given.exclusiveMaximum ? given.maximum : undefined
   // Draft 3 has a flag on each required property.
   if (Predicate.isBoolean(required)) node.required = undefined
   const flagged = Object.entries(Predicate.isRecord(properties) ? properties : {})
@@ -104,13 +110,18 @@ export const rewrite = (root: JsonObject, { keepIds }: { readonly keepIds: boole
     if (oneSchema.test(keyword)) return schemaAt(value, path)
     if (!Predicate.isRecord(value) || plainData.test(keyword)) return value
     if (!mapOfSchemas.test(keyword)) return objectAt(value, undefined)
-    return Object.fromEntries(Object.entries(value).map(([name, member]) => [name, schemaAt(member, child(path, name))]))
+    return Object.fromEntries(
+      Object.entries(value).map(([name, member]) => [name, schemaAt(member, child(path, name))])
+    )
   }
 
   const objectAt = (given: JsonObject, path: string | undefined): JsonObject => {
     const isSchema = path !== undefined || !Predicate.isRecord(given.type)
     const entries = Object.entries(isSchema ? fromOtherDialects(given) : given)
-      .map(([keyword, value]) => [keyword, value === undefined ? value : valueAt(keyword, value, child(path, keyword))] as const)
+      .map(
+        ([keyword, value]) =>
+          [keyword, value === undefined ? value : valueAt(keyword, value, child(path, keyword))] as const
+      )
       .filter(([, value]) => value !== undefined)
     const node = Object.fromEntries(entries)
     const referencePath = child(path, "$ref")

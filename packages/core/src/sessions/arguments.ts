@@ -1,5 +1,6 @@
 // Checks what a caller gives, and copies it, before any of it is stored.
 import * as Either from "effect/Either"
+import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import type { YieldWrap } from "effect/Utils"
 import { describeSchema } from "../agent/schemas.js"
@@ -73,8 +74,8 @@ function* promptChecks(
   // In a running turn, it would change the form of the answer that another input is waiting for.
   const { delivery = output === undefined ? "steer" : "queue", resume = true, approvals } = prompt
   yield* decode(PromptOptions, { delivery, resume, approvals }, "input")
-  const deliverAt = prompt.deliverAt === undefined ? undefined : Math.ceil(Number(prompt.deliverAt))
-  if (deliverAt !== undefined && !(Math.abs(deliverAt) <= 8.64e15))
+  const deliverAt = Predicate.isNullable(prompt.deliverAt) ? undefined : Math.ceil(Number(prompt.deliverAt))
+  if (typeof prompt.deliverAt === "boolean" || (deliverAt !== undefined && !(Math.abs(deliverAt) <= 8.64e15)))
     return yield* refuse("deliverAt", "it is not a time.")
   const metadata = yield* checkMetadata(prompt.metadata, limits)
   return {

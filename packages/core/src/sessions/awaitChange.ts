@@ -15,7 +15,7 @@ const concernsCallers = ({ events, waits, after }: Change): boolean =>
 type Look<A, E> = (lookAgainIn: (millis: number) => void) => Effect.Effect<A | undefined, E>
 
 /** What this process's commits tell, without a look at the database. */
-export interface Overhearing<A> {
+export interface FromCommits<A> {
   /** The answer, if the commits so far give it. */
   readonly answerIn: (change: Change) => A | undefined
   /** Whether there can be no answer yet, just after this change. */
@@ -23,7 +23,7 @@ export interface Overhearing<A> {
 }
 
 class Waiter<A, E> {
-  private overheard: A | undefined
+  private answer: A | undefined
   private hasNews = false
   private looksFirst = true
   private wake: (() => void) | undefined
@@ -31,14 +31,14 @@ class Waiter<A, E> {
   constructor(
     private readonly parts: Parts,
     private readonly look: Look<A, E>,
-    private readonly overhearing: Overhearing<A> | undefined
+    private readonly fromCommits: FromCommits<A> | undefined
   ) {}
 
   hear(notice: Notice): void {
     if (notice.type === "changed") this.nudge()
     if (notice.type !== "committed") return
-    this.looksFirst &&= !this.overhearing?.isTooEarly(notice.change)
-    this.overheard ??= this.overhearing?.answerIn(notice.change)
+    this.looksFirst &&= !this.fromCommits?.isTooEarly(notice.change)
+    this.answer ??= this.fromCommits?.answerIn(notice.change)
     if (concernsCallers(notice.change)) this.nudge()
   }
 
@@ -48,7 +48,7 @@ class Waiter<A, E> {
     while (!events.isClosed()) {
       if (this.hasNews || this.looksFirst) {
         this.hasNews = this.looksFirst = false
-        const found = this.overheard ?? (yield* this.look((millis) => setTimeout(() => this.nudge(), millis).unref()))
+        const found = this.answer ?? (yield* this.look((millis) => setTimeout(() => this.nudge(), millis).unref()))
         if (found !== undefined) return found
       }
       yield* withoutSlot(
@@ -72,10 +72,10 @@ export const awaitChange = <A, E>(
   parts: Parts,
   sessionId: string,
   look: Look<A, E>,
-  overhearing?: Overhearing<A>
+  fromCommits?: FromCommits<A>
 ): Effect.Effect<A, E | RuntimeClosed | WaitInTransaction> =>
   Effect.uninterruptibleMask((restore) => {
-    const waiter = new Waiter(parts, look, overhearing)
+    const waiter = new Waiter(parts, look, fromCommits)
     const stop = parts.events.watch(sessionId, (notice) => waiter.hear(notice))
     const end = <B, E2>(exit: Effect.Effect<B, E2>): Effect.Effect<B, E2> => {
       stop()

@@ -53,7 +53,9 @@ const configure = (
   const resolved = registry?.resolve(agent)
   if (model === "") return new InvalidArgument({ path: "model", detail: "it is empty." })
   const { removeTools } = tools
-  const chosen = typeof settings?.toolChoice === "object" ? [settings.toolChoice.tool] : []
+  const ownTools = tools.externalTools ?? config?.externalTools ?? []
+  const choice = typeof settings?.toolChoice === "object" ? settings.toolChoice.tool : undefined
+  const chosen = choice === undefined || ownTools.some(({ name }) => name === choice) ? [] : [choice]
   const missing = [...(tools.addTools ?? []), ...(removeTools ?? []), ...chosen].find(
     (name) => resolved?.available.has(name) === false && !config?.added.includes(name)
   )

@@ -105,7 +105,7 @@ export const makeLifecycle = (parts: Parts): Pick<SessionsService, "create" | "f
         Effect.flatMap(edits.create(sessionId), (edit) => {
           if (edit === undefined) {
             return Effect.flatMap(edits.open(sessionId), ({ facts }) => {
-              // Leaving the labels out adopts no tenant's session either.
+              // A call without labels must not adopt a session that has some.
               if (canonical(facts.labels ?? {}) !== canonical(labels ?? {}))
                 return new SessionExists({ sessionId, agent: facts.agent, otherLabels: true })
               return options.agent === undefined || facts.agent === agent

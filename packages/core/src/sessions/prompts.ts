@@ -18,7 +18,7 @@ import type { Edits } from "../store/Edits.js"
 import { turnResult } from "../store/views.js"
 import type { SessionsService } from "./api.js"
 import { checkPrompt } from "./arguments.js"
-import { awaitChange, type Overhearing } from "./awaitChange.js"
+import { awaitChange, type FromCommits } from "./awaitChange.js"
 import { blamingExtensions, runExtension } from "./extensions.js"
 import { askToRun, type Parts, withEdits } from "./parts.js"
 
@@ -39,7 +39,7 @@ const admit = Effect.fnUntraced(function* (
 })
 
 /** Tells an input's result from the commits that take it into a turn and end that turn, if it hears all of those. */
-const overhearResult = (inputId: string): Overhearing<TurnResult> => {
+const resultFromCommits = (inputId: string): FromCommits<TurnResult> => {
   let turn: number | undefined
   let answer: EventOf<"assistant/message"> | undefined
   const answerIn = ({ events, after }: Change): TurnResult | undefined => {
@@ -78,7 +78,7 @@ export const makePrompts = (parts: Parts): Prompts => {
       return Effect.map(admitted, ({ receipt }) => receipt)
     })
   const wait: Prompts["wait"] = (sessionId, inputId) =>
-    awaitChange(parts, sessionId, () => store.result(sessionId, inputId), overhearResult(inputId))
+    awaitChange(parts, sessionId, () => store.result(sessionId, inputId), resultFromCommits(inputId))
 
   return {
     prompt,

@@ -5,7 +5,7 @@ import { isStorable } from "../kernel/values.js"
 import type { Outcome } from "../kernel/work.js"
 import type { JobContext } from "./JobContext.js"
 
-/** A tool that has forked may still be on its way to another step. This is how long it gets to show that. */
+/** If only forked fibers wait, the main fiber may be about to start a step. The tool parks after this delay. */
 const lingerMillis = 250
 
 export class DurableRun {

@@ -65,7 +65,7 @@ const needsApproval = ({ head, options }: JobContext, { approval }: Tool, decode
   const choice = head.state.turn?.approvals ?? (options.waiveApprovals ? "waive" : "ask")
   if (!approval || choice === "waive") return Effect.succeed(false)
   if (approval === true) return Effect.succeed(true)
-  // A test that fails has not said that the call is harmless.
+  // If the approval function fails, ask for approval.
   return Effect.matchCause(decideApproval(approval, decoded, contextOf(head)), {
     onSuccess: (answer) => answer !== false,
     onFailure: () => true
@@ -144,7 +144,9 @@ const checkStarted = Effect.fnUntraced(function* (
   startedSeq: number,
   index: number
 ): Effect.fn.Return<Verdict, SessionError> {
-  const { data: call } = yield* job.channel.eventAt(startedSeq, "tool/call")
+  const known = job.history.stepEvents.find(({ seq }) => seq === startedSeq)
+  const { data: call } =
+    known && isEvent(known, "tool/call") ? deepFreeze(known) : yield* job.channel.eventAt(startedSeq, "tool/call")
   const tool = job.setup.available.get(call.name)
   const decoded = tool && (yield* Effect.either(decodeInput(tool, call.input)))
   if (tool === undefined || decoded === undefined || Either.isLeft(decoded) || !call.durable !== !tool.durable) {

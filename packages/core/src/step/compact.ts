@@ -77,7 +77,7 @@ const plan = Effect.fnUntraced(function* (
 
 export const compact = (job: JobContext, trigger: CompactionTrigger): Effect.Effect<void> => {
   const { model, settings } = job.setup.headerFor(job.head)
-  // The session's own settings, such as where its data may go. Those left out could only cut the notes short.
+  // The session's own settings, such as where its data may go. The settings that are left out could cut the summary short.
   const { stopSequences: _stop, toolChoice: _choice, maxOutputTokens: _most, ...shared } = settings
   let usage = noUsage
   let answers = 0

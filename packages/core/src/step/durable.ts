@@ -6,7 +6,7 @@ import * as Either from "effect/Either"
 import type * as Exit from "effect/Exit"
 import { describeCause } from "../agent/describe.js"
 import type { DurableOperations } from "../agent/durable.js"
-import { type Described, describeSchema } from "../agent/schemas.js"
+import { cannotCheckAnswers, type Described, describeSchema } from "../agent/schemas.js"
 import { cleanUpMillis } from "../database/deadline.js"
 import { currentRuntime, Task } from "../database/fence.js"
 import type { WaitRecord } from "../kernel/Journal.js"
@@ -91,6 +91,8 @@ const operationsOf = (run: DurableRun, isMainFiber: Effect.Effect<boolean>): Dur
         const described = given === undefined ? Either.right(undefined) : describeSchema(given, "allow")
         if (Either.isLeft(described))
           return yield* Effect.dieMessage(`The schema of the wait "${key}" cannot be used: ${described.left}`)
+        if (described.right?.isOpaque)
+          return yield* Effect.dieMessage(`The schema of the wait "${key}" cannot be used: ${cannotCheckAnswers}`)
         const answer = (yield* wait({ kind: "answer", key, timeout, schema: described.right }))?.answer
         if (answer === undefined) return yield* new WaitExpired({ key })
         // `A` is the type of the schema that has decoded it.

@@ -9,17 +9,17 @@ import { whenInterrupted } from "../database/fence.js"
 import type { JobContext } from "./JobContext.js"
 import { TimedOut } from "./results.js"
 
-const abortion = Symbol("abortion")
+const abortState = Symbol("abortState")
 
 interface Abortable {
-  readonly [abortion]: { controller?: AbortController; isStopped?: boolean }
+  readonly [abortState]: { controller?: AbortController; isStopped?: boolean }
 }
 
 /** Few tools read their signal, and making one costs more than the rest of a call. One getter serves all, so all have one shape. */
 const signalProperty = {
   enumerable: true,
   get(this: Abortable): AbortSignal {
-    const state = this[abortion]
+    const state = this[abortState]
     state.controller ??= new AbortController()
     if (state.isStopped) state.controller.abort()
     return state.controller.signal
@@ -31,8 +31,12 @@ export const withSignal = <Given extends object, A, R>(
   given: Given,
   code: (given: Given & { readonly signal: AbortSignal }) => Eventually<A, R>
 ): Effect.Effect<A, unknown, R> => {
-  const state: Abortable[typeof abortion] = {}
-  const signalled: Given = Object.defineProperty(Object.assign(given, { [abortion]: state }), "signal", signalProperty)
+  const state: Abortable[typeof abortState] = {}
+  const signalled: Given = Object.defineProperty(
+    Object.assign(given, { [abortState]: state }),
+    "signal",
+    signalProperty
+  )
   return whenInterrupted(
     // The property was defined just above.
     toEffect<A, R>(() => code(signalled as Given & { readonly signal: AbortSignal })),

@@ -47,7 +47,7 @@ export const receiptOf = ({ sessionId, seq, time, data }: Omit<EventOf<"input/ad
   admittedAt: time
 })
 
-const essenceOf = ({ delivery, content, output }: DataOf<"input/admitted">): string =>
+const fingerprintOf = ({ delivery, content, output }: DataOf<"input/admitted">): string =>
   canonical([delivery, content, output ?? null])
 
 const make = Effect.gen(function* () {
@@ -77,7 +77,8 @@ const make = Effect.gen(function* () {
         }
       }
       const first = yield* eventAt(tx, head, known.seq, "input/admitted")
-      if (essenceOf(first.data) !== essenceOf(input)) return yield* new InputConflict({ sessionId, inputId: input.id })
+      if (fingerprintOf(first.data) !== fingerprintOf(input))
+        return yield* new InputConflict({ sessionId, inputId: input.id })
       // Sending a held input again is a prompt like any other, and its sender will wait for it.
       const isHeld = known.status === "pending" && known.seq <= state.heldThroughSeq
       if (input.resume && isHeld && !state.paused && state.stopped === undefined)

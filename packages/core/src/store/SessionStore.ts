@@ -23,7 +23,7 @@ import type { PendingInput, Session, StoredMessage, TurnResult } from "../schema
 import { checkListOptions, checkUsageOptions, type UsageOptions } from "./filters.js"
 import { Host } from "./Host.js"
 import { catchUp, type EventSource, eventsIn, loadContext, rebuildRequest } from "./history.js"
-import { inboxFront, inputStanding, pendingInputs } from "./inputsTable.js"
+import { inboxFront, inputStatus, pendingInputs } from "./inputsTable.js"
 import { findSessionRow, type ListOptions, listSessionRows } from "./listing.js"
 import { looksDead, ownersWithClaims, readOwner } from "./ownersTable.js"
 import { receiptOf } from "./SessionInput.js"
@@ -126,7 +126,7 @@ const make = Effect.gen(function* () {
     usage: (options = {}) => Effect.flatMap(checkUsageOptions(options), (query) => queryUsage(reader, query)),
 
     result: Effect.fnUntraced(function* (sessionId, inputId) {
-      const { key, halt, status, settled } = yield* inputStanding(reader, sessionId, inputId)
+      const { key, halt, status, settled } = yield* inputStatus(reader, sessionId, inputId)
       if (status === null) return yield* new InputNotFound({ sessionId, inputId })
       if (settled !== null) return yield* resultView(reader, { key, sessionId }, { id: inputId, status }, settled)
       return halt === null ? undefined : yield* Effect.flatMap(readableHead(sessionId), unlessHalted)

@@ -22,7 +22,7 @@ const admissions = new ManyRows(
   (values) => `INSERT INTO rewake_inputs (log, id, seq, delivery, deliver_at, wake, status) VALUES ${values}`,
   "(?, ?, ?, ?, ?, ?, 'pending')"
 )
-const departures = ManyRows.update(
+const statusUpdates = ManyRows.update(
   "rewake_inputs",
   ["text", "integer", "integer", "text"],
   (status, settled, log, id) => ({
@@ -30,7 +30,7 @@ const departures = ManyRows.update(
     where: `log = ${log} AND id = ${id}`
   })
 )
-const settling = (table: string): ManyRows =>
+const settleInputs = (table: string): ManyRows =>
   ManyRows.update(table, ["integer", "integer"], (settled, log) => ({
     set: `settled = ${settled}`,
     where: `log = ${log} AND settled IS NULL AND status = 'promoted'`
@@ -45,8 +45,8 @@ const inputsBy = ({ dialect }: Pick<Reader, "dialect">, index: "open" | "waking"
   dialect.name === "sqlite" ? `rewake_inputs INDEXED BY rewake_inputs_${index}` : "rewake_inputs"
 
 const settlements = {
-  sqlite: settling(inputsBy({ dialect: dialects.sqlite }, "open")),
-  postgres: settling("rewake_inputs")
+  sqlite: settleInputs(inputsBy({ dialect: dialects.sqlite }, "open")),
+  postgres: settleInputs("rewake_inputs")
 }
 
 export const projectInputs = ({ after: { key }, events }: Change, writes: Array<RowWrite>, tx: Transaction): void => {
@@ -55,8 +55,9 @@ export const projectInputs = ({ after: { key }, events }: Change, writes: Array<
     if (event.type === "input/admitted") {
       const { id, delivery, deliverAt, resume } = event.data
       writes.push(admissions.of([key, id, event.seq, delivery, deliverAt ?? null, resume ? 1 : 0]))
-    } else if (event.type === "input/promoted") writes.push(departures.of(["promoted", null, key, event.data.id]))
-    else if (event.type === "input/cancelled") writes.push(departures.of(["cancelled", event.seq, key, event.data.id]))
+    } else if (event.type === "input/promoted") writes.push(statusUpdates.of(["promoted", null, key, event.data.id]))
+    else if (event.type === "input/cancelled")
+      writes.push(statusUpdates.of(["cancelled", event.seq, key, event.data.id]))
     else if (event.type === "session/forked") writes.push(forks.of([event.seq, key]))
     // After a crash the inputs wait on, for the turn that continues this one.
     else if (event.type === "turn/end" && event.data.finishReason !== "interrupted")
@@ -78,18 +79,18 @@ export const findInput = (
     : Effect.succeed(undefined)
 
 /** `status` is null if the session has no such input. */
-type InputStanding = Pick<InputRow, "settled"> & {
+type InputStatus = Pick<InputRow, "settled"> & {
   readonly key: number
   readonly halt: string | null
   readonly status: InputRow["status"] | null
 }
 
 /** Where an input stands, without the cost of reading its session's head. */
-export const inputStanding = (
+export const inputStatus = (
   reader: Reader,
   sessionId: string,
   id: string
-): Effect.Effect<InputStanding, StorageError | SessionNotFound> =>
+): Effect.Effect<InputStatus, StorageError | SessionNotFound> =>
   selectById(
     reader,
     `SELECT l.log AS "key", c.halt, i.status, i.settled FROM rewake_logs l JOIN rewake_claims c ON c.log = l.log

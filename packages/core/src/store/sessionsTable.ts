@@ -51,7 +51,7 @@ const rowOf = ({ before, after }: Change, runAt: number | null): RowWrite => {
   return upserts.of([...status, agent, title, ...family, search])
 }
 
-const looksTheSame = (a: Head, b: Head): boolean =>
+const hasSameRow = (a: Head, b: Head): boolean =>
   a.facts === b.facts &&
   statusOf(a.state) === statusOf(b.state) &&
   hasWorkAt(a.state) === hasWorkAt(b.state) &&
@@ -68,7 +68,7 @@ export const projectSession = (
   const runAt = hasWorkAt(after.state)
   const last = events.at(-1)
   if (runAt !== "inbox") {
-    if (!looksTheSame(before, after)) writes.push(rowOf(change, runAt))
+    if (!hasSameRow(before, after)) writes.push(rowOf(change, runAt))
   } else if (
     last !== undefined &&
     isEvent(last, "input/admitted") &&

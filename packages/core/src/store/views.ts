@@ -17,12 +17,12 @@ import type { SessionRow } from "./listing.js"
 import { statusOf } from "./sessionsTable.js"
 import { pendingWaits, type WaitRow } from "./waitsTable.js"
 
-const troubleOf = ({ claim: { halt }, unreadable }: Head): Head["unreadable"] =>
+const haltReasonOf = ({ claim: { halt }, unreadable }: Head): Head["unreadable"] =>
   (halt?.type === "imported" ? undefined : halt) ?? unreadable
 
 /** The first state that fits, with the reason for `stopped`. */
 export const stateOf = (head: Head, ownerIsDead: boolean): Pick<Session, "state" | "reason"> => {
-  const reason = troubleOf(head)?.detail ?? head.state.stopped ?? (ownerIsDead ? "owner-dead" : undefined)
+  const reason = haltReasonOf(head)?.detail ?? head.state.stopped ?? (ownerIsDead ? "owner-dead" : undefined)
   if (reason !== undefined) return { state: "stopped", reason }
   const status = statusOf(head.state)
   if (status !== "paused" && head.claim.owner !== null) return { state: "running" }
@@ -31,7 +31,7 @@ export const stateOf = (head: Head, ownerIsDead: boolean): Pick<Session, "state"
 
 /** Fails if the session was set aside, since then nothing that is waited for will come. */
 export const unlessHalted = (head: Head): Effect.Effect<undefined, SessionDamaged> => {
-  const trouble = troubleOf(head)
+  const trouble = haltReasonOf(head)
   return trouble === undefined ? Effect.succeed(undefined) : errorFor(head.sessionId, trouble)
 }
 

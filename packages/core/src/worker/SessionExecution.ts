@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as FiberRefs from "effect/FiberRefs"
+import { constVoid } from "effect/Function"
 import * as Layer from "effect/Layer"
 import * as Runtime from "effect/Runtime"
 import { loggingDefects } from "../database/background.js"
@@ -46,18 +47,23 @@ const holdSlot = (slots: Slots, group: Group): Slot & { readonly release: () => 
     holds = false
     slots.release(group)
   }
-  const takeAgain = Effect.async<void>((resume) => {
-    if (holds || isOver) return resume(Effect.void)
-    const withdraw = slots.requestBack(group, () => {
-      // Another of its tools may have come back first.
-      if (holds || isOver) queueMicrotask(() => slots.release(group))
-      else holds = true
-      resume(Effect.void)
-    })
-    return Effect.sync(withdraw)
-  })
+  const takeAgain = (granted: () => void): void => {
+    if (holds || isOver) granted()
+    else
+      slots.requestBack(group, () => {
+        // Another of its tools may have come back first.
+        if (holds || isOver) queueMicrotask(() => slots.release(group))
+        else holds = true
+        granted()
+      })
+  }
+  const untilTaken = Effect.async<void>((resume) => takeAgain(() => resume(Effect.void)))
   return {
-    lend: (wait) => Effect.zipLeft(Effect.zipRight(Effect.sync(giveBack), wait), takeAgain),
+    // A wait that fails or is interrupted can't stay for a slot. The session still gets the next one that is free.
+    lend: (wait) =>
+      Effect.onError(Effect.zipLeft(Effect.zipRight(Effect.sync(giveBack), wait), untilTaken), () =>
+        Effect.sync(() => takeAgain(constVoid))
+      ),
     release: () => {
       isOver = true
       giveBack()
@@ -69,7 +75,12 @@ const makeLocal = Effect.fnUntraced(function* ({ concurrency = 256, concurrencyB
   const runner = yield* SessionRunner
   // Executions start from the layer's runtime, and inherit nothing from whoever woke them.
   const { runtime } = yield* currentRuntime
-  const slots = new Slots(concurrency, concurrencyBy?.limit ?? concurrency)
+  const total = Number.isNaN(concurrency) ? Number.POSITIVE_INFINITY : concurrency
+  if (!(concurrency > 0))
+    yield* Effect.logWarning(
+      `concurrency is ${concurrency}, so this worker runs ${total > 0 ? "any number of" : "no"} sessions.`
+    )
+  const slots = new Slots(total, concurrencyBy?.limit ?? total)
   const active = new Map<string, Fiber.RuntimeFiber<void>>()
   const queued = new Set<string>()
   const wokenAgain = new Set<string>()

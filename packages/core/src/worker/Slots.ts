@@ -22,11 +22,10 @@ export class Slots {
     this.fill()
   }
 
-  /** The same, ahead of the queues. Gives the way to withdraw the request. */
-  requestBack(group: Group, grant: () => void): () => void {
+  /** The same, ahead of the queues. */
+  requestBack(group: Group, grant: () => void): void {
     this.returning.set(grant, group)
     this.fill()
-    return () => this.returning.delete(grant)
   }
 
   release(group: Group): void {

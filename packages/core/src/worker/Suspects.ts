@@ -3,7 +3,7 @@
 import { isAtLimit, isSuspect, type RecoveryLimits } from "../kernel/recovery.js"
 import type { Claimed } from "../store/scheduling.js"
 
-/** A suspect that has run this long makes room for the next. It doubles with each further crash, for a slow killer. */
+/** A suspect that has run this long makes room for the next. It doubles with each further crash, since some take a while to crash. */
 const firstTrialMillis = 5000
 const longestTrialMillis = 600_000
 
@@ -18,7 +18,7 @@ export class Suspects {
   /** Suspects that are running, past their trial or not. */
   private readonly running = new Set<string>()
   /** For each dead owner: how many of its suspects may be on trial at once. */
-  private readonly places = new Map<string, number>()
+  private readonly maxOnTrial = new Map<string, number>()
 
   constructor(private readonly limits: RecoveryLimits) {}
 
@@ -37,14 +37,14 @@ export class Suspects {
       const wentElsewhere = trial.deadOwner === deadOwner && !isWaiting.has(id) && !this.running.has(id)
       if (trial.endsAt <= now || wentElsewhere) this.onTrial.delete(id)
     }
-    const places = this.places.get(deadOwner) ?? Math.ceil(waiting.length / 2)
-    if (waiting.length > 0) this.places.set(deadOwner, places)
+    const maxOnTrial = this.maxOnTrial.get(deadOwner) ?? Math.ceil(waiting.length / 2)
+    if (waiting.length > 0) this.maxOnTrial.set(deadOwner, maxOnTrial)
 
     const othersOnTrial = [...this.onTrial.values()].some((trial) => trial.deadOwner !== deadOwner)
     for (const claim of othersOnTrial ? [] : waiting) {
-      if (this.onTrial.size >= places) break
-      const isolated = places === 1 && isAtLimit(claim, this.limits)
-      // Its next crash would stop it, so that must not be anybody else's doing.
+      if (this.onTrial.size >= maxOnTrial) break
+      const isolated = maxOnTrial === 1 && isAtLimit(claim, this.limits)
+      // Its next crash would stop it, so no other suspect may run beside it.
       if (this.onTrial.has(claim.sessionId) || (isolated && this.running.size > 0)) continue
       const millis = Math.min(firstTrialMillis * 2 ** Math.max(0, claim.inputAttempts - 2), longestTrialMillis)
       this.onTrial.set(claim.sessionId, { deadOwner, isolated, endsAt: now + millis })
@@ -54,7 +54,7 @@ export class Suspects {
 
   /** Forgets the owners that hold nothing any more. */
   keepOnly(deadOwners: ReadonlySet<string>): void {
-    for (const owner of this.places.keys()) if (!deadOwners.has(owner)) this.places.delete(owner)
+    for (const owner of this.maxOnTrial.keys()) if (!deadOwners.has(owner)) this.maxOnTrial.delete(owner)
     for (const [id, { deadOwner }] of this.onTrial)
       if (!deadOwners.has(deadOwner) && !this.running.has(id)) this.onTrial.delete(id)
   }

@@ -1,4 +1,4 @@
-// A worker's look at the database for all that needs an execution. A wake can be lost, and this can't.
+// A worker's look at the database for all that needs an execution. It finds any session whose wake was lost.
 import * as Effect from "effect/Effect"
 import type { StorageError } from "../schema/errors.js"
 import { ownersWithClaims } from "../store/ownersTable.js"
@@ -13,6 +13,8 @@ export interface FoundWork {
 }
 
 export const scopeOf = ({ registry, own }: Worker): WorkerScope => ({ agents: registry.agents, roots: own?.roots() })
+
+const manyWakes = 16
 
 const worst = (claims: ReadonlyArray<Claimed>): number =>
   claims.reduce((most, { inputAttempts }) => Math.max(most, inputAttempts), 0)
@@ -66,6 +68,8 @@ export const makeFindWork = (worker: Worker): Effect.Effect<FoundWork, StorageEr
           wake.push({ sessionId: claim.sessionId, claimedHere: owner === lease.owner })
       }
     }
+    // Claims that each renew the lease can't share their statements. So it is renewed first, and by them if that fails.
+    if (wake.length > manyWakes && lease.hasLapsed()) yield* Effect.ignore(database.write(lease.owner, lease.hold))
     const hasOwnWork =
       wasPaging ||
       cache.running.size + runnable.length > 0 ||

@@ -17,15 +17,15 @@ import {
 } from "../store/ownersTable.js"
 
 /** A `presumed` death may be a freeze, and that owner may yet thaw. */
-type Verdict = "alive" | "presumed" | "proven"
+type Liveness = "alive" | "presumed" | "proven"
 
 export interface Lease {
   readonly owner: string
   /** A runtime with no claims lets its lease lapse, and must `hold` it again with the next claim that it takes. */
   readonly hasLapsed: () => boolean
   readonly hold: (tx: Transaction) => Effect.Effect<void, StorageError>
-  readonly judge: (owner: OwnerRow) => Verdict
-  readonly verdictOn: (owner: string) => Effect.Effect<Verdict, StorageError>
+  readonly judge: (owner: OwnerRow) => Liveness
+  readonly livenessOf: (owner: string) => Effect.Effect<Liveness, StorageError>
 }
 
 export const makeLease = Effect.fnUntraced(function* (
@@ -50,17 +50,17 @@ export const makeLease = Effect.fnUntraced(function* (
     return renewLease(tx, owner, host.identity, leaseMillis)
   }
   // On Postgres a writer can be stuck behind a frozen process's row lock while others write on, and would look dead.
-  const renewAside = Effect.map(
+  const renewOutsideTransaction = Effect.map(
     Effect.suspend(() => renewLease(database.outside, owner, host.identity, leaseMillis)),
     renewed
   )
-  const heartbeat = reader.dialect.rowLocks ? renewAside : database.write(owner, renew)
+  const heartbeat = reader.dialect.rowLocks ? renewOutsideTransaction : database.write(owner, renew)
 
   const beat = Effect.gen(function* () {
     const owners = yield* ownersWithClaims(reader)
     if (owners.length > 0) yield* heartbeat
-    // Silence counts only as far as this process could renew on time. If it was frozen, or a lock kept it from
-    // writing, the others may have fared no better.
+    // Count at most 1.5 ticks a round. If this process was frozen, or a lock kept it from writing, the same may
+    // have happened to the other owners.
     const now = performance.now()
     const elapsed = Math.min(now - observedAt, 1.5 * tick)
     observedAt = now
@@ -80,7 +80,7 @@ export const makeLease = Effect.fnUntraced(function* (
   yield* keepRunning("Renewing the lease", Effect.zipRight(beat, realSleep(tick)))
 
   const hasLapsed = (): boolean => performance.now() - renewedAt >= 2 * tick
-  const judge = (row: OwnerRow): Verdict => {
+  const judge = (row: OwnerRow): Liveness => {
     // One process has one execution a session, so a claim of its own that it finds idle was left behind.
     if (row.id === owner) return "presumed"
     if (isProvenDead(host, row)) {
@@ -95,7 +95,7 @@ export const makeLease = Effect.fnUntraced(function* (
     hasLapsed,
     judge,
     // On Postgres, a transaction that held the lease's row would keep the other writers and the heartbeat waiting.
-    hold: (tx) => (!hasLapsed() ? Effect.void : tx.dialect.rowLocks ? renewAside : renew(tx)),
-    verdictOn: (id) => (id === lastProvenDead ? Effect.succeed("proven") : Effect.map(readOwner(reader, id), judge))
+    hold: (tx) => (!hasLapsed() ? Effect.void : tx.dialect.rowLocks ? renewOutsideTransaction : renew(tx)),
+    livenessOf: (id) => (id === lastProvenDead ? Effect.succeed("proven") : Effect.map(readOwner(reader, id), judge))
   }
 })

@@ -19,9 +19,10 @@ import { nowOn, type Worker } from "./Worker.js"
 function* claimantFor(worker: Worker, head: Head): Effect.fn.Return<Claimant | undefined, StorageError> {
   const { lease, suspects, store, recoveryLimits: limits } = worker
   const { claim, sessionId, state } = head
-  const verdict = claim.owner === null || claim.owner === lease.owner ? "presumed" : yield* lease.verdictOn(claim.owner)
-  if (verdict === "alive") return undefined
-  const claimant = { owner: lease.owner, deathIsProven: verdict === "proven", isolated: false, limits }
+  const liveness =
+    claim.owner === null || claim.owner === lease.owner ? "presumed" : yield* lease.livenessOf(claim.owner)
+  if (liveness === "alive") return undefined
+  const claimant = { owner: lease.owner, deathIsProven: liveness === "proven", isolated: false, limits }
   if (
     claim.owner === null ||
     !isCrashed(head) ||
@@ -65,7 +66,7 @@ const halt = (
       const head = yield* worker.events.lock(sessionId, tx)
       const { owner, halt } = head.claim
       // A stale owner halts nothing.
-      if (owner !== null && (yield* worker.lease.verdictOn(owner)) === "alive") return false
+      if (owner !== null && (yield* worker.lease.livenessOf(owner)) === "alive") return false
       // The claim of a dead owner tells the worker that can read the session that it has crashed.
       if (why.type === "too-new" && (halt !== undefined || (owner !== null && owner !== worker.lease.owner)))
         return true
