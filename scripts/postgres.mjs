@@ -137,7 +137,7 @@ export const startPostgres = async ({ fsync = true, settings = {} } = {}) => {
 }
 
 /** The server that REWAKE_TEST_POSTGRES names, which is left running, or else a throwaway one. Gives `{ url, stop }`. */
-export const usePostgres = async (options) => {
+export const providePostgres = async (options) => {
   const url = process.env.REWAKE_TEST_POSTGRES
   return url ? { url, stop: async () => {} } : startPostgres(options)
 }

@@ -2,12 +2,12 @@
 import { spawn } from "node:child_process"
 import { once } from "node:events"
 import { fileURLToPath } from "node:url"
-import { usePostgres } from "./postgres.mjs"
+import { providePostgres } from "./postgres.mjs"
 
 const path = (relative) => fileURLToPath(new URL(relative, import.meta.url))
 
 // No test here cuts the power, and those that crash a server start their own.
-const postgres = await usePostgres({ fsync: false }).catch((error) => {
+const postgres = await providePostgres({ fsync: false }).catch((error) => {
   console.error(error.message)
   process.exit(1)
 })

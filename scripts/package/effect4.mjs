@@ -3,7 +3,7 @@ import assert from "node:assert/strict"
 import { cpSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import { examples, toEffect4 } from "../effect4/examples.mjs"
-import { freePort, freshDatabase, usePostgres } from "../postgres.mjs"
+import { freePort, freshDatabase, providePostgres } from "../postgres.mjs"
 import { root, shellIn } from "./machine.mjs"
 
 const read = (file) => readFileSync(join(root, file), "utf8")
@@ -11,7 +11,7 @@ const copyTests = ({ folder }) => cpSync(join(root, "packages/effect4/test"), fo
 
 const passesTests = async (project) => {
   copyTests(project)
-  const postgres = await usePostgres({ fsync: false })
+  const postgres = await providePostgres({ fsync: false })
   try {
     const variables = [`BRIDGE_POSTGRES=${await freshDatabase(postgres.url)}`, `BRIDGE_PORT=${await freePort()}`]
     await project.run("env", ...variables, "node", "--test", "bridge.mjs")

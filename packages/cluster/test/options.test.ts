@@ -36,13 +36,16 @@ describe("the database's URL", () => {
   )
 })
 
-it.live.each([{ lockTimeout: 0 }, { lockTimeout: Number.POSITIVE_INFINITY }, { lockTimeout: "soon" }, { poolMode: "statement" }])(
-  "the option %j is refused by its name",
-  (options) =>
-    Effect.gen(function* () {
-      const error = yield* refusal(`postgres://127.0.0.1:${yield* Effect.promise(freePort)}/app`, options)
-      expect(error.message).toContain(`${Object.keys(options)[0]} must be`)
-    })
+it.live.each([
+  { lockTimeout: 0 },
+  { lockTimeout: Number.POSITIVE_INFINITY },
+  { lockTimeout: "soon" },
+  { poolMode: "statement" }
+])("the option %j is refused by its name", (options) =>
+  Effect.gen(function* () {
+    const error = yield* refusal(`postgres://127.0.0.1:${yield* Effect.promise(freePort)}/app`, options)
+    expect(error.message).toContain(`${Object.keys(options)[0]} must be`)
+  })
 )
 
 describe("the address to listen on", () => {

@@ -8,7 +8,7 @@ import { token } from "./harness.js"
 const require = createRequire(join(process.env.REWAKE_TEST_AI_SDK ?? process.cwd(), "package.json"))
 const load = (name) => import(/* @vite-ignore */ pathToFileURL(require.resolve(name)).href)
 const { Chat } = await load("@ai-sdk/react")
-export const sdk = await load("ai")
+const sdk = await load("ai")
 export const major = Number.parseInt(require("ai/package.json").version, 10)
 
 /** It sends tools' output and decisions by the SDK's own rules. */

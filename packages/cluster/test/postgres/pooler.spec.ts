@@ -1,9 +1,9 @@
-import { endsConnection } from "../../src/postgres/errors.js"
 import { SqlClient } from "@effect/sql/SqlClient"
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Fiber, Schema } from "effect"
 import { Tool } from "rewake"
 import { startPgBouncer } from "../../../../scripts/pgbouncer.mjs"
+import { endsConnection } from "../../src/postgres/errors.js"
 import { detectPoolMode } from "../../src/postgres/poolMode.js"
 import { agentNamed, driverAt, freshDatabaseUrl, nodeAt, rows, until } from "./harness.js"
 
@@ -119,10 +119,14 @@ it.scopedLive("a connection that the pooler gave up on is known to be lost, and 
   Effect.gen(function* () {
     const { url } = yield* behind("transaction", { default_pool_size: 1, query_wait_timeout: 1 })
     const [holder, waiter] = [yield* nodeAt(url, { worker: false }), yield* driverAt(url)]
-    const select = Effect.scoped(Effect.flatMap(waiter.reserve, (connection) => connection.execute("SELECT 1 AS n", [])))
+    const select = Effect.scoped(
+      Effect.flatMap(waiter.reserve, (connection) => connection.execute("SELECT 1 AS n", []))
+    )
     yield* select
     const [held, release] = [yield* Effect.makeLatch(), yield* Effect.makeLatch()]
-    const holding = yield* Effect.fork(holder.sql.withTransaction(Effect.all([holder.sql`SELECT 1`, held.open, release.await])))
+    const holding = yield* Effect.fork(
+      holder.sql.withTransaction(Effect.all([holder.sql`SELECT 1`, held.open, release.await]))
+    )
     yield* held.await
     const error = yield* Effect.flip(select)
     expect([error.message, endsConnection(error)]).toEqual(["query_wait_timeout", true])

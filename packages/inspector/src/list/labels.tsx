@@ -25,7 +25,7 @@ export const learnLabels = (sessions: ReadonlyArray<Session>): void => {
 }
 
 /** A session has one value for a name, so this replaces any filter with the same name. */
-export const filterBy = (label: string): void =>
+const filterBy = (label: string): void =>
   labelFilter.set([...labelFilter.value.filter((other) => nameOf(other) !== nameOf(label)), label])
 
 const drop = (label: string): void => labelFilter.set(labelFilter.value.filter((other) => other !== label))

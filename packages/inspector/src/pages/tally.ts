@@ -1,7 +1,7 @@
 // Turns the usage ledger's groups into the series of a chart.
 import type { Usage } from "rewake"
 
-export const dayMillis = 86_400_000
+const dayMillis = 86_400_000
 
 /** What one value of the grouping used on one day. Sessions that lack the label have no value. */
 export interface DailyUsage {

@@ -49,7 +49,8 @@ export const listTools = async (client: Client): Promise<ReadonlyArray<Entry>> =
     const page = uncheckedResult(await client.request({ method: "tools/list", params: { cursor } }))
     if (!Array.isArray(page.tools)) throw new Error("Its answer to tools/list has no list of tools")
     for (const entry of page.tools.map(fieldsOf).map(readEntry)) entries.set(entry.name, entry)
-    cursor = typeof page.nextCursor === "string" && (page.nextCursor !== "" || followsEmpty) ? page.nextCursor : undefined
+    cursor =
+      typeof page.nextCursor === "string" && (page.nextCursor !== "" || followsEmpty) ? page.nextCursor : undefined
   } while (cursor !== undefined)
   // In one order, so that a restart keeps the provider's prompt cache.
   return [...entries.values()].sort((a, b) => (a.name < b.name ? -1 : 1))
