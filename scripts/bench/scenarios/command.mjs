@@ -14,10 +14,10 @@ const node = (args) =>
 
 export const command = async ({ sizes, newFile }) => {
   const database = newFile()
-  await callOnce("probes/finished.mjs", "make", { database, count: 20 })
+  await callOnce("probes/seed.mjs", "finished", { database, tenants: 20, each: 1 })
   const figures = await interleave(2 * sizes.starts + 1, {
     importMs: () => timed(() => node(importOnly)),
-    listMs: () => timed(() => assert.match(node([bin, "list", "--db", database]), /\bs19\b/))
+    listMs: () => timed(() => assert.equal(node([bin, "list", "--db", database]).match(/\bidle\b/g).length, 20))
   })
   const baseline = ["importing the SQLite client", figures.importMs]
   return { figures, targets: [target("`rewake list`", figures.listMs, "ms", baseline, atMost(2))] }

@@ -11,8 +11,8 @@ import type { DriverService, Params } from "./Driver.js"
 import { dialects } from "./dialect.js"
 import { type AnyFiber, fenced, isFenced, unlessFenced } from "./fence.js"
 import { makeOwnTransactions } from "./ownTransaction.js"
-import { maxTries, type Reader, type Transaction } from "./Transaction.js"
-import { makeWriter, type Submit, type WriteMany } from "./writer.js"
+import { maxTries, type Reader, type Transaction, type WriteMany } from "./Transaction.js"
+import { makeWriter, type Submit } from "./writer.js"
 
 export interface DatabaseService extends Pick<DriverService, "signals" | "scrub"> {
   /** Writes a consistent copy of a SQLite database to a new file, while workers go on. */

@@ -15,6 +15,9 @@ export interface Reader extends Queries {
   readonly dialect: Dialect
 }
 
+/** Writes the items of all its callers in one commit at once, and gives each one's result. */
+export type WriteMany<Item, A, E> = (tx: Transaction, items: ReadonlyArray<Item>) => Effect.Effect<ReadonlyArray<A>, E>
+
 /** One caller's part of a database transaction. A body may be run again, so it has no effect but through this. */
 export interface Transaction extends Reader {
   /** A statement whose result nobody reads. */

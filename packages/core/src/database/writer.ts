@@ -12,10 +12,7 @@ import type { DriverService, DriverTransaction } from "./Driver.js"
 import { HeldRows } from "./HeldRows.js"
 import { countCommit } from "./metrics.js"
 import type { OwnTransactions } from "./ownTransaction.js"
-import { maxTries, OpenTransaction, storageErrorIn, type Transaction } from "./Transaction.js"
-
-/** Writes the items of all its callers in one commit at once, and gives each one's result. */
-export type WriteMany<Item, A, E> = (tx: Transaction, items: ReadonlyArray<Item>) => Effect.Effect<ReadonlyArray<A>, E>
+import { maxTries, OpenTransaction, storageErrorIn, type Transaction, type WriteMany } from "./Transaction.js"
 
 export type Submit = <Item, A, E>(
   key: string,

@@ -155,22 +155,23 @@ export interface SessionsService extends SessionReads {
 
   /** `sessionId` is the session that asked, or its root. An `input` runs in place of the model's, and the model is told. */
   readonly approve: {
-    (sessionId: string, approvalId: string): Result<void, Undecidable>
     (
       sessionId: string,
       approvalId: string,
       options: { readonly by?: string | undefined; readonly input?: unknown } | undefined
     ): Result<void, Undecidable | E.ArgumentError>
+    // The first release's form stays last, here and in `deny`, since `ReturnType` reads the last.
+    (sessionId: string, approvalId: string): Result<void, Undecidable>
   }
   /** The model gets an error result with the reason. */
   readonly deny: {
-    (sessionId: string, approvalId: string, reason?: string): Result<void, Undecidable>
     (
       sessionId: string,
       approvalId: string,
       reason: string | undefined,
       options: { readonly by?: string | undefined } | undefined
     ): Result<void, Undecidable | E.ArgumentError>
+    (sessionId: string, approvalId: string, reason?: string): Result<void, Undecidable>
   }
   /**
    * Answers an external tool, or a durable tool's `waitFor`, of the session or of a subagent whose root it is. One that

@@ -16,7 +16,7 @@ import { makeSetUp } from "../step/setup.js"
 import { Host } from "../store/Host.js"
 import { leaseMillisIn } from "../store/LeaseMillis.js"
 import { givenStore } from "../store/SessionStore.js"
-import { type FoundWork, makeFindWork } from "./findWork.js"
+import { makeFindWork } from "./findWork.js"
 import { makeLease } from "./lease.js"
 import { makeOwnSessions } from "./ownSessions.js"
 import { makeRunSession } from "./runSession.js"
@@ -42,6 +42,13 @@ export interface RunnerOptions {
   readonly maxRecoveries?: { readonly inARow?: number | undefined; readonly perInput?: number | undefined } | undefined
   /** Makes a span for each turn, model call and tool call. */
   readonly tracing?: boolean | undefined
+}
+
+export interface FoundWork {
+  /** With `claimedHere`, this process holds the claim, so no other can run the session. */
+  readonly wake: ReadonlyArray<{ readonly sessionId: string; readonly claimedHere: boolean }>
+  /** Whether any session in the worker's scope is running anywhere, could run now, or is about to try its model again. */
+  readonly isBusy: Effect.Effect<boolean, StorageError>
 }
 
 export interface RunnerService {

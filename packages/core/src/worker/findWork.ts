@@ -3,14 +3,8 @@ import * as Effect from "effect/Effect"
 import type { StorageError } from "../schema/errors.js"
 import { ownersWithClaims } from "../store/ownersTable.js"
 import { anyAtWork, type Claimed, type Runnable, runnablePageSize, type WorkerScope } from "../store/scheduling.js"
+import type { FoundWork } from "./SessionRunner.js"
 import { nowOn, type Worker } from "./Worker.js"
-
-export interface FoundWork {
-  /** With `claimedHere`, this process holds the claim, so no other can run the session. */
-  readonly wake: ReadonlyArray<{ readonly sessionId: string; readonly claimedHere: boolean }>
-  /** Whether any session in the worker's scope is running anywhere, could run now, or is about to try its model again. */
-  readonly isBusy: Effect.Effect<boolean, StorageError>
-}
 
 export const scopeOf = ({ registry, own }: Worker): WorkerScope => ({ agents: registry.agents, roots: own?.roots() })
 
