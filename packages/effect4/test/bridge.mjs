@@ -360,7 +360,7 @@ itScoped("the server listens by itself, and joins the application's router", run
   assert.equal(yield* status(handler, "http://localhost/agents"), 200)
 })
 
-it("the chat handler answers a web request", runtime([tool("greet", () => Effect.succeed("Hello."))]), function* () {
+itScoped("the chat handler answers a web request", runtime([tool("greet", () => Effect.succeed("Hello."))]), function* () {
   const authorize = async ({ headers }) => (headers.has("cookie") ? { allows: async () => true } : undefined)
   const handle = yield* Server.chatHandler({ agent: "a", authorize })
   const body = JSON.stringify({ id: "c", message: { id: "m", role: "user", parts: [{ type: "text", text: "greet" }] } })

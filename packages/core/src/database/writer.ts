@@ -12,7 +12,7 @@ import type { DriverService, DriverTransaction } from "./Driver.js"
 import { HeldRows } from "./HeldRows.js"
 import { countCommit } from "./metrics.js"
 import type { OwnTransactions } from "./ownTransaction.js"
-import { maxTries, OpenTransaction, storageErrorIn, type Transaction, type WriteMany } from "./Transaction.js"
+import { maxTries, OpenTransaction, storageErrorIn, type WriteMany } from "./Transaction.js"
 
 export type Submit = <Item, A, E>(
   key: string,
