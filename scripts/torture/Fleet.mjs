@@ -56,6 +56,8 @@ const env = { ...process.env, NODE_EXTRA_CA_CERTS: undefined }
 const launch = (program, output, execArgv) =>
   fork(here("launch.mjs"), [program], { stdio: ["ignore", output, output, "ipc"], execArgv, env })
 
+const longestEndMillis = 120_000
+
 class Worker extends EventEmitter {
   /** `spare`, `starting`, `serving`, `frozen`, `ending` or `gone`. */
   state = "spare"
@@ -129,7 +131,13 @@ export class Fleet {
     worker.state = "ending"
     worker.expected = signal === "SIGTERM" ? 0 : signal
     worker.process.kill(signal)
+    // The others work on meanwhile, so a shutdown that hangs would not show as a run that has stopped.
+    const overdue = setTimeout(
+      () => this.failures.push(`${worker.name} did not end after ${signal}.`),
+      longestEndMillis
+    )
     await worker.gone
+    clearTimeout(overdue)
   }
 
   freeze(worker) {

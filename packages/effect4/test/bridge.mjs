@@ -360,17 +360,24 @@ itScoped("the server listens by itself, and joins the application's router", run
   assert.equal(yield* status(handler, "http://localhost/agents"), 200)
 })
 
-itScoped("the chat handler answers a web request", runtime([tool("greet", () => Effect.succeed("Hello."))]), function* () {
-  const authorize = async ({ headers }) => (headers.has("cookie") ? { allows: async () => true } : undefined)
-  const handle = yield* Server.chatHandler({ agent: "a", authorize })
-  const body = JSON.stringify({ id: "c", message: { id: "m", role: "user", parts: [{ type: "text", text: "greet" }] } })
-  const post = (headers) =>
-    Effect.promise(async () =>
-      (await handle(new Request("http://localhost/api/chat", { method: "POST", headers, body }))).text()
-    )
-  assert.match(yield* post({}), /Unauthorized/)
-  assert.match(yield* post({ cookie: "user=1" }), /"delta":"Hello\."/)
-})
+itScoped(
+  "the chat handler answers a web request",
+  runtime([tool("greet", () => Effect.succeed("Hello."))]),
+  function* () {
+    const authorize = async ({ headers }) => (headers.has("cookie") ? { allows: async () => true } : undefined)
+    const handle = yield* Server.chatHandler({ agent: "a", authorize })
+    const body = JSON.stringify({
+      id: "c",
+      message: { id: "m", role: "user", parts: [{ type: "text", text: "greet" }] }
+    })
+    const post = (headers) =>
+      Effect.promise(async () =>
+        (await handle(new Request("http://localhost/api/chat", { method: "POST", headers, body }))).text()
+      )
+    assert.match(yield* post({}), /Unauthorized/)
+    assert.match(yield* post({ cookie: "user=1" }), /"delta":"Hello\."/)
+  }
+)
 
 const coder = ScriptedModel.layer(({ messages }) =>
   messages.some(({ role }) => role === "tool")

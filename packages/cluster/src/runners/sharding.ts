@@ -9,7 +9,6 @@ import * as ShardingConfig from "@effect/cluster/ShardingConfig"
 import * as SqlRunnerStorage from "@effect/cluster/SqlRunnerStorage"
 import { SocketServer } from "@effect/platform/SocketServer"
 import { layerClientProtocol } from "@effect/platform-node/NodeClusterSocket"
-import * as NodeSocketServer from "@effect/platform-node/NodeSocketServer"
 import * as RpcSerialization from "@effect/rpc/RpcSerialization"
 import * as RpcServer from "@effect/rpc/RpcServer"
 import type { SqlClient } from "@effect/sql/SqlClient"
@@ -17,15 +16,10 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import * as Scope from "effect/Scope"
-import { InvalidConfig, type StorageError } from "rewake"
-import { messageOf, toStorageError } from "../postgres/errors.js"
+import type { InvalidConfig, StorageError } from "rewake"
+import { toStorageError } from "../postgres/errors.js"
 import type { Address } from "./address.js"
-
-const serverAt = ({ host, port }: Address): Layer.Layer<SocketServer, InvalidConfig> =>
-  Layer.mapError(
-    NodeSocketServer.layer({ host, port }),
-    ({ cause }) => new InvalidConfig({ detail: `Cannot listen on ${host}:${port}: ${messageOf(cause)}.` })
-  )
+import { serverAt } from "./socketServer.js"
 
 const configFor = (host: string, group: string): Layer.Layer<ShardingConfig.ShardingConfig, never, SocketServer> =>
   Layer.effect(
