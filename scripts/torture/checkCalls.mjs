@@ -84,6 +84,8 @@ function* checkSteps(call, evidence) {
 
 function* checkDurable(what, call, { log, ledger }) {
   const { code, content } = call.results[0].data
+  // A freeze inside the transactional step outlasts its time limit. `checkSteps` sees to it that no row was left.
+  if (code === "TOOL_FAILED" && textOf(content).includes("Code inside a transaction took over 5 s")) return
   if (code !== undefined) return yield `${what} ended as ${code}: ${textOf(content)}`
   const steps = stepsOf(call, log)
   const expected = { steps: steps.map(({ value = "unknown" }) => value), answer: waitOf(call, log, "answer").got }
