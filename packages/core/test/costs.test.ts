@@ -1,7 +1,7 @@
 // What a turn may cost in commits and statements. The benchmark shows what those cost in time.
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
-import { call, start, tool } from "./harness.js"
+import { call, gate, start, tool } from "./harness.js"
 
 const range = (length) => Array.from({ length }, (_, index) => index)
 
@@ -58,5 +58,22 @@ it.scopedLive("chats that go on together share their commits, and most of their 
     )
     expect(commits / ids.length).toBeLessThan(1)
     expect(statements / ids.length).toBeLessThan(7)
+  })
+)
+
+it.scopedLive("a running session is out of the range that other workers search, until its owner lets go", () =>
+  Effect.gen(function* () {
+    const model = gate()
+    const first = yield* start({ script: () => model.pass })
+    const receipt = yield* first.send("Hi")
+    yield* model.reached
+    const observer = yield* start({ location: first.location, worker: false })
+    const searched = observer.sql`SELECT log FROM rewake_sessions WHERE run_at >= 0`
+    expect(yield* searched).toHaveLength(0)
+    expect((yield* observer.sessions.verify()).problems).toEqual([])
+    yield* first.close
+    expect(yield* searched).toHaveLength(1)
+    expect((yield* observer.sessions.verify()).problems).toEqual([])
+    expect((yield* (yield* start({ location: first.location })).wait(receipt)).text).toBe("Done.")
   })
 )

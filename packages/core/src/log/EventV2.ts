@@ -19,6 +19,7 @@ import { makePublish, type Publishable } from "./publish.js"
 
 /** What keeps tables in step with the log, inside the transaction that changes it. */
 export interface Projector {
+  /** A change has no events if only the session's owner changed. */
   readonly project: (change: Change, tx: Transaction) => Effect.Effect<void, StorageError>
   /** Removes a session's rows. */
   readonly remove: (head: Head, tx: Transaction) => Effect.Effect<void, StorageError>
@@ -70,7 +71,7 @@ const make = Effect.fnUntraced(function* (limits: Limits) {
     // A copy may be a whole import, which must not stay in memory until its commit.
     if (change.copiedFrom === undefined) tx.onCommit(() => announce(change))
     const written = tx.writeRows(change.sessionId, [...move, eventRows(change), ...factsAndClaim(change)])
-    return change.events.length === 0
+    return change.events.length === 0 && change.before.claim.owner === change.after.claim.owner
       ? written
       : Effect.flatMap(written, () => projector?.project(change, tx) ?? Effect.void)
   }

@@ -14,7 +14,6 @@ import { checkId, checkPrompt } from "./arguments.js"
 import { nextFiring } from "./cron.js"
 import { nowIn, type Parts, update } from "./parts.js"
 
-const pollMillis = 250
 const batchSize = 64
 const dayMillis = 86_400_000
 /** A firing's input has the schedule's id, followed by an `@` and the time. Those take this many characters. */
@@ -85,6 +84,9 @@ const fire = (parts: Parts, { sessionId, id }: Schedule): Effect.Effect<void, Ru
     )
     .pipe(Effect.catchTag("SessionNotFound", () => Effect.void))
 
+/** A cron fires only on whole seconds. The workers look a little after each, and not all at once. */
+const untilNextLook = (): number => 1000 - (Date.now() % 1000) + 5 + 100 * Math.random()
+
 /** What a worker does until its scope closes. */
 export const fireSchedules = (parts: Parts): Effect.Effect<void, never, Scope.Scope> =>
   keepRunning(
@@ -92,6 +94,6 @@ export const fireSchedules = (parts: Parts): Effect.Effect<void, never, Scope.Sc
     Effect.gen(function* () {
       const due = yield* dueSchedules(parts.database.outside, nowIn(parts), batchSize)
       yield* Effect.forEach(due, (schedule) => fire(parts, schedule), { concurrency: "unbounded", discard: true })
-      yield* realSleep(due.length < batchSize ? pollMillis : 1)
+      yield* realSleep(due.length < batchSize ? untilNextLook() : 1)
     })
   )

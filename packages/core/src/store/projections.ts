@@ -17,7 +17,7 @@ import type { SessionEvent } from "../schema/events.js"
 import { projectInputs } from "./inputsTable.js"
 import { projectLabels } from "./labelsTable.js"
 import { projectRecoveries } from "./recoveriesTable.js"
-import { projectSession } from "./sessionsTable.js"
+import { projectOwner, projectSession } from "./sessionsTable.js"
 import { projectUsage, usageRows } from "./usageTable.js"
 import { projectWaits } from "./waitsTable.js"
 
@@ -28,6 +28,7 @@ export const projectedTables = ["sessions", "labels", "inputs", "waits", "recove
 const projections = [projectInputs, projectLabels, projectWaits, projectRecoveries, projectUsage]
 
 export const projectChange = (change: Change, tx: Transaction): Effect.Effect<void, StorageError> => {
+  if (change.events.length === 0) return tx.writeRows(change.sessionId, [projectOwner(change)])
   const writes: Array<RowWrite> = []
   for (const project of projections) project(change, writes, tx)
   return projectSession(change, writes, tx)

@@ -4,6 +4,7 @@ import { allOf, type Condition } from "../database/statements.js"
 import type { Reader } from "../database/Transaction.js"
 import type { StorageError } from "../schema/errors.js"
 import { pendingWakes } from "./recoveriesTable.js"
+import { underWay } from "./sessionsTable.js"
 
 /** Which sessions a worker looks after. */
 export interface WorkerScope {
@@ -44,9 +45,9 @@ export const runnableSessions = (
   const [inScope, ...params] = within(reader, scope)
   const select = `SELECT l.id AS "sessionId", s.run_at AS "runAt", s.log AS "key", c.halt FROM ${sessionsFirst}
     AND c.owner IS NULL AND (c.halt IS NULL OR c.halt = 'too-new') AND ${inScope}`
-  const page = `SELECT * FROM (${select} AND s.run_at IS NOT NULL AND s.run_at <= ? AND (s.run_at, s.log) > (?, ?)
+  const page = `SELECT * FROM (${select} AND s.run_at > ${underWay} AND s.run_at <= ? AND (s.run_at, s.log) > (?, ?)
     ORDER BY s.run_at, s.log LIMIT ${runnablePageSize}) page`
-  const from = [...params, now, after?.runAt ?? Number.MIN_SAFE_INTEGER, after?.key ?? 0]
+  const from = [...params, now, after?.runAt ?? underWay, after?.key ?? 0]
   if (after !== undefined) return reader.query(page, from)
   return reader.query(`${select} AND s.log IN (${pendingWakes}) AND s.status = 'idle' UNION ALL ${page}`, [
     ...params,
@@ -102,7 +103,7 @@ export const agentsLeftWaiting = (
 ): Effect.Effect<ReadonlyArray<string>, StorageError> =>
   Effect.map(
     reader.query<{ agent: string }>(
-      `SELECT DISTINCT s.agent FROM ${sessionsFirst} AND s.run_at IS NOT NULL AND s.run_at <= ? AND l.time <= ?
+      `SELECT DISTINCT s.agent FROM ${sessionsFirst} AND s.run_at > ${underWay} AND s.run_at <= ? AND l.time <= ?
         AND c.owner IS NULL AND c.halt IS NULL AND s.agent NOT IN ${reader.dialect.strings}`,
       [since, since, JSON.stringify(except)]
     ),

@@ -41,8 +41,12 @@ const updates = ManyRows.update(
   })
 )
 
-const rowOf = ({ before, after }: Change, runAt: number | null): RowWrite => {
-  const { key, sessionId, state, facts } = after
+/** The `run_at` of a session whose owner is at work on it. It is before all real times, so a search for work skips it. */
+export const underWay = Number.MIN_SAFE_INTEGER
+
+const rowOf = ({ before, after }: Change, dueAt: number | null): RowWrite => {
+  const { key, sessionId, state, facts, claim } = after
+  const runAt = dueAt === 0 && claim.owner !== null ? underWay : dueAt
   const status = [statusOf(state), runAt, state.turn?.interrupt === undefined ? 0 : 1, state.finishReason ?? null, key]
   if (facts === before.facts) return updates.of(status)
   const { agent, title = null, parent, forkedFrom } = facts
@@ -51,8 +55,18 @@ const rowOf = ({ before, after }: Change, runAt: number | null): RowWrite => {
   return upserts.of([...status, agent, title, ...family, search])
 }
 
+const ownerUpdates = ManyRows.update("rewake_sessions", ["integer", "integer", "integer"], (to, log, from) => ({
+  set: `run_at = ${to}`,
+  where: `log = ${log} AND run_at = ${from}`
+}))
+
+/** For a change of owner alone. It doesn't go by the state, which this worker may be unable to read. */
+export const projectOwner = ({ after: { key, claim } }: Change): RowWrite =>
+  ownerUpdates.of(claim.owner === null ? [0, key, underWay] : [underWay, key, 0])
+
 const hasSameRow = (a: Head, b: Head): boolean =>
   a.facts === b.facts &&
+  (a.claim.owner === null) === (b.claim.owner === null) &&
   statusOf(a.state) === statusOf(b.state) &&
   hasWorkAt(a.state) === hasWorkAt(b.state) &&
   a.state.finishReason === b.state.finishReason &&
