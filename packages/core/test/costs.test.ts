@@ -61,19 +61,29 @@ it.scopedLive("chats that go on together share their commits, and most of their 
   })
 )
 
-it.scopedLive("a running session is out of the range that other workers search, until its owner lets go", () =>
-  Effect.gen(function* () {
-    const model = gate()
-    const first = yield* start({ script: () => model.pass })
-    const receipt = yield* first.send("Hi")
-    yield* model.reached
-    const observer = yield* start({ location: first.location, worker: false })
-    const searched = observer.sql`SELECT log FROM rewake_sessions WHERE run_at >= 0`
-    expect(yield* searched).toHaveLength(0)
-    expect((yield* observer.sessions.verify()).problems).toEqual([])
-    yield* first.close
-    expect(yield* searched).toHaveLength(1)
-    expect((yield* observer.sessions.verify()).problems).toEqual([])
-    expect((yield* (yield* start({ location: first.location })).wait(receipt)).text).toBe("Done.")
-  })
+// A shutdown ends a model call with events. In a check it stores none, and only releases the claim.
+it.scopedLive.each(["model call", "check"])(
+  "a session is out of the range that other workers search, until its owner lets go in a %s",
+  (place) =>
+    Effect.gen(function* () {
+      const stuck = gate()
+      const passAt = (here) => (here === place ? stuck.pass : Effect.void)
+      const options = {
+        tools: [tool("look", undefined, { approval: () => Effect.as(passAt("check"), false) })],
+        script: (request) => Effect.as(passAt("model call"), stepsInEachTurn(1)(request))
+      }
+      const first = yield* start(options)
+      const { location } = first
+      const receipt = yield* first.send("Hi")
+      yield* Effect.zipRight(stuck.reached, first.until(place === "check" ? "assistant/message" : "step/start"))
+      const observer = yield* start({ location, worker: false })
+      const searched = observer.sql`SELECT log FROM rewake_sessions WHERE run_at >= 0`
+      expect(yield* searched).toHaveLength(0)
+      expect((yield* observer.sessions.verify()).problems).toEqual([])
+      yield* first.close
+      expect(yield* searched).toHaveLength(1)
+      expect((yield* observer.sessions.verify()).problems).toEqual([])
+      yield* stuck.open
+      expect((yield* (yield* start({ ...options, location })).wait(receipt)).text).toBe("Done.")
+    })
 )
