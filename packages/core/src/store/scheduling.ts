@@ -45,9 +45,10 @@ export const runnableSessions = (
   const [inScope, ...params] = within(reader, scope)
   const select = `SELECT l.id AS "sessionId", s.run_at AS "runAt", s.log AS "key", c.halt FROM ${sessionsFirst}
     AND c.owner IS NULL AND (c.halt IS NULL OR c.halt = 'too-new') AND ${inScope}`
-  const page = `SELECT * FROM (${select} AND s.run_at > ${underWay} AND s.run_at <= ? AND (s.run_at, s.log) > (?, ?)
+  // The position is the only lower bound. Given a second, SQLite would start every page from that one.
+  const page = `SELECT * FROM (${select} AND s.run_at IS NOT NULL AND s.run_at <= ? AND (s.run_at, s.log) > (?, ?)
     ORDER BY s.run_at, s.log LIMIT ${runnablePageSize}) page`
-  const from = [...params, now, after?.runAt ?? underWay, after?.key ?? 0]
+  const from = [...params, now, after?.runAt ?? underWay + 1, after?.key ?? 0]
   if (after !== undefined) return reader.query(page, from)
   return reader.query(`${select} AND s.log IN (${pendingWakes}) AND s.status = 'idle' UNION ALL ${page}`, [
     ...params,
