@@ -33,11 +33,14 @@ const watch = (stdout, stderr, status: Promise<number | string>) => {
 /** An empty directory to work in, and the command in it, in this process or in its own. */
 export const workspace = (env: Record<string, string> = {}) => {
   const directory = realpathSync(mkdtempSync(join(tmpdir(), "rewake-cli-")))
-  const before = process.cwd()
+  const state = realpathSync(mkdtempSync(join(tmpdir(), "rewake-state-")))
+  const before = { directory: process.cwd(), state: process.env.XDG_STATE_HOME }
   process.chdir(directory)
+  process.env.XDG_STATE_HOME = state
   onTestFinished(() => {
-    process.chdir(before)
-    rmSync(directory, { recursive: true, force: true })
+    process.chdir(before.directory)
+    process.env.XDG_STATE_HOME = before.state
+    for (const folder of [directory, state]) rmSync(folder, { recursive: true, force: true })
   })
 
   const start = (args: Array<string>, { terminal = false, input = undefined as string | Buffer | undefined } = {}) => {
@@ -58,7 +61,7 @@ export const workspace = (env: Record<string, string> = {}) => {
 
   const launch = (...args: Array<string>) => {
     const child = spawn(process.execPath, [bin, ...args], {
-      env: { PATH: process.env.PATH, TMPDIR: directory, ...env }
+      env: { PATH: process.env.PATH, TMPDIR: directory, XDG_STATE_HOME: state, ...env }
     })
     onTestFinished(() => void child.kill("SIGKILL"))
     const status = new Promise<number | string>((resolve) =>
@@ -69,6 +72,7 @@ export const workspace = (env: Record<string, string> = {}) => {
 
   return {
     directory,
+    state,
     env,
     start,
     launch,

@@ -5,6 +5,7 @@ import { readFileSync, readlinkSync, statSync } from "node:fs"
 import { hostname } from "node:os"
 import type { HostService } from "rewake"
 import { codeOf } from "#shared/errors"
+import { attempt } from "./attempt.js"
 
 /** A pid alone is not enough: pids are reused, and mean other processes in another boot or pid namespace. */
 interface Identity {
@@ -14,14 +15,6 @@ interface Identity {
   readonly namespace: string | undefined
   readonly pid: number
   readonly started: string | undefined
-}
-
-const attempt = <A>(read: () => A): A | undefined => {
-  try {
-    return read()
-  } catch {
-    return undefined
-  }
 }
 
 const fileText = (path: string): string | undefined => attempt(() => readFileSync(path, "utf8").trim()) || undefined

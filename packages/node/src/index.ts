@@ -1,2 +1,3 @@
+export { projectStateDirectory } from "./project/project.js"
 export { Rewake } from "./Rewake.js"
 export type { SqliteOptions } from "./sqlite.js"
