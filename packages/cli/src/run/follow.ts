@@ -6,6 +6,7 @@ import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import {
   type InputNotFound,
+  type InvalidArgument,
   isEvent,
   type LiveDelta,
   type Receipt,
@@ -54,7 +55,7 @@ const withSubagents = (sessions: SessionsService, output: OutputService, tell: T
 
 export interface Follower {
   /** Ends once every event up to the result has been shown. */
-  readonly result: Effect.Effect<TurnResult, SessionError | InputNotFound>
+  readonly result: Effect.Effect<TurnResult, SessionError | InvalidArgument | InputNotFound>
   /** Ends once the event `seq` has been shown. */
   readonly reached: (seq: number) => Effect.Effect<void>
 }

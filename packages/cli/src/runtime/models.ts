@@ -2,13 +2,16 @@
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
-import { isEvent, type Session, type SessionError, Sessions } from "rewake"
+import { type InvalidArgument, isEvent, type Session, type SessionError, Sessions } from "rewake"
 import { Failure } from "../Failure.js"
 import { noModel, subagentsOf } from "./agents.js"
 import type { Application } from "./application.js"
 
 /** The model that was stored with the session. `session.model` may be only the last one that answered. */
-export const storedModel = ({ id, model }: Session): Effect.Effect<string | undefined, SessionError, Sessions> =>
+export const storedModel = ({
+  id,
+  model
+}: Session): Effect.Effect<string | undefined, SessionError | InvalidArgument, Sessions> =>
   model === undefined
     ? Effect.succeed(undefined)
     : Effect.flatMap(Sessions, (sessions) =>
@@ -36,7 +39,7 @@ export const resolveModel = (
   application: Application,
   session: Session,
   chosen?: string
-): Effect.Effect<string | undefined, SessionError | Failure, Sessions> =>
+): Effect.Effect<string | undefined, SessionError | InvalidArgument | Failure, Sessions> =>
   Effect.gen(function* () {
     const fallback = yield* agentModel(application, session.agent)
     const stored = chosen === undefined && session.model === fallback ? undefined : yield* storedModel(session)

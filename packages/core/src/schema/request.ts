@@ -1,5 +1,7 @@
 // What a model is asked, and what it answers.
+
 import * as Schema from "effect/Schema"
+import { anything, either, oneOf, only, wholeFrom } from "#shared/options"
 import { AssistantPart, JsonObject, Message } from "./Message.js"
 import { Usage } from "./Usage.js"
 
@@ -20,6 +22,16 @@ export const ModelSettings = Schema.Struct({
   providerOptions: Schema.optional(Schema.Record({ key: Schema.String, value: JsonObject }))
 })
 export type ModelSettings = typeof ModelSettings.Type
+
+/** The schema keeps the keys that it doesn't know, since a later version may have stored them. A caller may give none. */
+export const settingsCheck = only<ModelSettings>({
+  maxOutputTokens: wholeFrom(1),
+  temperature: anything,
+  topP: anything,
+  stopSequences: anything,
+  toolChoice: either(oneOf("auto", "required", "none"), only<{ tool: string }>({ tool: anything })),
+  providerOptions: anything
+})
 
 /** All of a request but its messages. */
 export const RequestHeader = Schema.Struct({

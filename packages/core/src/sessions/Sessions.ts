@@ -1,4 +1,5 @@
 // The facade: what an application calls, put together from the operations in this folder.
+
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
@@ -17,6 +18,7 @@ import { type ExecutionService, SessionExecution } from "../worker/SessionExecut
 import { SessionRunner } from "../worker/SessionRunner.js"
 import { makeAnswers } from "./answers.js"
 import type { EventsOptions, SessionsService } from "./api.js"
+import { withCheckedArguments } from "./checkedArguments.js"
 import { makeControls } from "./controls.js"
 import { exportSessions } from "./export.js"
 import { connectExtensions } from "./extensions.js"
@@ -95,7 +97,7 @@ export const makeSessions = Effect.fnUntraced(function* (
     registry,
     provide: (effect) => Effect.provide(effect, services)
   }
-  const sessions = facadeOf(parts)
+  const sessions = withCheckedArguments(facadeOf(parts))
   const services: Context.Context<never> = Context.add(registry?.services ?? Context.empty(), Sessions, sessions)
   return { sessions, parts }
 })

@@ -23,7 +23,6 @@ import type { DataOf } from "../schema/events.js"
 import { accept, decode, snapshot } from "../schema/json.js"
 import { JsonObject } from "../schema/Message.js"
 import type { Edits } from "../store/Edits.js"
-import { onlyOptions } from "../store/filters.js"
 import { eventFrom } from "../store/history.js"
 import { findWaits, type WaitRow } from "../store/waitsTable.js"
 import type { AnswerStatus, SessionsService } from "./api.js"
@@ -234,7 +233,7 @@ export const makeAnswers = (parts: Parts): Pick<SessionsService, "approve" | "de
     id: string,
     options: { by?: string | undefined; input?: unknown } = {}
   ) {
-    const by = yield* checkBy((yield* onlyOptions(options, ["by", "input"])).by)
+    const by = yield* checkBy(options.by)
     const input = options.input === undefined ? undefined : yield* checkEditedInput(parts, sessionId, id, options.input)
     return yield* decide(parts, sessionId, { id, approved: true, by, input })
   })
@@ -244,7 +243,7 @@ export const makeAnswers = (parts: Parts): Pick<SessionsService, "approve" | "de
     reason?: string,
     options: { by?: string | undefined } = {}
   ) {
-    const by = yield* checkBy((yield* onlyOptions(options, ["by"])).by)
+    const by = yield* checkBy(options.by)
     return yield* decide(parts, sessionId, { id, approved: false, reason: briefReason(reason), by })
   })
 
@@ -253,7 +252,7 @@ export const makeAnswers = (parts: Parts): Pick<SessionsService, "approve" | "de
     approve: approve as SessionsService["approve"],
     deny: deny as SessionsService["deny"],
     answer: Effect.fnUntraced(function* (sessionId, key, value, options = {}) {
-      const by = yield* checkBy((yield* onlyOptions(options, ["by", "failed"])).by)
+      const by = yield* checkBy(options.by)
       const failed = (yield* decode(Schema.Boolean, options.failed ?? false, "failed")) || undefined
       const answer = {
         key: yield* checkId(key, "key", limits),

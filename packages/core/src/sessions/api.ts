@@ -99,6 +99,8 @@ export interface Progress {
   readonly total?: number | undefined
 }
 
+type Uncontrollable = E.StateConflict | E.InvalidArgument
+
 type Undecidable = E.ApprovalNotFound | E.ApprovalConflict
 
 /** What an application calls. A write that is made inside `sql.withTransaction` joins that transaction. */
@@ -134,22 +136,22 @@ export interface SessionsService extends SessionReads {
     (
       sessionId: string,
       options?: EventsOptions & { readonly deltas?: false | undefined }
-    ): Stream.Stream<SessionEvent, E.SessionError>
+    ): Stream.Stream<SessionEvent, E.SessionError | E.InvalidArgument>
     (
       sessionId: string,
       options: EventsOptions & { readonly deltas: boolean | undefined }
-    ): Stream.Stream<SessionEvent | LiveDelta, E.SessionError>
+    ): Stream.Stream<SessionEvent | LiveDelta, E.SessionError | E.InvalidArgument>
   }
 
   /** Ends the open turn as `aborted`, and holds the pending inputs. It returns once the request is stored. */
-  readonly interrupt: (sessionId: string, reason?: string, options?: ControlOptions) => Result<void, E.StateConflict>
+  readonly interrupt: (sessionId: string, reason?: string, options?: ControlOptions) => Result<void, Uncontrollable>
   /** Takes hold when the running step ends, and lasts until `resume`. */
-  readonly pause: (sessionId: string, options?: ControlOptions) => Result<void, E.StateConflict>
+  readonly pause: (sessionId: string, options?: ControlOptions) => Result<void, Uncontrollable>
   /**
    * Lifts a pause, a stop or a hold, and has the session run. One that has no such reason to run, and whose last turn
    * was cut short, is told to go on. It returns once that is stored.
    */
-  readonly resume: (sessionId: string, options?: ControlOptions) => Result<void, E.StateConflict>
+  readonly resume: (sessionId: string, options?: ControlOptions) => Result<void, Uncontrollable>
   /** The ids of the sessions that this process is executing. */
   readonly active: Effect.Effect<ReadonlyArray<string>, E.RuntimeClosed>
 
@@ -213,7 +215,7 @@ export interface SessionsService extends SessionReads {
   readonly compact: (
     sessionId: string,
     options?: { readonly wait?: boolean | undefined }
-  ) => Result<"compacted" | "unchanged" | "scheduled", E.CompactionFailed | E.WaitInTransaction>
+  ) => Result<"compacted" | "unchanged" | "scheduled", E.CompactionFailed | E.InvalidArgument | E.WaitInTransaction>
   /** Empties the model's context. Refused during a turn. */
   readonly clear: (sessionId: string) => Result<void, E.StateConflict>
   /** Replaces the model's context with `messages`, repaired where they need it. Refused during a turn. */
@@ -232,7 +234,7 @@ export interface SessionsService extends SessionReads {
   ) => Result<void, E.InputNotFound | E.ArgumentError | E.StateConflict>
 
   /** The session and its subagents, or all sessions, as JSON Lines. Each element is a line, with its newline. */
-  readonly export: (what: string | { readonly all: true }) => Stream.Stream<string, E.SessionError>
+  readonly export: (what: string | { readonly all: true }) => Stream.Stream<string, E.SessionError | E.InvalidArgument>
   /** Stores all of an export, or none. Its sessions stay still until prompted or resumed, unless `resume` is set. */
   readonly import: <Error, R>(
     source: Stream.Stream<string | Uint8Array, Error, R>,
@@ -242,7 +244,7 @@ export interface SessionsService extends SessionReads {
     }
   ) => Effect.Effect<
     ReadonlyArray<string>,
-    E.RuntimeError | E.InvalidExport | E.SessionExists | E.ExtensionFailed | Error,
+    E.RuntimeError | E.InvalidArgument | E.InvalidExport | E.SessionExists | E.ExtensionFailed | Error,
     R
   >
   /** Checks the log of one session, or of all, and the read tables against it. `rebuild` mends those tables. */
@@ -250,7 +252,7 @@ export interface SessionsService extends SessionReads {
     readonly sessionId?: string | undefined
     readonly rebuild?: boolean | undefined
     readonly onProgress?: ((progress: Progress) => void) | undefined
-  }) => Effect.Effect<Verification, E.RuntimeError | E.SessionNotFound>
+  }) => Effect.Effect<Verification, E.RuntimeError | E.InvalidArgument | E.SessionNotFound>
   /** Removes the session and its subagents, and stops their work. Its forks stay. */
   readonly delete: (sessionId: string) => Effect.Effect<void, E.RuntimeError | E.SessionNotFound | E.ExtensionFailed>
   /** Deletes the sessions that have been still for `olderThan` and have no work, schedule or undelivered event. It counts subagents too. */

@@ -9,7 +9,7 @@ import { hasWorkAt } from "../kernel/inbox.js"
 import { isBusy } from "../kernel/state.js"
 import { type LogRef, readHead } from "../log/headsTable.js"
 import type { InvalidArgument, RuntimeError, SessionNotFound, StorageError } from "../schema/errors.js"
-import { checkLabels, onlyOptions, refuse } from "../store/filters.js"
+import { checkLabels, refuse } from "../store/filters.js"
 import { listSchedules } from "../store/schedulesTable.js"
 import { childrenOf, rootsOlderThan } from "../store/sessionsTable.js"
 import { lagOf } from "../subscriptions/backlog.js"
@@ -92,13 +92,11 @@ export const makePrune = (parts: Parts): SessionsService["prune"] =>
   Effect.fnUntraced(function* (options) {
     const { database, events } = parts
     const { reader } = database
-    yield* onlyOptions(options, ["olderThan", "labels", "dryRun", "onProgress"])
     const { dryRun = false, onProgress } = options
     const cutoff = Math.max(
       Math.floor(nowIn(parts) - (yield* checkAge(options.olderThan))) + 1,
       Number.MIN_SAFE_INTEGER
     )
-    if (typeof dryRun !== "boolean") return yield* refuse("dryRun", "it must be true or false.")
     const labels = yield* checkLabels(options.labels)
 
     const prune = (roots: ReadonlyArray<LogRef>): Effect.Effect<number, RuntimeError> =>

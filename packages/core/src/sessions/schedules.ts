@@ -7,7 +7,7 @@ import { keepRunning } from "../database/background.js"
 import { readable, readMark } from "../log/headsTable.js"
 import type { RuntimeError } from "../schema/errors.js"
 import type { Schedule } from "../schema/views.js"
-import { checkLabels, onlyOptions } from "../store/filters.js"
+import { checkLabels } from "../store/filters.js"
 import { deleteSchedule, dueSchedules, findSchedule, listSchedules, saveSchedule } from "../store/schedulesTable.js"
 import type { SessionsService } from "./api.js"
 import { checkId, checkPrompt } from "./arguments.js"
@@ -24,14 +24,7 @@ export const makeSchedules = (parts: Parts): Pick<SessionsService, "schedule" | 
   const { limits } = events
   return {
     schedule: Effect.fnUntraced(function* (sessionId, options) {
-      const { cron, timeZone } = yield* onlyOptions(options, [
-        "id",
-        "cron",
-        "timeZone",
-        "content",
-        "metadata",
-        "approvals"
-      ])
+      const { cron, timeZone } = options
       const id = yield* checkId(options.id, "id", { ...limits, idLength: limits.idLength - suffixLength })
       const { content, metadata, approvals } = yield* checkPrompt(options, limits)
       const first = yield* nextFiring(cron, timeZone, nowIn(parts))
@@ -48,7 +41,7 @@ export const makeSchedules = (parts: Parts): Pick<SessionsService, "schedule" | 
     }),
 
     schedules: Effect.fnUntraced(function* (options = {}) {
-      const { sessionId, labels } = yield* onlyOptions(options, ["sessionId", "labels"])
+      const { sessionId, labels } = options
       const mark = sessionId === undefined ? undefined : yield* readMark(database.reader, sessionId)
       return yield* listSchedules(database.reader, mark?.key, yield* checkLabels(labels))
     }),

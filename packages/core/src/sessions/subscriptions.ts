@@ -6,7 +6,7 @@ import { toEffect } from "../agent/promises.js"
 import { RuntimeClosed, WaitInTransaction } from "../schema/errors.js"
 import { type EventAmong, isKnownType, type SessionEvent } from "../schema/events.js"
 import { decode } from "../schema/json.js"
-import { checkLabels, onlyOptions } from "../store/filters.js"
+import { checkLabels } from "../store/filters.js"
 import { lagOf } from "../subscriptions/backlog.js"
 import { runSubscriber } from "../subscriptions/deliver.js"
 import { type FeedOptions, readFeed } from "../subscriptions/feed.js"
@@ -25,8 +25,6 @@ const Options = Schema.Struct({
   follow: optional(Schema.Boolean),
   after: optional(Schema.NonNegativeInt)
 })
-
-const shared = ["name", "types", "labels", "from"] as const
 
 /** The query that read the event has applied the subscription's `types`. */
 const asFiltered = <Types extends string>(event: SessionEvent): EventAmong<Types> => event as EventAmong<Types>
@@ -54,11 +52,7 @@ export const makeSubscriptions = (
   return {
     subscribe: (options, handler) =>
       Effect.gen(function* () {
-        const { transactional = false, concurrency = 16 } = yield* onlyOptions(options, [
-          ...shared,
-          "transactional",
-          "concurrency"
-        ])
+        const { transactional = false, concurrency = 16 } = options
         const subscription = yield* open("handler", options)
         yield* runSubscriber({
           ...parts,
@@ -72,7 +66,6 @@ export const makeSubscriptions = (
     feed: <Types extends string>(options: FeedOptions<Types>) =>
       Stream.unwrap(
         Effect.gen(function* () {
-          yield* onlyOptions(options, [...shared, "after", "follow"])
           const items = readFeed(database, events, yield* open("feed", options), options)
           return Stream.map(items, ({ position, event }) => ({ position, event: asFiltered<Types>(event) }))
         })

@@ -47,7 +47,7 @@ export interface SessionReads {
   readonly messages: (
     sessionId: string,
     options?: { readonly view?: "transcript" | "context" | undefined }
-  ) => Effect.Effect<ReadonlyArray<StoredMessage>, SessionError>
+  ) => Effect.Effect<ReadonlyArray<StoredMessage>, SessionError | InvalidArgument>
   /** Exactly what the `Model` was given in the last step that began at or before `seq`. */
   readonly request: (sessionId: string, seq: number) => Effect.Effect<ModelRequest, SessionError | InvalidArgument>
   /** What model calls have used, with each token counted once. Deleting a session doesn't change it. */

@@ -1,6 +1,8 @@
 // Checks the options of the queries that applications make. A filter that isn't applied must never look as if it was.
+
 import * as Either from "effect/Either"
 import * as Predicate from "effect/Predicate"
+import { anything, argumentFault, type Check, flag, only, text } from "#shared/options"
 import { isStorable } from "../kernel/values.js"
 import { InvalidArgument } from "../schema/errors.js"
 import { finishReasons, type Labels } from "../schema/events.js"
@@ -13,17 +15,9 @@ type Checked<A> = Either.Either<A, InvalidArgument>
 export const refuse = (path: string, detail: string): Checked<never> =>
   Either.left(new InvalidArgument({ path, detail }))
 
-/** Refuses an option that is not among `known`, unless it is undefined. */
-export const onlyOptions = <Options extends object>(
-  options: Options,
-  known: ReadonlyArray<keyof Options & string>
-): Checked<Options> => {
-  const [stray] =
-    Object.entries(options).find(([name, value]) => value !== undefined && !known.some((option) => option === name)) ??
-    []
-  return stray === undefined
-    ? Either.right(options)
-    : refuse(stray, `there is no such option. There are ${known.join(", ")}.`)
+const checkOptions = <Options>(check: Check<Options>, options: Options): Checked<Options> => {
+  const fault = argumentFault("options", check, options)
+  return fault === undefined ? Either.right(options) : Either.left(new InvalidArgument(fault))
 }
 
 const maxLabels = 16
@@ -59,14 +53,25 @@ const checkTime = (time: unknown, path: string): Checked<number | undefined> => 
 
 const isStrings = (value: unknown): value is ReadonlyArray<string> => Array.isArray(value) && value.every(isStorable)
 
-const listOptions = [
-  ...(["state", "agent", "labels", "finishReason", "updatedBefore", "updatedAfter", "parentId", "forkedFrom"] as const),
-  ...(["needsApproval", "waitsFor", "search", "limit", "cursor"] as const)
-]
+const listOptions = only<ListOptions>({
+  state: anything,
+  agent: text,
+  labels: anything,
+  finishReason: anything,
+  updatedBefore: anything,
+  updatedAfter: anything,
+  parentId: text,
+  forkedFrom: text,
+  needsApproval: flag,
+  waitsFor: anything,
+  search: text,
+  limit: anything,
+  cursor: anything
+})
 
 export const checkListOptions = (options: ListOptions): Checked<{ before: number; size: number }> =>
   Either.gen(function* () {
-    const { limit = 50, cursor, state, finishReason, waitsFor = [] } = yield* onlyOptions(options, listOptions)
+    const { limit = 50, cursor, state, finishReason, waitsFor = [] } = yield* checkOptions(listOptions, options)
     if (!Number.isInteger(limit) || limit < 1 || limit > 1000)
       return yield* refuse("limit", "it must be from 1 to 1000.")
     if (cursor !== undefined && !/^\d{1,15}$/.test(cursor))
@@ -98,9 +103,11 @@ export interface UsageOptions {
   readonly groupBy?: ReadonlyArray<string> | undefined
 }
 
+const usageOptions = only<UsageOptions>({ labels: anything, from: anything, to: anything, groupBy: anything })
+
 export const checkUsageOptions = (options: UsageOptions): Checked<UsageQuery> =>
   Either.gen(function* () {
-    const { labels, from, to, groupBy = [] } = yield* onlyOptions(options, ["labels", "from", "to", "groupBy"])
+    const { labels, from, to, groupBy = [] } = yield* checkOptions(usageOptions, options)
     if (!isStrings(groupBy) || groupBy.includes("usage"))
       return yield* refuse("groupBy", "it must list agent, model, day or labels' names.")
     return {

@@ -3,7 +3,15 @@ import { resolve } from "node:path"
 import type { SqlClient } from "@effect/sql/SqlClient"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import type { HostService, RuntimeError, SessionError, SessionsService, StateConflict, StorageError } from "rewake"
+import type {
+  HostService,
+  InvalidArgument,
+  RuntimeError,
+  SessionError,
+  SessionsService,
+  StateConflict,
+  StorageError
+} from "rewake"
 import { realSleep } from "#shared/realTime"
 import { RunConflict, type RunDamaged, RunNotFound } from "../errors.js"
 import { keyOfFile, namedKey } from "../git/place.js"
@@ -52,12 +60,13 @@ export const conflict = ({ id, plan, state }: Run, detail: string): RunConflict 
 
 /** A run can be steered even if its session was deleted, is damaged, or has nothing to change. */
 const ignoringSessionErrors = (
-  change: Effect.Effect<unknown, SessionError | StateConflict>
+  change: Effect.Effect<unknown, SessionError | InvalidArgument | StateConflict>
 ): Effect.Effect<void, RuntimeError> =>
   Effect.catchTags(Effect.asVoid(change), {
     SessionNotFound: () => Effect.void,
     SessionDamaged: () => Effect.void,
-    StateConflict: () => Effect.void
+    StateConflict: () => Effect.void,
+    InvalidArgument: Effect.die
   })
 
 const busySession = ({ work }: Cursor): string | undefined =>

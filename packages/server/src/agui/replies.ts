@@ -16,7 +16,7 @@ export const answerPrefix = "answer:"
 export const externalCalls = Effect.fnUntraced(function* (
   sessions: SessionsService,
   { id, waits }: Session
-): Effect.fn.Return<ReadonlyMap<string, string>, SessionError> {
+): Effect.fn.Return<ReadonlyMap<string, string>, SessionError | InvalidArgument> {
   const pending = waits.filter(({ kind, sessionId }) => kind === "answer" && sessionId === id).map(({ key }) => key)
   if (pending.length === 0) return new Map()
   const firstAct = new Map<number | undefined, string | undefined>()

@@ -8,6 +8,7 @@ import {
   type ApprovalNotFound,
   type ArgumentError,
   type InputConflict,
+  type InvalidArgument,
   isEvent,
   type Session,
   type SessionError,
@@ -36,7 +37,11 @@ interface Start {
 }
 
 /** For a run that brings no message: the client's last one, or else the turn that is open. */
-const findStart = ({ sessions }: Site, session: Session, input: RunInput): Effect.Effect<Start, SessionError> => {
+const findStart = (
+  { sessions }: Site,
+  session: Session,
+  input: RunInput
+): Effect.Effect<Start, SessionError | InvalidArgument> => {
   const inputId = input.messages.findLast(({ role }) => role === "user")?.id
   const atEnd: Start = { after: session.seq }
   return Stream.runFold(sessions.events(session.id), atEnd, (start, event) => {
@@ -48,7 +53,12 @@ const findStart = ({ sessions }: Site, session: Session, input: RunInput): Effec
 }
 
 /** `session` is as it stood before the run changed anything. */
-const follow = (site: Site, session: Session, input: RunInput, start: Start): Stream.Stream<RunEvent, SessionError> => {
+const follow = (
+  site: Site,
+  session: Session,
+  input: RunInput,
+  start: Start
+): Stream.Stream<RunEvent, SessionError | InvalidArgument> => {
   const { sessions } = site
   // Clients send their tools unasked, so the run goes on without them and says so.
   const names = namesNotAllowed(site, session.agent, toolNamesIn(input))

@@ -1,7 +1,7 @@
 // A session as a chat: loads its transcript, and stops what it is doing.
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
-import type { ArgumentError, SessionError, StateConflict } from "rewake"
+import type { ArgumentError, InvalidArgument, SessionError, StateConflict } from "rewake"
 import type { Site } from "../Site.js"
 import type { Exchange } from "./Exchange.js"
 import { Transcript } from "./Transcript.js"
@@ -12,14 +12,17 @@ export interface Chat {
 }
 
 /** Reads what the transcript lacks of the log. */
-export const catchUp = ({ sessions }: Site, { sessionId, transcript }: Chat): Effect.Effect<void, SessionError> =>
+export const catchUp = (
+  { sessions }: Site,
+  { sessionId, transcript }: Chat
+): Effect.Effect<void, SessionError | InvalidArgument> =>
   Stream.runForEachChunk(sessions.events(sessionId, { after: transcript.seq }), (events) =>
     Effect.sync(() => {
       for (const event of events) transcript.take(event)
     })
   )
 
-export const loadChat = (site: Site, sessionId: string): Effect.Effect<Chat, SessionError> => {
+export const loadChat = (site: Site, sessionId: string): Effect.Effect<Chat, SessionError | InvalidArgument> => {
   const chat = { sessionId, transcript: new Transcript() }
   return Effect.as(catchUp(site, chat), chat)
 }
@@ -33,7 +36,7 @@ export const withdraw = (
   { sessions }: Site,
   { sessionId }: Chat,
   exchanges: ReadonlyArray<Exchange>
-): Effect.Effect<void, SessionError> =>
+): Effect.Effect<void, SessionError | InvalidArgument> =>
   Effect.forEach(
     exchanges.filter(isPending).flatMap((exchange) => inputIdOf(exchange) ?? []),
     (id) => Effect.catchTag(sessions.cancel(sessionId, id), "InputDelivered", "InputNotFound", () => Effect.void),

@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
-import type { Session, SessionError } from "rewake"
+import type { InvalidArgument, Session, SessionError } from "rewake"
 import { endsWithin, realSleep } from "#shared/realTime"
 import { eventStream, frame } from "../http/sse.js"
 import type { Site } from "../Site.js"
@@ -52,7 +52,7 @@ const follow = (
   exchange: Exchange,
   writer: ChunkWriter,
   deltas: boolean
-): Stream.Stream<UiChunk, SessionError> =>
+): Stream.Stream<UiChunk, SessionError | InvalidArgument> =>
   Stream.unwrapScoped(
     Effect.gen(function* () {
       const { sessions, deliveries } = site

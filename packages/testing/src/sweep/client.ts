@@ -1,7 +1,14 @@
 // The `Sessions` that a sweep's scenario uses.
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
-import { type LiveDelta, type SessionError, type SessionEvent, Sessions, type SessionsService } from "rewake"
+import {
+  type InvalidArgument,
+  type LiveDelta,
+  type SessionError,
+  type SessionEvent,
+  Sessions,
+  type SessionsService
+} from "rewake"
 import type { InProcess } from "./processes.js"
 import type { Witness } from "./witness.js"
 
@@ -33,7 +40,7 @@ export const makeClient = (inProcess: InProcess, witness: Witness): SessionsServ
     }, "unbounded")
 
   const events = (sessionId: string, options?: Partial<EventsOptions>) =>
-    resumable<SessionEvent | LiveDelta, SessionError>(
+    resumable<SessionEvent | LiveDelta, SessionError | InvalidArgument>(
       (sessions, last) =>
         sessions.events(sessionId, {
           deltas: false,

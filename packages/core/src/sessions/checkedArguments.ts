@@ -1,0 +1,193 @@
+// The arguments that each method of `Sessions` takes. A call that has any other is refused before it does anything.
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import * as Stream from "effect/Stream"
+import {
+  anything,
+  argumentFault,
+  atLeast,
+  type Check,
+  type Checks,
+  callback,
+  either,
+  flag,
+  listOf,
+  oneOf,
+  only,
+  required,
+  satisfying,
+  text
+} from "#shared/options"
+import { InvalidArgument } from "../schema/errors.js"
+import { settingsCheck } from "../schema/request.js"
+import { SessionState } from "../schema/views.js"
+import type { SubscriptionOptions } from "../subscriptions/StoredSubscription.js"
+import type { ControlOptions, Prompt, SessionsService } from "./api.js"
+
+type Methods = Omit<SessionsService, "active">
+
+/** A name and a check for each argument, in order. */
+type Signature<Args extends ReadonlyArray<unknown>> = {
+  readonly [Index in keyof Args]-?: readonly [name: string, check: Check<Exclude<Args[Index], undefined>>]
+}
+
+/** The arguments of the longer overload, where there are two. */
+type ArgumentsOf<Method> = Method extends { (...args: infer A): unknown; (...args: infer B): unknown }
+  ? Required<A>["length"] extends Required<B>["length"]
+    ? B
+    : A
+  : never
+
+const sessionId = ["sessionId", anything] as const
+const inputId = ["inputId", anything] as const
+const approvalId = ["approvalId", anything] as const
+const reason = ["reason", text] as const
+const control = ["options", only<ControlOptions>({ onlyFrom: listOf(oneOf(...SessionState.literals)) })] as const
+
+const prompt: Checks<Prompt> = {
+  id: anything,
+  content: anything,
+  delivery: anything,
+  deliverAt: anything,
+  resume: anything,
+  approvals: anything,
+  metadata: anything,
+  output: anything
+}
+
+const subscription: Checks<SubscriptionOptions> = { name: anything, types: anything, labels: anything, from: anything }
+
+const effect = satisfying<Effect.Effect<unknown, unknown, unknown>>("an Effect", Effect.isEffect)
+
+/** `anything` leaves a value to its method, which checks it against the limits as it copies it. */
+const signatures: { readonly [Name in keyof Methods]: Signature<ArgumentsOf<Methods[Name]>> } = {
+  get: [sessionId],
+  inputs: [sessionId],
+  messages: [sessionId, ["options", only({ view: oneOf("transcript", "context") })]],
+  request: [sessionId, ["seq", anything]],
+  // `SessionStore` checks these two, since an application can call it too.
+  list: [["options", anything]],
+  usage: [["options", anything]],
+
+  create: [
+    [
+      "options",
+      only({
+        id: anything,
+        agent: anything,
+        directory: anything,
+        metadata: anything,
+        labels: anything,
+        messages: anything
+      })
+    ]
+  ],
+  prompt: [sessionId, ["input", required(only({ ...prompt, commit: effect }))]],
+  ask: [sessionId, ["input", required(only(prompt))]],
+  cancel: [sessionId, inputId],
+  wait: [sessionId, inputId],
+  resultOrWaits: [sessionId, inputId],
+  events: [sessionId, ["options", only({ after: atLeast(-1), follow: flag, deltas: flag })]],
+  ingest: [sessionId, ["event", required(only({ type: anything, data: anything, input: only(prompt) }))]],
+  command: [sessionId, ["name", anything], ["input", anything]],
+
+  interrupt: [sessionId, reason, control],
+  pause: [sessionId, control],
+  resume: [sessionId, control],
+  approve: [sessionId, approvalId, ["options", only({ by: anything, input: anything })]],
+  deny: [sessionId, approvalId, reason, ["options", only({ by: anything })]],
+  answer: [sessionId, ["key", anything], ["value", anything], ["options", only({ by: anything, failed: anything })]],
+  configure: [
+    sessionId,
+    [
+      "changes",
+      required(
+        only({
+          model: anything,
+          settings: settingsCheck,
+          addTools: listOf(text),
+          removeTools: listOf(text),
+          externalTools: listOf(only({ name: anything, description: anything, parameters: anything }))
+        })
+      )
+    ]
+  ],
+
+  fork: [sessionId, ["options", only({ at: anything, id: anything })]],
+  compact: [sessionId, ["options", only({ wait: flag })]],
+  clear: [sessionId],
+  restore: [sessionId, ["messages", anything]],
+  rewind: [sessionId, ["options", required(only({ before: anything }))]],
+
+  export: [["what", required(either(text, only<{ all: true }>({ all: required(oneOf(true)) })))]],
+  import: [
+    ["source", anything],
+    ["options", only({ resume: flag, onProgress: callback })]
+  ],
+  verify: [["options", only({ sessionId: text, rebuild: flag, onProgress: callback })]],
+  delete: [sessionId],
+  prune: [["options", required(only({ olderThan: anything, labels: anything, dryRun: flag, onProgress: callback }))]],
+
+  subscribe: [
+    ["options", required(only({ ...subscription, transactional: anything, concurrency: anything }))],
+    ["handler", required(callback)]
+  ],
+  feed: [["options", required(only({ ...subscription, after: anything, follow: anything }))]],
+  subscriptions: [],
+  unsubscribe: [["name", anything]],
+
+  schedule: [
+    sessionId,
+    [
+      "schedule",
+      required(
+        only({
+          id: anything,
+          cron: anything,
+          timeZone: anything,
+          content: anything,
+          metadata: anything,
+          approvals: anything
+        })
+      )
+    ]
+  ],
+  schedules: [["options", only({ sessionId: text, labels: anything })]],
+  unschedule: [sessionId, ["id", anything]]
+}
+
+type StreamName = {
+  [Name in keyof Methods]: ReturnType<Methods[Name]> extends Effect.Effect<unknown, unknown, unknown> ? never : Name
+}[keyof Methods]
+
+const givesStream: Record<StreamName, true> = { events: true, export: true, feed: true }
+
+const noOptions = only<object>({})
+
+const faultIn = (
+  signature: ReadonlyArray<readonly [string, Check<never>]>,
+  args: ReadonlyArray<unknown>
+): ReturnType<typeof argumentFault> => {
+  let index = 0
+  for (const [name, check] of signature) {
+    const fault = argumentFault(name, check, args[index++])
+    if (fault !== undefined) return fault
+  }
+  // Only an object counts as options that the method lacks. `Effect.forEach(ids, sessions.get)` passes an index too.
+  return Predicate.isRecord(args[index]) ? argumentFault("options", noOptions, args[index]) : undefined
+}
+
+export const withCheckedArguments = (service: SessionsService): SessionsService => {
+  const checked = Object.entries(signatures).map(([name, signature]) => {
+    const method: (...args: ReadonlyArray<unknown>) => unknown = Reflect.get(service, name)
+    const fail: (error: InvalidArgument) => unknown = name in givesStream ? Stream.fail : Effect.fail
+    return [
+      name,
+      (...args: ReadonlyArray<unknown>) => {
+        const fault = faultIn(signature, args)
+        return fault === undefined ? method(...args) : fail(new InvalidArgument(fault))
+      }
+    ]
+  })
+  return { ...service, ...Object.fromEntries(checked) }
+}
