@@ -6,8 +6,11 @@ import { fileURLToPath } from "node:url"
 export const root = fileURLToPath(new URL("../..", import.meta.url))
 export const manifest = JSON.parse(readFileSync(join(root, "package.json"), "utf8"))
 
-/** docs/effect-4.md gives the reason for each, except `SessionReplay`, which is internal. */
-export const leftOut = { subpaths: ["./effect-ai", "./promises"], names: ["Api", "Client", "SessionReplay"] }
+/** docs/effect-4.md gives the reason for each, except `SessionReplay` and `findProject`, which are internal. */
+export const leftOut = {
+  subpaths: ["./effect-ai", "./promises"],
+  names: ["Api", "Client", "SessionReplay", "findProject"]
+}
 
 /** The names that the bridge's rules can't make, with the module that does. */
 export const ownExports = { Server: "server.ts" }

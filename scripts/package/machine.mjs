@@ -17,6 +17,7 @@ const baseEnv = Object.fromEntries(
       !/^(REWAKE_|npm_(package|lifecycle|execpath|node_execpath|config_(local_prefix|user_agent)))|_API_KEY$/.test(name)
   )
 )
+baseEnv.XDG_STATE_HOME = join(scratch, "state")
 // With this checkout's commands on the path, `npx rewake` would work even where nothing was installed.
 const basePath = baseEnv.PATH.split(delimiter).filter((folder) => !folder.includes("node_modules"))
 

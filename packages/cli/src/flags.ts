@@ -45,10 +45,10 @@ export const labelFilter = repeatedFlag("label", "NAME=VALUE", "Only sessions wi
 
 /** Every command takes all of these, so that one alias or script can put them on any. */
 export const sharedFlags = {
-  db: textFlag("db", "FILE|URL", "SQLite file or postgres:// URL. REWAKE_DB, or .rewake/rewake.db."),
+  db: textFlag("db", "FILE|URL", "SQLite file or postgres:// URL. REWAKE_DB, or see rewake where."),
   poolMode: textFlag("pool-mode", "MODE", "A Postgres pooler's: session or transaction. REWAKE_POOL_MODE."),
   signalsUrl: textFlag("signals-url", "URL", "Postgres itself, where --db is a pooler in transaction mode."),
-  config: textFlag("config", "FILE", "Module with your agents. rewake.config.ts, .js or .mjs."),
+  config: textFlag("config", "FILE", "Module with your agents. The nearest rewake.config.*."),
   model: textFlag("model", "MODEL", "anthropic:NAME, openai:NAME or compat:NAME. REWAKE_MODEL."),
   baseUrl: textFlag("base-url", "URL", "The provider's address, up to /v1. REWAKE_BASE_URL."),
   idleTimeout: textFlag("idle-timeout", "SECONDS", "How long a model may be silent. REWAKE_IDLE_TIMEOUT, or 120."),

@@ -77,6 +77,7 @@ export const workspace = (env: Record<string, string> = {}) => {
     start,
     launch,
     rewake: (...args: Array<string>) => start(args).done,
+    database: async () => (await start(["where"]).done).stdout.trim(),
     read: (name) => (existsSync(name) ? readFileSync(name, "utf8") : undefined)
   }
 }

@@ -22,8 +22,11 @@ const outcome = (status, out, err) => ({
 
 /** The real command, in a process of its own. */
 const launch = (cwd, ...args) => {
-  const { PATH, GIT_CONFIG_GLOBAL, GIT_CONFIG_NOSYSTEM } = process.env
-  const child = spawn(process.execPath, [bin, ...args], { cwd, env: { PATH, GIT_CONFIG_GLOBAL, GIT_CONFIG_NOSYSTEM } })
+  const { PATH, GIT_CONFIG_GLOBAL, GIT_CONFIG_NOSYSTEM, XDG_STATE_HOME } = process.env
+  const child = spawn(process.execPath, [bin, ...args], {
+    cwd,
+    env: { PATH, GIT_CONFIG_GLOBAL, GIT_CONFIG_NOSYSTEM, XDG_STATE_HOME }
+  })
   onTestFinished(() => void child.kill("SIGKILL"))
   const [out, err] = [child.stdout, child.stderr].map((stream) => stream.toArray().then((all) => all.join("")))
   return { child, ended: once(child, "close").then(async ([status]) => outcome(status, await out, await err)) }
@@ -201,10 +204,11 @@ it("exits with 3 at an approval, goes on once it is given, and shows progress on
 
 const bash = (command) => ({ toolCalls: [{ name: "bash", input: { command } }] })
 
-it("stops, and says why, when the agent's git clean takes the default database", async () => {
+it("stops, and says why, when the agent's git clean takes a database in the repository", async () => {
   const repo = repository({ "PLAN.md": "- [ ] a\n" })
   const { flags } = await serve(({ afterTool }) => (afterTool ? { text: "Done." } : bash("git clean -fdx")))
-  const { status, err } = await launch(repo.root, "loop", "start", "PLAN.md", "--yes", ...flags).ended
+  const { status, err } = await launch(repo.root, "loop", "start", "PLAN.md", "--yes", "--db", "rewake.db", ...flags)
+    .ended
   expect([status, repo.read("PLAN.md")]).toEqual([1, "- [ ] a\n"])
   expect(err).toContain("rewake.db was deleted during the run")
 })

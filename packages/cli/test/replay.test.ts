@@ -98,11 +98,11 @@ it("--approvals ask reports a call that would now need an approval", async () =>
 })
 
 it("replays a file or standard input with no database, and runs a tool that is named", async () => {
-  const { rewake, start, read } = workspace()
+  const { rewake, start, read, database } = workspace()
   writeConfig()
   expect((await start(["replay", "-"], { input: readFileSync(fixture("export.jsonl")) }).done).status).toBe(0)
   const { status, stdout } = await rewake("replay", fixture("export.jsonl"), "--real-tool", "plain")
-  expect([status, read("ran"), existsSync(".rewake")]).toEqual([1, "xx", false])
+  expect([status, read("ran"), existsSync(await database())]).toEqual([1, "xx", false])
   expect(stdout).toMatch(/plain now gives another result.*- plain ran.*\+ something else/s)
 })
 

@@ -1,5 +1,6 @@
 import { execFileSync } from "node:child_process"
 import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs"
+import { dirname, join } from "node:path"
 import { expect, it } from "@effect/vitest"
 import { callsBash, provider, until, withModel, workspace } from "./harness.js"
 
@@ -54,22 +55,20 @@ it("keeps a session on its model until another is named", async () => {
   expect(used).toEqual({ 1: "a/b:7b", 2: "a/b:7b", 3: "next", 4: "fallback", 5: "fallback" })
 })
 
-it("keeps the database private, out of git, and free of keys and addresses", async () => {
+it("keeps the database private, and free of keys and addresses", async () => {
   const server = await provider(callsBash("env"), { apiKey: "sk-right-0123456789" })
-  const { rewake, env } = workspace({ ANTHROPIC_API_KEY: "sk-right-0123456789" })
+  const { rewake, env, database } = workspace({ ANTHROPIC_API_KEY: "sk-right-0123456789" })
   const args = ["run", "hi", "--yes", "--model", "anthropic:x", "--base-url", server.baseUrl]
   expect((await rewake(...args)).status).toBe(0)
   env.ANTHROPIC_API_KEY = "sk-wrong-0123456789"
   const refused = await rewake(...args)
   expect([refused.status, refused.stderr]).toEqual([1, expect.stringContaining("rewake: The turn failed: ")])
-  const stored = readdirSync(".rewake").map((name) => readFileSync(`.rewake/${name}`, "latin1"))
+  const folder = dirname(await database())
+  const stored = readdirSync(folder).map((name) => readFileSync(join(folder, name), "latin1"))
   for (const secret of ["-0123456789", new URL(server.baseUrl).host]) {
     expect(stored.join() + refused.stderr).not.toContain(secret)
   }
-  expect([statSync(".rewake/rewake.db").mode & 0o777, readFileSync(".rewake/.gitignore", "utf8")]).toEqual([
-    0o600,
-    "*\n"
-  ])
+  expect([folder, await database()].map((path) => statSync(path).mode & 0o777)).toEqual([0o700, 0o600])
 })
 
 it("gives up on a silent stream after the idle timeout, and tries again", async () => {

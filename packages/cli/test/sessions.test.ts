@@ -109,10 +109,10 @@ it("refuses a missing or cut export, and stores none of it", async () => {
 })
 
 it("finds a damaged read table, mends it, backs up and deletes", async () => {
-  const { rewake } = workspace()
+  const { rewake, database } = workspace()
   await rewake("send", "s", "Hi.")
   await Effect.flatMap(SqlClient, (sql) => sql`DELETE FROM rewake_inputs`).pipe(
-    Effect.provide(Rewake.database(".rewake/rewake.db")),
+    Effect.provide(Rewake.database(await database())),
     Effect.runPromise
   )
   expect(await rewake("verify")).toMatchObject({ status: 1, stdout: expect.stringContaining("problem s: ") })

@@ -75,7 +75,7 @@ it("adds, replaces, lists and removes schedules, and makes no session for one th
 })
 
 it("shows a subscription's lag, and prunes only old sessions that nothing needs", async () => {
-  const { rewake } = await withModel()
+  const { rewake, database } = await withModel()
   await rewake("run", "Hi.", "--session", "other")
   await Effect.gen(function* () {
     const sessions = yield* Sessions
@@ -83,7 +83,7 @@ it("shows a subscription's lag, and prunes only old sessions that nothing needs"
       sessions.subscribe({ name: "crm", types: ["turn/end"] }, () => Effect.void),
       Effect.repeat(Effect.delay(sessions.subscriptions(), 5), { until: (all) => all.length > 0 })
     )
-  }).pipe(Effect.provide(Rewake.layer({ database: ".rewake/rewake.db", worker: false })), Effect.runPromise)
+  }).pipe(Effect.provide(Rewake.layer({ database: await database(), worker: false })), Effect.runPromise)
   await rewake("run", "Hi.", "--session", "done", "--label", "tenant=acme")
   await rewake("send", "busy", "Hi.", "--label", "tenant=acme")
   expect((await rewake("subscription", "list")).stdout).toMatch(/\ncrm +1 event +turn\/end\n$/)

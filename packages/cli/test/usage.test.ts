@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, writeFileSync } from "node:fs"
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs"
 import { expect, it } from "@effect/vitest"
 import { rewake as root } from "../src/commands/rewake.js"
 import { grammarOf } from "../src/parsing/Grammar.js"
@@ -60,10 +60,11 @@ it.each([
   [["send", "s", "hi", "--db", "postgres:/u:hunter2@127.0.0.1/x"], "a file or a postgres:// URL"],
   [["list", "--db", "mysql://u:hunter2@127.0.0.1/x"], "a file or a postgres:// URL"]
 ])("refuses %j as wrong usage, in one line, and stores nothing", async (args, said) => {
-  const { status, stdout, stderr } = await workspace().rewake(...args)
+  const { rewake, state } = workspace()
+  const { status, stdout, stderr } = await rewake(...args)
   expect({ status, stdout, stderr }).toEqual({ status: 2, stdout: "", stderr: expect.stringMatching(/^rewake: .*\n$/) })
   expect(stderr).toContain(said)
-  expect(existsSync(".rewake")).toBe(false)
+  expect([readdirSync(state), existsSync(".rewake")]).toEqual([[], false])
 })
 
 it.each([
@@ -92,12 +93,12 @@ it("leaves a file that is no database as it was, and says so", async () => {
 })
 
 it("makes no database and loads no config to read or control", async () => {
-  const { rewake } = workspace()
+  const { rewake, state } = workspace()
   writeFileSync("rewake.config.ts", "throw new Error('loaded')")
   const commands = ["show", "log", "pause", "approve", "export", "verify", "compact"].map((name) => [name, "s"])
   expect(await rewake("list")).toMatchObject({ status: 0, stdout: "" })
   for (const args of commands) expect((await rewake(...args)).stderr).toContain("There is no database at")
-  expect(existsSync(".rewake")).toBe(false)
+  expect([readdirSync(state), existsSync(".rewake")]).toEqual([[], false])
   writeFileSync("empty.mjs", "export default {}")
   await rewake("send", "s", "hi", "--config", "empty.mjs")
   for (const [name] of commands) expect((await rewake(name, "t")).stderr).toBe("rewake: There is no session t.\n")

@@ -1,3 +1,4 @@
-export { projectStateDirectory } from "./project/project.js"
+/** @internal */
+export { findProject, projectStateDirectory } from "./project/project.js"
 export { Rewake } from "./Rewake.js"
 export type { SqliteOptions } from "./sqlite.js"

@@ -8,6 +8,7 @@ import { lazily } from "./lazily.js"
 const history = () => import("../sessions/history.js")
 const transfer = () => import("../sessions/transfer.js")
 const maintain = () => import("../sessions/maintain.js")
+const locate = () => import("../sessions/where.js")
 const remove = () => import("../sessions/remove.js")
 
 export const fork = Command.make(
@@ -52,6 +53,12 @@ export const importSessions = Command.make(
   },
   lazily(transfer, (module) => module.importSessions)
 ).pipe(Command.withDescription("Store all the sessions of an export, or none."))
+
+export const where = Command.make(
+  "where",
+  sharedFlags,
+  lazily(locate, (module) => module.where)
+).pipe(Command.withDescription("Print where the database is."))
 
 export const verify = Command.make(
   "verify",

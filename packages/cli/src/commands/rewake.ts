@@ -3,7 +3,18 @@ import * as Command from "@effect/cli/Command"
 import { loop } from "../loop/command.js"
 import { listing } from "../parsing/Grammar.js"
 import { answer, approve, cancel, deny, interrupt, pause, resume } from "./control.js"
-import { backup, compact, deleteSession, exportSessions, fork, importSessions, prune, request, verify } from "./data.js"
+import {
+  backup,
+  compact,
+  deleteSession,
+  exportSessions,
+  fork,
+  importSessions,
+  prune,
+  request,
+  verify,
+  where
+} from "./data.js"
 import { list, log, show, usage } from "./read.js"
 import { replay } from "./replay.js"
 import { schedule } from "./schedules.js"
@@ -36,6 +47,7 @@ const subcommands = [
   replay,
   exportSessions,
   importSessions,
+  where,
   verify,
   backup,
   deleteSession,

@@ -15,8 +15,7 @@ import { decodeText } from "#shared/text"
 import { Failure, messageOf } from "../Failure.js"
 import type { SharedFlags } from "../flags.js"
 import { brief } from "../terminal/text.js"
-
-const defaultFiles = ["rewake.config.ts", "rewake.config.js", "rewake.config.mjs"]
+import { currentProject } from "./project.js"
 
 const made = <A>(by: string, test: (value: unknown) => boolean): Schema.Schema<A> =>
   Schema.declare((value): value is A => test(value), { message: () => `Expected ${by}` })
@@ -86,10 +85,14 @@ const describeIssue = (error: ParseResult.ParseError): string => {
     : `${path}: ${issue.message}.`
 }
 
-/** The module that `--config` names, or the default one, or an empty config if there is neither. */
+/** The module that `--config` names, or else the nearest one in the project. */
+export const configFileOf = (flags: SharedFlags): Effect.Effect<string | undefined, Failure> =>
+  flags.config === undefined ? Effect.map(currentProject, ({ config }) => config) : Effect.succeed(flags.config)
+
+/** An empty config if there is no module. */
 export const loadConfig = (flags: SharedFlags): Effect.Effect<UserConfig, Failure> =>
   Effect.gen(function* () {
-    const file = flags.config ?? defaultFiles.find((name) => existsSync(name))
+    const file = yield* configFileOf(flags)
     if (file === undefined) return {}
     const broken = (detail: string): Failure =>
       new Failure({ message: `Cannot use the config ${file}. ${brief(detail, 400)}` })

@@ -1,6 +1,5 @@
 // Opens the database that the flags name.
-import { existsSync, mkdirSync, writeFileSync } from "node:fs"
-import { dirname, join } from "node:path"
+import { existsSync } from "node:fs"
 import type { SqlClient } from "@effect/sql/SqlClient"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
@@ -18,6 +17,7 @@ import type {
 import { Rewake } from "rewake/node"
 import { Failure, messageOf, wrongUsage } from "../Failure.js"
 import { type SharedFlags, variable } from "../flags.js"
+import { asFailure, currentProject } from "./project.js"
 
 /** What `Rewake.layer` and `RewakeCluster.layer` have in common. Only the second knows `listen`. */
 type RuntimeLayer = <Worker extends boolean = true>(
@@ -28,17 +28,23 @@ type RuntimeLayer = <Worker extends boolean = true>(
   Database | RuntimeNeeds<Agent, Extension, Worker>
 >
 
-const defaultFile = join(".rewake", "rewake.db")
+/** The file or URL that `--db` or its variable names. */
+const namedLocation = (flags: SharedFlags): Effect.Effect<string | undefined> =>
+  Effect.map(variable("REWAKE_DB"), (value) => flags.db ?? value)
+
+const defaultFile = Effect.flatMap(currentProject, ({ database }) => Effect.mapError(database, asFailure))
 
 /** The file or URL that `--db`, its variable or the default names. */
-export const locationOf = (flags: SharedFlags): Effect.Effect<string> =>
-  Effect.map(variable("REWAKE_DB"), (value) => flags.db ?? value ?? defaultFile)
+export const locationOf = (flags: SharedFlags): Effect.Effect<string, Failure> =>
+  Effect.flatMap(namedLocation(flags), (named) => (named === undefined ? defaultFile : Effect.succeed(named)))
 
 export const isPostgres = (location: string): boolean => /^postgres(ql)?:\/\//i.test(location)
 
-/** Whether this is a directory in which the command has stored nothing yet. */
-export const isUnused = (flags: SharedFlags): Effect.Effect<boolean> =>
-  Effect.map(locationOf(flags), (location) => location === defaultFile && !existsSync(location))
+/** Whether this is a project in which the command has stored nothing yet. */
+export const isUnused = (flags: SharedFlags): Effect.Effect<boolean, Failure> =>
+  Effect.flatMap(namedLocation(flags), (named) =>
+    named === undefined ? Effect.map(defaultFile, (file) => !existsSync(file)) : Effect.succeed(false)
+  )
 
 const loadCluster = Effect.tryPromise({
   try: async () => (await import("rewake/cluster")).RewakeCluster,
@@ -56,14 +62,6 @@ export const runtimeFor = (flags: SharedFlags): Effect.Effect<RuntimeLayer, Fail
     const layer: RuntimeLayer = (options) => (cluster === undefined ? Rewake.layer(options) : cluster.layer(options))
     return layer
   })
-
-/** The database holds whole conversations, and its default place is often inside a repository. */
-const keepOutOfGit = Effect.ignore(
-  Effect.try(() => {
-    mkdirSync(dirname(defaultFile), { recursive: true, mode: 0o700 })
-    writeFileSync(join(dirname(defaultFile), ".gitignore"), "*\n", { flag: "wx" })
-  })
-)
 
 type Target =
   | { readonly file: string }
@@ -99,6 +97,10 @@ const targetOf = Effect.fnUntraced(function* (
   return yield* new Failure({ message: `There is no database at ${location}.` })
 })
 
+/** The same as `locationOf`, but it refuses what every command would. */
+export const checkedLocationOf = (flags: SharedFlags): Effect.Effect<string, Failure> =>
+  Effect.map(targetOf(flags, { create: true }), (target) => ("url" in target ? target.url : target.file))
+
 /** The database alone. A file that isn't there is made only with `create`. */
 export const databaseLayer = (
   flags: SharedFlags,
@@ -108,8 +110,8 @@ export const databaseLayer = (
     Effect.gen(function* () {
       const target = yield* targetOf(flags, options)
       if ("url" in target) return (yield* loadCluster).database(target.url, target)
-      if (yield* isUnused(flags)) yield* keepOutOfGit
-      return Rewake.database(target.file)
+      const isNamed = (yield* namedLocation(flags)) !== undefined
+      return Rewake.database(isNamed ? target.file : yield* (yield* currentProject).prepareDatabase)
     })
   )
 

@@ -9,7 +9,7 @@ import { quoted } from "../terminal/text.js"
 export type Hint = (command: string, ...args: ReadonlyArray<string>) => string
 
 // A URL by itself has a known end, so unlike one inside a message it can hold a space, or an @ in its query.
-const withoutPassword = (url: string): string =>
+export const withoutPassword = (url: string): string =>
   url.replace(/^(\w+:\/\/[^:/?#]*):[^/?#]*@/, "$1@").replace(/([?&](?:ssl)?password=)[^&]*/gi, "$1")
 
 export const hintFor = (flags: Pick<SharedFlags, "db">): Effect.Effect<Hint> =>
