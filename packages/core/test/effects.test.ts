@@ -22,21 +22,6 @@ it.scopedLive("a crash in the model call after a tool is invisible to the model"
   })
 )
 
-it.scopedLive("the last call of a response that the token limit cut does not run", () =>
-  Effect.gen(function* () {
-    const runtime = yield* start({
-      tools: [tool("whole"), tool("cut")],
-      script: replies({
-        ...call({ name: "whole", input: { n: 1 } }, { name: "cut", input: { n: 1 } }),
-        stopReason: "max-tokens"
-      })
-    })
-    yield* runtime.ask("Go")
-    expect(yield* runtime.events("tool/call")).toMatchObject([{ data: { name: "whole" } }])
-    expect(JSON.stringify(yield* runtime.events("tool/result"))).toContain("token limit")
-  })
-)
-
 it.scopedLive("nobody is asked to approve a field that would be dropped", () =>
   Effect.gen(function* () {
     const script = replies(call({ name: "pay", input: { n: 1, dryRun: true } }))

@@ -66,11 +66,8 @@ export const foldResponse = (state: OwnState, data: DataOf<"assistant/message">)
     const hash = hashOf(part.name + canonical(part.input))
     const { repeats } = state
     state.repeats = repeats?.hash === hash ? { ...repeats, count: repeats.count + 1 } : { name, hash, count: 1 }
-    // Only a later part shows that the model had finished a call. Even then, no arguments at all may be none yet,
-    // since some providers stream their calls side by side.
-    const cutOff =
-      stopReason === "max-tokens" && (part === content.at(-1) || part.malformed || canonical(part.input).length <= 2)
-    return { name, hash, repeat: state.repeats.count, cutOff: cutOff || undefined }
+    // Even a call that looks whole may depend on one that the model never got to write.
+    return { name, hash, repeat: state.repeats.count, cutOff: stopReason === "max-tokens" || undefined }
   })
   state.step = { number: data.step, responseSeq: state.seq, calls }
   state.model = data.model

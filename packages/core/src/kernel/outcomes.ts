@@ -94,6 +94,7 @@ const failModelCall = (edit: Edit, failure: ModelFailure, situation: Situation):
   edit.append({ type: "assistant/attempt", data: { step, kind, detail, status, retryInMs } })
   if (action.type !== "retry") edit.append({ type: "step/end", data: { step } })
   if (action.type !== "giveUp") applyAction(edit, action)
+  else if (kind === "refused") endTurn(edit, { finishReason: "refused", reason: action.reason })
   else if (kind !== "overflow") endTurn(edit, { finishReason: "error", reason: action.reason })
   // An overflow gets one compaction, which the fold has noted as due.
   else if (situation.policy.compactAt === undefined || turn?.compactedFor === "overflow") {
@@ -137,5 +138,8 @@ const endCompaction = (edit: Edit, outcome: OutcomeOf<"compacted">, situation: S
   const error = action?.reason ?? failure?.detail
   edit.append({ type: "compaction/skipped", data: { trigger, error, model, usage } })
   const noRoom = trigger === "overflow" || (trigger === "threshold" && failure?.kind === "overflow")
-  if (error !== undefined && noRoom && !interrupted) endTurn(edit, { finishReason: "error", reason: error })
+  if (error === undefined || interrupted) return
+  // If the turn went on, each of its steps would ask for the refused summary again.
+  if (failure?.kind === "refused") endTurn(edit, { finishReason: "refused", reason: error })
+  else if (noRoom) endTurn(edit, { finishReason: "error", reason: error })
 }

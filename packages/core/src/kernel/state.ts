@@ -32,7 +32,7 @@ export interface Call {
   readonly hash: string
   /** How many times in a row the model has now asked for just this. */
   readonly repeat: number
-  /** The token limit ended the response, and this call is not known to be whole. */
+  /** The token limit ended the response, so none of its calls runs. */
   readonly cutOff?: boolean | undefined
   /** `inputSeq` is the event that holds the input to run. `approved` is missing until somebody decides. */
   readonly approval?: { readonly inputSeq: number; readonly approved?: boolean; readonly reason?: string } | undefined

@@ -36,8 +36,11 @@ export interface ModelInfo {
 
 /** A failed model call. `detail` is stored, so it must hold no key. */
 export class ModelError extends Schema.TaggedError<ModelError>()("ModelError", {
-  /** `transient` and `rate-limit` are retried. `overflow` compacts the history. The others end the turn. */
-  kind: Schema.Literal("transient", "rate-limit", "overflow", "auth", "quota", "invalid-request"),
+  /**
+   * `transient` and `rate-limit` are retried. They, `auth` and `quota` then go to a fallback model. `overflow` compacts
+   * the history. `invalid-request` ends the turn as `error`. `refused` is a refusal on policy, and ends it as `refused`.
+   */
+  kind: Schema.Literal("transient", "rate-limit", "overflow", "auth", "quota", "invalid-request", "refused"),
   detail: Schema.String,
   status: Schema.optional(Schema.Number),
   /** How long the provider asked us to wait. */

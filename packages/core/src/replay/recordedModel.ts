@@ -53,7 +53,8 @@ const answerIn = (step: Log): Answer | undefined => {
   }
   const failure = step.findLast((event) => isEvent(event, "assistant/attempt"))?.data
   // A retry would get the same failure, so it is given a kind that is not retried.
-  return failure && new ModelError({ kind: "invalid-request", detail: failure.detail, status: failure.status })
+  const kind = failure?.kind === "refused" ? "refused" : "invalid-request"
+  return failure && new ModelError({ kind, detail: failure.detail, status: failure.status })
 }
 
 const summaryPrefix = textOf(summaryMessage("").content)

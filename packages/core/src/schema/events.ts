@@ -120,7 +120,7 @@ export const EventData = {
     step: Num,
     model: Text,
     content: List(AssistantPart),
-    stopReason: openEnum([...stopReasons, "aborted"], "stop"),
+    stopReason: openEnum([...stopReasons, "aborted"], "max-tokens"),
     usage: optional(Usage),
     /** For a final text that must fit an output schema: whether it does, and if not, why. */
     output: optional(Struct({ problem: optional(Text) }))

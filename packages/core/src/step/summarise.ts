@@ -1,7 +1,7 @@
 // Has a model write the notes that take the place of older messages. Only whole notes ever do.
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import { text, textOf } from "../kernel/messages.js"
+import { callsOf, text, textOf } from "../kernel/messages.js"
 import { bytesPerToken, estimateParts } from "../kernel/tokens.js"
 import { ModelError } from "../model/Model.js"
 import type { Message } from "../schema/Message.js"
@@ -72,8 +72,11 @@ const wholeNotes = Effect.fnUntraced(function* (
   for (const [asked, limit] of tries) {
     const { content, stopReason } = yield* ask({ role: "user", content: text(asked) }, limit)
     const notes = textOf(content).trim()
+    if (stopReason === "refused")
+      return yield* new ModelError({ kind: "refused", detail: "The model refused to summarise the conversation." })
     if (stopReason === "max-tokens") problem = "The model's summary was cut off at its token limit, twice."
-    else if (notes === "" || stopReason === "refused") return yield* noSummary("The model gave no summary.")
+    else if (notes === "" || stopReason !== "stop" || callsOf(content).length > 0)
+      return yield* noSummary("The model gave no summary.")
     else if (notes.length > summaryTokens * bytesPerToken * 1.5)
       problem = "The model's summary was too long to make room, twice."
     else return notes

@@ -66,9 +66,9 @@ const returnToSession = (run: ActiveRun, work: Work, trouble: string, message: s
 
 const endOf = ({ finishReason, reason }: TurnResult): string => `${finishReason}${reason ? ` (${reason})` : ""}`
 
-/** A provider that is down or a person's interrupt is no fault of the task's, so it stays there to be adopted. */
+/** A provider that is down or refuses, or a person's interrupt, is no fault of the task's, so it stays there to be adopted. */
 const cutOff = (result: TurnResult): StopRun | undefined =>
-  ["error", "aborted", "cancelled"].includes(result.finishReason)
+  ["error", "refused", "aborted", "cancelled"].includes(result.finishReason)
     ? new StopRun({ reason: `The turn of session ${result.sessionId} ended as ${endOf(result)}.` })
     : undefined
 
