@@ -30,6 +30,7 @@ interface Form {
 const maxPauses = 10
 
 const formsAfter = (form: Form, shaped: Shaped, error: ModelError): ReadonlyArray<Form> => {
+  if (error.kind === "refused") return []
   // llama.cpp reports what a chat template refuses with the status 500.
   const suggested = error.kind === "invalid-request" || error.status === 500 ? factsSuggestedBy(error.detail) : []
   return [
@@ -63,7 +64,7 @@ const negotiate = Effect.fnUntraced(function* (
   let form = first
   for (;;) {
     const shaped = yield* Effect.try({ try: () => shapeAs(form), catch: (error) => classify(error, secrets, 0) })
-    const builder = new ResponseBuilder(call)
+    const builder = new ResponseBuilder(call, shaped.quirks.wholeReasons, secrets)
     const outcome = yield* send(shaped, builder).pipe(
       Effect.tryMap({ try: () => builder.build(profile.facts.costOf), catch: (error) => error }),
       Effect.either
@@ -71,10 +72,10 @@ const negotiate = Effect.fnUntraced(function* (
     if (Either.isRight(outcome)) {
       if (form.learned !== first.learned) yield* remember(request.model, profile, form.learned)
       const response: ModelResponse = { ...outcome.right, content: shaped.mark(outcome.right.content) }
-      return { response, isPaused: builder.isPaused }
+      return { response, isPaused: builder.ending.kind === "paused" }
     }
-    const error = classify(outcome.left, secrets, yield* Clock.currentTimeMillis)
-    const candidates = builder.isEmpty ? formsAfter(form, shaped, error) : []
+    const error = classify(builder.causeOf(outcome.left), secrets, yield* Clock.currentTimeMillis)
+    const candidates = builder.isEmpty && !builder.isFinished ? formsAfter(form, shaped, error) : []
     if (candidates.length > 0) refused.add(shaped.digest())
     const next = candidates.find((candidate) => !refused.has(shapeAs(candidate).digest()))
     if (next === undefined) return yield* error

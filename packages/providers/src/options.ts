@@ -35,6 +35,8 @@ export interface Quirks {
   readonly maxMedia?: number | undefined
   /** The longest base64 that an image may have. */
   readonly maxImageBytes?: number | undefined
+  /** The server's own finish reasons for a whole response. `"none"` is for a server that gives no reason. */
+  readonly wholeReasons?: ReadonlyArray<string> | undefined
   /** Fields of the request or of its tools, and headers, that are left out: `["stream_options"]`. */
   readonly omitFields?: ReadonlyArray<string> | undefined
   /** Fields of the request that have another name: `{ max_tokens: "max_completion_tokens" }`. */

@@ -3,13 +3,13 @@ import type { LanguageModelV3CallOptions } from "@ai-sdk/provider"
 import * as Effect from "effect/Effect"
 import { constVoid } from "effect/Function"
 import { invalidRequest } from "./classify.js"
-import { field, listOf } from "./json.js"
+import { field, listOf, objectOf } from "./json.js"
 import type { SdkModel } from "./options.js"
 import type { ResponseBuilder } from "./response/ResponseBuilder.js"
 import type { Shaped } from "./shaping/shape.js"
 import { isKnownPart, v4Prompt } from "./specification.js"
 import { attachHooks } from "./wire/fetch.js"
-import type { MakeAdapter } from "./wire/StreamAdapter.js"
+import type { MakeAdapter, StreamAdapter } from "./wire/StreamAdapter.js"
 
 const open = async (
   model: SdkModel,
@@ -45,8 +45,14 @@ const pump = async (
   makeAdapter: MakeAdapter | undefined
 ): Promise<void> => {
   const adapter = makeAdapter?.((value) => response.countKept(value))
-  if (adapter !== undefined) attachHooks(abortSignal, { adapter, quirks, onBytes: () => response.noteActivity() })
-  // We cannot see the bytes that a user's own model receives, so its raw chunks are the only sign of a ping.
+  if (adapter !== undefined) {
+    const event: StreamAdapter["event"] = (raw) => {
+      response.witness.hear(raw)
+      return adapter.event(raw)
+    }
+    attachHooks(abortSignal, { adapter: { ...adapter, event }, quirks, onBytes: () => response.noteActivity() })
+  }
+  // We cannot see the bytes that a user's own model receives, so its raw chunks stand for its pings and its events.
   const stream = await open(model, { ...options, abortSignal, includeRawChunks: adapter === undefined })
   const reader = stream.getReader()
   // A model that a user handed over may ignore the signal.
@@ -57,7 +63,10 @@ const pump = async (
   // Reading on to the end, past the finish, lets the connection be used again.
   for (let next = await reader.read(); !next.done && !abortSignal.aborted; next = await reader.read()) {
     if (isKnownPart(next.value)) response.add(next.value)
-    else response.noteActivity()
+    else {
+      if (next.value.type === "raw") response.witness.hear(objectOf(field(next.value, "rawValue")))
+      response.noteActivity()
+    }
   }
 }
 

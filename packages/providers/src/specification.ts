@@ -11,6 +11,8 @@ interface CustomPart {
 
 export type StreamPart = Sdk.LanguageModelV3StreamPart | CustomPart
 
+export type Finish = Extract<StreamPart, { type: "finish" }>
+
 const knownPart =
   /^((text|reasoning)-(start|delta|end)|tool-(input-(start|delta)|call|result)|custom|file|source|stream-start|finish|error)$/
 

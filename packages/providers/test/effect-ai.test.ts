@@ -89,6 +89,38 @@ describe("a LanguageModel as the model", () => {
     })
   )
 
+  it.scoped.each([
+    { how: "for another reason", ending: { reason: "other" } },
+    {
+      how: "as OpenAI's package ends a failed response",
+      ending: { reason: "tool-calls", usage: {}, metadata: { openai: {} } }
+    }
+  ])("has its call discarded when its stream finishes $how", ({ ending }) =>
+    Effect.gen(function* () {
+      const { ask } = yield* caller(languageModel([toolCall("read", {}), { ...finish, ...ending }]).layer)
+      expect(yield* Effect.flip(ask("mine"))).toMatchObject({
+        kind: "invalid-request",
+        detail: expect.stringContaining("discarded")
+      })
+    })
+  )
+
+  it.scoped("goes on after a pause", () =>
+    Effect.gen(function* () {
+      const paused = [...block("text", "One"), { ...finish, reason: "pause" }]
+      const { ask } = yield* caller(languageModel(paused, [...block("text", "Two"), finish]).layer)
+      expect(yield* ask("mine")).toMatchObject({ content: [{ text: "One" }, { text: "Two" }], stopReason: "stop" })
+    })
+  )
+
+  it.scoped("has a refusal in its stream told from other errors", () =>
+    Effect.gen(function* () {
+      const error = { type: "error", code: "cyber_policy", message: "No." }
+      const { ask } = yield* caller(languageModel([toolCall("read", {}), { type: "error", error }]).layer)
+      expect((yield* Effect.flip(ask("mine"))).kind).toBe("refused")
+    })
+  )
+
   it.scoped("has its HTTP errors classified, without their key or address", () =>
     Effect.gen(function* () {
       const request = {

@@ -55,7 +55,6 @@ it.scoped.each(
   [
     ["a usage chunk with null for choices", chat, [hi, stop, { choices: null, usage }]],
     ["a usage chunk with no choices", chat, [hi, stop, { usage }]],
-    ["usage and [DONE] with no finish reason", chat, [hi, { usage }, "[DONE]"]],
     ["an empty finish reason on every chunk", chat, [chunk({ content: "Hi" }, ""), stop, chunk({}, "")]],
     ["another role, and null for an error", chat, [chunk({ role: "model", content: "Hi" }, "stop", { error: null })]],
     ["keep-alives as data", chat, ["", "ping", hi, {}, stop]],
@@ -158,17 +157,6 @@ it.scoped("a model that was billed for saying nothing has finished", () =>
   Effect.gen(function* () {
     const reply = [chunk({}, "stop", { usage: { prompt_tokens: 9, completion_tokens: 0 } })]
     expect(yield* answer(chat, reply)).toMatchObject({ content: [], stopReason: "stop" })
-  })
-)
-
-it.scoped.each([
-  ["model_length", "max-tokens"],
-  ["MAX_TOKENS", "max-tokens"],
-  ["sensitive", "refused"],
-  ["eos", "stop"]
-])("the finish reason %j is read", ([reason, stopReason]) =>
-  Effect.gen(function* () {
-    expect((yield* answer(chat, [hi, chunk({}, reason)])).stopReason).toBe(stopReason)
   })
 )
 

@@ -52,13 +52,23 @@ const promptOf = (messages: Sdk.LanguageModelV3Prompt): Prompt.Prompt =>
     )
   )
 
-const finishOf = ({ reason, usage, metadata }: Response.FinishPart): Sdk.LanguageModelV3StreamPart => {
+const finishReasonOf = ({ reason, usage, metadata }: Response.FinishPart): Sdk.LanguageModelV3FinishReason => {
+  if (reason === "pause") return { unified: "stop", raw: "pause_turn" }
+  if (reason === "unknown") return { unified: "error", raw: undefined }
+  if (reason === "other") return { unified: reason, raw: reason }
+  // OpenAI's package finishes a failed response as it does a whole one, and drops its error. Only the usage is missing.
+  const hasFailed = "openai" in metadata && usage.inputTokens === undefined && ["stop", "tool-calls"].includes(reason)
+  return hasFailed ? { unified: "other", raw: "no_usage" } : { unified: reason, raw: undefined }
+}
+
+const finishOf = (part: Response.FinishPart): Sdk.LanguageModelV3StreamPart => {
+  const { usage, metadata } = part
   const cacheRead = usage.cachedInputTokens
   // Anthropic's package leaves the cached tokens out of `inputTokens`, and the others count them in.
   const noCache = "anthropic" in metadata ? usage.inputTokens : undefined
   return {
     type: "finish",
-    finishReason: { unified: reason === "pause" ? "stop" : reason === "unknown" ? "error" : reason, raw: reason },
+    finishReason: finishReasonOf(part),
     usage: {
       inputTokens: { total: usage.inputTokens, noCache, cacheRead, cacheWrite: undefined },
       outputTokens: { total: usage.outputTokens, text: undefined, reasoning: undefined }

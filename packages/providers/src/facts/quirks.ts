@@ -22,6 +22,7 @@ const noQuirks: AllQuirks = {
   cacheMarkers: false,
   maxMedia: Number.POSITIVE_INFINITY,
   maxImageBytes: Number.POSITIVE_INFINITY,
+  wholeReasons: [],
   omitFields: [],
   renameFields: {}
 }

@@ -5,29 +5,25 @@ import { type AssistantPart, type ModelCall, ModelError, type ModelResponse, typ
 import { invalidRequest, tooLarge } from "../classify.js"
 import type { Facts } from "../facts/catalog.js"
 import type { JsonObject } from "../json.js"
-import type { StreamPart } from "../specification.js"
+import type { Secrets } from "../redact.js"
+import type { Finish, StreamPart } from "../specification.js"
+import { type Ending, endingOf, errorFor } from "./ending.js"
 import { type Block, type Item, partsOf } from "./parts.js"
 import { usageOf } from "./usage.js"
+import { Witness } from "./Witness.js"
 
 const maxBytes = 32 * 1024 * 1024
 /** So that a stream of empty blocks reaches the limit too. */
 const bytesPerBlock = 32
 
-type Finish = Extract<StreamPart, { type: "finish" }>
 type BlockPart = Extract<StreamPart, { type: `${Block["type"]}-${string}` }>
 type Parts = ReadonlyArray<AssistantPart>
 
 const transient = (detail: string): ModelError => new ModelError({ kind: "transient", detail })
 
-/** A stream that ends early has no finish part from Anthropic, and the reason `other` with no cause from OpenAI. */
-const isWhole = ({ finishReason: { unified, raw } }: Finish): boolean =>
-  unified === "other" ? raw !== undefined && !/error|insufficient|abort/i.test(raw) : unified !== "error"
-
-/** The SDKs know only their own provider's names for these, and gateways pass on those of others. */
-const stopReasonOf = ({ finishReason: { unified, raw = "" } }: Finish, content: Parts): ModelResponse["stopReason"] => {
-  if (unified === "length" || /^(max_tokens|model_length)$/i.test(raw)) return "max-tokens"
-  if (unified === "content-filter" || /^(sensitive|safety|refusal|recitation|prohibited_content)$/i.test(raw))
-    return "refused"
+const stopReasonOf = ({ kind }: Ending, content: Parts): ModelResponse["stopReason"] => {
+  if (kind === "refused") return "refused"
+  if (kind === "cut") return "max-tokens"
   return content.some(({ type }) => type === "tool-call") ? "tool-calls" : "stop"
 }
 
@@ -43,6 +39,8 @@ const citationOf = (source: Sdk.LanguageModelV3Source): JsonObject =>
 
 /** Its methods throw when the stream has failed. */
 export class ResponseBuilder {
+  /** Give it each of the provider's own events, where they can be had. */
+  readonly witness = new Witness()
   private readonly items: Array<Item> = []
   private readonly blocks = { text: new Map<string, Block>(), reasoning: new Map<string, Block>() }
   /** The ids of open reasoning blocks, and of tools that the provider is running. */
@@ -52,22 +50,32 @@ export class ResponseBuilder {
   // A call's input may come in deltas and then again whole, or only whole.
   private readonly bytes = { blocks: 0, inputDeltas: 0, inputs: 0 }
   private hasText = false
+  private isDisowned = false
   private amend: (parts: Parts) => Parts = identity
   private finish: Finish | undefined
 
-  constructor(private readonly call: Pick<ModelCall, "onDelta" | "onThinking">) {}
+  constructor(
+    private readonly call: Pick<ModelCall, "onDelta" | "onThinking">,
+    private readonly wholeReasons: ReadonlyArray<string>,
+    private readonly secrets: Secrets
+  ) {}
 
   get isEmpty(): boolean {
     return this.bytes.blocks + this.bytes.inputs === 0
   }
 
   get isFinished(): boolean {
-    return this.finish !== undefined
+    return this.finish !== undefined && !this.isDisowned
   }
 
-  /** Whether the provider stopped in a long run of its own tools, and expects the request again with this much added. */
-  get isPaused(): boolean {
-    return this.finish?.finishReason.raw === "pause_turn"
+  get ending(): Ending {
+    return endingOf(this.witness.reasons, this.finish?.finishReason, this.wholeReasons)
+  }
+
+  /** What to report of a call that failed with `error`. A refusal that came before the failure still stands. */
+  causeOf(error: unknown): unknown {
+    const { ending } = this
+    return this.witness.policyError ?? (ending.kind === "refused" ? errorFor(ending, this.secrets) : error)
   }
 
   /** Called for any bytes, even a ping. They count as thinking only before the text begins, or while a block is busy. */
@@ -134,21 +142,22 @@ export class ResponseBuilder {
         break
       case "finish":
         this.finish = part
+        this.witness.hearFinish(part)
         break
       case "error":
+        // An error after the finish disowns the response.
+        this.isDisowned = true
         throw part.error
     }
   }
 
   build(costOf: Facts["costOf"]): ModelResponse {
-    const { finish } = this
-    if (finish === undefined || !isWhole(finish))
-      throw transient("The provider's stream ended before the response was whole.")
-    if (finish.finishReason.raw === "model_context_window_exceeded") {
-      throw new ModelError({ kind: "overflow", detail: "The model's context window filled up while it answered." })
-    }
+    const { finish, ending } = this
+    if (this.witness.policyError !== undefined) throw this.witness.policyError
+    if (finish === undefined || ["failed", "unknown", "overflow"].includes(ending.kind))
+      throw errorFor(ending, this.secrets)
     const content = this.amend(partsOf(this.items))
-    const stopReason = stopReasonOf(finish, content)
+    const stopReason = stopReasonOf(ending, content)
     const usage = usageOf(finish.usage)
     if (stopReason === "stop" && isLostResponse(content, usage)) throw transient("The provider sent an empty response.")
     if (usage === undefined) return { content, stopReason }

@@ -4,6 +4,7 @@ import * as Predicate from "effect/Predicate"
 import { createParser, type EventSourceMessage } from "eventsource-parser"
 import { ModelError } from "rewake"
 import { tooLarge } from "../classify.js"
+import { unwrap } from "../failure.js"
 import { type JsonObject, objectOf, parseJson } from "../json.js"
 import type { Events, StreamAdapter } from "./StreamAdapter.js"
 
@@ -36,7 +37,7 @@ class Transcoder {
     else {
       this.unstreamed += text
       if (this.unstreamed.length > maxEventLength) throw tooLarge()
-      this.isJson ||= text.trimStart().startsWith("{")
+      this.isJson ||= /^\s*[{[]/.test(text)
       if (!this.isJson && text.trim() !== "") {
         this.parser.feed(this.unstreamed)
         this.unstreamed = undefined
@@ -49,8 +50,9 @@ class Transcoder {
     // The last event may lack its blank line.
     if (this.unstreamed === undefined) this.parser.feed("\n\n")
     else {
-      const whole = objectOf(parseJson(this.unstreamed))
-      const events = whole.error ? [{ type: "error", error: whole.error }] : this.adapter.asStream(whole)
+      const whole = objectOf(unwrap(parseJson(this.unstreamed)))
+      const error = whole.type === "error" || whole.object === "error" ? (whole.error ?? whole) : whole.error
+      const events = error ? [{ type: "error", error }] : this.adapter.asStream(whole)
       for (const event of events) this.write(this.adapter.event(event))
     }
     return this.take()

@@ -2,6 +2,7 @@
 import * as Predicate from "effect/Predicate"
 import type { AssistantPart } from "rewake"
 import { field, type JsonObject, listOf, objectOf, objectsOf, stringOf } from "../json.js"
+import { noReason } from "../response/ending.js"
 import { withOrigin } from "../shaping/origin.js"
 import type { Events, MakeAdapter, StreamAdapter } from "./StreamAdapter.js"
 
@@ -132,13 +133,13 @@ export const chatAdapter: MakeAdapter = (keep) => {
     event,
     join,
     // `[DONE]` alone proves nothing: a gateway also sends it when its upstream has broken off.
-    done: () => (!hasFinished && hasUsage && !hasRunningUsage ? [{ choices: [{ finish_reason: "stop" }] }] : []),
+    done: () => (!hasFinished && hasUsage && !hasRunningUsage ? [{ choices: [{ finish_reason: noReason }] }] : []),
     asStream: (response) =>
       objectsOf(response.choices)
         .slice(0, 1)
-        .map(({ message, finish_reason }) => ({
+        .map(({ message, finish_reason, ...choice }) => ({
           ...response,
-          choices: [{ delta: message, finish_reason: finish_reason || "stop" }]
+          choices: [{ ...choice, delta: message, finish_reason: finish_reason || noReason }]
         })),
     amend
   }
