@@ -1,8 +1,10 @@
 // The layers of `rewake/cluster`: the runtime, the database and the driver on Postgres.
+
 import type { SqlClient } from "@effect/sql/SqlClient"
 import * as Layer from "effect/Layer"
 import {
   type Agent,
+  checkedLayer,
   Database,
   Driver,
   type Extension,
@@ -10,12 +12,14 @@ import {
   type RuntimeNeeds,
   type RuntimeOptions,
   type RuntimeServices,
+  runtimeChecks,
   SessionRuntime,
   type StorageError
 } from "rewake"
 import { Rewake } from "rewake/node"
+import { anything, type Checks, only, pick, text } from "#shared/options"
 import { makePostgresDriver } from "./postgres/driver.js"
-import type { PostgresOptions } from "./postgres/server.js"
+import { type PostgresOptions, postgresChecks } from "./postgres/server.js"
 import { runnerLayer } from "./runners/layer.js"
 
 /** How a worker takes part in a cluster. */
@@ -30,10 +34,20 @@ interface ClusterOptions {
 /** A crash on another host shows only when its lease expires. The cluster takes about this long to move its shards too. */
 const defaultLease = "7 seconds"
 
-const driver = (url: string, options: PostgresOptions = {}): Layer.Layer<Driver, StorageError> =>
-  Layer.scoped(Driver, makePostgresDriver(url, options))
+type Options = RuntimeOptions<Agent<unknown>, Extension<unknown>, boolean>
+type OwnOptions = Options & ClusterOptions & { readonly database?: string }
 
-const database = (url: string, options: PostgresOptions = {}): Layer.Layer<Database | SqlClient, StorageError> =>
+const ownChecks: Checks<OwnOptions> = { database: text, listen: anything, ...runtimeChecks }
+
+const driver = (url: string, options: PostgresOptions = {}): Layer.Layer<Driver, StorageError | InvalidConfig> =>
+  checkedLayer("the database", only<PostgresOptions>(postgresChecks), options, () =>
+    Layer.scoped(Driver, makePostgresDriver(url, options))
+  )
+
+const database = (
+  url: string,
+  options: PostgresOptions = {}
+): Layer.Layer<Database | SqlClient, StorageError | InvalidConfig> =>
   Layer.provide(Layer.fresh(Database.layer), driver(url, options))
 
 /** The whole runtime, on the Postgres database at the URL `database`. */
@@ -44,15 +58,23 @@ function layer<A extends Agent<unknown> = never, X extends Extension<unknown> = 
 function layer<A extends Agent<unknown> = never, X extends Extension<unknown> = never, Worker extends boolean = true>(
   options: RuntimeOptions<A, X, Worker> & ClusterOptions
 ): Layer.Layer<RuntimeServices<Worker>, StorageError | InvalidConfig, Database | RuntimeNeeds<A, X, Worker>>
-function layer(
-  options: RuntimeOptions<Agent<unknown>, Extension<unknown>, boolean> &
-    ClusterOptions &
-    PostgresOptions & { readonly database?: string }
-): Layer.Layer<never, unknown, unknown> {
-  const execution = options.listen === undefined ? undefined : runnerLayer(options.listen, options)
-  const lease = options.lease ?? defaultLease
-  const runtime = Layer.provide(SessionRuntime.layer({ ...options, lease }, execution), Rewake.host)
-  return options.database === undefined ? runtime : Layer.provide(runtime, database(options.database, options))
+function layer(options: OwnOptions & PostgresOptions = {}): Layer.Layer<never, unknown, unknown> {
+  // A database that the application provides is open already, so its options could have no effect.
+  const check =
+    options?.database === undefined
+      ? only<OwnOptions>(ownChecks)
+      : only<typeof options>({ ...ownChecks, ...postgresChecks })
+  return checkedLayer("the runtime", check, options, () => {
+    const execution = options.listen === undefined ? undefined : runnerLayer(options.listen, options)
+    const lease = options.lease ?? defaultLease
+    const runtime = Layer.provide(
+      SessionRuntime.layer({ ...pick<Options>(runtimeChecks, options), lease }, execution),
+      Rewake.host
+    )
+    return options.database === undefined
+      ? runtime
+      : Layer.provide(runtime, database(options.database, pick<PostgresOptions>(postgresChecks, options)))
+  })
 }
 
 /** Rewake on Postgres, in one process or many. */

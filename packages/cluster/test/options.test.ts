@@ -44,7 +44,7 @@ it.live.each([
 ])("the option %j is refused by its name", (options) =>
   Effect.gen(function* () {
     const error = yield* refusal(`postgres://127.0.0.1:${yield* Effect.promise(freePort)}/app`, options)
-    expect(error.message).toContain(`${Object.keys(options)[0]} must be`)
+    expect(error.message).toContain(`${Object.keys(options)[0]} of the database must be`)
   })
 )
 

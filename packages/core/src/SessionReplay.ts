@@ -1,7 +1,9 @@
 // What `rewake/testing` and the command need of the core to replay sessions. Its modules load only when it is used.
+
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Stream from "effect/Stream"
+import { withMembers, withOwnMembers } from "#shared/members"
 import type { Agent } from "./agent/Agent.js"
 import type { Extension } from "./agent/Extension.js"
 import { Driver, type DriverService } from "./database/Driver.js"
@@ -19,8 +21,8 @@ const recordingOf = (source: DriverService) =>
 
 /** `onEvent` must not run in a replay: it would tell the outside world of each event a second time. */
 const withoutListener = <X extends Extension<unknown>>(extension: X): X => ({
-  ...extension,
-  setup: Effect.map(extension.setup, (contributions) => ({ ...contributions, onEvent: undefined }))
+  ...withOwnMembers(extension),
+  setup: Effect.map(extension.setup, (contributions) => withMembers(contributions, { onEvent: undefined }))
 })
 
 interface RunOptions<A, X> extends PlayOptions {

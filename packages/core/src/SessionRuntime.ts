@@ -1,27 +1,28 @@
 // Composes the layers into a runtime, with the application's own wrappers around any of them.
+
 import { SqlClient } from "@effect/sql/SqlClient"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import { withOwnMembers } from "#shared/members"
+import { type Checks, callback, configFault, flag, only, pick } from "#shared/options"
 import type { Agent } from "./agent/Agent.js"
 import type { Extension } from "./agent/Extension.js"
 import { toEffect } from "./agent/promises.js"
-import { type Needs, Registry, type RegistryOptions } from "./agent/Registry.js"
+import { type Needs, Registry, type RegistryOptions, registryChecks } from "./agent/Registry.js"
 import { Database, SessionRunner } from "./layers.js"
 import { EventV2 } from "./log/EventV2.js"
 import type { Model } from "./model/Model.js"
 import { InvalidConfig } from "./schema/errors.js"
-import type { Limits } from "./schema/limits.js"
+import { type Limits, limitsCheck } from "./schema/limits.js"
 import { Sessions } from "./sessions/Sessions.js"
 import { LeaseMillis, leaseMillisIn } from "./store/LeaseMillis.js"
 import { SessionInput } from "./store/SessionInput.js"
 import { SessionProjector } from "./store/SessionProjector.js"
 import { SessionStore } from "./store/SessionStore.js"
-import { type ConcurrencyOptions, SessionExecution } from "./worker/SessionExecution.js"
+import { type ConcurrencyOptions, concurrencyChecks, SessionExecution } from "./worker/SessionExecution.js"
 import { SessionRecovery } from "./worker/SessionRecovery.js"
-import type { RunnerOptions } from "./worker/SessionRunner.js"
-
-const wrappable = { EventV2, SessionProjector, SessionStore, SessionInput, SessionRunner, SessionExecution }
+import { type RunnerOptions, runnerChecks } from "./worker/SessionRunner.js"
 
 type Wrapper<Service> = (real: Service) => Service | Effect.Effect<Service>
 
@@ -46,16 +47,6 @@ const wrapped = <Id, Service, E, R>(
         Layer.effect(tag, Effect.orDie(toEffect<Service>(() => wrap(Context.get(context, tag)))))
       )
 
-const faultIn = ({
-  wrap = {},
-  concurrencyBy
-}: ConcurrencyOptions & { readonly wrap?: Wrappers | undefined }): string | undefined => {
-  const stray = Object.keys(wrap).find((name) => !Object.hasOwn(wrappable, name))
-  if (stray !== undefined) return `wrap has no service ${stray}. It takes ${Object.keys(wrappable).join(", ")}.`
-  const isSound = concurrencyBy === undefined || (typeof concurrencyBy.label === "string" && concurrencyBy.limit >= 1)
-  return isSound ? undefined : "concurrencyBy needs the name of a label, and a limit of at least 1."
-}
-
 /** What every runtime takes, on any database. */
 export interface RuntimeOptions<A extends Agent<unknown>, X extends Extension<unknown>, Worker extends boolean = true>
   extends RegistryOptions<A, X>,
@@ -66,6 +57,25 @@ export interface RuntimeOptions<A extends Agent<unknown>, X extends Extension<un
   /** Wraps or replaces single services, as in `{ EventV2: (real) => ({ ...real, append }) }`. */
   readonly wrap?: Wrappers | undefined
   readonly limits?: Partial<Limits> | undefined
+}
+
+type AnyOptions = RuntimeOptions<Agent<unknown>, Extension<unknown>, boolean>
+
+/** @internal For the layers that take these options beside their own. */
+export const runtimeChecks: Checks<AnyOptions> = {
+  ...registryChecks,
+  ...runnerChecks,
+  ...concurrencyChecks,
+  worker: flag,
+  wrap: only({
+    EventV2: callback,
+    SessionProjector: callback,
+    SessionStore: callback,
+    SessionInput: callback,
+    SessionRunner: callback,
+    SessionExecution: callback
+  }),
+  limits: limitsCheck
 }
 
 /** The services that a runtime provides. */
@@ -106,21 +116,24 @@ const layer = <
       Effect.map(Database, ({ sql }) => sql)
     )
   )
-  const detail = faultIn(options)
+  const detail = configFault("the runtime", only<AnyOptions>(runtimeChecks), options)
   if (detail !== undefined)
     return Layer.fail(new InvalidConfig({ detail })) as Layer.Layer<RuntimeServices<Worker>, InvalidConfig>
-  const { wrap = {} } = options
+  const wrap = withOwnMembers(options.wrap ?? {})
   const base = Layer.mergeAll(
     wrapped(SessionInput, SessionInput.layer, wrap.SessionInput),
     wrapped(SessionStore, SessionStore.layer, wrap.SessionStore),
-    Registry.layer(options)
+    Registry.layer({ agents: options.agents, extensions: options.extensions, outage: options.outage })
   ).pipe(
     Layer.provideMerge(wrapped(SessionProjector, SessionProjector.layer, wrap.SessionProjector)),
-    Layer.provideMerge(wrapped(EventV2, EventV2.layerWith(options), wrap.EventV2)),
+    Layer.provideMerge(wrapped(EventV2, EventV2.layerWith({ limits: options.limits }), wrap.EventV2)),
     Layer.provideMerge(database)
   )
-  const local = options.worker === false ? SessionExecution.layerNone : SessionExecution.layerWith(options)
-  const executing = wrapped<SessionExecution, SessionExecution["Type"], E, R | SessionRunner>(
+  const local =
+    options.worker === false
+      ? SessionExecution.layerNone
+      : SessionExecution.layerWith(pick<ConcurrencyOptions>(concurrencyChecks, options))
+  const executing = wrapped<SessionExecution, SessionExecution["Type"], E | InvalidConfig, R | SessionRunner>(
     SessionExecution,
     execution ?? local,
     wrap.SessionExecution
@@ -131,7 +144,13 @@ const layer = <
       : SessionRecovery.layer.pipe(
           Layer.provideMerge(Sessions.layer),
           Layer.provideMerge(executing),
-          Layer.provideMerge(wrapped(SessionRunner, SessionRunner.layerWith(options), wrap.SessionRunner)),
+          Layer.provideMerge(
+            wrapped(
+              SessionRunner,
+              SessionRunner.layerWith(pick<RunnerOptions>(runnerChecks, options)),
+              wrap.SessionRunner
+            )
+          ),
           Layer.provideMerge(base)
         )
   // The signature follows `worker`, which the compiler can't do for a branch. Fresh, so that two runtimes share nothing.

@@ -12,7 +12,16 @@ export { safeMessages } from "./model/safeMessages.js"
 export type { ReplayDifference, ReplayReport } from "./replay/report.js"
 /** @internal For `rewake/testing` and the command. */
 export { SessionReplay } from "./SessionReplay.js"
-export { type RuntimeNeeds, type RuntimeOptions, type RuntimeServices, SessionRuntime } from "./SessionRuntime.js"
+/** @internal For the other entry points, which take the runtime's options beside their own. */
+export {
+  type RuntimeNeeds,
+  type RuntimeOptions,
+  type RuntimeServices,
+  runtimeChecks,
+  SessionRuntime
+} from "./SessionRuntime.js"
+/** @internal For the other entry points. */
+export { checkedLayer } from "./schema/checkedLayer.js"
 export * from "./schema/errors.js"
 export type { EventOf, LiveDelta, SessionEvent } from "./schema/events.js"
 export { type AssistantPart, Content, Message, type ToolCallPart, type ToolResultPart } from "./schema/Message.js"

@@ -54,7 +54,7 @@ it.scopedLive.each([
     { extensions: [extension("x", { rules: { r: "" } }), extension("y", { rules: { r: "" } })] },
     /rule r .* extension x and extension y/
   ],
-  [{ agent: { settings: { maxOutputTokens: Number.NaN } } }, /settings.maxOutputTokens: NaN/],
+  [{ agent: { settings: { maxOutputTokens: Number.NaN } } }, /settings.maxOutputTokens of the agent main must be/],
   [{ agent: { instructions: "Be brief." } }, /agent main has no option instructions.* system/],
   [{ tools: [{ ...tool("t"), needsApproval: true }] }, /tool t has no option needsApproval.* approval/],
   [{ tools: [tool("no spaces")] }, /"no spaces"/],

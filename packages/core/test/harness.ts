@@ -18,8 +18,8 @@ const announcingInterruption = (effect, latch) =>
  * its transactions from beginning until `thaw`. Give `location` to start another runtime on the same data.
  */
 export const start = Effect.fnUntraced(function* (options = {}) {
-  const { script = () => ({ text: "Done." }), info, tools, agent, ...rest } = options
-  const location = options.location ?? (yield* Effect.promise(freshLocation))
+  const { script = () => ({ text: "Done." }), info, tools, agent, hasDirectory, location: given, ...rest } = options
+  const location = given ?? (yield* Effect.promise(freshLocation))
   const identity = crypto.randomUUID()
   const thawed = yield* Effect.makeLatch(true)
   const counts = { commits: 0, queries: [], transactions: [] }
@@ -59,7 +59,7 @@ export const start = Effect.fnUntraced(function* (options = {}) {
   const host = Layer.succeed(Host, {
     identity,
     probe: (other) => (dead.has(other) ? "dead" : "alive"),
-    hasDirectory: options.hasDirectory ?? (() => true)
+    hasDirectory: hasDirectory ?? (() => true)
   })
   const agents = [Agent.make({ name: "main", model: "test:one", tools, ...agent })]
   const scope = yield* Scope.fork(yield* Effect.scope, { _tag: "Sequential" })

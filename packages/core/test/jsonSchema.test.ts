@@ -1,5 +1,5 @@
 import { expect, it } from "@effect/vitest"
-import { Effect, Logger } from "effect"
+import { Effect } from "effect"
 import { Tool } from "rewake"
 import { compile } from "../src/schema/jsonSchema.js"
 import { start } from "./harness.js"
@@ -71,27 +71,27 @@ it("a value's problems are named by their paths, once each", () => {
   )
 })
 
-it.scopedLive("a mistake refuses an output or a waiting tool, and gets an ordinary tool a warning", () =>
+it.scopedLive("a mistake refuses an output or a tool of any kind", () =>
   Effect.gen(function* () {
     const parameters = object({ a: { type: "int" } })
     const basics = { name: "t", description: "T.", parameters }
-    const warnings = []
-    const logger = Logger.replace(
-      Logger.defaultLogger,
-      Logger.make(({ message }) => warnings.push(String(message)))
-    )
-    const app = yield* Effect.provide(start({ tools: [Tool.make({ ...basics, execute: () => Effect.void })] }), logger)
+    const app = yield* start()
     const refusals = yield* Effect.forEach(
       [
         app.send("Go.", { output: parameters }),
         start({ agent: { output: parameters } }),
-        start({ tools: [Tool.external(basics)] })
+        start({ tools: [Tool.external(basics)] }),
+        start({ tools: [Tool.make({ ...basics, execute: () => Effect.void })] })
       ],
       (refused) => Effect.flip(refused)
     )
-    expect(refusals.map(({ _tag }) => _tag)).toEqual(["InvalidArgument", "InvalidConfig", "InvalidConfig"])
-    for (const said of [warnings[0], ...refusals.map(({ message }) => message)])
-      expect(said).toContain("properties.a.type")
+    expect(refusals.map(({ _tag }) => _tag)).toEqual([
+      "InvalidArgument",
+      "InvalidConfig",
+      "InvalidConfig",
+      "InvalidConfig"
+    ])
+    for (const { message } of refusals) expect(message).toContain("properties.a.type")
   })
 )
 

@@ -35,7 +35,7 @@ it.scoped("the wait that a provider asks for is kept, unless it is over five min
   Effect.gen(function* () {
     const limited = (retryAfterMs) =>
       failing(new ModelError({ kind: "rate-limit", detail: "Slow down.", retryAfterMs }), 1)
-    const far = yield* start(limited(2 * 86_400_000))
+    const far = yield* start({ script: limited(2 * 86_400_000).script })
     expect((yield* far.ask("Go")).reason).toMatch("come back at 1970-01-03T00:00:00")
 
     const { calls, script } = limited(3000)

@@ -1,8 +1,10 @@
 // The layers of `rewake/node`: the runtime, the database and the driver on SQLite.
+
 import type { SqlClient } from "@effect/sql/SqlClient"
 import * as Layer from "effect/Layer"
 import {
   type Agent,
+  checkedLayer,
   Database,
   Driver,
   type Extension,
@@ -11,16 +13,26 @@ import {
   type RuntimeNeeds,
   type RuntimeOptions,
   type RuntimeServices,
+  runtimeChecks,
   SessionRuntime,
   type StorageError
 } from "rewake"
+import { only, pick, text } from "#shared/options"
 import { makeHost } from "./host.js"
-import { makeSqliteDriver, type SqliteOptions } from "./sqlite.js"
+import { makeSqliteDriver, type SqliteOptions, sqliteChecks } from "./sqlite.js"
 
-const driver = (path: string, options: SqliteOptions = {}): Layer.Layer<Driver, StorageError> =>
-  Layer.scoped(Driver, makeSqliteDriver(path, options))
+type Options = RuntimeOptions<Agent<unknown>, Extension<unknown>, boolean>
+type FileOptions = Options & SqliteOptions & { readonly database?: string }
 
-const database = (path: string, options: SqliteOptions = {}): Layer.Layer<Database | SqlClient, StorageError> =>
+const driver = (path: string, options: SqliteOptions = {}): Layer.Layer<Driver, StorageError | InvalidConfig> =>
+  checkedLayer("the database", only<SqliteOptions>(sqliteChecks), options, () =>
+    Layer.scoped(Driver, makeSqliteDriver(path, options))
+  )
+
+const database = (
+  path: string,
+  options: SqliteOptions = {}
+): Layer.Layer<Database | SqlClient, StorageError | InvalidConfig> =>
   Layer.provide(Layer.fresh(Database.layer), driver(path, options))
 
 const host: Layer.Layer<Host> = Layer.sync(Host, makeHost)
@@ -33,11 +45,18 @@ function layer<A extends Agent<unknown> = never, X extends Extension<unknown> = 
 function layer<A extends Agent<unknown> = never, X extends Extension<unknown> = never, Worker extends boolean = true>(
   options: RuntimeOptions<A, X, Worker>
 ): Layer.Layer<RuntimeServices<Worker>, InvalidConfig, Database | RuntimeNeeds<A, X, Worker>>
-function layer(
-  options: RuntimeOptions<Agent<unknown>, Extension<unknown>, boolean> & SqliteOptions & { readonly database?: string }
-): Layer.Layer<never, unknown, unknown> {
-  const runtime = Layer.provide(SessionRuntime.layer(options), host)
-  return options.database === undefined ? runtime : Layer.provide(runtime, database(options.database, options))
+function layer(options: FileOptions = {}): Layer.Layer<never, unknown, unknown> {
+  // A database that the application provides is open already, so its options could have no effect.
+  const check =
+    options?.database === undefined
+      ? only<Options & { readonly database?: string }>({ database: text, ...runtimeChecks })
+      : only<FileOptions>({ database: text, ...runtimeChecks, ...sqliteChecks })
+  return checkedLayer("the runtime", check, options, () => {
+    const runtime = Layer.provide(SessionRuntime.layer(pick<Options>(runtimeChecks, options)), host)
+    return options.database === undefined
+      ? runtime
+      : Layer.provide(runtime, database(options.database, pick<SqliteOptions>(sqliteChecks, options)))
+  })
 }
 
 /** Rewake on Node and SQLite. */

@@ -1,4 +1,5 @@
 // The `Driver` for a SQLite file: one connection that writes, taken in turns, and one that reads.
+
 import { resolve } from "node:path"
 import { SqlError } from "@effect/sql/SqlError"
 import * as Statement from "@effect/sql/Statement"
@@ -6,6 +7,7 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { DriverService, DriverTransaction, StorageError } from "rewake"
+import { type Checks, duration, flag, oneOf } from "#shared/options"
 import { realSleep } from "#shared/realTime"
 import { FairLock } from "./fairLock.js"
 import { forApplication, type SqliteConnection } from "./sqliteConnection.js"
@@ -26,6 +28,13 @@ export interface SqliteOptions {
   readonly lockTimeout?: Duration.DurationInput | undefined
   /** @internal For a driver that only reads. Any other moves what a killed process left in the WAL into the file as it closes. */
   readonly readOnly?: boolean | undefined
+}
+
+/** @internal */
+export const sqliteChecks: Checks<SqliteOptions> = {
+  durability: oneOf("disk", "process"),
+  lockTimeout: duration,
+  readOnly: flag
 }
 
 /** SQLite's own busy wait blocks the event loop, so it is off, and this waits in its place. */

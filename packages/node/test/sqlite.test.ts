@@ -14,8 +14,8 @@ import { stranger } from "./stranger.js"
 const folder = () => mkdtempSync(join(tmpdir(), "rewake-"))
 
 const open = Effect.fnUntraced(function* (options = {}) {
-  const { database = join(folder(), "new", "test.db"), script = () => ({ text: "Done." }) } = options
-  const layer = Rewake.layer({ agents: [Agent.make({ name: "main", model: "test:one" })], ...options, database })
+  const { database = join(folder(), "new", "test.db"), script = () => ({ text: "Done." }), ...rest } = options
+  const layer = Rewake.layer({ agents: [Agent.make({ name: "main", model: "test:one" })], ...rest, database })
   const context = yield* Layer.build(Layer.provide(layer, ScriptedModel.layer(script)))
   const [sessions, sql, { backup }] = [Sessions, SqlClient, Database].map((tag) => Context.get(context, tag))
   const send = (id, content = "Hi") => Effect.zipRight(sessions.create({ id }), sessions.prompt(id, { content }))

@@ -1,7 +1,10 @@
 // Extensions whose hooks are async functions.
+
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import type * as Core from "rewake"
+import { withMembers, withOwnMembers } from "#shared/members"
 import { type Awaitable, fromAsync } from "./calls.js"
 import type { ToolServices } from "./services.js"
 
@@ -19,27 +22,40 @@ export type Contributions = Values & Async<Omit<Core.Contributions<ToolServices>
 /** A named bundle of tools, hooks and more. */
 export type Extension = Core.Extension<ToolServices>
 
-/** A hook, or a record of hooks, as Effects. */
-const toHooks = (given: unknown): unknown => {
-  if (typeof given === "function") return (...args: Array<unknown>) => fromAsync(() => given(...args))
-  return typeof given === "object" && given !== null ? Record.map({ ...given }, toHooks) : given
+/** Makes a function that is no hook a type error, as `beforeToolCall` is. */
+type OnlyKnownHooks<C> = {
+  readonly [Key in Exclude<keyof C, keyof Contributions>]: C[Key] extends (...args: never) => unknown ? never : C[Key]
 }
+
+/** What is not a function is passed on unchanged, so that start-up reports it. */
+const withEffects = <T>(given: T, records: ReadonlyArray<string> = []): T => {
+  if (!Predicate.isRecord(given)) return given
+  const toEffectful = (member: unknown, name: string): unknown => {
+    if (typeof member === "function") return (...args: Array<unknown>) => fromAsync(() => member(...args))
+    return records.includes(name) ? withEffects(member) : member
+  }
+  return withMembers(given, Record.map({ ...withOwnMembers(given) }, toEffectful))
+}
+
+const recordsOfHooks = ["commands", "rules", "messageBuilders"] satisfies Array<keyof Contributions>
 
 /** Makes extensions. */
 export const Extension = {
   /** `setup` runs once at start-up. Its signal is aborted when the runtime closes. */
-  make: ({
-    setup,
-    ...options
-  }: Omit<Extension, "setup"> & {
-    readonly setup: (runtime: { readonly signal: AbortSignal }) => Awaitable<Contributions>
-  }): Extension => ({
-    ...options,
-    setup: Effect.gen(function* () {
-      const controller = new AbortController()
-      yield* Effect.addFinalizer(() => Effect.sync(() => controller.abort()))
-      const { tools, providers, events, ...hooks } = yield* fromAsync(() => setup({ signal: controller.signal }))
-      return { ...Object(toHooks(hooks)), tools, providers, events }
-    })
-  })
+  make: <C extends Contributions & OnlyKnownHooks<C>>(
+    options: Omit<Extension, "setup"> & { readonly setup: (runtime: { readonly signal: AbortSignal }) => Awaitable<C> }
+  ): Extension => {
+    const { setup, ...rest } = withOwnMembers(options)
+    return {
+      ...rest,
+      setup: Effect.gen(function* () {
+        if (typeof setup !== "function") return yield* Effect.fail("Its setup must be a function.")
+        const controller = new AbortController()
+        yield* Effect.addFinalizer(() => Effect.sync(() => controller.abort()))
+        const given = yield* fromAsync(() => setup({ signal: controller.signal }))
+        // `Async` is the same rule, for types.
+        return withEffects<object>(given, recordsOfHooks)
+      })
+    }
+  }
 }

@@ -1,12 +1,16 @@
 // Opens a runtime, and keeps it until it is closed.
+
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
+import * as Predicate from "effect/Predicate"
 import * as Runtime from "effect/Runtime"
 import * as Scope from "effect/Scope"
 import * as Core from "rewake"
 import { Rewake as OnSqlite, type SqliteOptions } from "rewake/node"
 import type { Connection, ProviderOptions } from "rewake/providers"
+import { withOwnMembers } from "#shared/members"
+import { anything, type Checks, callback, configFault, only, pick, satisfying } from "#shared/options"
 import { type Awaitable, fromAsync, toPromise } from "./calls.js"
 import type { Extension } from "./Extension.js"
 import { makeServices, type Services, type ToolServices } from "./services.js"
@@ -43,20 +47,43 @@ const toModelError = (error: unknown): Core.ModelError =>
     : // The thrown error is dropped, because it may quote a key and a model's errors are stored.
       new Core.ModelError({ kind: "auth", detail: "The function providers.connection threw an error." })
 
-const realProviders = async ({ connection, ...options }: Providers = {}): Promise<Layer.Layer<Core.Model>> =>
-  (await import("rewake/providers")).Providers.layerWith({
+const realProviders = async (given: Providers = {}): Promise<Layer.Layer<Core.Model, Core.InvalidConfig>> => {
+  const { connection, ...options } = withOwnMembers(given)
+  return (await import("rewake/providers")).Providers.layerWith({
     ...options,
     connection:
-      connection &&
-      ((call) =>
-        Effect.mapError(
-          fromAsync(() => connection(call)),
-          toModelError
-        ))
+      typeof connection === "function"
+        ? (call) =>
+            Effect.mapError(
+              fromAsync(() => connection(call)),
+              toModelError
+            )
+        : connection
   })
+}
 
-const problemWith = ({ database, layer, model, providers }: OpenOptions): string | undefined => {
-  if (typeof database !== "string") return "Rewake.open needs a database: the path of a file, or :memory:."
+const openChecks: Checks<OpenOptions> = {
+  database: anything,
+  ...Core.runtimeChecks,
+  // The layers that take these check them.
+  durability: anything,
+  lockTimeout: anything,
+  readOnly: anything,
+  providers: satisfying("an object", Predicate.isRecord),
+  model: satisfying(
+    "a Layer or a model. An agent names the model that it calls",
+    (value) => Layer.isLayer(value) || (Predicate.isRecord(value) && typeof value.call === "function")
+  ),
+  layer: callback
+}
+
+const problemWith = (options: OpenOptions): string | undefined => {
+  // Another `layer` has options of its own, and refuses those that it doesn't know.
+  const judged = options?.layer === undefined ? options : pick(openChecks, options)
+  const fault = configFault("the runtime", only<OpenOptions>(openChecks), judged)
+  if (fault !== undefined) return fault
+  if (typeof options?.database !== "string") return "Rewake.open needs a database: the path of a file, or :memory:."
+  const { database, layer, model, providers } = options
   if (model && providers) return "model takes the place of the providers. Give only one of the two."
   return /^postgres(ql)?:/.test(database) && layer === undefined
     ? 'For Postgres, add layer: RewakeCluster.layer, from "rewake/cluster".'
@@ -66,7 +93,7 @@ const problemWith = ({ database, layer, model, providers }: OpenOptions): string
 const open = async (given: OpenOptions): Promise<Rewake> => {
   const detail = problemWith(given)
   if (detail !== undefined) throw new Core.InvalidConfig({ detail })
-  const { providers, model = await realProviders(providers), layer, ...options } = given
+  const { providers, model = await realProviders(providers), layer, ...options } = withOwnMembers(given)
   const live = Layer.provide(
     layer?.(options) ?? OnSqlite.layer(options),
     "call" in model ? Layer.succeed(Core.Model, model) : model

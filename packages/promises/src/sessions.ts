@@ -1,10 +1,20 @@
 // `Sessions` with promises and async iterables. One rule converts every member, so a new member needs code here only if
 // it is generic or overloaded.
+
 import type { StandardSchemaV1 } from "@standard-schema/spec"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Stream from "effect/Stream"
-import type { EventsOptions, LiveDelta, Prompt, Receipt, SessionEvent, SessionsService } from "rewake"
+import {
+  type EventsOptions,
+  InvalidArgument,
+  type LiveDelta,
+  type Prompt,
+  type Receipt,
+  type SessionEvent,
+  type SessionsService
+} from "rewake"
+import { withOwnMembers } from "#shared/members"
 import { type Awaitable, type CallRuntime, fromAsync, fromAsyncInTransaction, toIterable, toPromise } from "./calls.js"
 
 interface Abortable {
@@ -99,7 +109,7 @@ const toArgument = (given: unknown, all: ReadonlyArray<unknown>): unknown => {
     return (...args: Array<unknown>) => run(() => given(...args))
   }
   if (!isAbortable(given)) return given
-  const { signal: _signal, ...rest } = given
+  const { signal: _signal, ...rest } = withOwnMembers(given)
   return rest
 }
 
@@ -113,8 +123,12 @@ const streamOf = (source: Parameters<Sessions["import"]>[0]): Stream.Stream<Line
 export const makeSessions = (runtime: CallRuntime, service: SessionsService): Sessions => {
   const members = {
     ...service,
-    prompt: (id: string, input: Prompt & { readonly commit?: () => Awaitable<unknown> }) =>
-      service.prompt(id, { ...input, commit: input?.commit && fromAsyncInTransaction(input.commit) }),
+    prompt: (id: string, input: Prompt & { readonly commit?: () => Awaitable<unknown> }) => {
+      const { commit, ...rest } = withOwnMembers(input ?? {})
+      return commit === undefined || typeof commit === "function"
+        ? service.prompt(id, { ...rest, commit: commit && fromAsyncInTransaction(commit) })
+        : Effect.fail(new InvalidArgument({ path: "commit", detail: "it must be a function." }))
+    },
     import: (...[source, options]: Parameters<Sessions["import"]>) => service.import(streamOf(source), options),
     // Applications seldom await a subscription, so a rejection at `close` would end their process. `active` fails if
     // the runtime was closed before the call.

@@ -1,4 +1,5 @@
 // Tools whose code is async functions. Each is the runtime's own kind of tool, with a `call` that gives promises.
+
 import type { StandardSchemaV1 } from "@standard-schema/spec"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
@@ -6,6 +7,7 @@ import * as Exit from "effect/Exit"
 import * as FiberSet from "effect/FiberSet"
 import * as Runtime from "effect/Runtime"
 import * as Core from "rewake"
+import { withOwnMembers } from "#shared/members"
 import { type Awaitable, fromAsync, fromAsyncInTransaction } from "./calls.js"
 import { makeServices, type Services, type ToolServices } from "./services.js"
 import type { SchemaOf } from "./sessions.js"
@@ -104,10 +106,10 @@ const runDurable = Effect.fnUntraced(function* <Input>(
   const operations: Pick<DurableCall, "step" | "waitFor" | "sleep"> = {
     step: (name, work, options) => {
       const run = options?.transactional ? fromAsyncInTransaction : fromAsync
-      return settle(step(name, (given) => run(() => work(given)), options))
+      return settle(step(name, typeof work === "function" ? (given) => run(() => work(given)) : work, options))
     },
     waitFor: (key, options) => settle(waitFor(key, options)),
-    sleep: (name, duration) => settle(sleep(name, duration))
+    sleep: (...args) => settle(sleep(...args))
   }
   const asyncCall: Omit<DurableCall, keyof typeof operations> = yield* toAsyncCall(call)
   return yield* fromAsync(() => execute(input, Object.assign(asyncCall, operations)))
@@ -117,25 +119,32 @@ const runDurable = Effect.fnUntraced(function* <Input>(
 const asStandard = <Input>({ parameters }: Basics<Input>): StandardSchemaV1<unknown, Input> =>
   parameters as StandardSchemaV1<unknown, Input>
 
-export const make = <Input = JsonObject>(options: ToolOptions<Input>): Tool =>
-  Core.Tool.make<Input, ToolServices, ToolServices>({
+export const make = <Input = JsonObject>(given: ToolOptions<Input>): Tool => {
+  const options = withOwnMembers(given)
+  return Core.Tool.make<Input, ToolServices, ToolServices>({
     ...options,
     parameters: asStandard(options),
     approval: approvalOf(options),
     execute: toEffectful(options.execute, options.transactional ? fromAsyncInTransaction : fromAsync),
     reconcile: options.reconcile && toEffectful(options.reconcile)
   })
+}
 
 const approvalOf = <Input>({ approval }: Basics<Input>) =>
   typeof approval === "function"
     ? (input: Input, context: Core.SessionContext) => fromAsync(() => approval(input, context))
     : approval
 
-export const durable = <Input = JsonObject>(options: DurableOptions<Input>): Tool =>
-  Core.Tool.durable<Input, ToolServices, ToolServices>({
+export const durable = <Input = JsonObject>(given: DurableOptions<Input>): Tool => {
+  const options = withOwnMembers(given)
+  return Core.Tool.durable<Input, ToolServices, ToolServices>({
     ...options,
     parameters: asStandard(options),
     approval: approvalOf(options),
-    execute: options.execute && ((input, call) => runDurable(options.execute, input, call)),
+    execute:
+      typeof options.execute === "function"
+        ? (input, call) => runDurable(options.execute, input, call)
+        : options.execute,
     onCancel: options.onCancel && toEffectful(options.onCancel)
   })
+}

@@ -29,3 +29,12 @@ export const withOwnMembers = <T>(value: T): T => {
   })
   return Object.setPrototypeOf(Object.fromEntries(members), Object.getPrototypeOf(value))
 }
+
+/** A plain copy, with its inherited members and without those that are `undefined`. */
+export const definedMembers = <T extends object>(value: T): T =>
+  // Only what is `undefined` is left out, and reading it gives the same.
+  Object.fromEntries(Object.entries(withOwnMembers(value)).filter(([, member]) => member !== undefined)) as T
+
+/** A copy with other members. Unlike a spread, it keeps what is inherited, and an instance stays one. */
+export const withMembers = <T extends object>(value: T, changes: object): T =>
+  Object.setPrototypeOf({ ...withOwnMembers(value), ...changes }, Object.getPrototypeOf(value ?? {}))

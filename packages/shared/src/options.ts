@@ -20,8 +20,11 @@ export interface Check<T> {
   readonly allows?: (value: T) => void
 }
 
+type KeyOf<T> = T extends unknown ? keyof T : never
+type ValueOf<T, Key> = T extends unknown ? (Key extends keyof T ? T[Key] : never) : never
+
 /** A check for each key of `T`, so that an option can't be added to the type alone. */
-export type Checks<T> = { readonly [Key in keyof Required<T>]: Check<Exclude<T[Key], undefined>> }
+export type Checks<T> = { readonly [Key in KeyOf<T>]: Check<Exclude<ValueOf<T, Key>, undefined>> }
 
 export const satisfying =
   <T>(mustBe: string, test: (value: unknown) => boolean): Check<T> =>
@@ -47,8 +50,8 @@ export const wholeFrom = (least: number): Check<number> =>
     (value) => typeof value === "number" && value >= least && Math.floor(value) === value
   )
 
-/** Effect takes NaN for no time at all. */
-const millisIn = (value: unknown): number =>
+/** NaN for what is no duration. Effect would take NaN itself for no time at all. */
+export const millisIn = (value: unknown): number =>
   Number.isNaN(value)
     ? Number.NaN
     : Option.match(Duration.decodeUnknown(value), { onNone: () => Number.NaN, onSome: Duration.toMillis })
@@ -172,8 +175,9 @@ const faultIn = (check: Check<never>, given: unknown): Fault | undefined => {
 export const configFault = (subject: string, check: Check<never>, given: unknown): string | undefined => {
   const fault = faultIn(check, given)
   if (fault === undefined) return undefined
-  if ("mustBe" in fault) return `${shown(fault.path) || "The options"} of ${subject} must be ${fault.mustBe}.`
-  return `${subject.replace(/^the /, "The ")} has no option ${shown(fault.path)}. ${advice(fault)}`
+  const opening = subject.replace(/^the /, "The ")
+  if ("known" in fault) return `${opening} has no option ${shown(fault.path)}. ${advice(fault)}`
+  return `${fault.path.length === 0 ? opening : `${shown(fault.path)} of ${subject}`} must be ${fault.mustBe}.`
 }
 
 /** What is wrong with a call's argument `name`, as the fields of an `InvalidArgument`. */

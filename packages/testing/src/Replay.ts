@@ -1,4 +1,5 @@
 // Turns an export into a regression test: it plays the recorded sessions against today's agents.
+
 import type { SqlClient } from "@effect/sql/SqlClient"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -8,15 +9,17 @@ import {
   type Database,
   type Extension,
   type ExtensionFailed,
-  type InvalidConfig,
+  InvalidConfig,
   type InvalidExport,
   type ReplayReport,
   type RuntimeNeeds,
   type RuntimeOptions,
+  runtimeChecks,
   type SessionError,
   SessionReplay
 } from "rewake"
 import { Rewake } from "rewake/node"
+import { anything, configFault, listOf, oneOf, only, required, satisfying, text } from "#shared/options"
 import { openRecording } from "./recording.js"
 
 interface ReplayOptions<X extends Extension<unknown>, Provided, E, R>
@@ -34,6 +37,16 @@ interface ReplayOptions<X extends Extension<unknown>, Provided, E, R>
 
 type ReplayError = InvalidExport | InvalidConfig | ExtensionFailed | SessionError
 
+const replayOptions = only<ReplayOptions<never, never, unknown, unknown>>({
+  recording: anything,
+  agents: required(runtimeChecks.agents),
+  extensions: runtimeChecks.extensions,
+  limits: runtimeChecks.limits,
+  layer: satisfying("a Layer", Layer.isLayer),
+  realTools: listOf(text),
+  approvals: oneOf("ask")
+})
+
 function run<X extends Extension<unknown> = never, Provided = never, E = never, R = never>(
   options: ReplayOptions<X, Provided, E, R>
 ): Effect.Effect<
@@ -44,6 +57,8 @@ function run<X extends Extension<unknown> = never, Provided = never, E = never, 
 function run(
   options: ReplayOptions<Extension<unknown>, never, unknown, unknown>
 ): Effect.Effect<ReplayReport, unknown, unknown> {
+  const detail = configFault("the replay", required(replayOptions), options)
+  if (detail !== undefined) return Effect.fail(new InvalidConfig({ detail }))
   const { recording, agents, extensions, limits, realTools, approvals, layer = Layer.empty } = options
   return Effect.gen(function* () {
     const source = yield* openRecording(recording, limits)

@@ -1,8 +1,10 @@
 // A model for tests, which answers from a function or from a recording.
+
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import {
   type AssistantPart,
+  InvalidConfig,
   type InvalidExport,
   Model,
   type ModelCall,
@@ -15,6 +17,8 @@ import {
   SessionReplay,
   type Usage
 } from "rewake"
+import { definedMembers } from "#shared/members"
+import { anything, atLeast, type Check, configFault, flag, listOf, only, required } from "#shared/options"
 import { openRecording } from "./recording.js"
 
 /** What a scripted model answers. */
@@ -34,7 +38,29 @@ type Answer = ScriptedReply | ModelError
 /** Decide from the request, not from a counter: after a crash the same request comes again. */
 export type Script = (request: ModelRequest, call: ModelCall) => Answer | Effect.Effect<ScriptedReply, ModelError>
 
+const replyOptions = only<ScriptedReply>({
+  text: anything,
+  reasoning: anything,
+  toolCalls: listOf(only({ name: anything, input: anything, id: anything })),
+  stopReason: anything,
+  usage: anything
+})
+
+const infoOptions = only<Partial<ModelInfo>>({
+  contextWindow: atLeast(1),
+  maxOutputTokens: atLeast(1),
+  images: flag,
+  files: flag
+})
+
+/** A mistake in a test's own code is thrown, so that it shows where it was made. */
+const mustFit = (subject: string, check: Check<never>, given: unknown): void => {
+  const detail = configFault(subject, check, given)
+  if (detail !== undefined) throw new InvalidConfig({ detail })
+}
+
 const respond = (reply: ScriptedReply, request: ModelRequest, { onDelta }: ModelCall): ModelResponse => {
+  mustFit("the scripted reply", required(replyOptions), reply)
   const { text, reasoning, toolCalls = [], usage } = reply
   const content: Array<AssistantPart> = []
   for (const [type, said] of [
@@ -55,9 +81,10 @@ const respond = (reply: ScriptedReply, request: ModelRequest, { onDelta }: Model
   }
 }
 
-const stating =
-  (info: Partial<ModelInfo> | undefined): ModelService["info"] =>
-  () => ({ images: true, files: true, ...info })
+const stating = (info: Partial<ModelInfo> | undefined): ModelService["info"] => {
+  mustFit("the scripted model", infoOptions, info)
+  return () => ({ images: true, files: true, ...definedMembers(info ?? {}) })
+}
 
 type ScriptOrAsync = (...args: Parameters<Script>) => ReturnType<Script> | Promise<Answer>
 

@@ -1,15 +1,20 @@
 // The real runtime on SQLite in memory.
+
 import type * as Layer from "effect/Layer"
-import type {
-  Agent,
-  Extension,
-  InvalidConfig,
-  RuntimeNeeds,
-  RuntimeOptions,
-  RuntimeServices,
-  StorageError
+import {
+  type Agent,
+  checkedLayer,
+  type Extension,
+  type InvalidConfig,
+  type RuntimeNeeds,
+  type RuntimeOptions,
+  type RuntimeServices,
+  runtimeChecks,
+  type StorageError
 } from "rewake"
 import { Rewake } from "rewake/node"
+import { definedMembers } from "#shared/members"
+import { only } from "#shared/options"
 
 /** The real runtime, for tests. */
 export const TestRuntime = {
@@ -17,5 +22,7 @@ export const TestRuntime = {
   layer: <A extends Agent<unknown> = never, X extends Extension<unknown> = never, Worker extends boolean = true>(
     options: RuntimeOptions<A, X, Worker> = {}
   ): Layer.Layer<RuntimeServices<Worker>, StorageError | InvalidConfig, RuntimeNeeds<A, X, Worker>> =>
-    Rewake.layer<A, X, Worker>({ shutdownGrace: 0, ...options, database: ":memory:" })
+    checkedLayer("the test runtime", only<RuntimeOptions<never, never>>(runtimeChecks), options, () =>
+      Rewake.layer<A, X, Worker>({ shutdownGrace: 0, ...definedMembers(options), database: ":memory:" })
+    )
 }

@@ -21,7 +21,10 @@ export const openRecording = Effect.fnUntraced(function* (
 ): Effect.fn.Return<DriverService, InvalidExport | StorageError, Scope.Scope> {
   if (typeof recording !== "string" && !(recording instanceof Uint8Array))
     return yield* new InvalidExport({ line: 1, detail: "A recording is the text of an export, or its bytes." })
-  const driver = Context.get(yield* Layer.build(Rewake.driver(":memory:")), Driver)
+  const driver = Context.get(
+    yield* Effect.catchTag(Layer.build(Rewake.driver(":memory:")), "InvalidConfig", Effect.die),
+    Driver
+  )
   yield* Effect.catchAll(SessionReplay.load(driver, Stream.make(recording), limits), (error) => {
     if (error._tag === "InvalidExport" || error._tag === "StorageError") return Effect.fail(error)
     // The database was empty, so the export has this session twice.

@@ -105,7 +105,7 @@ export const checkedLocationOf = (flags: SharedFlags): Effect.Effect<string, Fai
 export const databaseLayer = (
   flags: SharedFlags,
   options: { readonly create: boolean }
-): Layer.Layer<Database | SqlClient, StorageError | Failure> =>
+): Layer.Layer<Database | SqlClient, StorageError | InvalidConfig | Failure> =>
   Layer.unwrapEffect(
     Effect.gen(function* () {
       const target = yield* targetOf(flags, options)
@@ -116,7 +116,7 @@ export const databaseLayer = (
   )
 
 /** The driver alone, for a command that must not write. A `Database` above it would migrate. */
-export const readOnlyDriverLayer = (flags: SharedFlags): Layer.Layer<Driver, StorageError | Failure> =>
+export const readOnlyDriverLayer = (flags: SharedFlags): Layer.Layer<Driver, StorageError | InvalidConfig | Failure> =>
   Layer.unwrapEffect(
     Effect.gen(function* () {
       const target = yield* targetOf(flags, { create: false })

@@ -2,9 +2,9 @@
 
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
 import type pg from "pg"
 import { StorageError } from "rewake"
+import { type Checks, duration, millisIn, oneOf, satisfying, text, wholeFrom } from "#shared/options"
 import type { Statement } from "./batch.js"
 
 /** For how long a server connection is ours. A direct connection counts as `session`. */
@@ -22,6 +22,18 @@ export interface PostgresOptions {
   readonly poolMode?: "session" | "transaction" | undefined
   /** A direct URL of the same database, to listen for signals on where the pooler is in transaction mode. */
   readonly signalsUrl?: string | undefined
+}
+
+/** @internal */
+export const postgresChecks: Checks<PostgresOptions> = {
+  maxTransactions: wholeFrom(1),
+  lockTimeout: satisfying(
+    "a duration above zero, and at most 6 days",
+    (value) => millisIn(value) > 0 && millisIn(value) <= maxLockMillis
+  ),
+  idleTransactionTimeout: duration,
+  poolMode: oneOf("session", "transaction"),
+  signalsUrl: text
 }
 
 /** A database to connect to. */
@@ -47,19 +59,10 @@ const malformed = new StorageError({
 /** Postgres reads a lock timeout of 0 as none, and a Node timer for four times the maximum would overflow. */
 const maxLockMillis = 6 * 24 * 60 * 60 * 1000
 
-const optionsFault = ({ lockTimeout = 1, poolMode = "session" }: PostgresOptions): string | undefined => {
-  const lockMillis = Option.match(Duration.decodeUnknown(lockTimeout), { onNone: () => 0, onSome: Duration.toMillis })
-  if (lockMillis <= 0 || lockMillis > maxLockMillis)
-    return "lockTimeout must be a duration above zero, and at most 6 days."
-  return ["session", "transaction"].includes(poolMode) ? undefined : 'poolMode must be "session" or "transaction".'
-}
-
 export const serverAt = (
   url: string,
   options: PostgresOptions
 ): Effect.Effect<Omit<Server, "poolMode">, StorageError> => {
-  const fault = optionsFault(options)
-  if (fault !== undefined) return new StorageError({ reason: "incompatible", detail: fault })
   // A socket's URL may have a user and no host, which the standard does not allow.
   const parsed = URL.parse(url.replace(/^([^/]*\/\/[^/]*@)\//, "$1localhost/"))
   if (parsed === null || !/^postgres(ql)?:\/\//i.test(url)) return malformed

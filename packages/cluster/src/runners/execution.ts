@@ -79,10 +79,13 @@ const join = Effect.fnUntraced(function* (local: ExecutionService, address: Addr
 /** `SessionExecution` on @effect/cluster. On closing, it leaves the cluster first and then hands its sessions over. */
 export const makeClusterExecution = (
   address: Address,
-  options: { readonly concurrency?: number | undefined }
+  { concurrency, concurrencyBy }: Parameters<typeof SessionExecution.layerWith>[0]
 ): Effect.Effect<ExecutionService, InvalidConfig | StorageError, SessionRunner | Registry | SqlClient | Scope.Scope> =>
   Effect.gen(function* () {
-    const local = Context.get(yield* Layer.build(SessionExecution.layerWith(options)), SessionExecution)
+    const local = Context.get(
+      yield* Layer.build(SessionExecution.layerWith({ concurrency, concurrencyBy })),
+      SessionExecution
+    )
     // Membership concerns other processes, whose time a `TestClock` doesn't move.
     return yield* join(local, address, groupFor((yield* Registry).agents)).pipe(
       Effect.withClock(realClock),

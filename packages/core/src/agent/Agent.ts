@@ -2,9 +2,11 @@
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { withOwnMembers } from "#shared/members"
 import type { ModelSettings } from "../schema/request.js"
 import type { AnySchema } from "./schemas.js"
-import { type Settled, Tool } from "./Tool.js"
+import { type Basics, madeFrom, type Settled, Tool } from "./Tool.js"
+import { toolOptions } from "./toolOptions.js"
 
 /** How long a turn waits for a provider that is down, or that refuses its key or quota, before it ends as `error`. */
 export interface Outage {
@@ -55,6 +57,14 @@ export const SubagentInput = Schema.Struct({
   prompt: Schema.NonEmptyString.annotations({ description: "The whole task. The agent sees nothing else." })
 })
 
+export interface SubagentOptions extends Omit<Basics, "name"> {
+  /** The agent's own by default. */
+  readonly name?: string
+  readonly approval?: boolean
+  /** What its answer must fit, in place of the agent's own `output`. */
+  readonly output?: AnySchema
+}
+
 /** Makes agents. */
 export const Agent = {
   /** Makes an agent, and gathers what its tools need into its type. */
@@ -63,31 +73,18 @@ export const Agent = {
       readonly tools?: ReadonlyArray<T> | undefined
       readonly optionalTools?: ReadonlyArray<O> | undefined
     }
-  ): Agent<Settled<ServicesOf<T | O>>> => options as Agent<Settled<ServicesOf<T | O>>>,
+  ): Agent<Settled<ServicesOf<T | O>>> => withOwnMembers(options) as Agent<Settled<ServicesOf<T | O>>>,
 
   /** Lets another agent call this one. Each call is a child session, and its answer is the call's result. */
-  asTool: <R>(
-    agent: Agent<R>,
-    {
-      output,
-      ...options
-    }: {
-      readonly description: string
-      readonly name?: string
-      readonly formerNames?: ReadonlyArray<string>
-      readonly approval?: boolean
-      readonly approvalTimeout?: Duration.DurationInput
-      /** What its answer must fit, in place of the agent's own `output`. */
-      readonly output?: AnySchema
-    }
-  ): Tool<R> => ({
-    ...Tool.make({
-      ...options,
-      name: options.name ?? agent.name,
-      parameters: SubagentInput,
-      execute: () => Effect.fail("A subagent runs only as a child of a session.")
-    }),
-    subagent: agent,
-    answer: output
-  })
+  asTool: <R>(agent: Agent<R>, options: SubagentOptions): Tool<R> =>
+    madeFrom(toolOptions.subagent, options, ({ output, name = agent.name, ...basics }) => ({
+      ...Tool.make({
+        ...basics,
+        name,
+        parameters: SubagentInput,
+        execute: () => Effect.fail("A subagent runs only as a child of a session.")
+      }),
+      subagent: agent,
+      answer: output
+    }))
 }

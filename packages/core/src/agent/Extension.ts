@@ -96,10 +96,15 @@ type Needs<T> =
               ? { [Key in keyof T]-?: Needs<T[Key]> }[keyof T]
               : never
 
+/** Makes a function that is no hook a type error, as `beforeToolCall` is. */
+export type OnlyKnownHooks<C> = {
+  readonly [Key in Exclude<keyof C, keyof Contributions>]: C[Key] extends (...args: never) => unknown ? never : C[Key]
+}
+
 /** Makes extensions. */
 export const Extension = {
   /** Makes an extension, and gathers what it needs into its type. */
-  make: <C extends Contributions<unknown>, R = never>(options: {
+  make: <C extends Contributions<unknown> & OnlyKnownHooks<C>, R = never>(options: {
     readonly name: string
     readonly agents?: ReadonlyArray<string> | undefined
     readonly setup: Effect.Effect<C, unknown, R>

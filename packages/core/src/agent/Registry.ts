@@ -3,13 +3,17 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
+import { definedMembers } from "#shared/members"
+import { anything, type Check, type Checks, configFault, listOf, only } from "#shared/options"
 import type { EventV2 } from "../log/EventV2.js"
+import { checkedLayer } from "../schema/checkedLayer.js"
 import { InvalidConfig } from "../schema/errors.js"
 import type { Agent, Outage } from "./Agent.js"
-import { outageFault } from "./checks.js"
+import { outageOptions } from "./checks.js"
 import {
   type Contribution,
   contributedBy,
+  gather,
   type InstalledExtension,
   type ResolvedAgent,
   resolveAgents,
@@ -17,7 +21,9 @@ import {
 } from "./contributions.js"
 import { describeCause } from "./describe.js"
 import type { Extension } from "./Extension.js"
-import { remarksOn } from "./Tool.js"
+import { contributionOptions, extensionOptions } from "./extensionOptions.js"
+import { finishDescribing } from "./parameters.js"
+import { loadConverterFor } from "./schemas.js"
 
 export interface RegistryService {
   /** The names of the agents, subagents included. The first is the default. */
@@ -45,33 +51,51 @@ export type Needs<T> = Exclude<
   { readonly Id: "rewake/Sessions" }
 >
 
-const install = (extension: Extension): Effect.Effect<InstalledExtension, InvalidConfig, Scope.Scope> =>
-  Effect.matchCauseEffect(extension.setup, {
-    onSuccess: (contributions) => Effect.succeed({ ...contributions, name: extension.name, agents: extension.agents }),
-    onFailure: (cause) =>
-      new InvalidConfig({ detail: `The extension ${extension.name} failed to start: ${describeCause(cause)}` })
-  })
+/** @internal */
+export const registryChecks: Checks<RegistryOptions<Agent<unknown>, Extension<unknown>>> = {
+  agents: listOf(anything),
+  extensions: listOf(anything),
+  outage: outageOptions
+}
+
+const install = Effect.fnUntraced(function* (
+  extension: Extension
+): Effect.fn.Return<InstalledExtension, InvalidConfig, Scope.Scope> {
+  const name = extension?.name
+  const refuseUnless = (check: Check<never>, given: unknown): Effect.Effect<void, InvalidConfig> => {
+    const detail = configFault(`the extension ${name}`, check, given)
+    return detail === undefined ? Effect.void : new InvalidConfig({ detail })
+  }
+  yield* refuseUnless(extensionOptions, extension)
+  const given = yield* Effect.catchAllCause(
+    extension.setup,
+    (cause) => new InvalidConfig({ detail: `The extension ${name} failed to start: ${describeCause(cause)}` })
+  )
+  yield* refuseUnless(contributionOptions, given)
+  const { commands, rules, messageBuilders, providers, events, ...rest } = definedMembers(given ?? {})
+  return {
+    ...rest,
+    commands: commands && definedMembers(commands),
+    rules: rules && definedMembers(rules),
+    messageBuilders: messageBuilders && definedMembers(messageBuilders),
+    providers: providers && definedMembers(providers),
+    events: events?.map(definedMembers),
+    name,
+    agents: extension.agents
+  }
+})
 
 const make = Effect.fnUntraced(function* ({
   agents = [],
   extensions: given = [],
   outage
 }: RegistryOptions<Agent, Extension>) {
-  const detail = outageFault("the runtime", outage)
-  if (detail !== undefined) return yield* new InvalidConfig({ detail })
   const extensions = yield* Effect.forEach(given, install)
-  const all = [...(yield* resolveAgents(agents, extensions)).values()]
-  for (const { name, parameters } of new Set(all.flatMap(({ available }) => [...available.values()]))) {
-    const remark = remarksOn.get(parameters)
-    if (typeof remark === "object")
-      yield* Effect.logWarning(
-        `The parameters of the tool ${name} have a mistake, so its calls may fail: ${remark.mistake}.`
-      )
-    if (remark !== "opaque") continue
-    yield* Effect.logWarning(
-      `The model is not shown the parameters of the tool ${name}, because their library gives no JSON Schema. Its calls are still checked.`
-    )
-  }
+  const found = yield* gather(agents, extensions)
+  for (const { output } of found.agents) yield* loadConverterFor(output)
+  for (const { parameters, answer } of found.tools)
+    yield* Effect.zip(finishDescribing(parameters), loadConverterFor(answer))
+  const all = [...(yield* resolveAgents(found.agents, extensions)).values()]
   const byName = new Map(
     all.map((each) => [each.agent.name, { ...each, agent: { ...each.agent, outage: each.agent.outage ?? outage } }])
   )
@@ -90,6 +114,8 @@ export class Registry extends Context.Tag("rewake/Registry")<Registry, RegistryS
   static readonly layer = <A extends Agent<unknown> = never, X extends Extension<unknown> = never>(
     options: RegistryOptions<A, X>
   ): Layer.Layer<Registry, InvalidConfig, EventV2 | Needs<A | X>> =>
-    // The layer's type demands the services, and `services` hands them on. In between they need no name.
-    Layer.scoped(Registry, make(options as RegistryOptions<never, never>))
+    checkedLayer("Registry.layer", only<RegistryOptions<never, never>>(registryChecks), options, () =>
+      // The layer's type demands the services, and `services` hands them on. In between they need no name.
+      Layer.scoped(Registry, make(options as RegistryOptions<never, never>))
+    )
 }

@@ -2,15 +2,18 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Either from "effect/Either"
 import type * as Schema from "effect/Schema"
+import { withOwnMembers } from "#shared/members"
+import { type Check, configFault } from "#shared/options"
 import type { ModelInfo } from "../model/Model.js"
 import type { Content, JsonObject } from "../schema/Message.js"
 import type { Agent } from "./Agent.js"
 import { toSynchronous } from "./approvals.js"
 import type { DurableOperations } from "./durable.js"
+import { describeParameters, noteFault } from "./parameters.js"
 import { type Eventually, toEffect } from "./promises.js"
-import { type AnySchema, describeLeniently } from "./schemas.js"
+import type { AnySchema } from "./schemas.js"
+import { toolOptions } from "./toolOptions.js"
 
 /** Where a tool, hook or command finds itself. */
 export interface SessionContext {
@@ -56,7 +59,7 @@ export type Reconciliation =
   | { readonly outcome: "never-happened" }
 
 /** What tools of every kind take. */
-interface Basics {
+export interface Basics {
   /** 1 to 64 letters, digits, `_` or `-`. */
   readonly name: string
   readonly description: string
@@ -89,14 +92,14 @@ interface RunOptions {
   readonly timeout?: Duration.DurationInput | undefined
 }
 
-interface ToolBehaviour<Input, R, R2, R4> extends WithApproval<Input, R4>, RunOptions {
+export interface ToolBehaviour<Input, R, R2, R4> extends WithApproval<Input, R4>, RunOptions {
   /** A string reaches the model as it is, `Tool.content` as its parts, and any other value as JSON. So does a failure. */
   readonly execute: (input: Input, call: RunningCall) => Eventually<unknown, R>
   /** After a crash, finds out what happened to a call that may not be replayed. */
   readonly reconcile?: ((input: Input, call: RunningCall) => Eventually<Reconciliation, R2>) | undefined
 }
 
-interface DurableBehaviour<Input, R, R2, R4> extends WithApproval<Input, R4> {
+export interface DurableBehaviour<Input, R, R2, R4> extends WithApproval<Input, R4> {
   /** After a wait or a crash it starts again from its top, so whatever has an effect belongs in a step. */
   readonly execute: (input: Input, call: DurableCall) => Eventually<unknown, R>
   /** Runs at least once after an interrupt has ended the call. */
@@ -138,32 +141,35 @@ export class ToolContent {
  */
 export type Settled<R> = [R] extends [infer Services extends R] ? Services : never
 
-/** What start-up has to say about the `parameters` that a tool was made with. A tool is made before there is a runtime to tell. */
-export const remarksOn = new WeakMap<JsonObject, { readonly fault?: string; readonly mistake?: string } | "opaque">()
-
 type AnyBehaviour = Basics & {
   readonly parameters?: unknown
   readonly execute: (input: never, call: never) => unknown
   readonly reconcile?: ((input: never, call: never) => unknown) | undefined
 }
 
+/** @internal Makes a tool with `make`, and has start-up refuse it if `given` has an option that this kind of tool lacks. */
+export const madeFrom = <Options extends { readonly name?: string }, Made extends Tool<unknown>>(
+  check: Check<never>,
+  given: Options,
+  make: (options: Options) => Made
+): Made => {
+  const tool = make(withOwnMembers(given))
+  noteFault(tool.parameters, configFault(`the tool ${tool.name}`, check, given))
+  return tool
+}
+
 const build = (options: AnyBehaviour): Tool<unknown> => {
   // The overloads tie each function's input to what `decode` gives, which a list of different tools cannot express.
   const tool = options as Tool<unknown>
   const { execute, reconcile, approval } = tool
-  const described = describeLeniently(options.parameters ?? { type: "object", properties: {} })
-  const schema = Either.getOrUndefined(described)
-  const parameters = schema === undefined || schema.isOpaque ? { type: "object" } : schema.jsonSchema
-  if (Either.isLeft(described)) remarksOn.set(parameters, { fault: described.left })
-  if (schema?.isOpaque) remarksOn.set(parameters, "opaque")
-  if (schema?.mistake !== undefined) remarksOn.set(parameters, { mistake: schema.mistake })
+  const { jsonSchema: parameters, decode } = describeParameters(options.name, options.parameters)
   return {
     ...tool,
     parameters,
-    decode: schema?.decode ?? (() => Effect.fail("Its parameters cannot be used.")),
+    decode,
     execute: typeof execute === "function" ? (input, call) => toEffect(() => execute(input, call)) : execute,
     ...(typeof approval === "function" && { approval: toSynchronous(approval) }),
-    ...(reconcile && { reconcile: (input, call) => toEffect(() => reconcile(input, call)) })
+    ...(typeof reconcile === "function" && { reconcile: (input, call) => toEffect(() => reconcile(input, call)) })
   }
 }
 
@@ -180,7 +186,7 @@ function make<R = never, R2 = never, R4 = never>(
   options: ToolBehaviour<JsonObject, R, R2, R4> & { readonly parameters?: JsonObject | undefined }
 ): Tool<Settled<R | R2 | R4>>
 function make(options: AnyBehaviour): Tool<unknown> {
-  return build(options)
+  return madeFrom(toolOptions.make, options, build)
 }
 
 /** Makes a tool that outlives its process, with parameters that are an Effect Schema. */
@@ -196,20 +202,19 @@ function durable<R = never, R2 = never, R4 = never>(
   options: DurableBehaviour<JsonObject, R, R2, R4> & { readonly parameters?: JsonObject | undefined }
 ): Tool<Settled<R | R2 | R4>>
 function durable(options: AnyBehaviour): Tool<unknown> {
-  return { ...build(options), durable: true }
+  return madeFrom(toolOptions.durable, options, (own) => ({ ...build(own), durable: true }))
 }
 
-/** Makes a tool whose result comes from outside, through `Sessions.answer`. */
-const external = (
-  options: Basics & {
-    readonly parameters?: AnySchema | undefined
-    /** What the answer must fit. Any JSON, by default. */
-    readonly answer?: AnySchema | undefined
-    /** A call that has no answer by then gets an error result. None by default. */
-    readonly timeout?: Duration.DurationInput | undefined
-    readonly approval?: boolean | undefined
-  }
-): Tool => {
+export interface ExternalOptions extends Basics {
+  readonly parameters?: AnySchema | undefined
+  /** What the answer must fit. Any JSON, by default. */
+  readonly answer?: AnySchema | undefined
+  /** A call that has no answer by then gets an error result. None by default. */
+  readonly timeout?: Duration.DurationInput | undefined
+  readonly approval?: boolean | undefined
+}
+
+const buildExternal = (options: ExternalOptions): Tool => {
   const { timeout, ...basics } = options
   const execute = (_input: unknown, { waitFor, idempotencyKey }: DurableCall): Effect.Effect<unknown, unknown> =>
     Effect.catchTag(
@@ -220,6 +225,9 @@ const external = (
   // It runs none of the user's code, so it needs no service. The timeout is its wait's, and no limit on its run.
   return { ...build({ ...basics, execute }), durable: true } as Tool
 }
+
+/** Makes a tool whose result comes from outside, through `Sessions.answer`. */
+const external = (options: ExternalOptions): Tool => madeFrom(toolOptions.external, options, buildExternal)
 
 /** Makes tools. */
 export const Tool = {

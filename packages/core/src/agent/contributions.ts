@@ -1,10 +1,12 @@
 // Puts agents and extensions together, and finds the names that clash.
+
 import * as Either from "effect/Either"
+import { withOwnMembers } from "#shared/members"
 import type { Configured } from "../kernel/state.js"
 import { InvalidConfig } from "../schema/errors.js"
 import { isKnownType } from "../schema/events.js"
 import type { Agent } from "./Agent.js"
-import { agentFault } from "./checks.js"
+import { agentFault, agentOptionsFault, toolOptionsFault } from "./checks.js"
 import type { Contributions } from "./Extension.js"
 import { describeSchema } from "./schemas.js"
 import { Tool } from "./Tool.js"
@@ -91,27 +93,45 @@ const formerNameClash = (tools: ReadonlyArray<Tool>): string | undefined => {
   return undefined
 }
 
-/** Every agent, subagents included, by name. Fails where two things share a name. */
-export const resolveAgents = (
+/** Every agent and every tool, those of subagents included. Fails for an option that is unknown or of the wrong kind. */
+export const gather = (
   declared: ReadonlyArray<Agent>,
   extensions: ReadonlyArray<InstalledExtension>
+): Either.Either<{ readonly agents: ReadonlyArray<Agent>; readonly tools: ReadonlyArray<Tool> }, InvalidConfig> => {
+  const agents = new Set(declared)
+  const tools: Array<Tool> = []
+  const take = (more: ReadonlyArray<Tool>): string | undefined => {
+    const fault = more.map(toolOptionsFault).find(Boolean)
+    if (fault !== undefined) return fault
+    tools.push(...more)
+    for (const { subagent } of more) if (subagent !== undefined) agents.add(subagent)
+    return undefined
+  }
+  let detail = take(extensions.flatMap((extension) => extension.tools ?? []))
+  for (const agent of agents) detail ??= agentOptionsFault(agent) ?? take(ownTools(agent))
+  return detail === undefined
+    ? Either.right({ agents: [...agents], tools })
+    : Either.left(new InvalidConfig({ detail }))
+}
+
+/** The agents by name. Fails where two things share a name. */
+export const resolveAgents = (
+  agents: ReadonlyArray<Agent>,
+  extensions: ReadonlyArray<InstalledExtension>
 ): Either.Either<ReadonlyMap<string, ResolvedAgent>, InvalidConfig> => {
-  const subagents = (tools: ReadonlyArray<Tool>): Array<Agent> => tools.flatMap((tool) => tool.subagent ?? [])
   const shared = extensions.flatMap((extension) => extension.tools ?? [])
-  const agents = new Set([...declared, ...subagents(shared)])
   const resolved = new Map<string, ResolvedAgent>()
   const twice = extensions.find(({ name }, index) => extensions.findIndex((other) => other.name === name) !== index)
   let fault = twice ? `Two extensions are named ${twice.name}. Rename one.` : clash(extensions.flatMap(contributedBy))
 
   for (const agent of agents) {
-    for (const subagent of subagents(ownTools(agent))) agents.add(subagent)
     const all = [...shared, ...ownTools(agent)]
     const own = extensions.filter((extension) => extension.agents?.includes(agent.name) ?? true)
     fault ??= resolved.has(agent.name) ? `Two agents are named ${agent.name}. Rename one.` : agentFault(agent, all)
     fault ??= clash([...toolsOf(agent), ...own.flatMap(contributedBy)])
     fault ??= formerNameClash(all)
     resolved.set(agent.name, {
-      agent,
+      agent: withOwnMembers(agent),
       extensions: own,
       tools: [...(agent.tools ?? []), ...own.flatMap((extension) => extension.tools ?? [])],
       available: new Map(all.flatMap((tool) => namesOf(tool).map((name) => [name, tool])))

@@ -19,17 +19,10 @@ export type SchemaOf<A> = (Schema.Schema.AnyNoContext & { readonly Type: A }) | 
 /** An Effect Schema, a Standard Schema such as zod's, or a JSON Schema. */
 export type AnySchema = Schema.Schema.AnyNoContext | StandardSchemaV1 | JsonObject
 
-/** An answer is checked in any process, and so against the JSON Schema that its wait has stored. */
-export const cannotCheckAnswers = "its library gives no JSON Schema, which is needed to check an answer."
-
 export interface Described {
   readonly jsonSchema: JsonObject
   /** Turns JSON into the schema's type, or says what is wrong with it. */
   readonly decode: (value: unknown) => Effect.Effect<unknown, string>
-  /** Set if the schema can check values, but not describe them. */
-  readonly isOpaque?: boolean
-  /** Set for a JSON Schema that has a mistake inside it. Only `describeLeniently` gives such a one. */
-  readonly mistake?: string | undefined
 }
 
 const explain = (
@@ -68,11 +61,25 @@ const jsonSchemaOf = (converter: StandardJSONSchemaV1.Converter): JsonObject => 
   }
 }
 
-const fromStandard = (standard: StandardSchemaV1.Props & Partial<StandardJSONSchemaV1.Props>): Described => {
-  const { $schema: _dialect, ...jsonSchema } = standard.jsonSchema ? jsonSchemaOf(standard.jsonSchema) : {}
+type Standard = { readonly "~standard": StandardSchemaV1.Props & Partial<StandardJSONSchemaV1.Props> }
+
+/** Set by `loadConverterFor`. */
+let zodToJsonSchema: typeof import("#shared/zod").zodToJsonSchema | undefined
+
+const convert = (given: Standard, extraFields: "strict" | "allow"): JsonObject => {
+  const { vendor, jsonSchema } = given["~standard"]
+  if (jsonSchema !== undefined) return jsonSchemaOf(jsonSchema)
+  if (vendor === "zod" && zodToJsonSchema !== undefined) return zodToJsonSchema(given, extraFields)
+  throw new Error(
+    `its library, ${vendor}, gives no JSON Schema for it. Wrap it in the library's Standard JSON Schema adapter, or give a JSON Schema`
+  )
+}
+
+const fromStandard = (given: Standard, extraFields: "strict" | "allow"): Described => {
+  const standard = given["~standard"]
+  const { $schema: _dialect, ...jsonSchema } = convert(given, extraFields)
   return {
     jsonSchema,
-    isOpaque: standard.jsonSchema === undefined,
     decode: (value) =>
       Effect.flatMap(Effect.orDie(toEffect(() => standard.validate(value))), (result) =>
         result.issues ? Effect.fail(explain(result.issues)) : Effect.succeed(result.value)
@@ -104,11 +111,9 @@ const fromJsonSchema = (given: unknown): Described => {
     )
   }
   const { check, mistake } = compile(copy)
-  // With a mistake in the root's own type, no value at all could fit.
-  if (mistake?.startsWith("type ")) throw new Error(mistake)
+  if (mistake !== undefined) throw new Error(mistake)
   return {
     jsonSchema: copy,
-    mistake,
     decode: (value) =>
       Effect.suspend(() => {
         const problem = check(value)
@@ -118,14 +123,29 @@ const fromJsonSchema = (given: unknown): Described => {
 }
 
 /** Some libraries hide that property on the JSON Schemas that they write. Those stay JSON Schemas. */
-const isStandard = (given: unknown): given is StandardSchemaV1 =>
+const isStandard = (given: unknown): given is Standard =>
   Predicate.hasProperty(given, "~standard") &&
   (Object.getPrototypeOf(given) !== Object.prototype ||
     Object.keys(given).includes("~standard") ||
     !("$schema" in given))
 
-/** As `describeSchema`, but a mistake inside a JSON Schema is only noted. */
-export const describeLeniently = (
+/** Whether `describeSchema` needs `loadConverterFor` first. */
+export const awaitsConverter = (given: unknown): boolean =>
+  zodToJsonSchema === undefined &&
+  isStandard(given) &&
+  given["~standard"].vendor === "zod" &&
+  given["~standard"].jsonSchema === undefined
+
+const loadZodConverter = Effect.promise(async () => {
+  zodToJsonSchema = (await import("#shared/zod")).zodToJsonSchema
+})
+
+/** zod 3 and `zod/mini` can't describe their own schemas. What can is slow to load, so only they load it. */
+export const loadConverterFor = (given: unknown): Effect.Effect<void> =>
+  awaitsConverter(given) ? loadZodConverter : Effect.void
+
+/** Describes a schema, or says why it cannot be used. `extraFields` is what to say of fields that it would only drop. */
+export const describeSchema = (
   given: unknown,
   extraFields: "strict" | "allow" = "strict"
 ): Either.Either<Described, string> =>
@@ -133,16 +153,8 @@ export const describeLeniently = (
     try: () => {
       // Whoever takes the schema has put the services that it needs into their own type.
       if (Schema.isSchema(given)) return fromEffect(given as Schema.Schema.AnyNoContext, extraFields)
-      return isStandard(given) ? fromStandard(given["~standard"]) : fromJsonSchema(given)
+      return isStandard(given) ? fromStandard(given, extraFields) : fromJsonSchema(given)
     },
     catch: (error) =>
       `${(error instanceof Error ? error.message : String(error)).replaceAll("\n", " ").replace(/\.$/, "")}.`
   })
-
-/** Describes a schema, or says why it cannot be used. `extraFields` is what an Effect Schema says of unknown fields. */
-export const describeSchema = (given: unknown, extraFields?: "strict" | "allow"): Either.Either<Described, string> =>
-  Either.filterOrLeft(
-    describeLeniently(given, extraFields),
-    ({ mistake }) => mistake === undefined,
-    ({ mistake }) => `${mistake}.`
-  )

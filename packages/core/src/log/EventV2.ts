@@ -1,16 +1,27 @@
 // The append-only log of every session, and the one path by which anything is written to it.
+
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Stream from "effect/Stream"
+import { definedMembers } from "#shared/members"
+import { only } from "#shared/options"
 import { Database } from "../database/Database.js"
 import { countEvent } from "../database/metrics.js"
 import { inOrder, type RowWrite } from "../database/statements.js"
 import type { Transaction, WriteMany } from "../database/Transaction.js"
 import type { Change, Head } from "../kernel/Head.js"
-import type { ArgumentError, RuntimeError, SessionError, SessionNotFound, StorageError } from "../schema/errors.js"
+import { checkedLayer } from "../schema/checkedLayer.js"
+import type {
+  ArgumentError,
+  InvalidConfig,
+  RuntimeError,
+  SessionError,
+  SessionNotFound,
+  StorageError
+} from "../schema/errors.js"
 import type { LiveDelta, SessionEvent } from "../schema/events.js"
-import { defaultLimits, type Limits } from "../schema/limits.js"
+import { defaultLimits, type Limits, limitsCheck } from "../schema/limits.js"
 import { deleteEvents, eventRows } from "./eventsTable.js"
 import { type FollowOptions, follow } from "./follow.js"
 import { deleteHead, factsAndClaim, insertHead, lockedMove, lockHead, moveHeads } from "./headsTable.js"
@@ -122,7 +133,10 @@ export class EventV2 extends Context.Tag("rewake/EventV2")<EventV2, EventService
   /** With other limits than the default ones. */
   static readonly layerWith = (options: {
     readonly limits?: Partial<Limits> | undefined
-  }): Layer.Layer<EventV2, never, Database> => Layer.scoped(EventV2, make({ ...defaultLimits, ...options.limits }))
+  }): Layer.Layer<EventV2, InvalidConfig, Database> =>
+    checkedLayer("EventV2.layerWith", only<typeof options>({ limits: limitsCheck }), options, () =>
+      Layer.scoped(EventV2, make({ ...defaultLimits, ...definedMembers(options.limits ?? {}) }))
+    )
 
-  static readonly layer: Layer.Layer<EventV2, never, Database> = EventV2.layerWith({})
+  static readonly layer: Layer.Layer<EventV2, never, Database> = Layer.scoped(EventV2, make(defaultLimits))
 }

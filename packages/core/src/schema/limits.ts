@@ -1,4 +1,5 @@
 // The sizes past which the runtime refuses input.
+import { atLeast, only } from "#shared/options"
 import { LimitExceeded } from "./errors.js"
 
 const MiB = 1024 * 1024
@@ -14,6 +15,17 @@ export const defaultLimits = {
 }
 
 export type Limits = typeof defaultLimits
+
+/** @internal */
+export const limitsCheck = only<Partial<Limits>>({
+  inputBytes: atLeast(1),
+  jsonDepth: atLeast(1),
+  pendingInputs: atLeast(1),
+  idLength: atLeast(1),
+  responseBytes: atLeast(1),
+  metadataBytes: atLeast(1),
+  earlyAnswers: atLeast(0)
+})
 
 export const exceeded = (limits: Limits, limit: LimitExceeded["limit"]): LimitExceeded =>
   new LimitExceeded({ limit, maximum: limits[limit] })

@@ -23,7 +23,7 @@ export const ModelSettings = Schema.Struct({
 })
 export type ModelSettings = typeof ModelSettings.Type
 
-/** The schema keeps the keys that it doesn't know, since a later version may have stored them. A caller may give none. */
+/** @internal The schema keeps the keys that it doesn't know, since a later version may have stored them. A caller may give none. */
 export const settingsCheck = only<ModelSettings>({
   maxOutputTokens: wholeFrom(1),
   temperature: anything,

@@ -1,9 +1,10 @@
 // Checks what a caller gives, and copies it, before any of it is stored.
+import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import type { YieldWrap } from "effect/Utils"
-import { describeSchema } from "../agent/schemas.js"
+import { awaitsConverter, describeSchema, loadConverterFor } from "../agent/schemas.js"
 import { text } from "../kernel/messages.js"
 import { repairMessages } from "../kernel/repair.js"
 import { isStorable } from "../kernel/values.js"
@@ -56,7 +57,6 @@ const checkOutput = (output: Prompt["output"], limits: Limits): Checked<JsonObje
   if (output === undefined) return Either.right(undefined)
   const described = describeSchema(output)
   if (Either.isLeft(described)) return refuse("output", described.left)
-  if (described.right.isOpaque) return refuse("output", "its library gives no JSON Schema, which the model needs.")
   return accept(JsonObject, described.right.jsonSchema, "output", limits, "metadataBytes")
 }
 
@@ -90,5 +90,7 @@ function* promptChecks(
   }
 }
 
-export const checkPrompt = (prompt: Prompt, limits: Limits): Checked<DataOf<"input/admitted">> =>
-  Either.gen(() => promptChecks(prompt, limits))
+export const checkPrompt = (prompt: Prompt, limits: Limits): Effect.Effect<DataOf<"input/admitted">, ArgumentError> => {
+  const check = (): Checked<DataOf<"input/admitted">> => Either.gen(() => promptChecks(prompt, limits))
+  return awaitsConverter(prompt.output) ? Effect.flatMap(loadConverterFor(prompt.output), check) : check()
+}

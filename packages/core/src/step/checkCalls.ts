@@ -19,7 +19,7 @@ import type { Result, Runnable, Verdict } from "../kernel/work.js"
 import type { SessionError } from "../schema/errors.js"
 import { snapshot } from "../schema/json.js"
 import type { ToolCallPart } from "../schema/Message.js"
-import { runHook } from "./hooks.js"
+import { askHook } from "./hooks.js"
 import type { JobContext } from "./JobContext.js"
 
 const invalid = (tool: Tool, problem: string): Result =>
@@ -48,7 +48,7 @@ const beforeTool = Effect.fnUntraced(function* (
     const hook = extension.beforeTool
     if (hook === undefined) continue
     const answer = yield* Effect.mapError(
-      runHook(extension, "beforeTool", () => hook({ name, input: deepFreeze(input) }, contextOf(job.head))),
+      askHook(extension, "beforeTool", { name, input: deepFreeze(input) }, (call) => hook(call, contextOf(job.head))),
       ({ detail }) => blocked(detail)
     )
     if (Predicate.hasProperty(answer, "block") && answer.block !== undefined)

@@ -1,17 +1,19 @@
 // Runs a durable tool from its top, until it ends or all that it does is blocked on waits. Parking interrupts it, so its
 // scope closes and its error handlers see nothing.
+
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import type * as Exit from "effect/Exit"
 import { describeCause } from "../agent/describe.js"
 import type { DurableOperations } from "../agent/durable.js"
-import { cannotCheckAnswers, type Described, describeSchema } from "../agent/schemas.js"
+import { type Described, describeSchema } from "../agent/schemas.js"
 import { cleanUpMillis } from "../database/deadline.js"
 import { currentRuntime, Task } from "../database/fence.js"
 import type { WaitRecord } from "../kernel/Journal.js"
 import { copyOf } from "../kernel/values.js"
 import { InvalidArgument, WaitExpired, WaitFailed } from "../schema/errors.js"
+import { checkedOperations } from "./checkedOperations.js"
 import { DurableRun } from "./DurableRun.js"
 import { makeStep } from "./durableStep.js"
 import type { JobContext } from "./JobContext.js"
@@ -83,7 +85,7 @@ const operationsOf = (run: DurableRun, isMainFiber: Effect.Effect<boolean>): Dur
     yield* run.blockOn(record, yield* isMainFiber)
     return record.ended
   })
-  return {
+  const operations: DurableOperations = {
     step: makeStep(run),
     sleep: (key, timeout) => Effect.asVoid(wait({ kind: "time", key, timeout })),
     waitFor: <A>(...[key, { schema: given, timeout } = {}]: Parameters<DurableOperations["waitFor"]>) =>
@@ -91,14 +93,13 @@ const operationsOf = (run: DurableRun, isMainFiber: Effect.Effect<boolean>): Dur
         const described = given === undefined ? Either.right(undefined) : describeSchema(given, "allow")
         if (Either.isLeft(described))
           return yield* Effect.dieMessage(`The schema of the wait "${key}" cannot be used: ${described.left}`)
-        if (described.right?.isOpaque)
-          return yield* Effect.dieMessage(`The schema of the wait "${key}" cannot be used: ${cannotCheckAnswers}`)
         const answer = (yield* wait({ kind: "answer", key, timeout, schema: described.right }))?.answer
         if (answer === undefined) return yield* new WaitExpired({ key })
         // `A` is the type of the schema that has decoded it.
         return (yield* run.whileBusy(readAnswer(run, answer, described.right))) as A
       })
   }
+  return checkedOperations(operations, (effect) => run.whileBusy(effect))
 }
 
 export const runDurable = (

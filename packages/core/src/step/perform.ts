@@ -8,7 +8,7 @@ import { callModel } from "./callModel.js"
 import { cancelCall } from "./cancelCall.js"
 import { checkCalls } from "./checkCalls.js"
 import { compact } from "./compact.js"
-import { runHook } from "./hooks.js"
+import { askHook } from "./hooks.js"
 import type { JobContext } from "./JobContext.js"
 import { runCall } from "./runCall.js"
 
@@ -18,8 +18,9 @@ const askAboutMistakes = Effect.fnUntraced(function* ({ head, setup, channel }: 
   for (const extension of setup.extensions) {
     const { onMistakes } = extension
     if (onMistakes === undefined || mistakes === undefined) continue
-    const asked = runHook(extension, "onMistakes", () => onMistakes(copyOf(mistakes), contextOf(head)))
-    const guidance = (yield* Effect.orElseSucceed(asked, () => undefined))?.guidance
+    const asked = askHook(extension, "onMistakes", copyOf(mistakes), (copy) => onMistakes(copy, contextOf(head)))
+    const guidance = (yield* Effect.catchAll(asked, ({ detail }) => Effect.as(Effect.logWarning(detail), undefined)))
+      ?.guidance
     if (guidance) return channel.report({ type: "guidance", text: String(guidance) })
   }
   channel.report({ type: "guidance", text: undefined })

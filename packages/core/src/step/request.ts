@@ -11,7 +11,7 @@ import type { DataOf, Draft } from "../schema/events.js"
 import { accept } from "../schema/json.js"
 import { Message } from "../schema/Message.js"
 import type { ModelRequest, RequestHeader } from "../schema/request.js"
-import { HookFailed, runHook } from "./hooks.js"
+import { askHook, HookFailed, runHook } from "./hooks.js"
 import type { JobContext } from "./JobContext.js"
 import { isLogged } from "./setup.js"
 
@@ -25,9 +25,11 @@ const withRules = Effect.fnUntraced(function* ({
   const parts = [header.system]
   for (const extension of setup.extensions) {
     for (const [name, rule] of Object.entries(extension.rules ?? {})) {
-      parts.push(
-        typeof rule === "string" ? rule : yield* runHook(extension, `The rule ${name}`, () => rule(contextOf(head)))
-      )
+      const hook = `The rule ${name}`
+      const said = typeof rule === "string" ? rule : yield* runHook(extension, hook, () => rule(contextOf(head)))
+      if (said && typeof said !== "string")
+        return yield* new HookFailed({ detail: `${hook} of the extension ${extension.name} gave no text.` })
+      parts.push(said)
     }
   }
   return parts.length === 1 ? header : { ...header, system: parts.filter(Boolean).join("\n\n") }
@@ -60,16 +62,18 @@ const hookChanges = Effect.fnUntraced(function* (
     const { prepareTurn } = extension
     if (prepareTurn === undefined) continue
     const given = messages
+    let safe: ReadonlyArray<Message> | undefined
     const request = {
       system,
       messages: given,
       model: { ...info },
       get safeMessages() {
         // They are remembered for the next request, so the hook must not change them.
-        return deepFreeze(safeMessages(given, info))
+        safe ??= deepFreeze(safeMessages(given, info))
+        return safe
       }
     }
-    const prepared = yield* runHook(extension, "prepareTurn", () => prepareTurn(request, contextOf(head)))
+    const prepared = yield* askHook(extension, "prepareTurn", request, () => prepareTurn(request, contextOf(head)))
     system = String(prepared?.system ?? system)
     messages = prepared?.messages ?? messages
   }

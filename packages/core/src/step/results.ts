@@ -14,7 +14,7 @@ import type { Result, Runnable } from "../kernel/work.js"
 import { WaitExpired } from "../schema/errors.js"
 import { accept } from "../schema/json.js"
 import { Content } from "../schema/Message.js"
-import { runHook } from "./hooks.js"
+import { askHook } from "./hooks.js"
 import type { JobContext } from "./JobContext.js"
 
 export class TimedOut extends Error {
@@ -59,7 +59,7 @@ const afterTool = (job: JobContext, { name, input }: Runnable["call"], original:
       result: { content: result.content, isError: result.code !== undefined }
     }
     return Effect.map(
-      runHook(extension, "afterTool", () => hook(seen, contextOf(job.head))),
+      askHook(extension, "afterTool", seen, (call) => hook(call, contextOf(job.head))),
       (changed) => {
         const { content = result.content, isError = seen.result.isError } = changed ?? {}
         const value = typeof content === "string" ? content : new ToolContent(content)

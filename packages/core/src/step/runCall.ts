@@ -1,4 +1,5 @@
 // The job that runs one call, whose `tool/call` is stored. Whatever goes wrong in the tool is a result for the model.
+
 import * as Effect from "effect/Effect"
 import type { Tool } from "../agent/Tool.js"
 import { isOwnFault, withTransactionTimeLimit } from "../database/deadline.js"
@@ -6,6 +7,7 @@ import { failure } from "../kernel/calls.js"
 import type { Result, Runnable } from "../kernel/work.js"
 import type { SessionError } from "../schema/errors.js"
 import { runDurable, stopped } from "./durable.js"
+import { understood } from "./hooks.js"
 import type { JobContext } from "./JobContext.js"
 import { finalResult, resultOf, resultOfFailure } from "./results.js"
 import { callOf, withinTimeout, withSignal } from "./toolCall.js"
@@ -61,9 +63,8 @@ const reconcile = Effect.fnUntraced(function* (
   runnable: Runnable
 ): Effect.fn.Return<void> {
   const { index, call, decoded } = runnable
-  const asked = withSignal(
-    callOf(job, index, call.idempotencyKey),
-    (given) => tool.reconcile?.(decoded, given) ?? Effect.succeed(undefined)
+  const asked = withSignal(callOf(job, index, call.idempotencyKey), (given) =>
+    tool.reconcile ? Effect.flatMap(tool.reconcile(decoded, given), understood(tool)) : Effect.succeed(undefined)
   )
   const answer = yield* Effect.catchAllCause(withinTimeout(tool.timeout, asked), () =>
     Effect.as(Effect.logWarning(`The tool ${tool.name} failed to reconcile a call.`), undefined)

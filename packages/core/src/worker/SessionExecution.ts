@@ -1,4 +1,5 @@
 // Decides where and when sessions run. The layer here runs them in this process, within its limits on concurrency.
+
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
@@ -7,9 +8,12 @@ import * as FiberRefs from "effect/FiberRefs"
 import { constVoid } from "effect/Function"
 import * as Layer from "effect/Layer"
 import * as Runtime from "effect/Runtime"
+import { type Checks, only, required, text, wholeFrom } from "#shared/options"
 import { loggingDefects } from "../database/background.js"
 import { currentRuntime } from "../database/fence.js"
 import { currentSlot, type Slot } from "../log/slot.js"
+import { checkedLayer } from "../schema/checkedLayer.js"
+import type { InvalidConfig } from "../schema/errors.js"
 import { type RunnerService, SessionRunner } from "./SessionRunner.js"
 import { type Group, Slots } from "./Slots.js"
 
@@ -36,6 +40,12 @@ export interface ConcurrencyOptions {
   readonly concurrency?: number | undefined
   /** At most `limit` for each value of the label. The values take turns at the free slots. */
   readonly concurrencyBy?: { readonly label: string; readonly limit: number } | undefined
+}
+
+/** @internal */
+export const concurrencyChecks: Checks<ConcurrencyOptions> = {
+  concurrency: wholeFrom(1),
+  concurrencyBy: only({ label: required(text), limit: required(wholeFrom(1)) })
 }
 
 /** A running session's slot, which it holds unless its tools are all waiting for other sessions. */
@@ -138,10 +148,17 @@ const makeLocal = Effect.fnUntraced(function* ({ concurrency = 256, concurrencyB
 /** Who runs what. */
 export class SessionExecution extends Context.Tag("rewake/SessionExecution")<SessionExecution, ExecutionService>() {
   /** Runs sessions in this process. */
-  static readonly layerWith = (options: ConcurrencyOptions): Layer.Layer<SessionExecution, never, SessionRunner> =>
-    Layer.scoped(SessionExecution, makeLocal(options))
+  static readonly layerWith = (
+    options: ConcurrencyOptions
+  ): Layer.Layer<SessionExecution, InvalidConfig, SessionRunner> =>
+    checkedLayer("SessionExecution.layerWith", only<ConcurrencyOptions>(concurrencyChecks), options, () =>
+      Layer.scoped(SessionExecution, makeLocal(options))
+    )
 
-  static readonly layer: Layer.Layer<SessionExecution, never, SessionRunner> = SessionExecution.layerWith({})
+  static readonly layer: Layer.Layer<SessionExecution, never, SessionRunner> = Layer.scoped(
+    SessionExecution,
+    makeLocal({})
+  )
 
   /** Runs nothing, and leaves every session to other processes. */
   static readonly layerNone: Layer.Layer<SessionExecution> = Layer.succeed(SessionExecution, {

@@ -1,8 +1,10 @@
 // The service that executes sessions in this process. `SessionExecution` says which, and when.
+
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import { type Checks, duration, flag, oneOf, only, positiveDuration, wholeFrom } from "#shared/options"
 import { Registry } from "../agent/Registry.js"
 import { Alarms } from "../database/alarms.js"
 import { Database } from "../database/Database.js"
@@ -42,6 +44,17 @@ export interface RunnerOptions {
   readonly maxRecoveries?: { readonly inARow?: number | undefined; readonly perInput?: number | undefined } | undefined
   /** Makes a span for each turn, model call and tool call. */
   readonly tracing?: boolean | undefined
+}
+
+/** @internal */
+export const runnerChecks: Checks<RunnerOptions> = {
+  sessions: oneOf("all", "own"),
+  approvals: oneOf("ask", "waive"),
+  idleTimeout: positiveDuration,
+  lease: positiveDuration,
+  shutdownGrace: duration,
+  maxRecoveries: only({ inARow: wholeFrom(0), perInput: wholeFrom(0) }),
+  tracing: flag
 }
 
 export interface FoundWork {

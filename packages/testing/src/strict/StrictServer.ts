@@ -1,9 +1,12 @@
 // A provider on loopback, for tests. It shares no code with `rewake/providers`.
+
 import { once } from "node:events"
 import { createServer, type IncomingMessage, type ServerResponse } from "node:http"
 import { buffer } from "node:stream/consumers"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import { InvalidConfig } from "rewake"
+import { atLeast, configFault, flag, only, text } from "#shared/options"
 import { anthropic } from "./anthropic.js"
 import { makeChat } from "./chat.js"
 import { type Protocol, Refusal } from "./protocol.js"
@@ -46,7 +49,17 @@ const checkEnvelope = (request: IncomingMessage, bytes: number, options: StrictO
   if (bytes > (options.maxRequestBytes ?? 32_000_000)) throw new Refusal("Request exceeds the maximum size.", 413)
 }
 
+const strictOptions = only<StrictOptions>({
+  contextWindow: atLeast(0),
+  maxRequestBytes: atLeast(0),
+  apiKey: text,
+  actsAs: text,
+  record: flag
+})
+
 const start = async (script: StrictScript, options: StrictOptions = {}): Promise<StrictServer> => {
+  const detail = configFault("the strict server", strictOptions, options)
+  if (detail !== undefined) throw new InvalidConfig({ detail })
   const protocols = new Map([
     ["/v1/messages", anthropic],
     ["/v1/responses", responses],

@@ -1,11 +1,24 @@
 // Runs a scenario with a simulated crash before and after each of its commits.
+
 import type { SqlClient } from "@effect/sql/SqlClient"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import type * as Layer from "effect/Layer"
+import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import type { Agent, Driver, Extension, RuntimeNeeds, RuntimeOptions, Sessions } from "rewake"
+import { InvalidConfig, runtimeChecks } from "rewake"
 import { Rewake } from "rewake/node"
+import {
+  callback,
+  configFault,
+  flag,
+  listOf,
+  only,
+  positiveDuration,
+  required,
+  satisfying,
+  text
+} from "#shared/options"
 import type { CrashPoint } from "./crashableDriver.js"
 import { CurrentRun, type Outcome, type Setting, trial } from "./trial.js"
 
@@ -71,10 +84,28 @@ export class CrashSweepFailed extends Schema.TaggedError<CrashSweepFailed>()("Cr
 const pointsAround = (commits: number): ReadonlyArray<CrashPoint> =>
   Array.from({ length: commits }, (_, index): Array<CrashPoint> => [`before ${index + 1}`, `after ${index + 1}`]).flat()
 
+const { worker: _worker, sessions: _sessions, lease: _lease, shutdownGrace: _grace, ...sharedChecks } = runtimeChecks
+
+const layer = satisfying<unknown>("a Layer", Layer.isLayer)
+
+const sweepOptions = only<CrashSweepOptions<never, never, unknown, never>>({
+  ...sharedChecks,
+  world: layer,
+  layer: required(layer),
+  scenario: required(satisfying("an Effect", Effect.isEffect)),
+  check: callback,
+  twice: flag,
+  only: listOf(text),
+  driver: layer,
+  timeout: positiveDuration
+})
+
 const run = <Result, A extends Agent<unknown> = never, X extends Extension<unknown> = never, World = never>(
   options: CrashSweepOptions<A, X, Result, World>
-): Effect.Effect<CrashSweepReport, CrashSweepFailed> =>
+): Effect.Effect<CrashSweepReport, CrashSweepFailed | InvalidConfig> =>
   Effect.gen(function* () {
+    const detail = configFault("the sweep", required(sweepOptions), options)
+    if (detail !== undefined) return yield* new InvalidConfig({ detail })
     // The options' type has checked that `world` and `layer` provide every service. The cast erases those type parameters.
     const setting = options as unknown as Setting
     const totals = { runs: 0, crashes: 0 }

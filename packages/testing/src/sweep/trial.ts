@@ -1,4 +1,5 @@
 // One run of a sweep's scenario, with its crashes, and the verdict on it.
+
 import type { SqlClient } from "@effect/sql/SqlClient"
 import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
@@ -14,10 +15,12 @@ import {
   Host,
   Model,
   type RuntimeOptions,
+  runtimeChecks,
   SessionRuntime,
   Sessions
 } from "rewake"
 import { Rewake } from "rewake/node"
+import { pick } from "#shared/options"
 import { realSleep } from "#shared/realTime"
 import { makeClient } from "./client.js"
 import type { CrashPoint } from "./crashableDriver.js"
@@ -58,7 +61,7 @@ const runtimeOf = (setting: Setting, witness: Witness): Layer.Layer<Sessions | S
     Context.add(context, Model, witness.model(Context.get(context, Model)))
   )
   return SessionRuntime.layer({
-    ...setting,
+    ...pick<RuntimeOptions<Agent, Extension>>(runtimeChecks, setting),
     agents: setting.agents?.map((agent) => witness.agent(agent)),
     extensions: setting.extensions?.map((extension) => witness.extension(extension)),
     // The host reports each crash, so no lease is needed. Renewing one would add commits at random places.

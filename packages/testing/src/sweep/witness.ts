@@ -1,4 +1,5 @@
 // Watches a run from outside: it wraps the model, the tools and their steps, and notes what the client was told.
+
 import * as Effect from "effect/Effect"
 import type {
   Agent,
@@ -12,6 +13,7 @@ import type {
   ToolCall,
   TurnResult
 } from "rewake"
+import { withMembers } from "#shared/members"
 
 /** One start of a tool's `execute`, or of a durable tool's step. */
 export interface ToolRun {
@@ -84,12 +86,15 @@ export class Witness {
   }
 
   extension(extension: Extension): Extension {
-    const setup = Effect.map(extension.setup, ({ tools, providers = {}, ...rest }) => ({
-      ...rest,
-      tools: this.tools(tools),
-      providers: Object.fromEntries(Object.entries(providers).map(([prefix, model]) => [prefix, this.model(model)]))
-    }))
-    return { ...extension, setup }
+    const setup = Effect.map(extension.setup, (given) =>
+      withMembers(given, {
+        tools: this.tools(given.tools),
+        providers: Object.fromEntries(
+          Object.entries(given.providers ?? {}).map(([prefix, model]) => [prefix, this.model(model)])
+        )
+      })
+    )
+    return withMembers(extension, { setup })
   }
 
   private tools(tools: ReadonlyArray<Tool> = []): ReadonlyArray<Tool> {

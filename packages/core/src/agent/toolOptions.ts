@@ -1,0 +1,48 @@
+// The options that each kind of tool takes.
+import { anything, type Checks, callback, duration, either, flag, listOf, oneOf, only, text } from "#shared/options"
+import type { SubagentOptions } from "./Agent.js"
+import type { Basics, DurableBehaviour, ExternalOptions, Tool, ToolBehaviour } from "./Tool.js"
+
+type WithParameters<Options> = Options & { readonly parameters?: unknown }
+
+const basics: Checks<Basics> = {
+  name: text,
+  description: text,
+  formerNames: listOf(text),
+  approvalTimeout: duration,
+  exclusive: flag,
+  access: oneOf("read", "write"),
+  loopDetection: flag
+}
+
+const approval = either(flag, callback)
+
+const common = { ...basics, approval, parameters: anything, timeout: duration }
+
+const plain: Checks<WithParameters<ToolBehaviour<never, unknown, unknown, unknown>>> = {
+  ...common,
+  execute: callback,
+  replay: oneOf("safe", "never"),
+  reconcile: callback,
+  transactional: flag
+}
+
+export const toolOptions = {
+  make: only<WithParameters<ToolBehaviour<never, unknown, unknown, unknown>>>(plain),
+  durable: only<WithParameters<DurableBehaviour<never, unknown, unknown, unknown>>>({
+    ...common,
+    execute: callback,
+    onCancel: callback
+  }),
+  external: only<ExternalOptions>({ ...common, answer: anything }),
+  subagent: only<SubagentOptions>({ ...basics, approval, output: anything }),
+  /** An application may spread a tool that was made, and change it. */
+  made: only<Tool>({
+    ...plain,
+    decode: callback,
+    subagent: anything,
+    durable: flag,
+    onCancel: callback,
+    answer: anything
+  })
+}
