@@ -9,7 +9,10 @@ import { makeTraffic, type Traffic } from "./http/Traffic.js"
 
 /** What every server takes. */
 export interface ServerOptions {
-  /** A new session's directory, and the one inside which a caller may pick another. Without it, sessions get none. */
+  /**
+   * A new session's directory, and the one inside which a caller may pick another. Each tenant has a directory of its own
+   * in it, which takes its place for a caller that is confined to labels. Without it, sessions get none.
+   */
   readonly root?: string | undefined
   /** Origins other than the server's own whose pages may call it, such as `https://app.example.com`. */
   readonly allowedOrigins?: ReadonlyArray<string> | undefined

@@ -74,9 +74,8 @@ export const serve = ({ script = parrot, extensions = [], ...options } = {}) =>
   })
 
 /** An application with a route and an authorisation of its own, and Rewake under /agents. */
-export const embed = (authenticate, options = {}, script = parrot) =>
+export const embedIn = (services, authenticate, options) =>
   Effect.gen(function* () {
-    const services = yield* runtime(script)
     const routes = Layer.merge(
       Server.layer({ prefix: "/agents", ...options }),
       HttpLayerRouter.add("GET", "/mine", Effect.succeed(HttpServerResponse.text("mine")))
@@ -89,6 +88,9 @@ export const embed = (authenticate, options = {}, script = parrot) =>
     const origin = `http://127.0.0.1:${Context.get(built, HttpServer.HttpServer).address.port}`
     return { origin, url: `${origin}/agents`, sessions: Context.get(services, Sessions) }
   })
+
+export const embed = (authenticate, options = {}, script = parrot) =>
+  Effect.flatMap(runtime(script), (services) => embedIn(services, authenticate, options))
 
 export const folder = Effect.acquireRelease(
   Effect.sync(() => realpathSync(mkdtempSync(join(tmpdir(), "rewake-server-")))),

@@ -14,6 +14,7 @@ import {
 } from "rewake"
 import { Forbidden } from "../api/errors.js"
 import type { Access, Action, Permissions, Power } from "./Authorization.js"
+import { isShared } from "./directory.js"
 import { confine, hasAll, type Labels } from "./labels.js"
 
 export type Subject = Access["session"] & Pick<Session, "labels" | "parentId">
@@ -51,7 +52,14 @@ export interface CallerService {
 
 export class Caller extends Context.Tag("rewake/server/Caller")<Caller, CallerService>() {}
 
-export const makeCaller = (sessions: SessionsService, permissions: Permissions): CallerService => {
+/** The actions by which a caller has a session's tools run, or makes another session in the same directory. */
+const reachFiles: ReadonlyArray<Action> = ["prompt", "approve", "command", "create"]
+
+export const makeCaller = (
+  sessions: SessionsService,
+  permissions: Permissions,
+  root: string | undefined
+): CallerService => {
   const { by, labels: own = {}, grants = [] } = permissions
   // A tenant that came out as undefined would match every session without labels.
   if (Object.values(own).some((value) => typeof value !== "string"))
@@ -90,13 +98,30 @@ export const makeCaller = (sessions: SessionsService, permissions: Permissions):
       ? Effect.void
       : new Forbidden({ detail: `You have not been granted the power "${power}".` })
 
-  const check: CallerService["check"] = (action, session, power) =>
+  const permit: CallerService["check"] = (action, session, power) =>
     Effect.flatMap(Effect.zipRight(need(power), may(action, session, power)), (allowed) =>
       allowed ? Effect.void : new Forbidden({ detail: `You lack the permission "${action}" on session ${session.id}.` })
     )
 
+  const keepFromSharedFiles = ({ id, directory }: Subject): Effect.Effect<void, Forbidden> =>
+    Effect.flatMap(isShared(root, directory), (shared) =>
+      shared
+        ? new Forbidden({
+            detail: `Session ${id} works in a directory that all tenants share, so you cannot continue it. Start a new session.`
+          })
+        : Effect.void
+    )
+
+  const check: CallerService["check"] = (action, session, power) =>
+    isConfined && reachFiles.includes(action)
+      ? Effect.zipRight(permit(action, session, power), keepFromSharedFiles(session))
+      : permit(action, session, power)
+
+  // Opening for `prompt` also serves to cancel an input or remove a schedule. A new input is checked by itself.
   const open: CallerService["open"] = (action, sessionId, power) =>
-    Effect.tap(find(sessionId), (session) => check(action, session, power))
+    Effect.tap(find(sessionId), (session) =>
+      (action === "prompt" && power !== "answer" ? permit : check)(action, session, power)
+    )
 
   const readable = (options: ListOptions): Effect.Effect<Page, RuntimeError | ArgumentError> =>
     Effect.flatMap(sessions.list(options), ({ sessions: found, next }) =>

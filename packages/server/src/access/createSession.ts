@@ -1,4 +1,4 @@
-// Makes a session for a remote caller, inside the server's root and the caller's labels.
+// Makes a session for a remote caller, inside the caller's labels and the directory that goes with them.
 import * as Effect from "effect/Effect"
 import {
   type ArgumentError,
@@ -11,7 +11,7 @@ import {
 import type { Forbidden } from "../api/errors.js"
 import type { Site } from "../Site.js"
 import { Caller } from "./Caller.js"
-import { directoryWithin } from "./directory.js"
+import { areaFor, directoryWithin, hasTenants, prepare } from "./directory.js"
 import { openIfExists } from "./guards.js"
 import { areSame, confine } from "./labels.js"
 
@@ -32,11 +32,16 @@ export const createSession = (
     if (agents.length > 0 && !agents.includes(agent)) {
       return yield* new InvalidArgument({ path: "agent", detail: `this server has only ${agents.join(", ")}.` })
     }
-    const directory = options.directory === undefined ? root : yield* directoryWithin(root, options.directory)
+    const stored = areSame(labels, {}) ? undefined : labels
+    // Where there are tenants, a session that an operator labels is for one of them, unless the operator places it.
+    const isForTenant =
+      caller.isConfined || (stored !== undefined && options.directory === undefined && (yield* hasTenants(root)))
+    const area = areaFor(root, labels, isForTenant)
+    const directory = options.directory === undefined ? area?.path : yield* directoryWithin(area, options.directory)
     const metadata = caller.stamp(options.metadata)
     const power = existing !== undefined || areSame(labels, caller.labels) ? undefined : "label"
     yield* caller.check("create", { id, agent, directory, metadata: metadata ?? {}, labels }, power)
-    const stored = areSame(labels, {}) ? undefined : labels
+    yield* prepare(area)
     const session = yield* caller.takingId(
       sessions.create({ id, agent, directory, metadata, labels: stored, messages: options.messages })
     )

@@ -20,10 +20,11 @@ export const confine = (own: Labels, asked: Labels = {}): Either.Either<Labels, 
     : Either.left(new Forbidden({ detail: `You are confined to sessions whose label ${name} is ${value}.` }))
 }
 
-/** Starts the stored names of a confined caller's subscriptions. It has one length, so no name can reach into another's. */
-export const namePrefix = (own: Labels): string => {
-  const entries = Object.entries(own).sort(([a], [b]) => (a < b ? -1 : 1))
-  return entries.length === 0
-    ? ""
-    : `${createHash("sha256").update(JSON.stringify(entries)).digest("hex").slice(0, 32)}/`
+/** A name for a set of labels. It has one length and one case, so it is safe in a path whatever the labels hold. */
+export const digestOf = (labels: Labels): string => {
+  const entries = Object.entries(labels).sort(([a], [b]) => (a < b ? -1 : 1))
+  return createHash("sha256").update(JSON.stringify(entries)).digest("hex").slice(0, 32)
 }
+
+/** Starts the stored names of a confined caller's subscriptions. It has one length, so no name can reach into another's. */
+export const namePrefix = (own: Labels): string => (areSame(own, {}) ? "" : `${digestOf(own)}/`)

@@ -7,7 +7,7 @@ import { InvalidExport, type RuntimeError } from "rewake"
 import { Forbidden } from "../api/errors.js"
 import type { Action, Power } from "./Authorization.js"
 import type { CallerService, Subject } from "./Caller.js"
-import { directoryWithin } from "./directory.js"
+import { type Area, areaFor, directoryWithin, prepare } from "./directory.js"
 import { areSame, confine, type Labels } from "./labels.js"
 
 const { String: Text, Struct } = Schema
@@ -99,14 +99,18 @@ export const vetImport = (
   places: { readonly root: string | undefined; readonly directory: string | undefined }
 ): Effect.Effect<ReadonlyArray<string>, Forbidden | InvalidExport | RuntimeError> =>
   Effect.gen(function* () {
-    const moved = places.directory === undefined ? undefined : yield* directoryWithin(places.root, places.directory)
-    const place = (directory: unknown, line: number): Effect.Effect<string | undefined, Forbidden> =>
-      moved !== undefined || typeof directory !== "string"
-        ? Effect.succeed(moved)
-        : Effect.mapError(
-            directoryWithin(places.root, directory),
-            ({ detail }) => new Forbidden({ detail: `Line ${line}: ${detail} Import it with ?directory= to move it.` })
-          )
+    const areas = new Map<string | undefined, Area | undefined>()
+    const place = (labels: Labels, directory: unknown, line: number): Effect.Effect<string | undefined, Forbidden> => {
+      const given = places.directory ?? directory
+      if (typeof given !== "string") return Effect.succeed(undefined)
+      const area = areaFor(places.root, labels, caller.isConfined)
+      areas.set(area?.path, area)
+      return Effect.mapError(directoryWithin(area, given), (error) =>
+        places.directory === undefined
+          ? new Forbidden({ detail: `Line ${line}: ${error.detail} Import it with ?directory= to move it.` })
+          : error
+      )
+    }
     const lines = text.split(/\r\n?|\n/).map((line) => line.trim())
     const header = lines.findIndex((line) => line !== "")
     const all: Array<ImportedSession> = []
@@ -139,8 +143,8 @@ export const vetImport = (
         })
       const metadata = caller.stamp(isRecord(data.metadata) ? data.metadata : undefined)
       if (type === "session/created") {
-        const directory = yield* place(data.directory, line)
         const labels = yield* labelsIn(data, line, caller)
+        const directory = yield* place(labels, data.directory, line)
         if (!areSame(labels, caller.labels)) found.powers.set("label", "create")
         found.session ??= {
           id,
@@ -155,5 +159,6 @@ export const vetImport = (
       }
     }
     yield* authorizeAll(all, caller)
+    yield* Effect.forEach(areas.values(), prepare)
     return lines.map((line) => `${line}\n`)
   })

@@ -58,7 +58,9 @@ export const makeApp = (
     const { authenticate } = yield* Authorization
     const authentication = Layer.succeed(Authentication, {
       bearer: () =>
-        Effect.map(Effect.flatMap(HttpServerRequest, authenticate), (permissions) => makeCaller(sessions, permissions))
+        Effect.map(Effect.flatMap(HttpServerRequest, authenticate), (permissions) =>
+          makeCaller(sessions, permissions, site.root)
+        )
     })
     const unusedInput = noUnusedInput(site.maxBodyBytes, site.ownQueryParameters)
     const groups = Layer.mergeAll(

@@ -4,6 +4,7 @@ import { homedir } from "node:os"
 import { basename, dirname, isAbsolute, join, relative, sep } from "node:path"
 import type { SessionContext } from "rewake"
 import { codeOf } from "#shared/errors"
+import { tenantsFolder } from "#shared/tenants"
 import { directoryOf } from "../directory.js"
 import { tolerate } from "../failure.js"
 import { gapIn, lookalikeOf, nearMisses, readingsOf, withoutEscapes } from "./spelling.js"
@@ -13,13 +14,16 @@ const maxLinks = 40
 // Not `path.resolve`, which drops `link/..` without looking at where the link leads.
 const under = (folder: string, path: string): string => (isAbsolute(path) ? path : `${folder}${sep}${path}`)
 
+/** Passed over until a path is known to be inside. Otherwise the error would tell what exists outside. */
+const unreachable = ["ENOENT", "ENOTDIR", "ENAMETOOLONG", "EACCES"]
+
 /** As `realpath`, for a path whose last parts, or whose links' targets, need not exist. */
 const resolveLinks = async (path: string, followed = { links: 0 }): Promise<string> => {
-  const existing = await realpath(path).catch(tolerate("ENOENT"))
+  const existing = await realpath(path).catch(tolerate(...unreachable))
   if (existing !== undefined) return existing
   const folder = await resolveLinks(dirname(path), followed)
   const candidate = join(folder, basename(path))
-  const target = await readlink(candidate).catch(tolerate("ENOENT", "EINVAL"))
+  const target = await readlink(candidate).catch(tolerate(...unreachable, "EINVAL"))
   if (target === undefined) return candidate
   if (++followed.links > maxLinks) throw new Error("Its symbolic links form a loop.")
   return resolveLinks(under(folder, target), followed)
@@ -31,6 +35,7 @@ const confine = async (root: string, path: string): Promise<string> => {
   if (route.split(sep)[0] === ".." || isAbsolute(route)) {
     throw new Error(`It leads outside the session's directory, ${root}.`)
   }
+  if (route.toLowerCase().split(sep).includes(tenantsFolder)) throw new Error("It leads to the tenants' directories.")
   return file
 }
 
