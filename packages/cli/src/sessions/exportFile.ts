@@ -1,8 +1,10 @@
 // Opens an export that `import` or `replay` was given.
+
 import { open } from "node:fs/promises"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
+import { unlessDatabaseFile } from "#shared/databaseFiles"
 import { Failure, messageOf } from "../Failure.js"
 import { Output } from "../Output.js"
 
@@ -13,7 +15,7 @@ export const openExportFile = Effect.fnUntraced(function* (
   const unreadable = (error: unknown): Failure => new Failure({ message: `Cannot read ${file}: ${messageOf(error)}` })
   if (file === "-") return Stream.fromAsyncIterable((yield* Output).stdin(), unreadable)
   const handle = yield* Effect.acquireRelease(
-    Effect.tryPromise({ try: () => open(file), catch: unreadable }),
+    Effect.tryPromise({ try: () => open(unlessDatabaseFile(file)), catch: unreadable }),
     (opened) => Effect.promise(() => opened.close())
   )
   return Stream.fromAsyncIterable(handle.createReadStream(), unreadable)

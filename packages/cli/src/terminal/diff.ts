@@ -1,8 +1,10 @@
 // The change that a call of `edit` or `write` would make, as removed and added lines.
+
 import { readFileSync, realpathSync, statSync } from "node:fs"
 import { join, resolve, sep } from "node:path"
 import { diffArrays } from "diff"
 import * as Either from "effect/Either"
+import { unlessDatabaseFile } from "#shared/databaseFiles"
 import { decodeText } from "#shared/text"
 import { count, dim, escapeInvisible, green, red, type Text, yellow } from "./text.js"
 
@@ -48,7 +50,7 @@ const currentText = (directory: string, path: string): string | undefined =>
       const file = realpathSync(resolve(directory, path))
       const stats = statSync(file)
       const isSafe = file.startsWith(join(realpathSync(directory), sep)) && stats.isFile() && stats.size <= maxFileBytes
-      return isSafe ? decodeText(readFileSync(file)).replace(/\r\n?/g, "\n") : undefined
+      return isSafe ? decodeText(readFileSync(unlessDatabaseFile(file))).replace(/\r\n?/g, "\n") : undefined
     })
   )
 

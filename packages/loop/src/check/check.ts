@@ -1,9 +1,11 @@
 // Runs a check command, and decides from its exit status and its report whether it is green.
+
 import { existsSync, readFileSync, statSync } from "node:fs"
 import { resolve } from "node:path"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
+import { unlessDatabaseFile } from "#shared/databaseFiles"
 import { messageOf } from "#shared/errors"
 import type { StopRun } from "../errors.js"
 import { type Command, interruptedStatus, type Outcome, runCommand } from "../process/command.js"
@@ -51,7 +53,7 @@ const readReport = (file: string, before: string | undefined, directory: string)
   if ([undefined, before].includes(versionOf(file))) return Either.left(`it did not write ${file}`)
   const load = (): Buffer => {
     if (statSync(file).size > maxReportBytes) throw new Error("it is over 256 MiB")
-    return readFileSync(file)
+    return readFileSync(unlessDatabaseFile(file))
   }
   return Either.try({ try: load, catch: messageOf }).pipe(
     Either.flatMap((bytes) => parseReport(bytes, directory)),

@@ -1,7 +1,9 @@
 // The plan on disk: reading it, and ticking its boxes in place.
+
 import { closeSync, fsyncSync, openSync, readFileSync, statSync, writeSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import { unlessDatabaseFile } from "#shared/databaseFiles"
 import { messageOf } from "#shared/errors"
 import { decodeText, encodingOf } from "#shared/text"
 import { InvalidPlan } from "../errors.js"
@@ -31,7 +33,7 @@ const load = (file: string): Effect.Effect<Plan, InvalidPlan> =>
       if (!stats.isFile()) throw new InvalidPlan({ file, detail: "is not a file." })
       if (stats.size > maxBytes)
         throw new InvalidPlan({ file, detail: "is over 1 MiB, and every task's session is given all of it. Split it." })
-      const bytes = readFileSync(file)
+      const bytes = readFileSync(unlessDatabaseFile(file))
       const text = decodeText(bytes)
       const tasks = parsePlan(text)
       if (tasks.length > 0) return { text, bytes, tasks }

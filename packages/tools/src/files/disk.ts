@@ -1,11 +1,12 @@
 // Opens, reads and atomically replaces files for the file tools.
 import { createHash } from "node:crypto"
-import { constants, fsync, type Stats } from "node:fs"
+import { constants, fstatSync, fsync, type Stats } from "node:fs"
 import { access, type FileHandle, lstat, mkdir, open, rename, rm, unlink } from "node:fs/promises"
 import { dirname, join } from "node:path"
 import { promisify } from "node:util"
 import * as Effect from "effect/Effect"
 import type { Reconciliation, ToolCall } from "rewake"
+import { holdersOf, identityIn } from "#shared/databaseFiles"
 import { codeOf, messageOf } from "#shared/errors"
 import { tolerate } from "../failure.js"
 import { withFile } from "./locate.js"
@@ -50,9 +51,18 @@ export const openFile = async (file: string): Promise<FileHandle> => {
   return open(file, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK)
 }
 
+/** Never closed, not even by the garbage collector. */
+const keptOpen: Array<FileHandle> = []
+
+/** The file may have become a database's since its path was checked. To close it would drop SQLite's locks. */
+const close = async (handle: FileHandle): Promise<void> => {
+  if (holdersOf(identityIn(fstatSync(handle.fd, { bigint: true }))).length > 0) keptOpen.push(handle)
+  else await handle.close()
+}
+
 /** Closes `handle` after `work`. */
 export const closing = <A>(handle: FileHandle, work: (handle: FileHandle) => Promise<A>): Promise<A> =>
-  work(handle).finally(() => handle.close())
+  work(handle).finally(() => close(handle))
 
 /** Up to `length` bytes from the start of a file. */
 export const startOf = async (handle: FileHandle, length: number): Promise<Buffer> => {

@@ -3,6 +3,7 @@ import { lstat, readlink, realpath } from "node:fs/promises"
 import { homedir } from "node:os"
 import { basename, dirname, isAbsolute, join, relative, sep } from "node:path"
 import type { SessionContext } from "rewake"
+import { unlessDatabaseFile } from "#shared/databaseFiles"
 import { codeOf } from "#shared/errors"
 import { tenantsFolder } from "#shared/tenants"
 import { directoryOf } from "../directory.js"
@@ -110,7 +111,7 @@ export const withFile = async <A>(
       const meant = codeOf(error) === "ENOENT" ? await suggestionFor(root, path, file) : undefined
       throw meant === undefined ? error : new Error(`There is no such file. Did you mean ${JSON.stringify(meant)}?`)
     }
-    return { result: byFile(file, () => work(file, isLookalike).catch(explain)) }
+    return { result: byFile(file, async () => work(unlessDatabaseFile(file), isLookalike).catch(explain)) }
   })
   return queued.result
 }
