@@ -64,7 +64,7 @@ const fromTarball = (product, major, manager) => async (label) => {
   const project = await newProject(label, product, major, manager)
   await install(project, await tarballOf(product))
   if (major === 20 && project.manager.allowSqlite) {
-    await project.check("says that it has no SQLite", () => failsWithLine(project, /SQLite cannot load.*Node 22\.16/))
+    await project.check("says that it has no SQLite", () => failsWithLine(project, /SQLite cannot load.*Update Node/))
     await project.manager.allowSqlite(project)
   }
   await use(project)

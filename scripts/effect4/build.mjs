@@ -8,8 +8,11 @@ import { declare } from "./declarations.mjs"
 // With Effect 3, Node fails on a missing module before any code can run. It names the file that asked for it.
 const effectCheck = "Rewake-needs-Effect-4--install-effect@4-or-use-rewake.js"
 
-/** Dependencies that no `import` in the bundle names. The first is loaded by `require`, and zod is the AI SDK's peer. */
-const unimported = ["@pydantic/genai-prices", "zod"]
+/**
+ * Dependencies that no `import` in the bundle names. The first is loaded by `require`, zod is the AI SDK's peer, and
+ * the last is named so that its SQLite is a safe one.
+ */
+const unimported = ["@pydantic/genai-prices", "zod", "better-sqlite3"]
 
 const noticeOf = (folder) =>
   `${folder.split("node_modules/").at(-1)}\n\n${readFileSync(join(root, folder, "LICENSE"), "utf8")}`

@@ -210,7 +210,7 @@ it("stops, and says why, when the agent's git clean takes a database in the repo
   const { status, err } = await launch(repo.root, "loop", "start", "PLAN.md", "--yes", "--db", "rewake.db", ...flags)
     .ended
   expect([status, repo.read("PLAN.md")]).toEqual([1, "- [ ] a\n"])
-  expect(err).toContain("rewake.db was deleted during the run")
+  expect(err).toContain("rewake.db was removed")
 })
 
 it("takes no tick of the agent's for done, and undoes once, after a kill -9 in its turn and in the undo", async () => {

@@ -4,6 +4,7 @@ import * as fs from "node:fs"
 import { createRequire } from "node:module"
 import { dirname, join } from "node:path"
 import { expect, it, onTestFinished } from "vitest"
+import { diffOf } from "../src/terminal/diff.js"
 import { callsBash, withModel, workspace } from "./harness.js"
 
 const old = ".rewake/rewake.db"
@@ -161,4 +162,24 @@ it("refuses to choose between two databases, and keeps both", async () => {
   const { status, stderr } = await rewake("send", "c", "Hi.")
   expect([status, stderr]).toEqual([1, expect.stringContaining(`two databases, ${join(directory, old)} and ${first}`)])
   expect([await ids(rewake, "--db", first), await ids(rewake, "--db", old)]).toEqual([["a"], ["b"]])
+})
+
+it.each(["run Again. --session s", "worker", "worker --until-idle", "serve --port 0"])(
+  "%s ends, and says where the sessions are saved, when the agent removes its database",
+  async (command) => {
+    const { rewake } = await withModel(callsBash("rm -r data"))
+    const flags = ["--db", "data/a.db", "--yes"]
+    await rewake("send", "s", "Tidy up.", ...flags)
+    const { status, stderr } = await rewake(...command.split(" "), ...flags)
+    const copy = /^rewake: .*a\.db was removed.* saved in (\S+)\. /m.exec(stderr)?.[1]
+    expect([status, await ids(rewake, "--db", copy)]).toEqual([1, ["s"]])
+  }
+)
+
+it("does not open the database to import it, or to show what a write would change", async () => {
+  const { rewake } = workspace()
+  await rewake("send", "s", "Hi.", "--db", old)
+  await (await otherProgram()).run("SELECT * FROM sqlite_master")
+  expect((await rewake("import", `${old}-shm`)).stderr).toContain("It belongs to a database that is in use.")
+  expect(diffOf("write", { path: `${old}-wal`, content: "" }, ".")).toBeUndefined()
 })

@@ -13,7 +13,9 @@ import { FairLock } from "./fairLock.js"
 import { forApplication, type SqliteConnection } from "./sqliteConnection.js"
 import { isBusy, toStorageError } from "./sqliteErrors.js"
 import { backUp, createPrivately } from "./sqliteFiles.js"
-import { sqliteLibrary } from "./sqliteLibrary.js"
+import { type Guard, makeGuard, unguarded } from "./sqliteGuard.js"
+import { memoryLibrary, sqliteLibrary } from "./sqliteLibrary.js"
+import { openFile } from "./sqliteOpen.js"
 import { makeScrub } from "./sqliteScrub.js"
 import { makeSignals } from "./sqliteSignals.js"
 
@@ -38,11 +40,11 @@ export const sqliteChecks: Checks<SqliteOptions> = {
 }
 
 /** SQLite's own busy wait blocks the event loop, so it is off, and this waits in its place. */
-const retryWhileBusy = <A>(
-  statement: Effect.Effect<A, SqlError>,
+const retryWhileBusy = <A, E>(
+  statement: Effect.Effect<A, E>,
   timeoutMillis: number,
   since?: number
-): Effect.Effect<A, SqlError> =>
+): Effect.Effect<A, E> =>
   Effect.catchIf(statement, isBusy, (error) => {
     const start = since ?? performance.now()
     const waited = performance.now() - start
@@ -52,7 +54,7 @@ const retryWhileBusy = <A>(
     return Effect.flatMap(realSleep(wait), () => retryWhileBusy(statement, timeoutMillis, start))
   })
 
-const openTransaction = (path: string, writer: SqliteConnection, lock: FairLock): DriverTransaction => {
+const openTransaction = (path: string, writer: SqliteConnection, lock: FairLock, files: Guard): DriverTransaction => {
   let lost: SqlError | undefined
   const rollback = Effect.suspend(() => Effect.ignore(writer.raw("ROLLBACK", [])))
   // Some errors, a full disk among them, make SQLite roll back by itself. Later statements would then commit one by one.
@@ -87,7 +89,7 @@ const openTransaction = (path: string, writer: SqliteConnection, lock: FairLock)
       return forApplication(writer, guard)
     },
     commit: Effect.uninterruptible(
-      Effect.matchCauseEffect(run("COMMIT"), {
+      Effect.matchCauseEffect(files.write(run("COMMIT")), {
         onSuccess: () => end,
         onFailure: (cause) => Effect.zipRight(giveUp, Effect.failCause(cause))
       })
@@ -97,6 +99,9 @@ const openTransaction = (path: string, writer: SqliteConnection, lock: FairLock)
 }
 
 const ended = new SqlError({ cause: new Error("the transaction has ended"), message: "The transaction has ended." })
+
+const asSqlError = (error: SqlError | StorageError): SqlError =>
+  error instanceof SqlError ? error : new SqlError({ cause: error, message: error.message })
 
 export const makeSqliteDriver = (
   file: string,
@@ -108,16 +113,20 @@ export const makeSqliteDriver = (
   const translate = Effect.mapError((error: unknown) => toStorageError(path, error))
 
   return Effect.gen(function* () {
-    const connect = yield* sqliteLibrary
-    const open = (pragmas: ReadonlyArray<string>): Effect.Effect<SqliteConnection, SqlError, Scope.Scope> =>
-      Effect.tap(connect(path, options.readOnly), (connection) =>
+    const { connect, name, version } = yield* inMemory ? memoryLibrary : sqliteLibrary
+    const { readOnly = false } = options
+    const open = (
+      onlyReads: boolean,
+      pragmas: ReadonlyArray<string>
+    ): Effect.Effect<SqliteConnection, SqlError, Scope.Scope> =>
+      Effect.tap(connect(path, onlyReads), (connection) =>
         Effect.forEach(["busy_timeout = 0", "cache_size = -16000", ...pragmas], (pragma) =>
           retryWhileBusy(connection.raw(`PRAGMA ${pragma}`, []), timeoutMillis)
         )
       )
 
-    if (!inMemory && !options.readOnly) yield* createPrivately(path)
-    const writer = yield* open([
+    if (!inMemory && !readOnly) yield* createPrivately(path)
+    const openWriter = open(readOnly, [
       `synchronous = ${options.durability === "process" ? "NORMAL" : "FULL"}`,
       // On macOS a plain fsync leaves the data in the drive's cache.
       `fullfsync = ${options.durability === "process" ? "OFF" : "ON"}`,
@@ -125,34 +134,47 @@ export const makeSqliteDriver = (
       "secure_delete = ON",
       "temp_store = MEMORY"
     ])
-    // Reads have a connection of their own, so they neither wait for the writer nor see what it has not committed.
-    const reader = inMemory ? undefined : yield* open([])
+    const opener = { library: `${name} (SQLite ${version})`, writer: openWriter, reader: open(true, []) }
+    const opened = inMemory ? undefined : yield* openFile(path, opener)
+    const writer = opened?.writer ?? (yield* openWriter)
     const lock = new FairLock()
-    const read = <Row>(sql: string, params: ReadonlyArray<unknown>): Effect.Effect<ReadonlyArray<Row>, SqlError> =>
-      reader === undefined
+    const files = opened === undefined ? unguarded : yield* makeGuard(opened, lock, readOnly)
+    const read = <Row>(
+      sql: string,
+      params: ReadonlyArray<unknown>
+    ): Effect.Effect<ReadonlyArray<Row>, SqlError | StorageError> =>
+      opened === undefined
         ? lock.around(writer.own(sql, params, Effect.fail))
-        : retryWhileBusy(reader.own(sql, params, Effect.fail), timeoutMillis)
+        : files.read(retryWhileBusy(opened.reader.own<Row, SqlError>(sql, params, Effect.fail), timeoutMillis))
     // Not before the first write, so that a file which is refused, or only read, stays as it was.
     let inWalMode = inMemory
-    const enterWalMode = Effect.map(writer.raw("PRAGMA journal_mode = WAL", []), () => {
+    const enterWalMode = Effect.flatMap(writer.raw("PRAGMA journal_mode = WAL", []), () => {
       inWalMode = true
+      return files.findLog
     })
     const beginImmediate = writer.own("BEGIN IMMEDIATE", [], Effect.fail)
     const tryToBegin = Effect.flatMap(lock.take, () =>
-      Effect.tapError(inWalMode ? beginImmediate : Effect.zipRight(enterWalMode, beginImmediate), () => lock.release)
+      Effect.tapError(
+        files.read(inWalMode ? beginImmediate : Effect.zipRight(enterWalMode, beginImmediate)),
+        () => lock.release
+      )
     )
-    const outside = forApplication(writer, (statement) => retryWhileBusy(statement, timeoutMillis))
-    const scrub = yield* makeScrub((sql) => lock.around(writer.own(sql, [], Effect.fail)))
+    const checked = <A>(statement: Effect.Effect<A, SqlError>): Effect.Effect<A, SqlError> =>
+      Effect.mapError(files.write(statement), asSqlError)
+    const outside = forApplication(writer, (statement) =>
+      Effect.zipRight(files.findLog, retryWhileBusy(checked(statement), timeoutMillis))
+    )
+    const scrub = yield* makeScrub((sql) => lock.around(checked(writer.own(sql, [], Effect.fail))))
 
     const driver: DriverService = {
       dialect: "sqlite",
       writers: 1,
-      signals: inMemory || options.readOnly ? undefined : yield* makeSignals(path),
+      signals: inMemory || readOnly ? undefined : yield* makeSignals(path),
       compiler: Statement.makeCompilerSqlite(),
       query: (sql, params = []) => translate(read(sql, params)),
       begin: Effect.mapBoth(retryWhileBusy(tryToBegin, timeoutMillis), {
         onFailure: (error) => toStorageError(path, error),
-        onSuccess: () => openTransaction(path, writer, lock)
+        onSuccess: () => openTransaction(path, writer, lock, files)
       }),
       reserve: Effect.as(
         Effect.acquireRelease(lock.take, () => lock.release),

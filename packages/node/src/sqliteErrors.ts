@@ -19,7 +19,8 @@ export const messageOf = (error: unknown): string => {
 
 /** Says what went wrong with the database at `path`, in words that a person can act on. */
 export const toStorageError = (path: string, error: unknown): StorageError => {
-  if (error instanceof StorageError) return error
+  const cause = underlying(error)
+  if (cause instanceof StorageError) return cause
   const code = codeOf(error)
   const said = messageOf(error)
   const [reason, detail]: [StorageError["reason"], string] = isBusy(error)

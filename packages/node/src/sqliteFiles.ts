@@ -3,6 +3,7 @@ import { closeSync, existsSync, fsyncSync, mkdirSync, openSync, renameSync, rmSy
 import { dirname } from "node:path"
 import * as Effect from "effect/Effect"
 import { StorageError } from "rewake"
+import { isDatabaseFile } from "#shared/databaseFiles"
 import { toStorageError } from "./sqliteErrors.js"
 
 /** Makes the file if it is missing, for its owner's eyes only. SQLite gives its journal files the same mode. */
@@ -25,6 +26,11 @@ export const backUp = (
   Effect.suspend(() => {
     if (existsSync(target))
       return new StorageError({ reason: "failed", detail: `${target} exists already. Name a new file.` })
+    if (isDatabaseFile(target))
+      return new StorageError({
+        reason: "failed",
+        detail: `SQLite needs the name ${target} for itself. Name another file.`
+      })
     const partial = `${target}.${crypto.randomUUID().slice(0, 8)}.partial`
     const publish = (): void => {
       const descriptor = openSync(partial, "r+")

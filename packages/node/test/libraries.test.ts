@@ -3,9 +3,9 @@ import { describe, expect, it } from "@effect/vitest"
 import { Effect } from "effect"
 import { connectBetterSqlite } from "../src/betterSqlite.js"
 import { findNodeSqlite } from "../src/nodeSqlite.js"
-import { sqliteLibrary } from "../src/sqliteLibrary.js"
+import { chooseLibrary, hasWalResetFix, sqliteLibrary } from "../src/sqliteLibrary.js"
 
-const hasBinary = (await Effect.runPromise(sqliteLibrary)) === connectBetterSqlite
+const hasBinary = (await Effect.runPromise(sqliteLibrary)).connect === connectBetterSqlite
 const libraries = [
   ["better-sqlite3", hasBinary && connectBetterSqlite],
   ["node:sqlite", findNodeSqlite()]
@@ -53,3 +53,21 @@ describe.each(libraries)("%s", (_, connect) => {
     })
   )
 })
+
+it("only the versions of SQLite with the fix for the WAL-reset bug count as safe", () => {
+  const safe = ["3.44.6", "3.50.7", "3.51.3", "3.51.10", "3.52.0", "3.53.2", "3.100.0", "4.0.0"]
+  const unsafe = ["3.9.9", "3.44.5", "3.49.1", "3.50.4", "3.51.2", "undefined"]
+  expect([...unsafe, ...safe].filter(hasWalResetFix)).toEqual(safe)
+})
+
+it.effect("a library with an unsafe SQLite is passed over, and serves only for a database in memory", () =>
+  Effect.gen(function* () {
+    const { connect } = yield* sqliteLibrary
+    const old = () => (file) =>
+      Effect.map(connect(file), (real) => ({ ...real, values: () => real.values("SELECT '3.51.2'", []) }))
+    expect((yield* chooseLibrary({ old, fixed: () => connect }, { inMemory: false })).name).toBe("fixed")
+    expect((yield* chooseLibrary({ old }, { inMemory: true })).name).toBe("old")
+    const refused = yield* Effect.flip(chooseLibrary({ old, absent: () => undefined }, { inMemory: false }))
+    expect(refused.message).toMatch(/^SQLite cannot load: old has SQLite 3.51.2, which can corrupt .* Update Node/)
+  })
+)

@@ -9,7 +9,7 @@ import { sqliteLibrary } from "../src/sqliteLibrary.js"
 /** A stock `SqlClient` that knows nothing of Rewake's runtime, on whichever SQLite library loads here. */
 export const stranger = (filename) =>
   Effect.gen(function* () {
-    const connect = yield* sqliteLibrary
+    const { connect } = yield* sqliteLibrary
     if (connect === connectBetterSqlite) return yield* SqliteClient.make({ filename })
     const acquirer = Effect.succeed(forApplication(yield* connect(filename), (statement) => statement))
     const sql = yield* SqlClient.make({ acquirer, compiler: Statement.makeCompilerSqlite(), spanAttributes: [] })

@@ -4,7 +4,7 @@ import { Server } from "rewake/server"
 import { variable } from "../flags.js"
 import { Output } from "../Output.js"
 import { bold, cyan } from "../terminal/text.js"
-import { backgroundLayer, untilSignal, type WorkerFlags } from "./worker.js"
+import { backgroundLayer, untilLost, untilSignal, type WorkerFlags } from "./worker.js"
 
 interface ServerFlags {
   readonly port: number | undefined
@@ -25,4 +25,4 @@ export const serveUntilSignal = ({ port, host, allowOrigin, root = process.cwd()
   }).pipe(Effect.scoped)
 
 export const serve = (flags: WorkerFlags & ServerFlags) =>
-  Effect.provide(serveUntilSignal(flags), backgroundLayer(flags, { strict: false }))
+  Effect.provide(Effect.raceFirst(serveUntilSignal(flags), untilLost(flags)), backgroundLayer(flags, { strict: false }))

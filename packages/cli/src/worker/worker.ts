@@ -1,10 +1,12 @@
 // `rewake worker`: runs sessions until it is stopped.
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { Extension, type SessionEvent, SessionRecovery } from "rewake"
+import { Extension, type SessionEvent, SessionRecovery, Sessions } from "rewake"
+import { realSleep } from "#shared/realTime"
 import type { SharedFlags } from "../flags.js"
 import { Output } from "../Output.js"
 import { openApplication } from "../runtime/application.js"
+import { isPostgres, locationOf } from "../runtime/database.js"
 import { Signals } from "../Signals.js"
 import { type Hint, hintFor } from "../sessions/hint.js"
 import { bold, brief, count, dim, green, red, type Text, yellow } from "../terminal/text.js"
@@ -60,8 +62,18 @@ export const untilSignal = (ready: Effect.Effect<void>): Effect.Effect<void, nev
     yield* (yield* Output).note(dim("Stopping. Running tools get 10 s, and a second signal ends them now."))
   })
 
+/** Fails once a SQLite database's files are lost. Only a new process can go on, so this one must end. */
+export const untilLost = (flags: SharedFlags) =>
+  Effect.gen(function* () {
+    if (isPostgres(yield* locationOf(flags))) return yield* Effect.never
+    const look = Effect.catchAll((yield* Sessions).list({ limit: 1 }), (error) =>
+      error._tag === "StorageError" && error.reason === "lost" ? Effect.fail(error) : Effect.void
+    )
+    return yield* Effect.forever(Effect.zipRight(realSleep(1000), look))
+  })
+
 export const worker = (flags: WorkerFlags & { readonly untilIdle: boolean }) =>
   Effect.gen(function* () {
     if (flags.untilIdle) return yield* (yield* SessionRecovery).untilIdle
     return yield* untilSignal((yield* Output).note(dim(`Worker ${process.pid} is running. Ctrl-C stops it.`)))
-  }).pipe(Effect.provide(backgroundLayer(flags, { strict: flags.untilIdle })))
+  }).pipe(Effect.raceFirst(untilLost(flags)), Effect.provide(backgroundLayer(flags, { strict: flags.untilIdle })))

@@ -68,7 +68,7 @@ export const makeWriter = Effect.fnUntraced(function* (
     )
 
   const failed = (jobs: ReadonlyArray<Job>, error: StorageError, tries: number): Effect.Effect<void> => {
-    const oneMayBeToBlame = !["unavailable", "full", "unsettled"].includes(error.reason)
+    const oneMayBeToBlame = !["unavailable", "full", "unsettled", "lost"].includes(error.reason)
     if (jobs.length > 1 && oneMayBeToBlame)
       return again(
         jobs.map((job) => [job]),

@@ -96,7 +96,10 @@ export const makeNotices = Effect.fnUntraced(function* (
       for (const listener of entry.listeners) listener({ type: "changed", sessionId })
     }
   })
-  yield* keepRunning("Looking for other processes' commits", poll)
+  // No news will ever come from a lost database. Those who wait find that out when they read.
+  const tellAll = Effect.sync(() => watched.forEach((_, sessionId) => void deliver({ type: "changed", sessionId })))
+  const pollOrTell = Effect.tapError(poll, ({ reason }) => (reason === "lost" ? tellAll : Effect.void))
+  yield* keepRunning("Looking for other processes' commits", pollOrTell)
 
   const stopListening = signals?.listen((signal) => {
     if (signal.type === "delta") return deliver(signal)

@@ -6,6 +6,7 @@ export class StorageError extends Schema.TaggedError<StorageError>()("StorageErr
   /**
    * `busy`: a lock was held too long. `conflict`: a deadlock or serialisation failure outlasted its retries. `unsettled`:
    * the database was lost during a COMMIT and stayed away, so this write alone may have been stored all the same.
+   * `lost`: a SQLite file was removed or replaced while it was open, and this runtime can never use it again.
    */
   reason: Schema.Literal(
     "busy",
@@ -16,6 +17,7 @@ export class StorageError extends Schema.TaggedError<StorageError>()("StorageErr
     "incompatible",
     "timeout",
     "unsettled",
+    "lost",
     "failed"
   ),
   detail: Schema.String

@@ -52,7 +52,7 @@ export const moveDatabase = (from: string, to: string, inside: string): Effect.E
     // Another user's commands would never look in this user's home.
     const isOurs = yield* Effect.try(() => statSync(from).uid === process.getuid?.())
     if (!isOurs) return yield* Effect.fail("It is another user's.")
-    const { raw } = yield* (yield* sqliteLibrary)(from)
+    const { raw } = yield* (yield* sqliteLibrary).connect(from)
     // Each connection to a database in WAL mode holds a shared lock for as long as it is open, even an idle one.
     const lock = ["PRAGMA busy_timeout = 0", "PRAGMA locking_mode = EXCLUSIVE", "BEGIN EXCLUSIVE", "COMMIT"]
     for (const sql of [...lock, "PRAGMA fullfsync = ON", "PRAGMA wal_checkpoint(TRUNCATE)"]) yield* raw(sql, [])
