@@ -1,8 +1,10 @@
 // Compiled, never run: what tools and hooks need must show in the runtime's type, and nothing else may.
+
 import { SqlClient } from "@effect/sql/SqlClient"
 import { Context, Effect, Layer, Schema } from "effect"
 import { Agent, type Database, Extension, type Model, Sessions, Tool } from "rewake"
 import { Rewake } from "rewake/node"
+import * as Promises from "rewake/promises"
 
 class Payments extends Context.Tag("Payments")<Payments, { readonly payments: true }>() {}
 class Mailer extends Context.Tag("Mailer")<Mailer, { readonly mailer: true }>() {}
@@ -56,4 +58,15 @@ export const checks: ReadonlyArray<true> = [
   true satisfies Same<Needs<typeof layers.oneProvided>, Model | Payments>,
   true satisfies Same<Needs<typeof layers.shared>, Model | Database>,
   true satisfies Same<Needs<typeof layers.client>, never>
+]
+
+export const misspelt = [
+  // @ts-expect-error: there is no such hook
+  Extension.make({ name: "x", setup: Effect.succeed({ rules: {}, beforeToolCall: () => Effect.void }) }),
+  // @ts-expect-error: nor is there with promises
+  Promises.Extension.make({ name: "x", setup: async () => ({ rules: {}, beforeToolCall: async () => {} }) }),
+  Promises.Extension.make({
+    name: "x",
+    setup: async ({ signal }) => ({ beforeTool: async ({ name }) => (signal.aborted ? { block: name } : undefined) })
+  })
 ]

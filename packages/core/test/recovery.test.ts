@@ -90,6 +90,7 @@ it.scopedLive.each([
   ["a result", Effect.succeed({ outcome: "done", result: "found it" }), /^found it$/],
   ["unknown", Effect.succeed({ outcome: "unknown" }), /TOOL_OUTCOME_UNKNOWN/],
   ["never happened", Effect.succeed({ outcome: "never-happened" }), /^t ran$/],
+  ["with a misspelt result", Effect.succeed({ outcome: "done", reslt: "found it" }), /TOOL_OUTCOME_UNKNOWN/],
   ["a failure", Effect.die("broken"), /TOOL_OUTCOME_UNKNOWN/]
 ])("a reconcile that answers %s decides the call's result", ([, answer, expected]) =>
   Effect.gen(function* () {

@@ -105,9 +105,12 @@ const crossResult = (direction: Direction, result: unknown): unknown => {
 /** How a yieldable error becomes an effect of the other side. */
 export const errorsAsEffects: { -readonly [Key in Direction]?: Conversion } = {}
 
-/** Proxies the two kinds of class instance whose methods give effects: transactions (`query`) and models (`call`). */
+/** A transaction, a model, a caller's permissions, and what an extension contributes. */
+const effectfulMethods = ["query", "call", "allows", "prepareTurn", "beforeTool", "afterTool", "onMistakes", "onEvent"]
+
+/** Proxies the kinds of class instance whose methods give effects. */
 const crossInstance = (direction: Direction, instance: object): object | undefined =>
-  ["query", "call"].some((method) => typeof Reflect.get(instance, method) === "function")
+  effectfulMethods.some((method) => typeof Reflect.get(instance, method) === "function")
     ? new Proxy(instance, { get: (_, key) => cross(direction, Reflect.get(instance, key)) })
     : undefined
 

@@ -40,8 +40,9 @@ const layer = (options: Parameters<typeof Engine.Server.layer>[0] = {}) =>
   Layer.effectDiscard(
     Effect.gen(function* () {
       const router = yield* HttpRouter.HttpRouter
-      const prefix = options.prefix?.replace(/\/+$/, "")
-      yield* (prefix ? router.prefixed(prefix) : router).add("*", "/*", yield* app(options))
+      const { prefix: given, ...shared } = options
+      const prefix = given?.replace(/\/+$/, "")
+      yield* (prefix ? router.prefixed(prefix) : router).add("*", "/*", yield* app(shared))
     })
   )
 

@@ -72,6 +72,22 @@ it("every member of Sessions gives an Effect or a Stream of Effect 4", runtime()
   assert.deepEqual(yield* sessions.active, [])
 })
 
+class Guard {
+  reason = "Not today."
+  beforeTool() {
+    return Effect.succeed({ block: this.reason })
+  }
+}
+const guarded = runtime([tool("t", () => Effect.succeed("ran"))], {
+  extensions: [Rewake4.Extension.make({ name: "guard", setup: Effect.succeed(new Guard()) })]
+})
+
+it("a class's hook runs, and an unknown option is refused", guarded, function* (sessions) {
+  assert.match(yield* say("t"), /Not today/)
+  const error = yield* Effect.flip(sessions.prompt("s", { content: "t", aprovals: "ask" }))
+  assert.ok(error instanceof Rewake4.InvalidArgument)
+})
+
 class Greeting extends Context.Service()("Greeting") {}
 
 const greet = tool("greet", () => Greeting.use(Effect.succeed), { parameters: Schema.Struct({}) })

@@ -1,8 +1,21 @@
 // The options and events of `Loop.start`, and the check of those options.
+
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import { type Approval, InvalidArgument, type Wait } from "rewake"
+import {
+  anything,
+  argumentFault,
+  type Checks,
+  callback,
+  flag,
+  oneOf,
+  only,
+  recordOf,
+  required,
+  text
+} from "#shared/options"
 import type { Decision, Run, Step } from "./record/views.js"
 
 /** What a run tells of itself as it goes. Each is stored before it is told. */
@@ -65,6 +78,28 @@ export interface StartOptions {
   readonly onWait?: ((wait: Wait) => Effect.Effect<void>) | undefined
 }
 
+/** @internal The command picks these from its flags. */
+export const startChecks: Checks<StartOptions> = {
+  plan: required(text),
+  directory: text,
+  name: text,
+  origin: text,
+  agent: text,
+  labels: recordOf(text),
+  approvals: oneOf("wait", "waive", "stop"),
+  check: text,
+  junit: text,
+  checkFile: text,
+  checkTimeout: anything,
+  continue: flag,
+  worktree: flag,
+  prCommand: text,
+  ciCommand: text,
+  maxRepairs: anything,
+  onEvent: callback,
+  onWait: callback
+}
+
 const texts = ["plan", "directory", "name", "origin", "check", "junit", "checkFile", "prCommand", "ciCommand"] as const
 
 const faultOf = (options: StartOptions): readonly [path: string, detail: string] | undefined => {
@@ -84,6 +119,8 @@ const faultOf = (options: StartOptions): readonly [path: string, detail: string]
 }
 
 export const checkOptions = (options: StartOptions): Effect.Effect<void, InvalidArgument> => {
+  const misfit = argumentFault("options", required(only<StartOptions>(startChecks)), options)
+  if (misfit !== undefined) return new InvalidArgument(misfit)
   const fault = faultOf(options)
   return fault === undefined ? Effect.void : new InvalidArgument({ path: fault[0], detail: fault[1] })
 }

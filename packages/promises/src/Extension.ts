@@ -28,7 +28,7 @@ type OnlyKnownHooks<C> = {
 }
 
 /** What is not a function is passed on unchanged, so that start-up reports it. */
-const withEffects = <T>(given: T, records: ReadonlyArray<string> = []): T => {
+const withEffects = (given: unknown, records: ReadonlyArray<string> = []): unknown => {
   if (!Predicate.isRecord(given)) return given
   const toEffectful = (member: unknown, name: string): unknown => {
     if (typeof member === "function") return (...args: Array<unknown>) => fromAsync(() => member(...args))
@@ -54,7 +54,7 @@ export const Extension = {
         yield* Effect.addFinalizer(() => Effect.sync(() => controller.abort()))
         const given = yield* fromAsync(() => setup({ signal: controller.signal }))
         // `Async` is the same rule, for types.
-        return withEffects<object>(given, recordsOfHooks)
+        return withEffects(given, recordsOfHooks) as Core.Contributions<ToolServices>
       })
     }
   }

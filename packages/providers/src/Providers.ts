@@ -1,17 +1,18 @@
 // The `Model` layer of `rewake/providers`.
 
-/** The `Model` layer over real providers. */
 import * as Config from "effect/Config"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Layer from "effect/Layer"
-import { Model, type ModelError, type ModelInfo } from "rewake"
+import { checkedLayer, type InvalidConfig, Model, type ModelError, type ModelInfo } from "rewake"
 import { callProvider } from "./callProvider.js"
+/** The `Model` layer over real providers. */
+import { providerOptions, refusalOf } from "./checkOptions.js"
 import { infoOf, makeCatalog } from "./facts/catalog.js"
 import type { ProviderOptions } from "./options.js"
 import { identityOf, route, sourceOf } from "./route.js"
 
-const layerWith = <R = never>(options: ProviderOptions<R>): Layer.Layer<Model, never, R> =>
+const unchecked = <R = never>(options: ProviderOptions<R>): Layer.Layer<Model, never, R> =>
   Layer.effect(
     Model,
     Effect.gen(function* () {
@@ -42,15 +43,19 @@ const layerWith = <R = never>(options: ProviderOptions<R>): Layer.Layer<Model, n
     })
   )
 
+const layerWith = <R = never>(options: ProviderOptions<R>): Layer.Layer<Model, InvalidConfig, R> =>
+  checkedLayer("Providers.layerWith", providerOptions, options, () => unchecked(options ?? {}))
+
 /** `Model` over Anthropic, OpenAI, any Chat Completions server, and any AI SDK language model. */
 export const Providers = {
   /** Looks up `ANTHROPIC_API_KEY`, `OPENAI_API_KEY`, `COMPAT_API_KEY` and `REWAKE_BASE_URL` at each call. */
-  layer: layerWith({}),
+  layer: unchecked({}),
   /** The same, with your own address, keys, limits or models. */
   layerWith,
   /** Fails as a call would for a wrong name, a missing key or a missing address. It sends nothing, and loads no SDK. */
   check: <R = never>(model: string, options: ProviderOptions<R> = {}): Effect.Effect<void, ModelError, R> =>
     Effect.asVoid(
-      Effect.configProviderWith((config) => route({ model, sessionId: undefined, metadata: {} }, options, config))
+      refusalOf("Providers.check", providerOptions, options) ??
+        Effect.configProviderWith((config) => route({ model, sessionId: undefined, metadata: {} }, options, config))
     )
 }

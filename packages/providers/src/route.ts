@@ -1,10 +1,12 @@
 // Finds what serves a model's name: a model that the user handed over, or a built-in prefix with its key and address.
+
 import type * as ConfigProvider from "effect/ConfigProvider"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import type { ModelError } from "rewake"
 import { type BuiltIn, builtIn } from "./builtIn.js"
 import type { Endpoint } from "./callProvider.js"
+import { connectionOptions, refusalOf } from "./checkOptions.js"
 import { classify, invalidRequest } from "./classify.js"
 import { connect } from "./connect.js"
 import type { Identity } from "./facts/identity.js"
@@ -66,7 +68,11 @@ export const route = <R>(
     }
     const { load, adapter } = source.builtIn
     return (options.connection?.(caller) ?? Effect.succeed({})).pipe(
-      Effect.flatMap((chosen) => connect(caller.model, source.builtIn, [chosen, options], config)),
+      Effect.flatMap(
+        (chosen) =>
+          refusalOf("the connection", connectionOptions, chosen) ??
+          connect(caller.model, source.builtIn, [chosen, options], config)
+      ),
       Effect.map(({ settings, secrets }) => ({
         identity: identityOf(caller.model, source, settings.baseURL),
         secrets,

@@ -95,14 +95,13 @@ it.scoped("a whole name goes over a pattern, that over a prefix, and all over th
 )
 
 it.scoped.each([
-  [{ callId: "any" }, "There is no quirk callId"],
-  [{ callIds: "nine" }, "must be any or nine-characters"],
-  [{ systemRole: "no" }, "must be of the type boolean"]
+  [{ callId: "any" }, "no option models.compat.quirks.callId. Did you mean callIds?"],
+  [{ callIds: "nine" }, 'must be "any" or "nine-characters"'],
+  [{ systemRole: "no" }, "must be true or false"]
 ])("the stated quirks %j are refused", ([quirks, reason]) =>
   Effect.gen(function* () {
-    const { ask } = yield* serve({ text: "Hi" }, { models: { compat: { quirks } } })
-    expect(yield* Effect.flip(ask("compat:m"))).toMatchObject({
-      kind: "invalid-request",
+    expect(yield* Effect.flip(serve({ text: "Hi" }, { models: { compat: { quirks } } }))).toMatchObject({
+      _tag: "InvalidConfig",
       detail: expect.stringContaining(reason)
     })
   })

@@ -1,4 +1,5 @@
 // The typed client: a method for each route, and event streams that reconnect.
+
 import type { HttpApi } from "@effect/platform/HttpApi"
 import * as HttpApiClient from "@effect/platform/HttpApiClient"
 import * as HttpClient from "@effect/platform/HttpClient"
@@ -14,7 +15,8 @@ import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { createParser, type EventSourceMessage } from "eventsource-parser"
-import { type LiveDelta, RuntimeClosed, type SessionEvent } from "rewake"
+import { InvalidArgument, InvalidConfig, type LiveDelta, RuntimeClosed, type SessionEvent } from "rewake"
+import { anything, argumentFault, configFault, flag, only, required, secret, text } from "#shared/options"
 import { Api } from "./api/Api.js"
 import { errors, StreamFailure } from "./api/errors.js"
 import { FeedQuery, JsonObject, PathId } from "./api/schemas.js"
@@ -90,8 +92,14 @@ const itemsOf = <Item>(response: HttpClientResponse): Stream.Stream<Item, Follow
 const make = (options: {
   readonly url: string
   readonly token?: string | Redacted.Redacted | undefined
-}): Effect.Effect<Client, never, HttpClient.HttpClient> =>
+}): Effect.Effect<Client, InvalidConfig, HttpClient.HttpClient> =>
   Effect.gen(function* () {
+    const detail = configFault(
+      "the client",
+      required(only<typeof options>({ url: required(text), token: secret })),
+      options
+    )
+    if (detail !== undefined) return yield* new InvalidConfig({ detail })
     const { url, token } = options
     const http = HttpClient.mapRequest(yield* HttpClient.HttpClient, (request) => {
       const addressed = HttpClientRequest.prependUrl(request, url.replace(/\/+$/, ""))
@@ -116,10 +124,16 @@ const make = (options: {
         )
       })
 
-    const follow: Client["follow"] = (sessionId, { after, deltas } = {}) =>
-      resuming<SessionEvent | LiveDelta>(`/v1/sessions/${inPath(sessionId)}/events`, { after, deltas }, (item) =>
-        "seq" in item ? item.seq : undefined
+    const follow: Client["follow"] = (sessionId, query = {}) => {
+      const fault = argumentFault("options", only<typeof query>({ after: anything, deltas: flag }), query)
+      if (fault !== undefined) return Stream.fail(new InvalidArgument(fault))
+      const { after, deltas } = query
+      return resuming<SessionEvent | LiveDelta>(
+        `/v1/sessions/${inPath(sessionId)}/events`,
+        { after, deltas },
+        (item) => ("seq" in item ? item.seq : undefined)
       )
+    }
 
     const feed: Client["feed"] = ({ name, after, ...filter }) =>
       Stream.flatMap(Schema.encode(FeedQuery)(filter, { onExcessProperty: "error" }), (query) =>

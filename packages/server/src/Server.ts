@@ -1,4 +1,5 @@
 // The ways to serve the routes: on a port of their own, inside an Effect router, or as a web handler.
+
 import { randomBytes } from "node:crypto"
 import { createServer } from "node:http"
 import type * as HttpApp from "@effect/platform/HttpApp"
@@ -13,6 +14,7 @@ import type * as Scope from "effect/Scope"
 import { InvalidConfig, Registry, type Sessions } from "rewake"
 import { Authorization, bearer } from "./access/Authorization.js"
 import { authorizationOf, type ChatHandlerOptions, toChatHandler } from "./chat/handler.js"
+import { checkOptions } from "./checkOptions.js"
 import { makeApp } from "./http/app.js"
 import { parseOrigins } from "./http/browsers.js"
 import { makeSite, type ServerOptions } from "./Site.js"
@@ -25,6 +27,11 @@ export interface ListenOptions extends ServerOptions {
   readonly port?: number | undefined
   /** By default the variable `REWAKE_TOKEN`, or else a random one. */
   readonly token?: string | Redacted.Redacted | undefined
+}
+
+/** Options of `Server.layer`. */
+export interface LayerOptions extends ServerOptions {
+  readonly prefix?: `/${string}` | undefined
 }
 
 /** A server that is listening. */
@@ -44,18 +51,19 @@ const app = (
   Sessions | Registry | Authorization | Scope.Scope
 > =>
   Effect.gen(function* () {
-    const site = yield* makeSite(options)
+    const site = yield* makeSite(yield* checkOptions("app", options))
     return yield* makeApp(site, yield* parseOrigins(options.allowedOrigins ?? []))
   })
 
 const layer = (
-  options: ServerOptions & { readonly prefix?: `/${string}` | undefined } = {}
+  options: LayerOptions = {}
 ): Layer.Layer<never, InvalidConfig, Sessions | Registry | Authorization | HttpLayerRouter.HttpRouter> =>
   Layer.scopedDiscard(
     Effect.gen(function* () {
+      const shared = yield* checkOptions("layer", options)
       const router = yield* HttpLayerRouter.HttpRouter
       const prefix = options.prefix?.replace(/\/+$/, "")
-      const routes = yield* app(options)
+      const routes = yield* app(shared)
       yield* (prefix ? router.prefixed(prefix) : router).add("*", "/*", routes)
       // The wildcard doesn't match the bare prefix, which is the page's address.
       if (prefix) yield* router.prefixed(prefix).add("GET", "/", routes)
@@ -66,17 +74,14 @@ const chatHandler = (
   options: ChatHandlerOptions
 ): Effect.Effect<(request: Request) => Promise<Response>, InvalidConfig, Sessions | Registry | Scope.Scope> =>
   Effect.gen(function* () {
+    const shared = yield* checkOptions("chatHandler", options)
     const { agent, authorize } = options
     const { agents } = yield* Registry
     if (typeof authorize !== "function")
       return yield* new InvalidConfig({ detail: "A chat handler needs authorize, which says who may do what." })
     if (typeof agent !== "string" || (agents.length > 0 && !agents.includes(agent)))
       return yield* new InvalidConfig({ detail: `A chat handler needs one of the runtime's agents, and not ${agent}.` })
-    const routes = Effect.provideService(
-      app({ ...options, agents: [agent] }),
-      Authorization,
-      authorizationOf(authorize)
-    )
+    const routes = Effect.provideService(app({ ...shared, agents: [agent] }), Authorization, authorizationOf(authorize))
     return yield* toChatHandler(yield* routes, options)
   })
 
@@ -89,6 +94,7 @@ const listen = (
   options: ListenOptions = {}
 ): Effect.Effect<Listening, InvalidConfig, Sessions | Registry | Scope.Scope> =>
   Effect.gen(function* () {
+    const shared = yield* checkOptions("listen", options)
     // To Node, an empty host means every interface.
     const host = options.host?.replace(/^\[(.*)\]$/, "$1") || "127.0.0.1"
     const { port = 9253 } = options
@@ -107,7 +113,7 @@ const listen = (
     )
     // A connection that has sent nothing yet counts as busy, and would hold the server open.
     yield* Effect.addFinalizer(() => Effect.sync(() => node.close().closeAllConnections()))
-    yield* server.serve(yield* Effect.provideService(app(options), Authorization, authorization))
+    yield* server.serve(yield* Effect.provideService(app(shared), Authorization, authorization))
 
     const reachable = { "0.0.0.0": "127.0.0.1", "::": "[::1]" }[host] ?? (host.includes(":") ? `[${host}]` : host)
     const url = `http://${reachable}:${server.address._tag === "TcpAddress" ? server.address.port : port}`

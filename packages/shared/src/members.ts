@@ -36,5 +36,8 @@ export const definedMembers = <T extends object>(value: T): T =>
   Object.fromEntries(Object.entries(withOwnMembers(value)).filter(([, member]) => member !== undefined)) as T
 
 /** A copy with other members. Unlike a spread, it keeps what is inherited, and an instance stays one. */
-export const withMembers = <T extends object>(value: T, changes: object): T =>
+export const withMembers = <T extends object, Changes extends object>(
+  value: T,
+  changes: Changes
+): Omit<T, keyof Changes> & Changes =>
   Object.setPrototypeOf({ ...withOwnMembers(value), ...changes }, Object.getPrototypeOf(value ?? {}))

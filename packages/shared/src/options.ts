@@ -1,7 +1,9 @@
 // Checks the options that a caller gives. JavaScript and config modules are not type-checked, and a misspelt `approval`
 // would otherwise do nothing. A message names keys and never a value, which may be a secret.
+
 import * as Duration from "effect/Duration"
 import * as Option from "effect/Option"
+import * as Redacted from "effect/Redacted"
 import { isInstance, memberNames } from "./members.js"
 import { nearest } from "./nearest.js"
 
@@ -35,6 +37,11 @@ export const satisfying =
 export const anything: Check<unknown> = () => undefined
 
 export const text = satisfying<string>("a string", (value) => typeof value === "string")
+
+export const secret = satisfying<string | Redacted.Redacted>(
+  "a string or a Redacted",
+  (value) => typeof value === "string" || Redacted.isRedacted(value)
+)
 
 export const flag = satisfying<boolean>("true or false", (value) => typeof value === "boolean")
 

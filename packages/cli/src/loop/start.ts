@@ -1,7 +1,9 @@
 // `rewake loop start`: runs a plan, and reports its progress.
+
 import * as Effect from "effect/Effect"
 import { Sessions, type Wait } from "rewake"
-import { Loop, type LoopEvent, type Run, type StartOptions, type Step } from "rewake/loop"
+import { Loop, type LoopEvent, type Run, type StartOptions, type Step, startChecks } from "rewake/loop"
+import { pick } from "#shared/options"
 import { ExitStatus, Failure, wrongUsage } from "../Failure.js"
 import type { SharedFlags } from "../flags.js"
 import { Output, type OutputService } from "../Output.js"
@@ -121,7 +123,7 @@ export const start = (given: StartFlags) =>
       return output.json && run !== undefined ? output.print({ type: "result", ...run }, "") : Effect.void
     })
     const options: StartOptions = {
-      ...flags,
+      ...pick<StartOptions>(startChecks, flags),
       onEvent,
       labels: yield* labelsFrom(flags.label),
       checkTimeout: flags.checkTimeout && flags.checkTimeout * 1000,

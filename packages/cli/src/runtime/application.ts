@@ -63,7 +63,7 @@ const idleMillisOf = (flags: SharedFlags): Effect.Effect<number | undefined, Fai
       : wrongUsage(`${name} takes seconds, above 0 and up to 86400. It is ${JSON.stringify(given)}.`)
   })
 
-const providersLayer = (baseUrl: string | undefined): Layer.Layer<Model> =>
+const providersLayer = (baseUrl: string | undefined): Layer.Layer<Model, InvalidConfig> =>
   Layer.map(Providers.layerWith({ baseUrl }), (context) => {
     const model = Context.get(context, Model)
     const unset = Effect.fail(new ModelError({ kind: "invalid-request", detail: chooseModel }))

@@ -1,47 +1,42 @@
 // Loads the config module, and checks what it exports.
+
 import { existsSync, readFileSync, statSync } from "node:fs"
 import { createRequire } from "node:module"
 import { dirname, join, resolve } from "node:path"
 import type { SqlClient } from "@effect/sql/SqlClient"
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Option from "effect/Option"
-import * as ParseResult from "effect/ParseResult"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
-import type { Agent, Database, Extension, Model } from "rewake"
+import { type Agent, type Database, type Extension, type Model, type RuntimeOptions, runtimeChecks } from "rewake"
+import { definedMembers } from "#shared/members"
+import { type Check, configFault, listOf, only, satisfying } from "#shared/options"
 import { decodeText } from "#shared/text"
 import { Failure, messageOf } from "../Failure.js"
 import type { SharedFlags } from "../flags.js"
 import { brief } from "../terminal/text.js"
 import { currentProject } from "./project.js"
 
-const made = <A>(by: string, test: (value: unknown) => boolean): Schema.Schema<A> =>
-  Schema.declare((value): value is A => test(value), { message: () => `Expected ${by}` })
+export interface UserConfig
+  extends Pick<
+    RuntimeOptions<Agent, Extension>,
+    "agents" | "extensions" | "concurrency" | "concurrencyBy" | "outage" | "tracing"
+  > {
+  readonly layer?: Layer.Layer<never, unknown, SqlClient | Database | Model> | undefined
+}
 
-const has =
-  (...keys: ReadonlyArray<string>) =>
-  (value: unknown): boolean =>
-    keys.every((key) => Predicate.hasProperty(value, key))
+const madeBy = (maker: string, ...keys: ReadonlyArray<string>): Check<unknown> =>
+  satisfying(`what ${maker} gives`, (value) => keys.every((key) => Predicate.hasProperty(value, key)))
 
-const isDuration = (value: unknown): boolean => Option.isSome(Duration.decodeUnknown(value))
-
-const listOf = <A>(item: Schema.Schema<A>) =>
-  Schema.optional(Schema.Array(item).annotations({ message: () => "Expected an array" }))
-
-const UserConfig = Schema.Struct({
-  agents: listOf(made<Agent>("what Agent.make gives", has("name", "model"))),
-  extensions: listOf(made<Extension>("what Extension.make gives", has("name", "setup"))),
-  layer: Schema.optional(made<Layer.Layer<never, unknown, SqlClient | Database | Model>>("a Layer", Layer.isLayer)),
-  concurrency: Schema.optional(Schema.Int.pipe(Schema.positive())),
-  concurrencyBy: Schema.optional(Schema.Struct({ label: Schema.String, limit: Schema.Int.pipe(Schema.positive()) })),
-  outage: Schema.optional(
-    Schema.Struct({ waitUpTo: made<Duration.DurationInput>('a duration, such as "6 hours"', isDuration) })
-  ),
-  tracing: Schema.optional(Schema.Boolean)
+const userConfig = only<UserConfig>({
+  agents: listOf(madeBy("Agent.make", "name", "model")),
+  extensions: listOf(madeBy("Extension.make", "name", "setup")),
+  layer: satisfying("a Layer", Layer.isLayer),
+  concurrency: runtimeChecks.concurrency,
+  concurrencyBy: runtimeChecks.concurrencyBy,
+  outage: runtimeChecks.outage,
+  tracing: runtimeChecks.tracing
 })
-export type UserConfig = typeof UserConfig.Type
 
 const Manifest = Schema.Struct({
   exports: Schema.Record({
@@ -76,15 +71,6 @@ const evaluate = async (filename: string): Promise<unknown> => {
   return Predicate.isRecord(module) ? { ...module } : module
 }
 
-const describeIssue = (error: ParseResult.ParseError): string => {
-  const [issue] = ParseResult.ArrayFormatter.formatErrorSync(error)
-  if (issue === undefined || issue.path.length === 0) return "Its default export must be an object, as in { agents }."
-  const path = issue.path.join(".")
-  return issue._tag === "Unexpected" && issue.path.length === 1
-    ? `It has ${path}, but a config has only ${Object.keys(UserConfig.fields).join(", ")}.`
-    : `${path}: ${issue.message}.`
-}
-
 /** The module that `--config` names, or else the nearest one in the project. */
 export const configFileOf = (flags: SharedFlags): Effect.Effect<string | undefined, Failure> =>
   flags.config === undefined ? Effect.map(currentProject, ({ config }) => config) : Effect.succeed(flags.config)
@@ -101,7 +87,7 @@ export const loadConfig = (flags: SharedFlags): Effect.Effect<UserConfig, Failur
       try: () => evaluate(resolve(file)),
       catch: (error) => broken(messageOf(error).replace(/\nRequire stack:.*/s, ""))
     })
-    return yield* Effect.mapError(Schema.decodeUnknown(UserConfig)(exported, { onExcessProperty: "error" }), (error) =>
-      broken(describeIssue(error))
-    )
+    if (!Predicate.isRecord(exported)) return yield* broken("Its default export must be an object, as in { agents }.")
+    const fault = configFault("the config", userConfig, exported)
+    return fault === undefined ? definedMembers(exported) : yield* broken(fault)
   })

@@ -1,4 +1,5 @@
 // `Model` over a `LanguageModel` of `@effect/ai`, with the shaping of `rewake/providers`.
+
 import type * as Sdk from "@ai-sdk/provider"
 import * as AiError from "@effect/ai/AiError"
 import { LanguageModel } from "@effect/ai/LanguageModel"
@@ -11,8 +12,9 @@ import * as Predicate from "effect/Predicate"
 import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
-import { Model, ModelError } from "rewake"
+import { checkedLayer, type InvalidConfig, Model, ModelError } from "rewake"
 import { callProvider, type Endpoint } from "../callProvider.js"
+import { factsOptions } from "../checkOptions.js"
 import { infoOf, makeCatalog } from "../facts/catalog.js"
 import type { ModelFacts } from "../options.js"
 import { redact } from "../redact.js"
@@ -164,7 +166,7 @@ const sendWith =
       )
   }
 
-export const layerWith = (stated: ModelFacts): Layer.Layer<Model, never, LanguageModel> =>
+const unchecked = (stated: ModelFacts): Layer.Layer<Model, never, LanguageModel> =>
   Layer.effect(
     Model,
     Effect.map(LanguageModel, (languageModel) => {
@@ -178,4 +180,7 @@ export const layerWith = (stated: ModelFacts): Layer.Layer<Model, never, Languag
     })
   )
 
-export const layer: Layer.Layer<Model, never, LanguageModel> = layerWith({})
+export const layerWith = (stated: ModelFacts): Layer.Layer<Model, InvalidConfig, LanguageModel> =>
+  checkedLayer("the model", factsOptions, stated, () => unchecked(stated))
+
+export const layer: Layer.Layer<Model, never, LanguageModel> = unchecked({})

@@ -1,7 +1,5 @@
 // The table of what models, gateways and chat templates demand beyond their protocol. The shaping reads only the
 // result, and never a model's name. A user's `models` option overrides this table, and learned facts override both.
-import { invalidRequest } from "../classify.js"
-import { field, listOf } from "../json.js"
 import type { Quirks } from "../options.js"
 import { type Dialect, dialectOf } from "../shaping/dialect.js"
 import type { Identity } from "./identity.js"
@@ -89,25 +87,4 @@ export const quirksOf = (identity: Identity): AllQuirks => {
     (provider?.test(identity.provider) ?? true) &&
     (address?.test(identity.address) ?? true)
   return table.reduce((quirks, [conditions, row]) => (meets(conditions) ? addQuirks(quirks, row) : quirks), noQuirks)
-}
-
-const choices: { readonly [Key in keyof Quirks]: ReadonlyArray<Quirks[Key]> } = {
-  callIds: ["any", "nine-characters"],
-  callsAsText: ["never", "without-tools", "always"],
-  reasoningField: ["own", "never", "always", "non-empty"],
-  placeholderSignature: ["nowhere", "extra_content", "reasoning_details"],
-  toolSchemas: ["full", "simple", "flat"],
-  structuredOutput: ["always", "without-tools", "never"]
-}
-
-/** Throws for a stated quirk that would have no effect. A configuration in JavaScript has no types to catch it. */
-export const checkQuirks = (quirks: AllQuirks): void => {
-  for (const [name, value] of Object.entries(quirks)) {
-    const usual = field(noQuirks, name)
-    if (usual === undefined) throw invalidRequest(`There is no quirk ${name}. Use ${Object.keys(noQuirks).join(", ")}.`)
-    const allowed = listOf(field(choices, name))
-    if (allowed.length > 0 ? !allowed.includes(value) : typeof value !== typeof usual) {
-      throw invalidRequest(`The quirk ${name} must be ${allowed.join(" or ") || `of the type ${typeof usual}`}.`)
-    }
-  }
 }

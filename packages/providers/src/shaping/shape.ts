@@ -2,7 +2,7 @@
 import type { LanguageModelV3CallOptions, SharedV3ProviderOptions } from "@ai-sdk/provider"
 import { type AssistantPart, type Message, type ModelCall, type ModelRequest, safeMessages } from "rewake"
 import type { Facts } from "../facts/catalog.js"
-import { type AllQuirks, checkQuirks } from "../facts/quirks.js"
+import type { AllQuirks } from "../facts/quirks.js"
 import { countMedia, fitMedia } from "./media.js"
 import { applyOmissions, noteOmissions, type Omissions } from "./omissions.js"
 import { outputFormat } from "./output.js"
@@ -90,7 +90,6 @@ const isWorthKeeping = (part: AssistantPart): boolean => part.type !== "text" ||
 export const shape = (request: ModelRequest, { purpose, facts, omissions, isResumed }: Target): Shaped => {
   const { model, settings } = request
   const { dialect, quirks } = facts
-  checkQuirks(quirks)
   const { tools, json, unwrap } = offerTools(request, facts, purpose === "step")
   const { toolChoice, toolInstruction } = isResumed ? {} : chooseTool(request, tools, facts)
   const output = outputFormat(purpose === "step" ? request.output : undefined, tools.length > 0, facts)

@@ -1,10 +1,12 @@
 // One agent's chat routes as a web handler, for applications whose HTTP server is not Effect's.
+
 import * as Headers from "@effect/platform/Headers"
 import * as HttpApp from "@effect/platform/HttpApp"
 import { HttpServerRequest } from "@effect/platform/HttpServerRequest"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
+import { withMembers } from "#shared/members"
 import type { Access, Authorization, Permissions } from "../access/Authorization.js"
 import { Unauthorized } from "../api/errors.js"
 import { PathId } from "../api/schemas.js"
@@ -32,7 +34,9 @@ export const authorizationOf = (authorize: ChatHandlerOptions["authorize"]): Aut
       Effect.promise(async () => (source instanceof Request ? authorize(source) : undefined)),
       (given) =>
         given
-          ? Effect.succeed({ ...given, allows: (access) => Effect.promise(async () => given.allows(access)) })
+          ? Effect.succeed(
+              withMembers(given, { allows: (access: Access) => Effect.promise(async () => given.allows(access)) })
+            )
           : new Unauthorized({ detail: "Sign in first." })
     )
 })

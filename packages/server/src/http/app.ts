@@ -1,4 +1,5 @@
 // Puts all the routes together as one `HttpApp`, with the checks before them and the errors after them.
+
 import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
 import { HttpApiDecodeError } from "@effect/platform/HttpApiError"
 import type * as HttpApp from "@effect/platform/HttpApp"
@@ -24,6 +25,7 @@ import { Authentication } from "../api/middleware.js"
 import { scheduleRoutes } from "../api/scheduleRoutes.js"
 import { sessionRoutes } from "../api/sessionRoutes.js"
 import { subscriptionRoutes } from "../api/subscriptionRoutes.js"
+import { checkPermissions } from "../checkOptions.js"
 import type { Site } from "../Site.js"
 import { invalid } from "./body.js"
 import { addHeaders, checkOrigin } from "./browsers.js"
@@ -58,8 +60,9 @@ export const makeApp = (
     const { authenticate } = yield* Authorization
     const authentication = Layer.succeed(Authentication, {
       bearer: () =>
-        Effect.map(Effect.flatMap(HttpServerRequest, authenticate), (permissions) =>
-          makeCaller(sessions, permissions, site.root)
+        Effect.flatMap(HttpServerRequest, authenticate).pipe(
+          Effect.tap(checkPermissions),
+          Effect.map((permissions) => makeCaller(sessions, permissions, site.root))
         )
     })
     const unusedInput = noUnusedInput(site.maxBodyBytes, site.ownQueryParameters)

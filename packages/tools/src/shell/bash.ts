@@ -1,10 +1,12 @@
 // The `bash` tool.
+
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Schema from "effect/Schema"
-import { Tool, type ToolCall } from "rewake"
+import { InvalidConfig, Tool, type ToolCall } from "rewake"
 import { codeOf, messageOf } from "#shared/errors"
+import { configFault, only, positiveDuration, recordOf, text } from "#shared/options"
 import { withoutSecrets } from "#shared/secrets"
 import { directoryOf } from "../directory.js"
 import { nonEmptyText, seconds } from "../parameters.js"
@@ -83,6 +85,8 @@ const run = (
 
 /** Makes `bash` with another default timeout or environment. */
 export const bashWith = (options: BashOptions): Tool => {
+  const detail = configFault("bashWith", only<BashOptions>({ timeout: positiveDuration, env: recordOf(text) }), options)
+  if (detail !== undefined) throw new InvalidConfig({ detail })
   const defaultTimeout = Duration.decode(options.timeout ?? "2 minutes")
   return Tool.make({
     name: "bash",
