@@ -1,6 +1,7 @@
 // The layers of `rewake/cluster`: the runtime, the database and the driver on Postgres.
 
 import type { SqlClient } from "@effect/sql/SqlClient"
+import * as Context from "effect/Context"
 import * as Layer from "effect/Layer"
 import {
   type Agent,
@@ -48,7 +49,7 @@ const database = (
   url: string,
   options: PostgresOptions = {}
 ): Layer.Layer<Database | SqlClient, StorageError | InvalidConfig> =>
-  Layer.provide(Layer.fresh(Database.layer), driver(url, options))
+  Layer.provide(Layer.fresh(Database.layer), [driver(url, options), Rewake.host])
 
 /** The whole runtime, on the Postgres database at the URL `database`. */
 function layer<A extends Agent<unknown> = never, X extends Extension<unknown> = never, Worker extends boolean = true>(
@@ -71,9 +72,10 @@ function layer(options: OwnOptions & PostgresOptions = {}): Layer.Layer<never, u
       SessionRuntime.layer({ ...pick<Options>(runtimeChecks, options), lease }, execution),
       Rewake.host
     )
-    return options.database === undefined
-      ? runtime
-      : Layer.provide(runtime, database(options.database, pick<PostgresOptions>(postgresChecks, options)))
+    if (options.database === undefined) return runtime
+    // Without its `SqlClient`, which would hide one of the application's from the runtime's check.
+    const own = database(options.database, pick<PostgresOptions>(postgresChecks, options))
+    return Layer.provide(runtime, Layer.map(own, Context.pick(Database)))
   })
 }
 

@@ -4,12 +4,14 @@ import { SqlClient } from "@effect/sql/SqlClient"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
 import { withOwnMembers } from "#shared/members"
 import { type Checks, callback, configFault, flag, only, pick } from "#shared/options"
 import type { Agent } from "./agent/Agent.js"
 import type { Extension } from "./agent/Extension.js"
 import { toEffect } from "./agent/promises.js"
 import { type Needs, Registry, type RegistryOptions, registryChecks } from "./agent/Registry.js"
+import { isRuntimeClient } from "./database/client.js"
 import { Database, SessionRunner } from "./layers.js"
 import { EventV2 } from "./log/EventV2.js"
 import type { Model } from "./model/Model.js"
@@ -46,6 +48,19 @@ const wrapped = <Id, Service, E, R>(
     : Layer.flatMap(layer, (context) =>
         Layer.effect(tag, Effect.orDie(toEffect<Service>(() => wrap(Context.get(context, tag)))))
       )
+
+const twoClients = `The application provides a SqlClient of its own to the runtime, whose tools, hooks and callers would get \
+the session database in its place. Provide yours only to the services that use it, and have tools use those services.`
+
+/** Either client would be the wrong one for some code: a query tool means the application's, and a transactional tool ours. */
+const sqlClient: Layer.Layer<SqlClient, InvalidConfig, Database> = Layer.effect(
+  SqlClient,
+  Effect.flatMap(Effect.serviceOption(SqlClient), (given) =>
+    Option.exists(given, (client) => !isRuntimeClient(client))
+      ? new InvalidConfig({ detail: twoClients })
+      : Effect.map(Database, ({ sql }) => sql)
+  )
+)
 
 /** What every runtime takes, on any database. */
 export interface RuntimeOptions<A extends Agent<unknown>, X extends Extension<unknown>, Worker extends boolean = true>
@@ -109,13 +124,7 @@ const layer = <
   InvalidConfig | E,
   Database | RuntimeNeeds<A, X, Worker> | Exclude<R, RuntimeServices>
 > => {
-  const database = Layer.merge(
-    Layer.service(Database),
-    Layer.effect(
-      SqlClient,
-      Effect.map(Database, ({ sql }) => sql)
-    )
-  )
+  const database = Layer.merge(Layer.service(Database), sqlClient)
   const detail = configFault("the runtime", only<AnyOptions>(runtimeChecks), options)
   if (detail !== undefined)
     return Layer.fail(new InvalidConfig({ detail })) as Layer.Layer<RuntimeServices<Worker>, InvalidConfig>

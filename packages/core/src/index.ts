@@ -49,6 +49,7 @@ export type {
   Prompt,
   SessionsService
 } from "./sessions/api.js"
+export type { ExportPart } from "./sessions/format.js"
 export { Sessions } from "./sessions/Sessions.js"
 export { Host, type HostService } from "./store/Host.js"
 export type { ListOptions } from "./store/listing.js"

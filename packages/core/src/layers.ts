@@ -5,17 +5,17 @@ import type { SqlClient } from "@effect/sql/SqlClient"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { only } from "#shared/options"
+import { oneOf, only, required } from "#shared/options"
 import type { Registry } from "./agent/Registry.js"
 import { Database as DatabaseTag, makeDatabase } from "./database/Database.js"
 import { Driver } from "./database/Driver.js"
-import { migrate } from "./database/migrations.js"
 import type { EventV2 } from "./log/EventV2.js"
 import type { Model } from "./model/Model.js"
 import { checkedLayer } from "./schema/checkedLayer.js"
 import type { InvalidConfig, StorageError } from "./schema/errors.js"
 import { makeSessions, Sessions } from "./sessions/Sessions.js"
-import { rebuildAll } from "./store/projections.js"
+import type { Migrating } from "./store/migrate.js"
+import { migrate } from "./store/migrate.js"
 import type { SessionInput } from "./store/SessionInput.js"
 import {
   makeRunner,
@@ -24,13 +24,24 @@ import {
   SessionRunner as SessionRunnerTag
 } from "./worker/SessionRunner.js"
 
+const databaseLayer = (when: Migrating): Layer.Layer<DatabaseTag | SqlClient, StorageError, Driver> =>
+  Layer.scopedContext(Effect.flatMap(Driver, (driver) => Effect.zipRight(migrate(driver, when), makeDatabase(driver))))
+
 /** The migrated database and its writer. */
 export class Database extends DatabaseTag {
+  /** `migrate` says what to do with a database of an older format. */
+  static readonly layerWith = (options: {
+    readonly migrate: Migrating
+  }): Layer.Layer<Database | SqlClient, StorageError | InvalidConfig, Driver> =>
+    checkedLayer(
+      "the database",
+      only<typeof options>({ migrate: required(oneOf("when-safe", "at-once", "never")) }),
+      options,
+      () => databaseLayer(options.migrate)
+    )
+
   /** Also provides the `SqlClient` whose transactions the runtime's writes join. */
-  static readonly layer: Layer.Layer<Database | SqlClient, StorageError, Driver> = Layer.scopedContext(
-    // A migration folds the logs anew, with the store's projections.
-    Effect.flatMap(Driver, (driver) => Effect.zipRight(migrate(driver, rebuildAll), makeDatabase(driver)))
-  )
+  static readonly layer: Layer.Layer<Database | SqlClient, StorageError, Driver> = databaseLayer("when-safe")
 }
 
 type RunnerNeeds = Database | EventV2 | SessionInput | Registry | Model

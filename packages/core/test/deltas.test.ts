@@ -77,7 +77,8 @@ it.scopedLive("a follower that joins once the response is stored gets none of it
 it("a follower that has missed a delta asks once, and shows nothing out of place", async () => {
   let asked = 0
   const buffer = new DeltaBuffer(() => asked++)
-  const add = (text, offset, response = 5) => buffer.add({ type: "delta", after: 5, text, place: { response, offset } })
+  const add = (text, offset, response = 5) =>
+    buffer.add({ type: "delta", log: 1, after: 5, text, place: { response, offset } })
   add("ab", 0)
   add("ef", 4)
   add("gh", 6)
@@ -86,5 +87,5 @@ it("a follower that has missed a delta asks once, and shows nothing out of place
   add("abcdefgh", 0)
   add("old", 0, 4)
   add("i", 8)
-  expect(buffer.takeDue(5, -1)).toEqual(["ab", "cdefgh", "i"].map((text) => ({ type: "delta", after: 5, text })))
+  expect(buffer.takeDue(1, 5, -1)).toEqual(["ab", "cdefgh", "i"].map((text) => ({ type: "delta", after: 5, text })))
 })

@@ -3,7 +3,7 @@ import { simulate } from "./simulation/simulate.mjs"
 import { World } from "./simulation/World.mjs"
 
 it("keeps the promise through seeded schedules of prompts, controls, answers, crashes and stale owners", () => {
-  const waits = ["approval/decided", "answer", "time", "provider", "answer/received"]
+  const waits = ["approval/decided", "answer", "time", "provider", "code", "answer/received"]
   const others = ["recovery/scheduled", "interrupt/requested", "model/fallback", "durable/cancelled", "session/stopped"]
   expect([...simulate(3000)]).toEqual(expect.arrayContaining([...waits, ...others]))
 })

@@ -6,7 +6,7 @@ import { eventually, gate, start } from "./harness.js"
 /** An export of several batches, with a session that spans three of them. */
 const sessionSizes = { first: 3, long: 600, last: 2 }
 const lines = [
-  { format: "rewake", version: 2 },
+  { format: "rewake", version: 3 },
   ...Object.entries(sessionSizes).flatMap(([sessionId, size]) =>
     Array.from({ length: size }, (_, seq) => ({
       ...{ sessionId, seq, type: seq === 0 ? "session/created" : "note", time: 1 },
@@ -28,7 +28,7 @@ const halfImported = Effect.fnUntraced(function* ({ sessions }, rest = lines.sli
 const tables = ["events", "logs", "facts", "claims", "sessions", "labels", "backlog", "imports", "staged_logs"]
 const tablesInUse = ({ sql }) =>
   Effect.filter(tables, (table) => Effect.map(sql`SELECT 1 FROM ${sql(`rewake_${table}`)}`, (rows) => rows.length > 0))
-const exportAll = ({ sessions }) => Stream.mkString(sessions.export({ all: true }))
+const exportAll = ({ sessions }) => Stream.mkString(sessions.export({ all: true }, { without: ["subscriptions"] }))
 const feedOf = ({ sessions }, name) =>
   Effect.map(Stream.runCollect(sessions.feed({ name, follow: false })), (items) => [...items])
 

@@ -67,7 +67,7 @@ it.scopedLive("a truncated or damaged export is refused with its line, and leave
     for (const [damaged, line, detail] of [
       [[], 1, /empty/],
       [["{}"], 1, /not a Rewake export/],
-      [lines.with(0, '{"format":"rewake","version":3}'), 1, /format 3/],
+      [lines.with(0, '{"format":"rewake","version":4}'), 1, /format 4/],
       [lines.slice(0, -1), lines.length - 1, /cut short/],
       [[...lines.slice(0, 4), lines[4].slice(0, 20)], 5, /not a whole JSON value/],
       [lines.toSpliced(3, 1), 4, /seq 3 follows seq 1/],
@@ -119,7 +119,7 @@ it.scopedLive("verify finds read tables that differ from the log, and a rebuild 
       problems(true)
     ])
 
-    for (const table of ["rewake_sessions", "rewake_inputs", "rewake_approvals"]) yield* sql`DROP TABLE ${sql(table)}`
+    for (const table of ["rewake_sessions", "rewake_inputs", "rewake_waits"]) yield* sql`DROP TABLE ${sql(table)}`
     expect((yield* found())[0][0]).toMatch("missing")
     yield* sessions.verify({ rebuild: true })
     expect([yield* snapshot, yield* found(), hooks]).toEqual([before, [], 1])

@@ -1,6 +1,7 @@
 // The layers of `rewake/node`: the runtime, the database and the driver on SQLite.
 
 import type { SqlClient } from "@effect/sql/SqlClient"
+import * as Context from "effect/Context"
 import * as Layer from "effect/Layer"
 import {
   type Agent,
@@ -24,6 +25,8 @@ import { makeSqliteDriver, type SqliteOptions, sqliteChecks } from "./sqlite.js"
 type Options = RuntimeOptions<Agent<unknown>, Extension<unknown>, boolean>
 type FileOptions = Options & SqliteOptions & { readonly database?: string }
 
+const host: Layer.Layer<Host> = Layer.sync(Host, makeHost)
+
 const driver = (path: string, options: SqliteOptions = {}): Layer.Layer<Driver, StorageError | InvalidConfig> =>
   checkedLayer("the database", only<SqliteOptions>(sqliteChecks), options, () =>
     Layer.scoped(Driver, makeSqliteDriver(path, options))
@@ -33,9 +36,7 @@ const database = (
   path: string,
   options: SqliteOptions = {}
 ): Layer.Layer<Database | SqlClient, StorageError | InvalidConfig> =>
-  Layer.provide(Layer.fresh(Database.layer), driver(path, options))
-
-const host: Layer.Layer<Host> = Layer.sync(Host, makeHost)
+  Layer.provide(Layer.fresh(Database.layer), [driver(path, options), host])
 
 /** The whole runtime, on the SQLite file `database`. It is made if it is missing, and `:memory:` keeps nothing. */
 function layer<A extends Agent<unknown> = never, X extends Extension<unknown> = never, Worker extends boolean = true>(
@@ -53,9 +54,10 @@ function layer(options: FileOptions = {}): Layer.Layer<never, unknown, unknown> 
       : only<FileOptions>({ database: text, ...runtimeChecks, ...sqliteChecks })
   return checkedLayer("the runtime", check, options, () => {
     const runtime = Layer.provide(SessionRuntime.layer(pick<Options>(runtimeChecks, options)), host)
-    return options.database === undefined
-      ? runtime
-      : Layer.provide(runtime, database(options.database, pick<SqliteOptions>(sqliteChecks, options)))
+    if (options.database === undefined) return runtime
+    // Without its `SqlClient`, which would hide one of the application's from the runtime's check.
+    const own = database(options.database, pick<SqliteOptions>(sqliteChecks, options))
+    return Layer.provide(runtime, Layer.map(own, Context.pick(Database)))
   })
 }
 

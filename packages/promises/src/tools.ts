@@ -1,5 +1,5 @@
 // Tools whose code is async functions. Each is the runtime's own kind of tool, with a `call` that gives promises.
-
+import { AsyncLocalStorage } from "node:async_hooks"
 import type { StandardSchemaV1 } from "@standard-schema/spec"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
@@ -32,14 +32,17 @@ export interface DurableCall extends Omit<ToolCall, "step"> {
   readonly step: <A>(
     name: string,
     work: (step: { readonly idempotencyKey: string; readonly signal: AbortSignal }) => Awaitable<A>,
-    options?: Pick<Tool, "replay" | "transactional">
+    options?: Pick<Tool, "replay" | "transactional" | "formerNames">
   ) => Promise<A>
   /** Waits for `sessions.answer` with this key. It rejects with `WaitExpired` or `WaitFailed`. */
   readonly waitFor: <A = unknown>(
     key: string,
-    options?: { readonly schema?: SchemaOf<A> | undefined; readonly timeout?: Duration | undefined }
+    options?: Pick<Tool, "formerNames"> & {
+      readonly schema?: SchemaOf<A> | undefined
+      readonly timeout?: Duration | undefined
+    }
   ) => Promise<A>
-  readonly sleep: (name: string, duration: Duration) => Promise<void>
+  readonly sleep: (name: string, duration: Duration, options?: Pick<Tool, "formerNames">) => Promise<void>
 }
 
 type Settings = "formerNames" | "approvalTimeout" | "exclusive" | "access" | "loopDetection" | "timeout"
@@ -87,29 +90,40 @@ const toEffectful = <Input, Call extends Pick<Core.ToolCall, "progress">, A>(
     ? (input, call) => Effect.flatMap(toAsyncCall(call), (asyncCall) => run(() => code(input, asyncCall)))
     : code
 
+type Fork = (operation: Effect.Effect<void>) => unknown
+
+/** Inside a step's work: the call that the step is of, and how to fork from the step's own fiber. */
+const insideStep = new AsyncLocalStorage<{ readonly call: object; readonly fork: Fork }>()
+
 /** Each step or wait runs in a fiber that ends with this run of the tool. If it is interrupted, its promise never settles. */
 const runDurable = Effect.fnUntraced(function* <Input>(
   execute: DurableOptions<Input>["execute"],
   input: Input,
   call: Core.DurableCall
 ) {
-  const fork = yield* FiberSet.makeRuntime<never, void, never>()
+  const fibers = yield* FiberSet.make<void, never>()
+  const forkFromHere = FiberSet.runtime(fibers)<never>()
+  const forkFromTool = yield* forkFromHere
   const settle = <A>(operation: Effect.Effect<A, unknown>): Promise<A> =>
     new Promise((resolve, reject) => {
       const report = (exit: Exit.Exit<A, unknown>): void => {
         if (Exit.isSuccess(exit)) resolve(exit.value)
         else if (!Cause.isInterrupted(exit.cause)) reject(Cause.originalError(Cause.squash(exit.cause)))
       }
-      fork(Effect.map(Effect.exit(operation), report))
+      const inside = insideStep.getStore()
+      const fork = inside?.call === call ? inside.fork : forkFromTool
+      insideStep.exit(fork, Effect.map(Effect.exit(operation), report))
     })
   const { step, waitFor, sleep } = call
   const operations: Pick<DurableCall, "step" | "waitFor" | "sleep"> = {
     step: (name, work, options) => {
       const run = options?.transactional ? fromAsyncInTransaction : fromAsync
-      return settle(step(name, typeof work === "function" ? (given) => run(() => work(given)) : work, options))
+      const working = (given: Parameters<typeof work>[0]) =>
+        Effect.flatMap(forkFromHere, (fork) => run(() => insideStep.run({ call, fork }, work, given)))
+      return settle(step(name, typeof work === "function" ? working : work, options))
     },
     waitFor: (key, options) => settle(waitFor(key, options)),
-    sleep: (...args) => settle(sleep(...args))
+    sleep: (name, duration, options) => settle(sleep(name, duration, options))
   }
   const asyncCall: Omit<DurableCall, keyof typeof operations> = yield* toAsyncCall(call)
   return yield* fromAsync(() => execute(input, Object.assign(asyncCall, operations)))

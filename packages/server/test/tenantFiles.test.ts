@@ -172,42 +172,43 @@ it.scopedLive("a server without a root gives no directory, and one without tenan
   })
 )
 
-it.scopedLive("a tenant can read, stop and move its session in the root, but not continue it there", () =>
+it.scopedLive("a tenant's session in the root goes on in the tenant's own directory, and the files stay", () =>
   Effect.gen(function* () {
     const { root, acme, zeta, sessions, say } = yield* setUp()
-    yield* sessions.create({ id: "old", directory: root, labels: { tenant: "zeta" } })
-    yield* say("old", "write old.md")
-    const yearly = { id: "yearly", cron: "0 0 1 1 *", timeZone: "UTC", content: "read old.md" }
-    yield* sessions.schedule("old", yearly)
-
-    for (const [path, body] of [
-      ["sessions/old/inputs", { content: "read old.md" }],
-      ["sessions/old/schedules", yearly],
-      ["sessions/old/fork", {}],
-      ["sessions/old/answers", { key: "k", value: 1 }],
-      ["sessions/old/approvals/a/approve", {}],
-      ["sessions/old/commands/c", {}],
-      ["agents/main/chat", chat("old", "read old.md")],
-      ["agents/main/ag-ui", run("old", "read old.md")]
-    ])
-      expect(yield* zeta("POST", `/v1/${path}`, body), path).toMatchObject({
-        status: 403,
-        text: expect.stringContaining("all tenants share")
-      })
-
-    // What it was already set to do cannot reach the tenants' directories either.
-    const theirs = yield* directoryOf(acme)
+    const [theirs, own] = [yield* directoryOf(acme), yield* directoryOf(zeta)]
+    const inRoot = (id) => sessions.create({ id, directory: root, labels: { tenant: "zeta" } })
+    writeFileSync(join(root, "old.md"), "private")
     writeFileSync(join(theirs, "new.md"), "private")
+
+    // What it was already set to do cannot reach the tenants' directories.
+    yield* inRoot("old")
     for (const command of [`read ${theirs}/new.md`, `write ${theirs}/planted.md`])
       expect(yield* say("old", command)).toContain("tenants' directories")
     expect(existsSync(join(theirs, "planted.md"))).toBe(false)
 
-    expect((yield* zeta("DELETE", "/v1/sessions/old/schedules/yearly")).status).toBe(204)
-    const { text } = yield* zeta("GET", "/v1/sessions/old/export")
-    yield* zeta("DELETE", "/v1/sessions/old")
-    yield* zeta("POST", "/v1/import?directory=.", text)
-    expect((yield* zeta("POST", "/v1/sessions/old/inputs", { content: "read old.md", resume: false })).status).toBe(202)
+    for (const [id, path, body] of [
+      ["a", "sessions/a/inputs", { content: "read old.md" }],
+      ["b", "sessions/b/schedules", yearly],
+      ["c", "sessions/c/answers", { key: "k", value: 1 }],
+      ["d", "agents/main/chat", chat("d", "read old.md")],
+      ["e", "agents/main/ag-ui", run("e", "read old.md")]
+    ]) {
+      yield* inRoot(id)
+      const { status, text } = yield* zeta("POST", `/v1/${path}`, body)
+      expect([path, status < 300, text.includes("private"), (yield* sessions.get(id)).directory]).toEqual([
+        path,
+        true,
+        false,
+        own
+      ])
+    }
     expect(readFileSync(join(root, "old.md"), "utf8")).toBe("private")
+
+    yield* sessions.configure("a", { directory: theirs })
+    const { text } = yield* zeta("GET", "/v1/sessions/a/export")
+    yield* zeta("DELETE", "/v1/sessions/a")
+    yield* zeta("POST", "/v1/import?directory=.", text)
+    expect((yield* sessions.get("a")).directory).toBe(own)
   })
 )
 

@@ -683,3 +683,19 @@ describe("ScriptedModel.fromExport", () => {
     })
   )
 })
+
+it.scopedLive.each([
+  [["start", "done"], []],
+  [["begin", "done"], [expect.stringMatching(/^waiting: .*no longer asks for the step "start".*"begin"/)]],
+  [["start", "finished"], [expect.stringMatching(/^waiting: .*no longer asks for the wait "done/)]]
+])("every waiting call is checked against today's code, with no step run: %j", ([names, found]) =>
+  Effect.gen(function* () {
+    const recording = yield* record({ tools: [render()], script: replies(call("render")) }, (app) =>
+      Effect.flatMap(app.send("Go."), (receipt) => firstWait(app, receipt))
+    )
+    const ran = []
+    expect([headlines(yield* Replay.run({ recording, agents: [main({ tools: [render(names, ran)] })] })), ran]).toEqual(
+      [found, []]
+    )
+  })
+)

@@ -21,8 +21,8 @@ offer({
   simulate: ({ database, owners }) => {
     db = new Sqlite(database)
     db.exec(`UPDATE rewake_claims SET owner = 'owner-' || (log % ${owners});
-      INSERT INTO rewake_owners (id, identity, beat, expires_at, format)
-      SELECT DISTINCT owner, 'another host', 0, 0, (SELECT format FROM rewake_owners) FROM rewake_claims`)
+      INSERT INTO rewake_owners (id, identity, beat, expires_at)
+      SELECT DISTINCT owner, 'another host', 0, 0 FROM rewake_claims`)
     const renew = db.prepare("UPDATE rewake_owners SET beat = beat + 1, expires_at = ? WHERE id LIKE 'owner-%'")
     setInterval(() => renew.run(Date.now() + 10 * beatMillis), beatMillis)
   },

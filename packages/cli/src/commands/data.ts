@@ -76,6 +76,12 @@ export const backup = Command.make(
   lazily(maintain, (module) => module.backup)
 ).pipe(Command.withDescription("Copy the database consistently, while workers run."))
 
+export const migrate = Command.make(
+  "migrate",
+  sharedFlags,
+  lazily(maintain, (module) => module.migrate)
+).pipe(Command.withDescription("Bring the database to this release's format, once older workers have stopped."))
+
 export const deleteSession = Command.make(
   "delete",
   { sessionId, ...sharedFlags },

@@ -10,6 +10,7 @@ import {
   exportSessions,
   fork,
   importSessions,
+  migrate,
   prune,
   request,
   verify,
@@ -50,6 +51,7 @@ const subcommands = [
   where,
   verify,
   backup,
+  migrate,
   deleteSession,
   prune
 ] as const

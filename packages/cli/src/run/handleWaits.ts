@@ -33,6 +33,8 @@ export const handleWaits = ({ sessionId, id }: Receipt, follower: Follower, hint
       yield* follower.reached(session.seq)
       const request = session.waits.find(needsSomeone)
       if (request !== undefined && !(output.canAsk() && (yield* ask(sessionId, request)))) return session
+      // This process has tried the call, and only a person can bring other code.
+      if (session.waits.some(({ kind }) => kind === "code")) return session
       const isHeld = (yield* sessions.inputs(sessionId)).some((input) => input.id === id && input.held)
       const obstacle = obstacleOf(session, isHeld)
       if (obstacle !== undefined && obstacle !== told) {

@@ -80,11 +80,16 @@ const leaveWaiting = ({ sessionId, id }: Receipt, { approvals, waits }: Session,
     if (output.json)
       yield* output.print({ type: "result", sessionId, inputId: id, state: "waiting", approvals, waits }, "")
     const requests = yield* Effect.forEach(waits.filter(needsSomeone), (wait) => requestWithHint(wait, sessionId, hint))
-    const after = requests.length === approvals.length ? "approve or deny" : "that"
+    const stuck = waits.filter(({ kind }) => kind === "code")
+    const after = stuck.length === 0 && requests.length === approvals.length ? "approve or deny" : "that"
     const again = `--session ${quoted(sessionId)} --id ${quoted(id)}`
     yield* output.note(
       lines([
         ...requests,
+        ...stuck.map((wait) => [
+          yellow(`The session waits for ${waitText(wait)}`),
+          ` Mend the code, or end the call: ${hint("interrupt", sessionId)}`
+        ]),
         dim(`After ${after}, a worker goes on with it. So does this command, run again with ${again}.`)
       ])
     )

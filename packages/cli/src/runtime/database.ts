@@ -1,18 +1,20 @@
 // Opens the database that the flags name.
-import { existsSync } from "node:fs"
+import { existsSync, mkdtempSync, rmSync } from "node:fs"
+import { tmpdir } from "node:os"
+import { join } from "node:path"
 import type { SqlClient } from "@effect/sql/SqlClient"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import type {
-  Agent,
+import {
+  type Agent,
   Database,
   Driver,
-  Extension,
-  InvalidConfig,
-  RuntimeNeeds,
-  RuntimeOptions,
-  RuntimeServices,
-  StorageError
+  type Extension,
+  type InvalidConfig,
+  type RuntimeNeeds,
+  type RuntimeOptions,
+  type RuntimeServices,
+  type StorageError
 } from "rewake"
 import { Rewake } from "rewake/node"
 import { Failure, messageOf, wrongUsage } from "../Failure.js"
@@ -122,6 +124,41 @@ export const readOnlyDriverLayer = (flags: SharedFlags): Layer.Layer<Driver, Sto
       const target = yield* targetOf(flags, { create: false })
       if ("url" in target) return (yield* loadCluster).driver(target.url, target)
       return Rewake.driver(target.file, { readOnly: true })
+    })
+  )
+
+/** A SQLite file of an older format, migrated in a copy that lasts as long as the layer. */
+const migratedCopy = (file: string): Layer.Layer<Database, StorageError | InvalidConfig> =>
+  Layer.unwrapScoped(
+    Effect.gen(function* () {
+      const folder = yield* Effect.acquireRelease(
+        Effect.sync(() => mkdtempSync(join(tmpdir(), "rewake-"))),
+        (made) => Effect.sync(() => rmSync(made, { recursive: true, force: true }))
+      )
+      const copy = join(folder, "copy.db")
+      yield* Effect.provide(
+        Effect.flatMap(Driver, ({ backup }) => backup(copy)),
+        Rewake.driver(file, { readOnly: true })
+      )
+      return Layer.provide(Database.layerWith({ migrate: "at-once" }), Rewake.driver(copy))
+    })
+  )
+
+/** A runtime for a command that only reads. It never migrates, since an older release may still be using the database. */
+export const readerLayer = (
+  flags: SharedFlags,
+  { follow = false }: { readonly follow?: boolean } = {}
+): Layer.Layer<RuntimeServices<false>, StorageError | InvalidConfig | Failure> =>
+  Layer.unwrapEffect(
+    Effect.gen(function* () {
+      const target = yield* targetOf(flags, { create: false })
+      const driver = "url" in target ? (yield* loadCluster).driver(target.url, target) : Rewake.driver(target.file)
+      const database = Layer.catchAll(Layer.provide(Database.layerWith({ migrate: "never" }), driver), (error) =>
+        error._tag === "StorageError" && error.reason === "incompatible" && "file" in target && !follow
+          ? migratedCopy(target.file)
+          : Layer.fail(error)
+      )
+      return Layer.provide((yield* runtimeFor(flags))({ worker: false }), database)
     })
   )
 

@@ -1,9 +1,10 @@
 // `rewake fork`, `rewake request` and `rewake compact`.
+
 import * as Effect from "effect/Effect"
 import { Sessions } from "rewake"
 import type { SharedFlags } from "../flags.js"
 import { Output } from "../Output.js"
-import { clientLayer } from "../runtime/database.js"
+import { clientLayer, readerLayer } from "../runtime/database.js"
 import { extendedLayer } from "../runtime/extended.js"
 import { resolveModel } from "../runtime/models.js"
 
@@ -21,7 +22,7 @@ export const request = (flags: Target & { readonly seq: number }) =>
   Effect.gen(function* () {
     const given = yield* (yield* Sessions).request(flags.sessionId, flags.seq)
     yield* (yield* Output).print(given, JSON.stringify(given, null, 2))
-  }).pipe(Effect.provide(clientLayer(flags)))
+  }).pipe(Effect.provide(readerLayer(flags)))
 
 /** Needs no worker: this process calls the model, for this session alone. */
 const compactHere = (flags: Target) =>

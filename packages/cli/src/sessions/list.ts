@@ -1,4 +1,5 @@
 // `rewake list`: sessions, newest first, a page at a time.
+
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { type ListOptions, type Session, Sessions } from "rewake"
@@ -7,7 +8,7 @@ import type { SharedFlags } from "../flags.js"
 import { Output } from "../Output.js"
 import { labelsFrom } from "../parsing/labels.js"
 import { pastTime } from "../parsing/time.js"
-import { clientLayer, isUnused } from "../runtime/database.js"
+import { isUnused, readerLayer } from "../runtime/database.js"
 import { durationText, stateText } from "../terminal/describe.js"
 import { brief, count, dim, type Text } from "../terminal/text.js"
 import { waitsSummary } from "../terminal/waits.js"
@@ -68,6 +69,6 @@ export const list = (flags: ListFlags) =>
     if (yield* isUnused(flags)) return yield* output.note("There are no sessions here yet.")
     yield* printPages(filters, limit || Number.POSITIVE_INFINITY).pipe(
       Effect.raceFirst(output.closed),
-      Effect.provide(clientLayer(flags))
+      Effect.provide(readerLayer(flags))
     )
   })

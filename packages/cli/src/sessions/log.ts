@@ -1,10 +1,11 @@
 // `rewake log`: a session's events, one a line.
+
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { type SessionEvent, Sessions } from "rewake"
 import type { SharedFlags } from "../flags.js"
 import { Output } from "../Output.js"
-import { clientLayer } from "../runtime/database.js"
+import { readerLayer } from "../runtime/database.js"
 import { textOf, timeText } from "../terminal/describe.js"
 import { brief, cyan, dim, type Text } from "../terminal/text.js"
 import { untilText } from "../terminal/waits.js"
@@ -105,4 +106,4 @@ export const log = ({ sessionId, after, follow, ...flags }: LogFlags) =>
       Stream.runForEach(events, (event) => output.print(event, output.json ? "" : lineOf(event))),
       output.closed
     )
-  }).pipe(Effect.provide(clientLayer(flags)))
+  }).pipe(Effect.provide(readerLayer(flags, { follow })))

@@ -1,11 +1,12 @@
-// `rewake verify` and `rewake backup`.
+// `rewake verify`, `rewake backup` and `rewake migrate`.
+
 import { resolve } from "node:path"
 import * as Effect from "effect/Effect"
-import { Database, Sessions } from "rewake"
+import { Driver, Sessions } from "rewake"
 import { ExitStatus, exitWith } from "../Failure.js"
 import type { SharedFlags } from "../flags.js"
 import { Output } from "../Output.js"
-import { clientLayer, databaseLayer } from "../runtime/database.js"
+import { databaseLayer, readerLayer, readOnlyDriverLayer } from "../runtime/database.js"
 import { extendedLayer } from "../runtime/extended.js"
 import { count, green, lines, red } from "../terminal/text.js"
 import { showProgress } from "./progress.js"
@@ -28,11 +29,18 @@ export const verify = (flags: SharedFlags & { readonly sessionId: string | undef
       ])
     )
     if (left > 0) yield* exitWith(ExitStatus.failed)
-  }).pipe(Effect.provide(flags.rebuild ? extendedLayer(flags) : clientLayer(flags)))
+  }).pipe(Effect.provide(flags.rebuild ? extendedLayer(flags) : readerLayer(flags)))
 
 export const backup = (flags: SharedFlags & { readonly file: string }) =>
   Effect.gen(function* () {
     const file = resolve(flags.file)
-    yield* (yield* Database).backup(file)
+    yield* (yield* Driver).backup(file)
     yield* (yield* Output).print({ file }, `Backed up to ${file}.`)
-  }).pipe(Effect.provide(databaseLayer(flags, { create: false })))
+  }).pipe(Effect.provide(readOnlyDriverLayer(flags)))
+
+/** Opening the database does the work, and says so. */
+export const migrate = (flags: SharedFlags) =>
+  Effect.provide(
+    Effect.flatMap(Output, (output) => output.print({ migrated: true }, "The database is in the current format.")),
+    databaseLayer(flags, { create: false })
+  )

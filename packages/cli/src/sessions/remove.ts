@@ -1,11 +1,12 @@
 // `rewake delete` and `rewake prune`.
+
 import * as Effect from "effect/Effect"
 import { Sessions } from "rewake"
 import type { SharedFlags } from "../flags.js"
 import { Output } from "../Output.js"
 import { labelsFrom } from "../parsing/labels.js"
 import { duration } from "../parsing/time.js"
-import { clientLayer } from "../runtime/database.js"
+import { readerLayer } from "../runtime/database.js"
 import { extendedLayer } from "../runtime/extended.js"
 import { count } from "../terminal/text.js"
 import { showProgress } from "./progress.js"
@@ -34,7 +35,7 @@ export const prune = (flags: PruneFlags) =>
     }
     const pruned = yield* Effect.provide(
       Effect.flatMap(Sessions, (sessions) => sessions.prune(options)),
-      dryRun ? clientLayer(flags) : extendedLayer(flags)
+      dryRun ? readerLayer(flags) : extendedLayer(flags)
     )
     yield* (yield* Output).print(
       { ...pruned, dryRun },

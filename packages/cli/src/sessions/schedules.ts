@@ -1,11 +1,12 @@
 // `rewake schedule`: prompts that repeat.
+
 import * as Effect from "effect/Effect"
 import { type Schedule, Sessions } from "rewake"
 import { Failure } from "../Failure.js"
 import type { SharedFlags } from "../flags.js"
 import { Output } from "../Output.js"
 import { labelsFrom } from "../parsing/labels.js"
-import { clientLayer } from "../runtime/database.js"
+import { clientLayer, readerLayer } from "../runtime/database.js"
 import { textOf, timeText } from "../terminal/describe.js"
 import { brief, type Text } from "../terminal/text.js"
 import { readPrompt } from "./admit.js"
@@ -49,7 +50,7 @@ export const list = (
     })
     if (found.length === 0) return yield* (yield* Output).note("There are no such schedules.")
     yield* printTable(["SESSION", "ID", "CRON", "ZONE", "NEXT", "PROMPT"], found, rowOf)
-  }).pipe(Effect.provide(clientLayer(flags)))
+  }).pipe(Effect.provide(readerLayer(flags)))
 
 export const remove = (flags: SharedFlags & { readonly sessionId: string; readonly id: string }) =>
   Effect.gen(function* () {

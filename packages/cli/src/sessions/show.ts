@@ -1,9 +1,10 @@
 // `rewake show`: a session's state, transcript and pending work.
+
 import * as Effect from "effect/Effect"
 import { type PendingInput, type Session, Sessions, type StoredMessage } from "rewake"
 import type { SharedFlags } from "../flags.js"
 import { Output } from "../Output.js"
-import { clientLayer } from "../runtime/database.js"
+import { readerLayer } from "../runtime/database.js"
 import { callText, resultText, stateText, textOf, timeText, usageText } from "../terminal/describe.js"
 import { bold, brief, columns, dim, lines, type Text, yellow } from "../terminal/text.js"
 import { needsSomeone, waitText } from "../terminal/waits.js"
@@ -59,4 +60,4 @@ export const show = (flags: SharedFlags & { readonly sessionId: string }) =>
     )
     const rest = [...messages.flatMap(messageLines), ...pendingInputs, ...requests.flatMap((request) => ["", request])]
     yield* output.print({ ...session, inputs, messages }, lines(rest))
-  }).pipe(Effect.provide(clientLayer(flags)))
+  }).pipe(Effect.provide(readerLayer(flags)))

@@ -1,10 +1,11 @@
 // `rewake subscription`: what an operator needs of the subscriptions that applications have made.
+
 import * as Effect from "effect/Effect"
 import { Sessions, type Subscription } from "rewake"
 import { Failure } from "../Failure.js"
 import type { SharedFlags } from "../flags.js"
 import { Output } from "../Output.js"
-import { clientLayer } from "../runtime/database.js"
+import { clientLayer, readerLayer } from "../runtime/database.js"
 import { brief, count, red, type Text } from "../terminal/text.js"
 import { printTable } from "./table.js"
 
@@ -25,7 +26,7 @@ export const list = (flags: SharedFlags) =>
     const found = yield* (yield* Sessions).subscriptions()
     if (found.length === 0) return yield* (yield* Output).note("There are no subscriptions.")
     yield* printTable(["NAME", "LAG", "FAILING", "TYPES", "LABELS"], found, rowOf)
-  }).pipe(Effect.provide(clientLayer(flags)))
+  }).pipe(Effect.provide(readerLayer(flags)))
 
 export const remove = (flags: SharedFlags & { readonly name: string }) =>
   Effect.gen(function* () {

@@ -6,7 +6,7 @@ import { Sessions } from "rewake"
 import { wrongUsage } from "../Failure.js"
 import type { SharedFlags } from "../flags.js"
 import { Output } from "../Output.js"
-import { clientLayer } from "../runtime/database.js"
+import { readerLayer } from "../runtime/database.js"
 import { extendedLayer } from "../runtime/extended.js"
 import { count } from "../terminal/text.js"
 import { openExportFile } from "./exportFile.js"
@@ -21,7 +21,7 @@ export const exportSessions = (
     yield* Stream.unwrap(Effect.map(Sessions, (sessions) => sessions.export(flags.sessionId ?? { all: true }))).pipe(
       Stream.runForEach(output.data),
       Effect.raceFirst(output.closed),
-      Effect.provide(clientLayer(flags))
+      Effect.provide(readerLayer(flags))
     )
   })
 

@@ -1,4 +1,5 @@
 // `rewake usage`: tokens and cost, in all or by group.
+
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { Sessions, type Usage } from "rewake"
@@ -6,7 +7,7 @@ import type { SharedFlags } from "../flags.js"
 import { Output } from "../Output.js"
 import { labelsFrom } from "../parsing/labels.js"
 import { pastTime } from "../parsing/time.js"
-import { clientLayer } from "../runtime/database.js"
+import { readerLayer } from "../runtime/database.js"
 import { brief, dim } from "../terminal/text.js"
 import { printTable } from "./table.js"
 
@@ -40,7 +41,7 @@ export const usage = (flags: UsageFlags) =>
     }
     const groups = yield* Effect.provide(
       Effect.flatMap(Sessions, (sessions) => sessions.usage(options)),
-      clientLayer(flags)
+      readerLayer(flags)
     )
     if (groups.length === 0) return yield* (yield* Output).note("There is no such usage.")
     const titles = [

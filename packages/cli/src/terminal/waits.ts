@@ -14,7 +14,8 @@ const subjects = new Map([
   ["answer", "an answer"],
   ["time", "a timer"],
   ["subagent", "a subagent"],
-  ["provider", "the provider"]
+  ["provider", "the provider"],
+  ["code", "code that fits its call"]
 ])
 
 /** One wait, to follow "waits for". */
@@ -34,7 +35,8 @@ export const waitsSummary = (waits: ReadonlyArray<Wait>): string => {
   const kinds = [...new Set(shown.map(({ kind }) => kind))].map((kind) => {
     const ofKind = shown.filter((wait) => wait.kind === kind)
     const first = Math.min(...ofKind.map(({ deadline = Number.POSITIVE_INFINITY }) => deadline))
-    const what = kind === "provider" ? kind : count(ofKind.length, kind === "time" ? "timer" : brief(kind, 24))
+    const what =
+      kind === "provider" || kind === "code" ? kind : count(ofKind.length, kind === "time" ? "timer" : brief(kind, 24))
     return what + untilText(Number.isFinite(first) ? first : undefined)
   })
   return kinds.join(", ")

@@ -1,4 +1,6 @@
 // The table in which each transaction leaves a receipt.
+
+import { protectTables } from "#shared/protectTables"
 import type { Run, Statement } from "./batch.js"
 
 /**
@@ -21,7 +23,8 @@ export const prepareCommits = async (run: Run): Promise<void> => {
       statement("SELECT pg_advisory_xact_lock(hashtext('rewake_format'))"),
       statement(`CREATE TABLE IF NOT EXISTS rewake_commits (
         writer TEXT PRIMARY KEY, committed BIGINT NOT NULL, refused BIGINT, used_at TIMESTAMPTZ NOT NULL DEFAULT now(),
-        CHECK (committed <> refused))`)
+        CHECK (committed <> refused))`),
+      ...protectTables.postgres.map((sql) => statement(sql))
     )
   }
   await run(statement("DELETE FROM rewake_commits WHERE used_at < now() - interval '30 days'"))

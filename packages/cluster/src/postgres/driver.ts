@@ -1,6 +1,6 @@
 // The `Driver` for Postgres. The runtime's writes, its reads, and an application's transactions and statements each have
 // a pool, so that none can keep another waiting for a connection.
-import { createHash, randomUUID } from "node:crypto"
+import { randomUUID } from "node:crypto"
 import * as PgClient from "@effect/sql-pg/PgClient"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
@@ -19,8 +19,8 @@ const maxWriters = 4
 const readConnections = 4
 const applicationConnections = 6
 
-/** Gives the schema that the tables are in, if the database can hold them. */
-const inspect = async (server: Server, run: Run): Promise<string> => {
+/** Throws if the database can't hold the tables. */
+const inspect = async (server: Server, run: Run): Promise<void> => {
   const [found] = await run<{ schema: string | null; encoding: string }>({
     sql: "SELECT current_schema() AS schema, current_setting('server_encoding') AS encoding",
     params: []
@@ -29,7 +29,18 @@ const inspect = async (server: Server, run: Run): Promise<string> => {
     new StorageError({ reason: "incompatible", detail: `Cannot use the database ${server.name}: ${why}` })
   if (!found?.schema) throw refuse("no schema on its search_path exists. Create one.")
   if (found.encoding !== "UTF8") throw refuse(`its encoding is ${found.encoding}. Create one with ENCODING 'UTF8'.`)
-  return found.schema
+}
+
+/**
+ * Any role that can connect may listen on any channel whose name it knows, so the name comes from a table that it can't
+ * read. Channels belong to the whole database, and a copy of the tables may be in another schema of it.
+ */
+const channelIn = async (run: Run): Promise<string> => {
+  const [row] = await run<{ name: string }>({
+    sql: "SELECT 'rewake_' || left(encode(sha256(convert_to(secret || current_schema(), 'UTF8')), 'hex'), 32) AS name FROM rewake_format",
+    params: []
+  })
+  return row?.name ?? Promise.reject(new Error("the table rewake_format is empty"))
 }
 
 const locate = (url: string, options: PostgresOptions): Effect.Effect<Server, StorageError> =>
@@ -73,7 +84,7 @@ export const makePostgresDriver = (
         )
       })
 
-    const schema = yield* attempt(() => inspect(server, run))
+    yield* attempt(() => inspect(server, run))
     const freeWriters: Array<string> = []
     const context: TransactionContext = {
       server,
@@ -105,11 +116,7 @@ export const makePostgresDriver = (
       begin: beginOn(yield* makePool(server, writers)),
       beginForApplication: beginOn(yield* makePool(server, maxTransactions - writers)),
       reserve: reserveFrom(yield* makePool(server, applicationConnections)),
-      // Channels belong to the database, and several runtimes may have a schema each in one.
-      signals: yield* makeSignals(
-        signalsServer,
-        `rewake_${createHash("sha256").update(schema).digest("hex").slice(0, 16)}`
-      ),
+      signals: yield* makeSignals(signalsServer, () => channelIn(run)),
       backup: () =>
         new StorageError({
           reason: "failed",

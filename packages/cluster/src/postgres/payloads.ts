@@ -27,6 +27,7 @@ const Payload = Schema.parseJson(
         Schema.Struct({
           type: Schema.Literal("delta"),
           sessionId: Schema.String,
+          log: Schema.Number,
           after: Schema.Number,
           step: Schema.Number,
           kind: Schema.Literal("text", "reasoning", "tool-input", "progress"),
@@ -48,6 +49,7 @@ const continues = (last: Delta, next: Delta): boolean =>
   // Each report of progress stands by itself.
   last.kind === next.kind &&
   next.kind !== "progress" &&
+  last.log === next.log &&
   last.after === next.after &&
   last.place?.response === next.place?.response &&
   (last.place && last.place.offset + last.text.length) === next.place?.offset

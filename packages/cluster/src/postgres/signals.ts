@@ -15,10 +15,13 @@ const gapMillis = 20
 const reconnectMillis = 500
 const finalFlushMillis = 250
 
-/** Behind a pooler in transaction mode a connection can send, but it can't listen. */
+/**
+ * It connects when it is first used, since `findChannel` needs the migrated tables. Behind a pooler in transaction mode a
+ * connection can send, but it can't listen.
+ */
 export const makeSignals = (
   server: Server,
-  channel: string
+  findChannel: () => Promise<string>
 ): Effect.Effect<DriverService["signals"], never, Scope.Scope> =>
   Effect.gen(function* () {
     const log = Runtime.runFork(yield* Effect.runtime())
@@ -26,6 +29,8 @@ export const makeSignals = (
     const outbox = new Outbox()
     let client: pg.Client | undefined
     let state: "connecting" | "ready" | "closed" = "connecting"
+    let channel = ""
+    let firstTry: Promise<void> | undefined
     let hasWarned = false
     let sending: Promise<void> | undefined
     let retry: NodeJS.Timeout | undefined
@@ -61,7 +66,7 @@ export const makeSignals = (
       try {
         own = new pg.Client(server.config)
         client = own.on("error", (error) => reconnect(own, error)).on("notification", receive)
-        await own.connect()
+        ;[channel] = await Promise.all([findChannel(), own.connect()])
         const listen = { sql: `LISTEN ${pg.escapeIdentifier(channel)}`, params: [] }
         if (server.poolMode === "session") await runBatch(own, [listen], server)
         if (client !== own) return
@@ -73,6 +78,7 @@ export const makeSignals = (
     }
 
     const flush = async (): Promise<void> => {
+      await firstTry
       // Lets the rest of a group's commits join in.
       await new Promise(setImmediate)
       while (!outbox.isEmpty) {
@@ -90,7 +96,7 @@ export const makeSignals = (
       sending = undefined
     }
 
-    yield* Effect.acquireRelease(Effect.promise(connect), () =>
+    yield* Effect.addFinalizer(() =>
       Effect.promise(async () => {
         // A command that admits an input and exits still tells the workers.
         await Promise.race([sending, sleep(finalFlushMillis, undefined, { ref: false })])
@@ -101,10 +107,12 @@ export const makeSignals = (
 
     return {
       send: (signal) => {
+        firstTry ??= connect()
         outbox.add(signal)
         sending ??= flush()
       },
       listen: (listener) => {
+        firstTry ??= connect()
         listeners.add(listener)
         return () => void listeners.delete(listener)
       }

@@ -11,12 +11,13 @@ import { SocketServer } from "@effect/platform/SocketServer"
 import { layerClientProtocol } from "@effect/platform-node/NodeClusterSocket"
 import * as RpcSerialization from "@effect/rpc/RpcSerialization"
 import * as RpcServer from "@effect/rpc/RpcServer"
-import type { SqlClient } from "@effect/sql/SqlClient"
+import { SqlClient } from "@effect/sql/SqlClient"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import * as Scope from "effect/Scope"
 import type { InvalidConfig, StorageError } from "rewake"
+import { protectTables } from "#shared/protectTables"
 import { toStorageError } from "../postgres/errors.js"
 import type { Address } from "./address.js"
 import { serverAt } from "./socketServer.js"
@@ -43,10 +44,12 @@ const configFor = (host: string, group: string): Layer.Layer<ShardingConfig.Shar
   )
 
 const openStorage = Effect.gen(function* () {
+  const sql = yield* SqlClient
   // A try that fails must give back the connection that it reserved.
   const scope = yield* Effect.acquireRelease(Scope.make(), Scope.close)
   return yield* SqlRunnerStorage.make({ prefix: "rewake_cluster" }).pipe(
     Scope.extend(scope),
+    Effect.tap(() => Effect.forEach(protectTables.postgres, (statement) => sql.unsafe(statement))),
     Effect.onExit((exit) => (exit._tag === "Failure" ? Scope.close(scope, exit) : Effect.void))
   )
 })

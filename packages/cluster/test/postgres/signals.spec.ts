@@ -1,10 +1,12 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Deferred, Effect, Fiber, Stream } from "effect"
-import { driverAt, freshUrl, nodeAt, until } from "./harness.js"
+import { Context, Deferred, Effect, Fiber, Layer, Stream } from "effect"
+import { Database } from "rewake"
+import { RewakeCluster } from "rewake/cluster"
+import { freshUrl, nodeAt, until } from "./harness.js"
 import { proxyTo } from "./proxy.js"
 
 const listening = (url) =>
-  Effect.map(driverAt(url), ({ signals }) => {
+  Effect.map(Effect.map(Layer.build(RewakeCluster.database(url)), Context.get(Database)), ({ signals }) => {
     const heard = []
     signals.listen(({ sessionId }) => heard.push(sessionId))
     return { heard, tell: (sessionId) => signals.send({ type: "changed", sessionId, runnable: false }) }
@@ -15,12 +17,12 @@ describe("signals", () => {
     Effect.gen(function* () {
       const [here, there] = yield* Effect.all([freshUrl, freshUrl])
       const [a, b, c, d] = yield* Effect.forEach([here, here, there, there], listening)
-      a.tell("from a")
-      yield* until(() => b.heard.length)
-      b.tell("from b")
-      c.tell("from c")
-      yield* until(() => a.heard.length && d.heard.length)
-      expect([a, b, c, d].map(({ heard }) => heard)).toEqual([["from b"], ["from a"], [], ["from c"]])
+      // Each begins to listen a moment after it is asked to.
+      yield* until(() => {
+        for (const [name, node] of Object.entries({ a, b, c })) node.tell(`from ${name}`)
+        return a.heard.length && b.heard.length && d.heard.length
+      })
+      expect([a, b, c, d].map(({ heard }) => [...new Set(heard)])).toEqual([["from b"], ["from a"], [], ["from c"]])
     })
   )
 
@@ -29,7 +31,9 @@ describe("signals", () => {
       const url = yield* freshUrl
       const proxy = yield* proxyTo(url)
       const [dropped, other] = yield* Effect.forEach([proxy.url, url], listening)
+      yield* until(() => other.tell("in") ?? dropped.heard.length)
       proxy.dropAll()
+      dropped.heard.length = 0
       yield* until(() => {
         dropped.tell("out")
         other.tell("in")

@@ -1,10 +1,12 @@
 // Tools: what a model can call, and what becomes of a call that a crash cuts off.
+
 import type { StandardSchemaV1 } from "@standard-schema/spec"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
 import { withOwnMembers } from "#shared/members"
 import { type Check, configFault } from "#shared/options"
+import { externalKey } from "../kernel/waits.js"
 import type { ModelInfo } from "../model/Model.js"
 import type { Content, JsonObject } from "../schema/Message.js"
 import type { Agent } from "./Agent.js"
@@ -218,7 +220,7 @@ const buildExternal = (options: ExternalOptions): Tool => {
   const { timeout, ...basics } = options
   const execute = (_input: unknown, { waitFor, idempotencyKey }: DurableCall): Effect.Effect<unknown, unknown> =>
     Effect.catchTag(
-      waitFor(idempotencyKey.replaceAll("-", "").slice(0, 12), { schema: options.answer, timeout }),
+      waitFor(externalKey(idempotencyKey), { schema: options.answer, timeout }),
       "WaitFailed",
       ({ detail }) => Effect.fail(detail)
     )

@@ -2,13 +2,14 @@
 import * as Cause from "effect/Cause"
 import * as Predicate from "effect/Predicate"
 
-/** Any value as text for a model or a person: a string as it is, and the rest as JSON. It throws on a cycle. */
-export const describeValue = (value: unknown): string =>
-  typeof value === "string"
-    ? value
-    : (JSON.stringify(value, (_key, item: unknown) =>
-        typeof item === "bigint" ? String(item) : item instanceof Map || item instanceof Set ? [...item] : item
-      ) ?? "")
+/** Any value as JSON, or nothing for one such as `undefined`. It throws on a cycle. */
+export const toJson = (value: unknown): string | undefined =>
+  JSON.stringify(value, (_key, item: unknown) =>
+    typeof item === "bigint" ? String(item) : item instanceof Map || item instanceof Set ? [...item] : item
+  )
+
+/** Any value as text for a model or a person: a string as it is, and the rest as JSON. */
+export const describeValue = (value: unknown): string => (typeof value === "string" ? value : (toJson(value) ?? ""))
 
 /** The plain data in an error. An instance of a class may be a whole request, keys and all, and so may headers. */
 const factsOf = (value: unknown): unknown => {

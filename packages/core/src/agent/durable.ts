@@ -14,12 +14,18 @@ export interface StepCall {
   readonly signal: AbortSignal
 }
 
-export interface StepOptions<A> {
+/** What steps and waits all take. */
+export interface OperationOptions {
+  /** Names that it had in earlier deploys, so that a call which has it under one of them goes on. */
+  readonly formerNames?: ReadonlyArray<string> | undefined
+}
+
+export interface StepOptions<A> extends OperationOptions {
   /** `safe`: after a crash the step may run again, with the same `idempotencyKey`. The default is `never`. */
   readonly replay?: "safe" | "never" | undefined
   /** Runs in the transaction that stores its result, so its SQL takes effect exactly once. It must do nothing else. */
   readonly transactional?: boolean | undefined
-  /** Turns a value that is not JSON into JSON, and back. */
+  /** Turns the value into JSON, and back. Without it, the code gets the value as JSON holds it. */
   readonly schema?: (Schema.Schema.AnyNoContext & { readonly Type: A }) | undefined
 }
 
@@ -37,10 +43,10 @@ export interface DurableOperations {
    */
   readonly waitFor: <A = unknown>(
     key: string,
-    options?: {
+    options?: OperationOptions & {
       readonly schema?: SchemaOf<A> | JsonObject | undefined
       readonly timeout?: Duration.DurationInput | undefined
     }
   ) => Effect.Effect<A, WaitExpired | WaitFailed | InvalidArgument>
-  readonly sleep: (name: string, duration: Duration.DurationInput) => Effect.Effect<void>
+  readonly sleep: (name: string, duration: Duration.DurationInput, options?: OperationOptions) => Effect.Effect<void>
 }

@@ -8,7 +8,7 @@ import * as ParseResult from "effect/ParseResult"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { snapshot } from "../schema/json.js"
-import { type Checker, compile } from "../schema/jsonSchema.js"
+import { compile } from "../schema/jsonSchema.js"
 import { defaultLimits } from "../schema/limits.js"
 import type { JsonObject } from "../schema/Message.js"
 import { toEffect } from "./promises.js"
@@ -86,9 +86,6 @@ const fromStandard = (given: Standard, extraFields: "strict" | "allow"): Describ
       )
   }
 }
-
-/** Says what is wrong with a value, if anything. */
-export const checkerFor = (jsonSchema: JsonObject): Checker["check"] => compile(jsonSchema).check
 
 const shapeKeywords =
   /^(type|properties|\$ref|anyOf|oneOf|allOf|not|if|enum|const|items|required|\w+Properties|propertyNames)$/

@@ -7,6 +7,11 @@ import * as Effect from "effect/Effect"
 import type { DriverService } from "./Driver.js"
 import type { OwnTransactions } from "./ownTransaction.js"
 
+const ownClients = new WeakSet<SqlClient.SqlClient>()
+
+/** Whether some runtime of this process has made the client. */
+export const isRuntimeClient = (client: SqlClient.SqlClient): boolean => ownClients.has(client)
+
 /**
  * The application's `SqlClient`. The stock one finds its transaction under a tag that all clients share, and turns a
  * failed COMMIT into a defect without rolling back. This one's statements and transactions are the runtime's own.
@@ -33,5 +38,6 @@ export const makeClient = Effect.fnUntraced(function* (
       )
 
   const client: SqlClient.SqlClient = Object.assign(statements, { ...stock, ...statements }, { withTransaction })
+  ownClients.add(client)
   return Object.assign(client, { safe: client, withoutTransforms: () => client })
 })

@@ -14,6 +14,8 @@ export interface Dialect {
   readonly rowLocks: boolean
   /** A set of the strings in one parameter, which is a JSON array. */
   readonly strings: string
+  /** Follows a column that must be among the integers in one parameter, which is a JSON array. */
+  readonly amongKeys: string
   /** Gives a row if the table named by the parameter exists. */
   readonly hasTable: string
   /** Keeps other processes from migrating until COMMIT. */
@@ -29,6 +31,7 @@ export const dialects: Record<DriverService["dialect"], Dialect> = {
     forUpdate: "",
     rowLocks: false,
     strings: "(SELECT value FROM json_each(?))",
+    amongKeys: "IN (SELECT value FROM json_each(?))",
     hasTable: "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?",
     migrationLock: undefined
   },
@@ -40,6 +43,7 @@ export const dialects: Record<DriverService["dialect"], Dialect> = {
     forUpdate: " FOR UPDATE",
     rowLocks: true,
     strings: "(SELECT json_array_elements_text(CAST(? AS json)))",
+    amongKeys: "= ANY (ARRAY(SELECT CAST(json_array_elements_text(CAST(? AS json)) AS BIGINT)))",
     hasTable: "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = ?",
     migrationLock: "SELECT pg_advisory_xact_lock(hashtext('rewake_format'))"
   }

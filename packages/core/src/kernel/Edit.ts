@@ -1,5 +1,7 @@
 // A change to one log while it is being decided. Each event is checked and folded as it is appended, in memory.
+
 import type { DataOf, Draft, IgnorableDraft, SessionEvent } from "../schema/events.js"
+import type { JsonObject } from "../schema/Message.js"
 import type { Usage } from "../schema/Usage.js"
 import { fold } from "./fold.js"
 import type { OwnState } from "./foldStep.js"
@@ -16,6 +18,8 @@ export type FamilyRequest =
       readonly task: DataOf<"input/admitted">
     }
   | { readonly type: "interruptChild"; readonly sessionId: string; readonly reason: string | undefined }
+  /** A subagent has begun a wait, whose answer may be kept at its root. */
+  | { readonly type: "takeAnswerFromRoot"; readonly waitSeq: number; readonly schema: JsonObject | undefined }
   | {
       readonly type: "answerParent"
       /** Why the subagent has no proper answer. */

@@ -1,51 +1,86 @@
-// What the log holds of one durable call: its steps and its waits.
+// What the log holds of one durable call: its steps and waits, and the order in which its code met them.
 import type { DataOf, SessionEvent } from "../schema/events.js"
 
-export interface StepRecord {
-  readonly started: DataOf<"durable/step">
-  result?: DataOf<"durable/result"> & { readonly seq: number }
+export type OperationKind = "step" | "answer" | "time"
+
+/** What every start of a step or a wait records of its place in the call's code. */
+export interface Place {
+  /** The seq of the last ending that the code had been given when it asked for this, or 0. */
+  readonly after?: number | undefined
+  /** It was asked for inside a step's work, so no run asks for it once that step has its result. */
+  readonly nested?: boolean | undefined
 }
 
-export interface WaitRecord {
+/** A step or a wait that has begun. */
+export interface Operation extends Place {
+  readonly kind: string
+  readonly name: string
+  /** Of the event that began it. */
   readonly seq: number
-  ended?: DataOf<"wait/ended"> & { readonly seq: number }
+  readonly step?: DataOf<"durable/step">
+  ending?: Settlement
 }
+
+export interface Settlement extends Partial<Pick<DataOf<"durable/result">, "value" | "error" | "parts">> {
+  readonly seq: number
+  readonly outcome: string
+  /** The seq of a wait's answer. */
+  readonly answer?: number | undefined
+}
+
+/** The code itself gave the operation up, as it does the loser of a race. */
+export const isGivenUp = ({ ending }: Operation): boolean =>
+  ending?.outcome === "abandoned" || ending?.outcome === "withdrawn"
+
+export const describeOperation = ({ kind, name }: Pick<Operation, "kind" | "name">): string =>
+  `the ${kind === "step" ? kind : kind === "time" ? "sleep" : "wait"} ${JSON.stringify(name)}`
 
 export class Journal {
-  readonly steps = new Map<string, StepRecord>()
-  private readonly waits = new Map<string, WaitRecord>()
-  private readonly waitsBySeq = new Map<number, WaitRecord>()
+  /** In the order in which they began. */
+  readonly operations: Array<Operation> = []
+  /** Those that have an ending for the code to be given, in the order in which they ended. */
+  readonly ended: Array<Operation> = []
+  private readonly byName = new Map<string, Operation>()
+  private readonly waitsBySeq = new Map<number, Operation>()
   private read = 0
 
   /** `index` is the call's position in its step. */
   constructor(private readonly index: number) {}
 
-  wait(kind: string, key: string): WaitRecord | undefined {
-    return this.waits.get(`${kind} ${key}`)
+  find(kind: OperationKind, name: string): Operation | undefined {
+    return this.byName.get(`${kind} ${name}`)
   }
 
   /** Takes the step's events, which may have grown since the last time. */
-  catchUp(events: ReadonlyArray<SessionEvent>): void {
+  catchUp(events: ReadonlyArray<SessionEvent>): this {
     for (const event of events.slice(this.read)) this.add(event)
     this.read = events.length
+    return this
   }
 
-  add(event: SessionEvent): void {
+  private add(event: SessionEvent): void {
     if (event.ignorable) return
-    if (event.type === "wait/ended") {
-      const wait = this.waitsBySeq.get(event.data.wait)
-      if (wait !== undefined) wait.ended = { ...event.data, seq: event.seq }
+    const { type, data, seq } = event
+    if (type === "wait/ended") this.end(this.waitsBySeq.get(data.wait), { ...data, seq })
+    if (!("index" in data) || data.index !== this.index) return
+    if (type === "durable/result") this.end(this.find("step", data.name), { ...data, seq })
+    if (type === "durable/step")
+      this.begin({ kind: "step", name: data.name, seq, after: data.after, nested: data.nested, step: data })
+    if (type === "wait/started" && (data.kind === "answer" || data.kind === "time")) {
+      const wait = { kind: data.kind, name: data.key, seq, after: data.after, nested: data.nested }
+      this.waitsBySeq.set(seq, wait)
+      this.begin(wait)
     }
-    if (!("index" in event.data) || event.data.index !== this.index) return
-    if (event.type === "durable/step") this.steps.set(event.data.name, { started: event.data })
-    if (event.type === "durable/result") {
-      const step = this.steps.get(event.data.name)
-      if (step !== undefined) step.result = { ...event.data, seq: event.seq }
-    }
-    if (event.type === "wait/started") {
-      const wait = { seq: event.seq }
-      this.waits.set(`${event.data.kind} ${event.data.key}`, wait)
-      this.waitsBySeq.set(event.seq, wait)
-    }
+  }
+
+  private begin(operation: Operation): void {
+    this.operations.push(operation)
+    this.byName.set(`${operation.kind} ${operation.name}`, operation)
+  }
+
+  private end(operation: Operation | undefined, ending: Settlement): void {
+    if (operation === undefined || operation.ending !== undefined) return
+    operation.ending = ending
+    if (!isGivenUp(operation) && !operation.nested) this.ended.push(operation)
   }
 }

@@ -6,12 +6,13 @@
 //       │        parked ──┘    parked                              │
 //       │     (an approval)                                        │
 //       └─ refused, denied, or repaired after a crash ─────────────┘
+
 import type { Edit } from "./Edit.js"
 import { isOneRepeatTooMany } from "./guards.js"
 import { text } from "./messages.js"
 import { unanswered } from "./repair.js"
 import { type Call, isInFlight, metadataOf, rootOf } from "./state.js"
-import { isResting } from "./waits.js"
+import { isResting, waitForCode } from "./waits.js"
 import type { Job, Policy, Result, Runnable, Situation, Verdict } from "./work.js"
 
 /** What checks have found, and the log doesn't hold yet, by the position of the call. */
@@ -57,7 +58,9 @@ export const storeResults = (edit: Edit, verdicts: Verdicts, policy: Policy): vo
     const refused = turn?.interrupt === undefined ? refusal(edit, call, policy) : undefined
     const result = refused ?? (verdict?.type === "result" ? verdict.result : undefined)
     if (call.result === undefined && result !== undefined) answer(edit, index, result)
-    if (call.result !== undefined || result !== undefined) verdicts.delete(index)
+    else if (call.result === undefined && verdict?.type === "needsCode" && turn?.interrupt === undefined)
+      edit.append(waitForCode(edit.state.lastStep, index, verdict.reason))
+    if (call.result !== undefined || result !== undefined || verdict?.type === "needsCode") verdicts.delete(index)
   }
 }
 

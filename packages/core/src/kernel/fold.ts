@@ -52,6 +52,13 @@ export const fold = (session: Folding, event: SessionEvent): void => {
     case "session/forked":
       forked(session, event.data)
       return
+    case "session/rerooted": {
+      const { parent } = session.facts
+      const { rootId } = event.data
+      must(parent !== undefined, "the session is no subagent")
+      session.facts = { ...session.facts, parent: rootId === event.sessionId ? undefined : { ...parent, rootId } }
+      return
+    }
     case "session/paused":
       state.paused = true
       return
@@ -147,6 +154,8 @@ export const fold = (session: Folding, event: SessionEvent): void => {
       return
     case "step/end":
       foldStepEnd(state, event.data)
+      for (const { seq, step } of session.facts.earlyAnswers ?? [])
+        if (step !== undefined) dropEarlyAnswer(session, seq)
       return
     case "subagent/ended":
       spend(state, event.data.usage)
@@ -189,7 +198,7 @@ export const fold = (session: Folding, event: SessionEvent): void => {
       foldWaitEnded(session, event.data)
       return
     case "answer/received":
-      if (event.data.early) keepEarlyAnswer(session, event.data.key)
+      if (event.data.early) keepEarlyAnswer(session, event.data)
       return
     case "answer/discarded":
       dropEarlyAnswer(session, event.data.answer)
@@ -234,7 +243,7 @@ const configured = (session: Folding, data: DataOf<"session/configured">): void 
     removed: merge(facts.config?.removed, data.removeTools, data.addTools),
     externalTools: data.externalTools ?? facts.config?.externalTools
   }
-  session.facts = { ...facts, config }
+  session.facts = { ...facts, config, directory: data.directory ?? facts.directory }
   if (data.model !== undefined) state.retry &&= { ...state.retry, position: 0 }
 }
 

@@ -9,7 +9,7 @@ import type { ModelFailure, Outcome, Situation, Verdict } from "./work.js"
 type OutcomeOf<Type> = Extract<Outcome, { type: Type }>
 
 export const isVerdict = (outcome: Outcome): outcome is Verdict =>
-  outcome.type === "run" || outcome.type === "result" || outcome.type === "ask" || outcome.type === "lost"
+  ["run", "result", "ask", "lost", "needsCode"].includes(outcome.type)
 
 export const applyOutcome = (edit: Edit, outcome: Exclude<Outcome, Verdict>, situation: Situation): void => {
   const { step, turn, waits, cancellations } = edit.state
@@ -50,7 +50,7 @@ export const applyOutcome = (edit: Edit, outcome: Exclude<Outcome, Verdict>, sit
       if (isOpen(outcome.step.index)) edit.append({ type: "durable/result", data: outcome.step })
       return
     case "waitStarting":
-      if (isOpen(outcome.index) && !interrupted) startWait(edit, outcome)
+      if (isOpen(outcome.wait.index) && !interrupted) startWait(edit, outcome)
       return
     case "waitAbandoned": {
       const wait = waits.find(({ seq }) => seq === outcome.waitSeq)
@@ -106,12 +106,15 @@ const failModelCall = (edit: Edit, failure: ModelFailure, situation: Situation):
   }
 }
 
-const startWait = (edit: Edit, { index, key, kind, timeoutMillis, schema, early }: OutcomeOf<"waitStarting">): void => {
+const startWait = (edit: Edit, { wait, timeoutMillis, early }: OutcomeOf<"waitStarting">): void => {
+  const { key, kind } = wait
   const kept = kind === "answer" ? edit.facts.earlyAnswers?.find((answer) => answer.key === key) : undefined
   // An answer came after the job had looked. The job will check it, and ask again.
   if (kept?.seq !== early?.seq) return
   const deadline = timeoutMillis === undefined ? undefined : Math.min(Math.ceil(edit.now + timeoutMillis), 8.64e15)
-  const seq = edit.append({ type: "wait/started", data: { key, kind, index, deadline, schema } })
+  const seq = edit.append({ type: "wait/started", data: { ...wait, deadline } })
+  if (kind === "answer" && edit.facts.parent !== undefined)
+    edit.familyRequests.push({ type: "takeAnswerFromRoot", waitSeq: seq, schema: wait.schema })
   if (early === undefined) return
   edit.append(
     early.problem === undefined

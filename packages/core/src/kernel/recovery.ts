@@ -3,6 +3,7 @@
 //   free ─▶ reserved ─▶ held ─┬─ nothing to do, a wait, a shutdown ─▶ free
 //     └──────────────────▲    ├─ its owner dies ─▶ abandoned ─▶ held by another, recovering ─▶ held
 //                             └─ the log can't be read ─▶ halted
+
 import type { Edit } from "./Edit.js"
 import type { Claim } from "./Head.js"
 import { type Inbox, promote, runsAt } from "./inbox.js"
@@ -10,6 +11,7 @@ import { text } from "./messages.js"
 import { repairStep, unanswered } from "./repair.js"
 import { type Call, isBusy, isInFlight } from "./state.js"
 import { abortTurn, closeTurn, endTurn, interruptChildren, reopenCrashed } from "./turns.js"
+import { endWait, isForCode } from "./waits.js"
 
 export interface RecoveryLimits {
   readonly inARow: number
@@ -24,6 +26,8 @@ export interface Claimant {
   /** Whether the session would run with no other suspect beside it. */
   readonly isolated: boolean
   readonly limits: RecoveryLimits
+  /** The keys of the session's waits for code that this worker has tried already. */
+  readonly tried?: ReadonlySet<string> | undefined
 }
 
 type Counts = Pick<Claim, "attempts" | "inputAttempts">
@@ -54,8 +58,12 @@ const stopCrashLoop = (edit: Edit): void => {
 
 /** Takes the claim if the session has work, and says whether it did. Otherwise it may still tidy up after a dead owner. */
 export const takeClaim = (edit: Edit, inbox: Inbox, claimant: Claimant): boolean => {
-  const { claim, state } = edit
+  const { claim } = edit
   if (claim.halt !== undefined && claim.halt.type !== "too-new") return false
+  for (const wait of edit.state.paused ? [] : edit.state.waits) {
+    if (isForCode(wait) && !claimant.tried?.has(wait.key)) edit.append(endWait(wait, "withdrawn"))
+  }
+  const { state } = edit
   const abandoned = claim.owner !== null && !claim.reserved
   if ((runsAt(state, inbox.entries) ?? Number.POSITIVE_INFINITY) > edit.now) {
     // A paused session's recovery waits for `resume`, but an interrupt is honoured at once.
@@ -91,8 +99,8 @@ export const takeClaim = (edit: Edit, inbox: Inbox, claimant: Claimant): boolean
 /** A call that waits, has waited and not started, or starts again by itself, lost nothing in the crash. */
 const survives = (call: Call): boolean =>
   call.result === undefined &&
-  !isInFlight(call) &&
-  (call.startedSeq !== undefined || call.approval !== undefined || call.behind !== undefined)
+  (call.parked === true ||
+    (!isInFlight(call) && (call.startedSeq !== undefined || call.approval !== undefined || call.behind !== undefined)))
 
 const goOn = text(
   "The process that ran this session stopped, and another has taken over. Go on with the task from where it stands."

@@ -176,7 +176,15 @@ export interface Facts {
   /** What the inputs of the last turn brought. */
   readonly turnOptions?: { readonly metadata?: JsonObject; readonly output?: JsonObject } | undefined
   /** Answers that came before their waits. */
-  readonly earlyAnswers?: ReadonlyArray<{ readonly key: string; readonly seq: number; readonly time: number }>
+  readonly earlyAnswers?: ReadonlyArray<EarlyAnswer>
+}
+
+export interface EarlyAnswer {
+  readonly key: string
+  readonly seq: number
+  readonly time: number
+  /** Set if only the calls of this step may take it. */
+  readonly step?: number | undefined
 }
 
 type EveryField<T> = { readonly [Key in keyof Required<T>]: T[Key] }

@@ -27,8 +27,17 @@ const kinds: Readonly<Record<string, Kind | undefined>> = {
   answer: { needsSomeone: true },
   time: {},
   subagent: {},
-  provider: { isWork: true }
+  provider: { isWork: true },
+  code: {}
 }
+
+/** A call waits for a worker whose code fits it. Each worker tries it once, and `resume` has them try again. */
+export const waitForCode = (step: number, index: number, reason: string): Draft => ({
+  type: "wait/started",
+  data: { key: `code:${step}.${index}`, kind: "code", index, reason }
+})
+
+export const isForCode = ({ kind }: Pick<Wait, "kind">): boolean => kind === "code"
 
 export const needsSomeone = (wait: Pick<Wait, "kind">): boolean => kinds[wait.kind]?.needsSomeone === true
 
@@ -74,3 +83,6 @@ export const isWaiting = ({ waits, step, turn }: State): boolean =>
   waits.length > 0 &&
   turn?.interrupt === undefined &&
   (step === undefined || step.calls.every((call) => call.result !== undefined || isResting(step, call)))
+
+/** The key that an external tool's call waits under. No other wait ever has it. */
+export const externalKey = (idempotencyKey: string): string => idempotencyKey.replaceAll("-", "").slice(0, 12)

@@ -75,6 +75,8 @@ export type Verdict =
     }
   /** It was running at a crash, and its result can't be had. */
   | { readonly type: "lost"; readonly index: number }
+  /** This worker lacks its tool, or has code that doesn't fit what the call has done so far. */
+  | { readonly type: "needsCode"; readonly index: number; readonly reason: string }
 
 export type CompactionTrigger = "request" | "threshold" | "overflow"
 
@@ -112,11 +114,8 @@ export type Outcome =
   | { readonly type: "stepEnded"; readonly step: DataOf<"durable/result"> }
   | {
       readonly type: "waitStarting"
-      readonly index: number
-      readonly key: string
-      readonly kind: string
+      readonly wait: DataOf<"wait/started"> & { readonly index: number }
       readonly timeoutMillis?: number | undefined
-      readonly schema?: JsonObject | undefined
       /** The early answer that the job has seen for this key, and what is wrong with it. */
       readonly early?: { readonly seq: number; readonly problem?: string | undefined } | undefined
     }

@@ -6,6 +6,8 @@ const maxBufferedText = 256 * 1024
 
 export class DeltaBuffer {
   private deltas: Array<LiveDelta> = []
+  /** The key of the log that the deltas are of. One of a deleted session may still be on its way. */
+  private log = -1
   private bufferedText = 0
   private response = -1
   /** How many characters of that response it has taken. */
@@ -15,7 +17,9 @@ export class DeltaBuffer {
   /** `askForText` has whoever is streaming send the response again. */
   constructor(private readonly askForText: () => void) {}
 
-  add({ place, ...delta }: PlacedDelta): void {
+  add({ place, log, ...delta }: PlacedDelta): void {
+    if (log < this.log) return
+    if (log > this.log) [this.log, this.deltas, this.bufferedText, this.response] = [log, [], 0, -1]
     if (this.bufferedText > maxBufferedText) return
     const text = place === undefined ? delta.text : this.newText(delta.text, place)
     if (text === undefined) return
@@ -24,8 +28,8 @@ export class DeltaBuffer {
   }
 
   /** Takes the deltas that belong at `cursor`. One from before `streamedUntil` comes after its message, and is dropped. */
-  takeDue(cursor: number, streamedUntil: number): ReadonlyArray<LiveDelta> {
-    if (this.deltas.length === 0) return this.deltas
+  takeDue(log: number, cursor: number, streamedUntil: number): ReadonlyArray<LiveDelta> {
+    if (this.deltas.length === 0 || log !== this.log) return []
     const due = this.deltas.filter(({ after }) => after <= cursor && after >= streamedUntil)
     this.deltas = this.deltas.filter(({ after }) => after > cursor)
     if (this.deltas.length === 0) this.bufferedText = 0

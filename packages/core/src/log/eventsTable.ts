@@ -157,6 +157,25 @@ export const findEvent = Effect.fnUntraced(function* <T extends Type>(
   return undefined
 })
 
+export const timeAt = (reader: Reader, { key }: LogRef, seq: number): Effect.Effect<number | undefined, StorageError> =>
+  Effect.map(
+    reader.query<{ time: number }>("SELECT time FROM rewake_events WHERE log = ? AND seq = ?", [key, seq]),
+    ([row]) => row?.time
+  )
+
+export const hasEventOf = (
+  reader: Reader,
+  { key }: LogRef,
+  types: ReadonlyArray<string>
+): Effect.Effect<boolean, StorageError> =>
+  Effect.map(
+    reader.query(`SELECT 1 FROM rewake_events WHERE log = ? AND type IN ${reader.dialect.strings} LIMIT 1`, [
+      key,
+      JSON.stringify(types)
+    ]),
+    (rows) => rows.length > 0
+  )
+
 export const lastSeq = (reader: Reader, key: number): Effect.Effect<number, StorageError> =>
   Effect.map(
     reader.query<{ seq: number | null }>("SELECT max(seq) AS seq FROM rewake_events WHERE log = ?", [key]),

@@ -1,4 +1,5 @@
 // Replays a log and then follows it. The cursor alone decides what comes next, so nothing is missed or repeated.
+
 import * as Chunk from "effect/Chunk"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
@@ -7,10 +8,11 @@ import type { Reader } from "../database/Transaction.js"
 import { hasTrait } from "../kernel/events.js"
 import type { Change } from "../kernel/Head.js"
 import { bytesIn, deepFreeze } from "../kernel/values.js"
-import { RuntimeClosed, type SessionError, SessionNotFound } from "../schema/errors.js"
+import { RuntimeClosed, type SessionError, SessionNotFound, StorageError } from "../schema/errors.js"
 import type { LiveDelta, SessionEvent } from "../schema/events.js"
 import { DeltaBuffer } from "./DeltaBuffer.js"
-import { decodeRows, readPage } from "./eventsTable.js"
+import { decodeRows, readPage, timeAt } from "./eventsTable.js"
+import type { Mark } from "./headsTable.js"
 import { readMark } from "./headsTable.js"
 import type { Notice, Notices } from "./notices.js"
 import { withoutSlot } from "./slot.js"
@@ -19,6 +21,8 @@ export interface FollowOptions {
   readonly after?: number | undefined
   readonly follow?: boolean | undefined
   readonly deltas?: boolean | undefined
+  /** The key of the log that the id must name. */
+  readonly log?: number | undefined
 }
 
 type Item = SessionEvent | LiveDelta
@@ -35,6 +39,21 @@ const sizeOf = (change: Change): number => {
   return size
 }
 
+const lostEvents = (sessionId: string): StorageError =>
+  new StorageError({
+    reason: "failed",
+    detail: `The database has lost events of session ${sessionId} that this stream has given, as in a failover. Read it again from its start.`
+  })
+
+const stillHas = (
+  reader: Reader,
+  log: Mark,
+  { seq, time }: Pick<SessionEvent, "seq" | "time">
+): Effect.Effect<boolean, StorageError> =>
+  log.seq <= seq
+    ? Effect.succeed(log.seq === seq && log.time === time)
+    : Effect.map(timeAt(reader, log, seq), (stored) => stored === time)
+
 export const follow = (
   reader: Reader,
   notices: Notices,
@@ -44,7 +63,7 @@ export const follow = (
   Stream.unwrapScoped(
     Effect.gen(function* () {
       const news = Effect.unsafeMakeLatch(false)
-      let events: Array<SessionEvent> = []
+      let changes: Array<Change> = []
       const askForText = (): void => notices.notify({ type: "wantsText", sessionId })
       const deltas = new DeltaBuffer(askForText)
       let bufferedBytes = 0
@@ -56,9 +75,9 @@ export const follow = (
           deltas.add(notice)
         } else if (notice.type === "committed" && bufferedBytes + sizeOf(notice.change) <= maxBufferedBytes) {
           bufferedBytes += sizeOf(notice.change)
-          events.push(...notice.change.events.map(deepFreeze))
+          changes.push(notice.change)
         } else {
-          events = []
+          changes = []
           mustRead = true
         }
         news.unsafeOpen()
@@ -71,20 +90,27 @@ export const follow = (
         if (options.deltas) askForText()
       }
       const log = yield* readMark(reader, sessionId)
+      if (log.key !== (options.log ?? log.key)) return yield* new SessionNotFound({ sessionId })
       let stored = log.seq
+      /** The last event that was given. Its time tells it from another that a failover has put at its seq. */
+      let last: Pick<SessionEvent, "seq" | "time"> | undefined
       let cursor = options.after !== undefined && options.after >= 0 ? Math.floor(options.after) : -1
       let streamedUntil = -1
 
       const nextEvents = Effect.gen(function* () {
-        const fresh = events.filter((event) => event.seq > cursor)
-        events = []
+        const fresh = changes.filter(({ after }) => after.key !== log.key || after.state.seq > cursor)
+        changes = []
         bufferedBytes = 0
-        const contiguous = fresh.every((event, index) => event.seq === cursor + 1 + index)
-        if (contiguous && fresh.length > 0) return fresh
-        if (mustRead || !contiguous) {
+        const followsOn = fresh.every(({ before }, index) => {
+          const { seq, time } = fresh[index - 1]?.after.state ?? last ?? { seq: cursor, time: before.state.time }
+          return before.key === log.key && before.state.seq === seq && before.state.time === time
+        })
+        if (followsOn && fresh.length > 0) return fresh.flatMap(({ events }) => events.map(deepFreeze))
+        if (mustRead || !followsOn) {
           mustRead = false
           const head = yield* readMark(reader, sessionId)
           if (head.key !== log.key) return yield* new SessionNotFound({ sessionId })
+          if (last !== undefined && !(yield* stillHas(reader, head, last))) return yield* lostEvents(sessionId)
           stored = head.seq
         }
         if (cursor >= stored) return []
@@ -96,11 +122,12 @@ export const follow = (
           if (notices.isClosed()) return yield* new RuntimeClosed()
           news.unsafeClose()
           const batch = yield* nextEvents
-          const items: Array<Item> = [...deltas.takeDue(cursor, streamedUntil)]
+          const items: Array<Item> = [...deltas.takeDue(log.key, cursor, streamedUntil)]
           for (const event of batch) {
             cursor = event.seq
             if (hasTrait(event, "endsStream")) streamedUntil = cursor
-            items.push(event, ...deltas.takeDue(cursor, streamedUntil))
+            last = event
+            items.push(event, ...deltas.takeDue(log.key, cursor, streamedUntil))
           }
           if (items.length > 0) return Option.some([Chunk.unsafeFromArray(items), undefined] as const)
           if (!options.follow) return Option.none()

@@ -45,7 +45,7 @@ export interface HeadRow extends LogRef {
 }
 
 export const headColumns = `l.log AS "key", l.id AS "sessionId", l.seq, l.epoch, l.state, f.facts, c.owner, c.reserved,
-  c.recovering, c.contested, c.attempts, c.input_attempts AS "inputAttempts", c.isolated, c.halt, c.halt_detail AS "haltDetail"`
+  c.recovering, c.contested_step AS contested, c.attempts, c.input_attempts AS "inputAttempts", c.isolated, c.halt, c.halt_detail AS "haltDetail"`
 const headTables = "rewake_logs l JOIN rewake_claims c ON c.log = l.log JOIN rewake_facts f ON f.log = l.log"
 const selectHead = `SELECT ${headColumns} FROM ${headTables} WHERE l.id = ?`
 const lockedHead = selectHead + dialects.postgres.forUpdate
@@ -161,15 +161,15 @@ export const insertHead = (tx: Transaction, sessionId: string): Effect.Effect<He
 const moves = (ending: string): ManyRows =>
   ManyRows.update(
     "rewake_logs",
-    ["integer", "integer", "integer", "text", "integer", "integer", "integer"],
-    (seq, epoch, time, state, log, oldSeq, oldEpoch) => ({
+    ["integer", "integer", "integer", "text", "integer", "integer", "integer", "integer"],
+    (seq, epoch, time, state, log, oldSeq, oldEpoch, oldTime) => ({
       set: `seq = ${seq}, epoch = ${epoch}, time = coalesce(${time}, time), state = coalesce(${state}, state)`,
-      where: `log = ${log} AND seq = ${oldSeq} AND epoch = ${oldEpoch}${ending}`
+      where: `log = ${log} AND seq = ${oldSeq} AND epoch = ${oldEpoch} AND time = coalesce(${oldTime}, time)${ending}`
     })
   )
 const [lockedMoves, guardedMoves] = [moves(""), moves(" RETURNING log")]
 
-const moveOf = ({ before, after: { key, state, claim } }: Change): Array<string | number | null> => {
+const moveOf = ({ before, after: { key, state, claim } }: Change, isLocked: boolean): Array<string | number | null> => {
   const moved = state !== before.state
   return [
     state.seq,
@@ -178,7 +178,9 @@ const moveOf = ({ before, after: { key, state, claim } }: Change): Array<string 
     moved ? toStored(state) : null,
     key,
     before.state.seq,
-    before.claim.epoch
+    before.claim.epoch,
+    // After a failover, the log may have come to the same seq and epoch by other events.
+    isLocked ? null : before.state.time
   ]
 }
 
@@ -191,19 +193,21 @@ export const moveHeads = (
   const byKey = new Map<number, Change>()
   for (const change of changes) if (!byKey.has(change.after.key)) byKey.set(change.after.key, change)
   const moved: Array<Change> = []
-  const statements = guardedMoves.parts(Array.from(byKey.values(), moveOf)).map(([sql, params]) =>
-    Effect.map(tx.query<{ log: number }>(sql, params), (rows) => {
-      for (const { log } of rows) {
-        const change = byKey.get(log)
-        if (change !== undefined) moved.push(change)
-      }
-    })
-  )
+  const statements = guardedMoves
+    .parts(Array.from(byKey.values(), (change) => moveOf(change, false)))
+    .map(([sql, params]) =>
+      Effect.map(tx.query<{ log: number }>(sql, params), (rows) => {
+        for (const { log } of rows) {
+          const change = byKey.get(log)
+          if (change !== undefined) moved.push(change)
+        }
+      })
+    )
   return Effect.as(afterLockingGroup(tx, inOrder(statements)), moved)
 }
 
 /** The same for a log that the transaction has locked, which can't have moved. */
-export const lockedMove = (change: Change): RowWrite => lockedMoves.of(moveOf(change))
+export const lockedMove = (change: Change): RowWrite => lockedMoves.of(moveOf(change, true))
 
 const factsWrites = new ManyRows(
   (values) =>
@@ -212,10 +216,9 @@ const factsWrites = new ManyRows(
 )
 const claimColumns = [
   "owner",
-  "epoch",
   "reserved",
   "recovering",
-  "contested",
+  "contested_step",
   "attempts",
   "input_attempts",
   "isolated",
@@ -229,12 +232,11 @@ const claimWrites = new ManyRows(
 )
 
 const claimRow = ({ key, claim }: Head): Array<string | number | null> => {
-  const { owner, epoch, reserved, recovering, contestedStep, attempts, inputAttempts, isolated, halt } = claim
+  const { owner, reserved, recovering, contestedStep, attempts, inputAttempts, isolated, halt } = claim
   const detail = halt !== undefined && "detail" in halt ? halt.detail.toWellFormed().replaceAll("\0", "") : null
   return [
     key,
     owner,
-    epoch,
     +reserved,
     +recovering,
     contestedStep,
@@ -271,21 +273,21 @@ export const replaceFolded = (
   )
 
 export const deleteHead = (tx: Transaction, key: number): Effect.Effect<void, StorageError> =>
-  inOrder([
-    // This tells the trigger that refuses older writers that the delete is not one of theirs.
-    tx.write("UPDATE rewake_logs SET epoch = -1 WHERE log = ?", [key]),
-    ...["backlog", "schedules", "facts", "claims", "logs"].map((table) =>
+  inOrder(
+    ["backlog", "feed", "schedules", "facts", "claims", "logs"].map((table) =>
       tx.write(`DELETE FROM rewake_${table} WHERE log = ?`, [key])
     )
-  ])
+  )
 
 /** How far a log has got. */
 export interface Mark extends LogRef {
   readonly seq: number
   readonly epoch: number
+  /** Of its last event. */
+  readonly time: number
 }
 
-const selectMarks = `SELECT log AS "key", id AS "sessionId", seq, epoch FROM rewake_logs`
+const selectMarks = `SELECT log AS "key", id AS "sessionId", seq, epoch, time FROM rewake_logs`
 
 export const readMark = (reader: Reader, sessionId: string): Effect.Effect<Mark, StorageError | SessionNotFound> =>
   selectById(reader, `${selectMarks} WHERE id = ?`, sessionId)

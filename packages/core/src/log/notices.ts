@@ -45,11 +45,16 @@ const markOf = ({ key, sessionId, state, claim }: Head): Mark => ({
   key,
   sessionId,
   seq: state.seq,
-  epoch: claim.epoch
+  epoch: claim.epoch,
+  time: state.time
 })
 
 const isKnown = (known: Mark | undefined, found: Mark | undefined): boolean =>
-  known !== undefined && known.key === found?.key && known.seq >= found.seq && known.epoch >= found.epoch
+  known !== undefined &&
+  known.key === found?.key &&
+  known.seq === found.seq &&
+  known.epoch === found.epoch &&
+  known.time === found.time
 
 export const makeNotices = Effect.fnUntraced(function* (
   reader: Reader,
@@ -87,11 +92,13 @@ export const makeNotices = Effect.fnUntraced(function* (
     yield* realSleep(pollMillis)
     if (watched.size === 0) return anyWatched.unsafeClose()
     const ids = [...watched.keys()]
+    const before = ids.map((sessionId) => watched.get(sessionId)?.mark)
     const marks = new Map((yield* marksOf(reader, ids)).map((mark) => [mark.sessionId, mark]))
-    for (const sessionId of ids) {
+    for (const [index, sessionId] of ids.entries()) {
       const entry = watched.get(sessionId)
       const mark = marks.get(sessionId)
-      if (entry === undefined || isKnown(entry.mark, mark)) continue
+      // If this process has committed meanwhile, the mark that was read may be out of date. The next poll tells.
+      if (entry === undefined || entry.mark !== before[index] || isKnown(entry.mark, mark)) continue
       entry.mark = mark
       for (const listener of entry.listeners) listener({ type: "changed", sessionId })
     }

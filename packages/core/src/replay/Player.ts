@@ -8,6 +8,7 @@ import { budgetTrip } from "../kernel/guards.js"
 import type { ExtensionFailed, SessionError } from "../schema/errors.js"
 import type { EventOf } from "../schema/events.js"
 import type { Parts } from "../sessions/parts.js"
+import type { RunOptions } from "../step/DurableRun.js"
 import type { JobContext } from "../step/JobContext.js"
 import { prepareRequest } from "../step/request.js"
 import type { SetUp, Setup } from "../step/setup.js"
@@ -34,6 +35,7 @@ export interface ReplayContext {
   readonly waiveApprovals: boolean
   readonly parts: Parts
   readonly setUp: SetUp
+  readonly patienceMillis: RunOptions["patienceMillis"]
   readonly scratch: Scratch
   readonly playSubagent: (sessionId: string) => Effect.Effect<void, PlayError>
   steps: number
@@ -69,7 +71,7 @@ export class Player {
       const seq = this.playback.log.length - 1
       const job = yield* this.jobAt(seq)
       for (const index of job.head.state.step?.calls.keys() ?? []) {
-        const waiting = compareWaiting(job, index, (tool) => this.reallyRuns(job, tool))
+        const waiting = compareWaiting(job, index, this.run.patienceMillis)
         yield* this.check(seq, job, waiting)
       }
     })
@@ -200,6 +202,7 @@ export class Player {
           fail: nothing,
           stream: nothing,
           stored: Effect.void,
+          leaveToOthers: () => Effect.void,
           latest: () => head,
           onDecision: () => nothing,
           watch: () => ({ alive: nothing }),

@@ -1,20 +1,23 @@
 // Puts recorded calls through today's checks, runs the tools that the user has named, and looks at the calls that wait.
+
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { describeSchema } from "../agent/schemas.js"
 import { decodeInput } from "../agent/toolInput.js"
+import { failure } from "../kernel/calls.js"
 import { isEvent } from "../kernel/events.js"
 import { textOf } from "../kernel/messages.js"
 import { isVerdict } from "../kernel/outcomes.js"
 import { defaultOutputBytes, truncate } from "../kernel/truncate.js"
 import { canonical } from "../kernel/values.js"
-import type { Outcome, Result, Verdict } from "../kernel/work.js"
+import type { Outcome, Result, Runnable, Verdict } from "../kernel/work.js"
 import type { SessionError } from "../schema/errors.js"
 import type { DataOf, EventOf } from "../schema/events.js"
 import { checkCalls } from "../step/checkCalls.js"
+import type { RunOptions } from "../step/DurableRun.js"
 import type { JobContext } from "../step/JobContext.js"
-import { runCall } from "../step/runCall.js"
+import { runCall, runDurableCall } from "../step/runCall.js"
 import { pretty, renderPart } from "./compareRequests.js"
 import type { Log } from "./recording.js"
 import type { Finding } from "./report.js"
@@ -78,6 +81,7 @@ export const compareCheck = Effect.fnUntraced(function* (
   // A worker that waives approvals leaves no trace of that in the log.
   const verdict = yield* verdictOn(job, index, recordedCheck.type === "tool/call" && job.options.waiveApprovals)
   if (verdict === undefined || verdict.type === "lost") return undefined
+  if (verdict.type === "needsCode") return refused(name, failure("TOOL_UNKNOWN", `There is no tool ${name}.`))
   if (verdict.type === "result") return refused(name, verdict.result)
   if (verdict.type === "ask" && recordedCheck.type === "tool/call") return change("wait for approval")
   if (verdict.type === "run" && recordedCheck.type === "approval/requested") return change("run without approval")
@@ -133,8 +137,9 @@ const firstOutcome = Effect.fnUntraced(function* (
 
 /** The step or wait that a durable tool would begin, and that the recording lacks. */
 const unrecordedAction = (outcome: Outcome | undefined): string | undefined => {
+  if (outcome?.type === "needsCode") return `stop and wait for other code. ${outcome.reason.slice(0, -1)}`
   if (outcome?.type === "stepStarting") return `start the step "${outcome.step.name}", which the recording lacks`
-  return outcome?.type === "waitStarting" ? `wait for "${outcome.key}", which the recording lacks` : undefined
+  return outcome?.type === "waitStarting" ? `wait for "${outcome.wait.key}", which the recording lacks` : undefined
 }
 
 const renderResult = ({ code, content }: Result): string =>
@@ -166,17 +171,45 @@ const compareAnswer = (job: JobContext, name: string, index: number): Finding["t
   return canonical(today) === canonical(started.data.schema) ? undefined : [pretty(started.data.schema), pretty(today)]
 }
 
+/** A mismatch is waited out once. The other calls that show the same one need no second proof. */
+export const makePatience = (): RunOptions["patienceMillis"] => {
+  const seen = new Map<string, number>()
+  const millis = 2000
+  return (mismatch) => {
+    const since = seen.get(mismatch) ?? performance.now()
+    seen.set(mismatch, since)
+    return performance.now() - since < millis ? millis : 20
+  }
+}
+
+/** Runs a durable call's code as far as its journal goes. No step's work runs. */
+const mismatchOf = Effect.fnUntraced(function* (
+  job: JobContext,
+  runnable: Runnable,
+  patienceMillis: RunOptions["patienceMillis"]
+): Effect.fn.Return<string | undefined> {
+  const tool = job.setup.available.get(runnable.call.name)
+  let mismatch: string | undefined
+  const report = (outcome: Outcome): void => {
+    if (outcome.type === "needsCode") mismatch = outcome.reason
+  }
+  const checking = { ...job, channel: { ...job.channel, report } }
+  if (tool !== undefined)
+    yield* Effect.exit(runDurableCall(checking, tool, runnable, { patienceMillis, onlyChecks: true }))
+  return mismatch
+})
+
 /** Says why today's agent could not finish a call that has no result where the log ends. */
 export const compareWaiting = Effect.fnUntraced(function* (
   job: JobContext,
   index: number,
-  reallyRuns: (tool: string) => boolean
+  patienceMillis: RunOptions["patienceMillis"]
 ): Effect.fn.Return<Finding | undefined, SessionError> {
   const call = job.head.state.step?.calls[index]
   if (call === undefined || call.result !== undefined || call.approval?.approved === false) return undefined
-  const { name, startedSeq, durable, approval, behind, parked } = call
+  const { name, startedSeq, durable, approval, behind, parked, child } = call
   // A subagent answers its call whether the tool is there or not, and an ordinary tool that has started doesn't wait.
-  if (startedSeq === undefined ? approval === undefined && behind === undefined : !durable) return undefined
+  if (child !== undefined || !(parked || (startedSeq === undefined ? (approval ?? behind) : durable))) return undefined
   const breaks = (what: string, texts?: Finding["texts"]): Finding => ({
     kind: "waiting",
     headline: `Its waiting call of ${name} ${what}`,
@@ -186,11 +219,10 @@ export const compareWaiting = Effect.fnUntraced(function* (
   })
   const verdict = yield* verdictOn(job, index)
   if (verdict?.type === "result") return breaks(`would fail. ${textOf(verdict.result.content)}`)
+  if (verdict?.type === "needsCode") return breaks(`could not go on. ${verdict.reason}`)
   const schemas = compareAnswer(job, name, index)
   if (schemas !== undefined) return breaks("would fail on an answer that fits only the recorded schema.", schemas)
-  if (startedSeq === undefined || !parked || !reallyRuns(name)) return undefined
-  const outcome = yield* firstOutcome(job, (yield* job.channel.eventAt(startedSeq, "tool/call")).data)
-  if (outcome?.type === "result") return breaks("would end without its wait.", ["", renderResult(outcome.result)])
-  const other = unrecordedAction(outcome)
-  return other === undefined ? undefined : breaks(`would ${other}.`)
+  if (verdict?.type !== "run" || verdict.mode !== "resume") return undefined
+  const mismatch = yield* mismatchOf(job, verdict, patienceMillis)
+  return mismatch === undefined ? undefined : breaks(`could not go on. ${mismatch}`)
 })

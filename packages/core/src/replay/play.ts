@@ -1,5 +1,6 @@
 // Plays recorded sessions against today's agents. No worker runs. After each step a log goes on as it was recorded, so
 // neither timing nor an earlier difference can change what comes later.
+
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type { ResolvedAgent } from "../agent/contributions.js"
@@ -16,6 +17,7 @@ import { makeSessions } from "../sessions/Sessions.js"
 import { makeSetUp } from "../step/setup.js"
 import type { SessionInput } from "../store/SessionInput.js"
 import { SessionExecution } from "../worker/SessionExecution.js"
+import { makePatience } from "./compareCalls.js"
 import { type PlayError, Player, type ReplayContext } from "./Player.js"
 import { firstOf, Playback, type Recording } from "./recording.js"
 import { type Note, type ReplayReport, Reporter } from "./report.js"
@@ -142,6 +144,7 @@ export const play = Effect.fnUntraced(function* (
     setUp: makeSetUp(model, registry.extensions),
     scratch: makeScratch(parts, sessions),
     reporter: new Reporter(),
+    patienceMillis: makePatience(),
     played: new Set(),
     steps: 0
   }

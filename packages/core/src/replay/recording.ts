@@ -1,8 +1,8 @@
 // The logs that a replay reads, from a database of any format, and a way to step through one of them.
+
 import * as Effect from "effect/Effect"
 import type { DriverService } from "../database/Driver.js"
 import { dialects } from "../database/dialect.js"
-import { migrate } from "../database/migrations.js"
 import { Edit } from "../kernel/Edit.js"
 import { isEvent } from "../kernel/events.js"
 import { type Head, unclaimed } from "../kernel/Head.js"
@@ -15,6 +15,7 @@ import { SessionDamaged, StorageError } from "../schema/errors.js"
 import type { EventOf, SessionEvent, Type } from "../schema/events.js"
 import type { ModelRequest } from "../schema/request.js"
 import { catchUp, type EventSource, eventFrom, loadContext } from "../store/history.js"
+import { formatOf } from "../store/migrate.js"
 
 export type Log = ReadonlyArray<SessionEvent>
 
@@ -31,13 +32,7 @@ export const recordingIn = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Recording, StorageError> {
   const reader = { dialect: dialects[driver.dialect], query: driver.query }
   const unmigrated = new StorageError({ reason: "incompatible", detail: "The database holds no tables of Rewake's." })
-  // The migrator refuses a database of a newer format. It cannot change an older one, because `begin` fails here.
-  yield* Effect.catchIf(
-    migrate({ ...driver, begin: unmigrated }, () => Effect.void),
-    (error) => error === unmigrated,
-    () => Effect.void
-  )
-  if ((yield* reader.query(reader.dialect.hasTable, ["rewake_logs"])).length === 0) return yield* unmigrated
+  if ((yield* formatOf(driver)) === 0) return yield* unmigrated
   const rows = yield* reader.query<LogRef & { readonly seq: number }>(
     `SELECT log AS "key", id AS "sessionId", seq FROM rewake_logs ORDER BY log`
   )

@@ -28,6 +28,14 @@ export type Labels = typeof Labels.Type
 /** A call is known by its step and its position among that step's calls. */
 const call = { step: Num, index: Num }
 
+/** Where a durable tool's code was when it asked for a step or a wait. */
+const place = {
+  /** The seq of the last result or end of a wait that it had been given, or 0. */
+  after: optional(Num),
+  /** Set inside a step's work. */
+  nested: optional(Flag)
+}
+
 /**
  * The data of each event type. A `turn` is the seq of its `turn/start`. A `step` is counted from 1 over the session.
  * Times are milliseconds since the epoch.
@@ -42,6 +50,7 @@ export const EventData = {
     parent: optional(Struct({ sessionId: Text, rootId: Text, depth: Num, ...call }))
   }),
   "session/configured": Struct({
+    directory: optional(Text),
     model: optional(Text),
     settings: optional(ModelSettings),
     addTools: optional(List(Text)),
@@ -50,6 +59,8 @@ export const EventData = {
   }),
   /** All before it is a copy of the log of `sessionId`, up to `seq`. */
   "session/forked": Struct({ sessionId: Text, seq: Num }),
+  /** A subagent was imported without its root. From here on its root is `rootId`, which may be itself. */
+  "session/rerooted": Struct({ rootId: Text }),
   "session/paused": Struct({}),
   "session/resumed": Struct({}),
   "session/stopped": Struct({ reason: Text }),
@@ -136,7 +147,9 @@ export const EventData = {
     /** Set for a tool that starts again from its top after a wait or a crash. */
     durable: optional(Flag),
     /** Set for a durable tool that has an `onCancel`. */
-    cancellable: optional(Flag)
+    cancellable: optional(Flag),
+    /** Set for a tool that has a `reconcile`. */
+    reconcilable: optional(Flag)
   }),
   /** The call must follow the calls at these positions, and one of them waits. */
   "tool/deferred": Struct({ ...call, behind: List(Num) }),
@@ -153,6 +166,7 @@ export const EventData = {
   /** A durable tool's step is about to start. */
   "durable/step": Struct({
     ...call,
+    ...place,
     name: Text,
     idempotencyKey: Text,
     replay: optional(openEnum(["safe", "transactional", "never"], "never"))
@@ -163,14 +177,17 @@ export const EventData = {
     name: Text,
     outcome: openEnum(["done", "failed", "unknown", "abandoned"], "unknown"),
     value: optional(Schema.Unknown),
+    /** Set if the value is the parts of a `Tool.content`. */
+    parts: optional(Flag),
     error: optional(Text)
   }),
   /** The durable tool has stopped running, until one of its waits ends. */
   "durable/parked": Struct(call),
   /** The `onCancel` of the `tool/call` at the seq `call` has run. */
   "durable/cancelled": Struct({ call: Num, error: optional(Text) }),
-  /** A wait of the kind `answer`, `time` or `provider`. Approvals and subagents begin with events of their own. */
+  /** A wait of the kind `answer`, `time`, `provider` or `code`. Approvals and subagents begin with events of their own. */
   "wait/started": Struct({
+    ...place,
     key: Text,
     kind: Text,
     deadline: optional(Num),
@@ -178,7 +195,7 @@ export const EventData = {
     index: optional(Num),
     /** The JSON Schema that an answer must fit. */
     schema: optional(JsonObject),
-    /** For a provider: how its last call failed. */
+    /** For a provider: how its last call failed. For code: why the worker's own does not fit the call. */
     reason: optional(Text),
     /** Set once the provider's ordinary retries are spent. */
     outage: optional(Flag)
@@ -191,9 +208,11 @@ export const EventData = {
     value: Schema.Unknown,
     by: optional(Text),
     early: optional(Flag),
+    /** For an early answer whose key was used before: it is kept only for the calls of this step. */
+    step: optional(Num),
     failed: optional(Flag)
   }),
-  /** The early answer at the seq `answer` did not fit its wait, or was kept too long. */
+  /** The early answer at the seq `answer` did not fit its wait, was kept too long, or went to a subagent. */
   "answer/discarded": Struct({ answer: Num, key: Text, reason: Text }),
   "subagent/ended": Struct({ child: Text, usage: Usage }),
   "interrupt/requested": Struct({ turn: Num, reason: optional(Text) }),
@@ -313,6 +332,8 @@ export interface LiveDelta {
 
 /** A delta between its model call and its followers, who can tell by its place whether they have missed any. */
 export interface PlacedDelta extends LiveDelta {
+  /** The key of its log. The session's id may have passed to another by the time that it arrives. */
+  readonly log: number
   /** `response` is the seq at which the model call began, and `offset` counts the characters before this delta. */
   readonly place?: { readonly response: number; readonly offset: number } | undefined
 }

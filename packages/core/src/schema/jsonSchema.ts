@@ -60,3 +60,6 @@ export const compile = (jsonSchema: JsonObject): Checker => {
   const fromRoot = compileWith(jsonSchema, { keepIds: false })
   return fromRoot.mistake === undefined ? fromRoot : standard
 }
+
+/** Says what is wrong with a value, if anything. */
+export const checkerFor = (jsonSchema: JsonObject): Checker["check"] => compile(jsonSchema).check

@@ -25,7 +25,7 @@ export type Approval = typeof Approval.Type
 export const Wait = Struct({
   /** What `answer` takes. For an approval it is the approval's id, and for a subagent its session's. */
   key: Text,
-  /** `approval`, `answer`, `time`, `subagent` or `provider`. Later releases may add kinds. */
+  /** `approval`, `answer`, `time`, `subagent`, `provider` or `code`. Later releases may add kinds. */
   kind: Text,
   /** The session that waits, which may be a subagent of the one that lists it. */
   sessionId: Text,
@@ -35,7 +35,7 @@ export const Wait = Struct({
   input: optional(Schema.Unknown),
   /** The JSON Schema that an answer must fit. */
   schema: optional(JsonObject),
-  /** For a provider: how its last call failed. */
+  /** For a provider: how its last call failed. For code: why no worker that has tried can go on with the call. */
   reason: optional(Text),
   since: Num,
   deadline: optional(Num)

@@ -1,15 +1,17 @@
 // Turns the lines of an export into sessions. Every event is checked as a live one is.
+
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
 import { breathe } from "../database/background.js"
+import { inOrder } from "../database/statements.js"
 import type { Transaction } from "../database/Transaction.js"
 import { makeAudit } from "../kernel/audit.js"
 import type { Edit } from "../kernel/Edit.js"
 import { isEvent } from "../kernel/events.js"
 import { answerCall } from "../kernel/family.js"
-import { BrokenInvariant } from "../kernel/state.js"
+import { BrokenInvariant, rootOf } from "../kernel/state.js"
 import { isStorable } from "../kernel/values.js"
 import {
   type ExtensionFailed,
@@ -22,8 +24,11 @@ import { decodeEvent, type SessionEvent } from "../schema/events.js"
 import { decode, snapshot } from "../schema/json.js"
 import { Edits } from "../store/Edits.js"
 import { checkLabels } from "../store/filters.js"
+import { findWaits } from "../store/waitsTable.js"
 import type { SessionsService } from "./api.js"
 import { checkId } from "./arguments.js"
+import type { ImportedRow } from "./exportRows.js"
+import { decodeRowLine, storeRows } from "./exportRows.js"
 import { blamingExtensions } from "./extensions.js"
 import { Deleted, EventLine, formatVersion, Header, Trailer } from "./format.js"
 import { createLog } from "./lifecycle.js"
@@ -54,6 +59,12 @@ export class Importer {
     | undefined
   /** The keys of the logs that the current batch has written to. */
   private written: Array<number> = []
+  /** The root that each session has now, and the subagents that it has called. */
+  private readonly families = new Map<string, { readonly rootId: string; readonly children: Set<string> }>()
+  private children = new Set<string>()
+  private readonly keys = new Map<string, number>()
+  private readonly rows: Array<ImportedRow> = []
+
   /** The calls that wait for a subagent, by that subagent's id. */
   private readonly awaited = new Map<string, { readonly sessionId: string; readonly index: number }>()
 
@@ -85,7 +96,10 @@ export class Importer {
 
   /** Call this after the last line, where all the sessions can be seen. Gives their ids. */
   finish(tx: Transaction): Result<ReadonlyArray<string>> {
-    if (this.stage === "ended") return asResult(Effect.as(this.answerForMissingChildren(tx), this.ids))
+    if (this.stage === "ended")
+      return asResult(
+        Effect.as(Effect.zipRight(this.answerForMissingChildren(tx), storeRows(tx, this.rows, this.keys)), this.ids)
+      )
     const detail =
       this.stage === "header"
         ? "The file is empty."
@@ -120,9 +134,22 @@ export class Importer {
       }
       if (Predicate.hasProperty(value, "deleted"))
         return yield* this.takeBack((yield* parse(Deleted, value, line)).deleted, line)
+      if (Predicate.hasProperty(value, "part")) {
+        this.rows.push(
+          yield* Effect.mapError(decodeRowLine(value, line.number, this.parts.events.limits), ({ message }) =>
+            refuse(line, message)
+          )
+        )
+        return yield* this.finishSession()
+      }
       if (!Predicate.hasProperty(value, "end"))
         return yield* this.takeEvent(tx, yield* parse(EventLine, value, line), line)
-      const { sessions, events } = yield* parse(Trailer, value, line)
+      const { sessions, events, rows = 0 } = yield* parse(Trailer, value, line)
+      if (rows !== this.rows.length)
+        return yield* refuse(
+          line,
+          `The export had ${rows} rows after its events, and the file has ${this.rows.length}.`
+        )
       if (sessions !== this.sessions || events !== this.events) {
         return yield* refuse(
           line,
@@ -147,6 +174,7 @@ export class Importer {
         const edits = this.editsIn(tx)
         this.current = { edits, edit: yield* createLog(edits, sessionId), audit: makeAudit() }
         this.written.push(this.current.edit.key)
+        this.children = new Set()
         this.sessions++
       }
       const { edit, audit } = this.current
@@ -167,6 +195,7 @@ export class Importer {
         if (!(error instanceof BrokenInvariant)) throw error
         return yield* refuse(line, `The event is out of place: ${error.message}.`)
       }
+      if (isEvent(event, "tool/call") && event.data.child !== undefined) this.children.add(event.data.child)
       this.events++
       return undefined
     })
@@ -183,8 +212,30 @@ export class Importer {
     for (const [index, { child, result }] of (edit.state.step?.calls ?? []).entries()) {
       if (child !== undefined && result === undefined) this.awaited.set(child, { sessionId, index })
     }
+    this.keys.set(sessionId, edit.key)
     if (!options?.resume) edit.transferClaim({ halt: { type: "imported" } })
-    return Effect.zipRight(edits.save(), breathe)
+    return inOrder([edits.save(), Effect.suspend(() => this.joinFamily(edits, edit)), breathe])
+  }
+
+  /** A subagent belongs only to a session that has called it. Any other with its parent's id is a stranger. */
+  private joinFamily(edits: Edits, edit: Edit): Effect.Effect<void, ImportError> {
+    return Effect.gen(this, function* () {
+      const { sessionId, facts } = edit
+      const inFile = facts.parent && this.families.get(facts.parent.sessionId)
+      const stored = facts.parent && !inFile ? yield* edits.openIfSound(facts.parent.sessionId) : undefined
+      const isCalled = stored
+        ? (yield* findWaits(edits.tx, stored, sessionId)).some(({ key }) => key === stored.key)
+        : inFile?.children.has(sessionId)
+      const rootId = !isCalled
+        ? sessionId
+        : stored
+          ? rootOf(stored.sessionId, stored.facts)
+          : (inFile?.rootId ?? sessionId)
+      if (this.children.size > 0) this.families.set(sessionId, { rootId, children: this.children })
+      if (facts.parent === undefined || (facts.parent.rootId === rootId && rootId !== sessionId)) return
+      edit.append({ type: "session/rerooted", data: { rootId } })
+      yield* edits.save()
+    })
   }
 
   /** The session was deleted while the export was being written. */
@@ -203,7 +254,7 @@ export class Importer {
       const edits = this.editsIn(tx)
       for (const [child, { sessionId, index }] of this.awaited) {
         const failure = "The subagent's session was deleted."
-        if ((yield* edits.openIfSound(child)) === undefined)
+        if ((yield* edits.openIfSound(child))?.facts.parent?.sessionId !== sessionId)
           answerCall(yield* edits.open(sessionId), { child, index, said: "", failure, usage: undefined })
       }
       yield* edits.save()
@@ -218,6 +269,7 @@ const namesIn = (event: SessionEvent): ReadonlyArray<string> => {
   if (isEvent(event, "wait/ended")) return [event.data.outcome]
   if (isEvent(event, "tool/call")) return event.data.child === undefined ? [] : [event.data.child]
   if (isEvent(event, "session/forked")) return [event.data.sessionId]
+  if (isEvent(event, "session/rerooted")) return [event.data.rootId]
   if (!isEvent(event, "session/created")) return []
   const { agent, parent } = event.data
   return parent === undefined ? [agent] : [agent, parent.sessionId, parent.rootId]

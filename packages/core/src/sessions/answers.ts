@@ -1,16 +1,18 @@
 // How somebody outside ends a wait: by deciding on an approval, or by answering. Each is checked before it is stored.
+
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
 import { describeCause } from "../agent/describe.js"
-import { checkerFor, describeSchema } from "../agent/schemas.js"
+import { describeSchema } from "../agent/schemas.js"
 import type { Tool } from "../agent/Tool.js"
 import { decodeInput, droppedField } from "../agent/toolInput.js"
 import type { Edit } from "../kernel/Edit.js"
+import { isEvent } from "../kernel/events.js"
 import type { Wait } from "../kernel/state.js"
 import { canonical, copyOf } from "../kernel/values.js"
-import { endWait, isOverdue } from "../kernel/waits.js"
-import { eventAt, type ReadError } from "../log/eventsTable.js"
+import { endWait, externalKey, isOverdue } from "../kernel/waits.js"
+import { eventAt, type ReadError, readEvent } from "../log/eventsTable.js"
 import {
   AnswerConflict,
   ApprovalConflict,
@@ -21,9 +23,11 @@ import {
 } from "../schema/errors.js"
 import type { DataOf } from "../schema/events.js"
 import { accept, decode, snapshot } from "../schema/json.js"
+import { checkerFor } from "../schema/jsonSchema.js"
 import { JsonObject } from "../schema/Message.js"
 import type { Edits } from "../store/Edits.js"
 import { eventFrom } from "../store/history.js"
+import { callAt } from "../store/views.js"
 import { findWaits, type WaitRow } from "../store/waitsTable.js"
 import type { AnswerStatus, SessionsService } from "./api.js"
 import { briefReason, checkId } from "./arguments.js"
@@ -170,6 +174,35 @@ const keepEarly = Effect.fnUntraced(function* (
   return "kept"
 })
 
+/** Whether a call is under way, in the session or beneath it, that has not had a wait with this key and may yet begin one. */
+const mayWaitAgain = Effect.fnUntraced(function* (
+  edits: Edits,
+  edit: Edit,
+  key: string
+): Effect.fn.Return<boolean, SessionError> {
+  const { tx } = edits
+  for (const [index, { result, child, durable, startedSeq = -1 }] of (edit.state.step?.calls ?? []).entries()) {
+    if (result !== undefined) continue
+    const subagent = child === undefined ? undefined : yield* edits.openIfSound(child)
+    if (subagent !== undefined && (yield* mayWaitAgain(edits, subagent, key))) return true
+    if (!durable) continue
+    const own = externalKey((yield* eventAt(tx, edit, startedSeq, "tool/call")).data.idempotencyKey)
+    const since = (yield* findWaits(tx, edit, key)).filter((row) => row.key === edit.key && row.seq > startedSeq)
+    const starts = yield* Effect.forEach(since, ({ seq }) => readEvent(tx, edit, seq))
+    const hasHadIt = starts.some((event) => isEvent(event, "wait/started") && event.data.index === index)
+    if (!hasHadIt && !edit.state.waits.some((wait) => wait.key === own)) return true
+  }
+  return false
+})
+
+const isExternal = Effect.fnUntraced(function* (
+  { tx }: Edits,
+  { row, edit }: Found
+): Effect.fn.Return<boolean, ReadError> {
+  const { index = -1 } = (yield* eventAt(tx, edit, row.seq, "wait/started")).data
+  return externalKey((yield* callAt(tx, edit, index, row.seq))?.idempotencyKey ?? "") === row.waitKey
+})
+
 const deliver = Effect.fnUntraced(function* (
   parts: Parts,
   edits: Edits,
@@ -187,6 +220,9 @@ const deliver = Effect.fnUntraced(function* (
     return yield* new InvalidArgument({ path: "key", detail: `${key} is a wait of the kind ${row.kind}. ${instead}` })
   }
   if (!found.some(({ open }) => open)) {
+    // It may as well be a late repeat of the last answer, which must not be kept for the calls of some later step.
+    if ((yield* mayWaitAgain(edits, named, key)) && !(yield* isExternal(edits, latest)))
+      return yield* keepEarly(parts, edits, named, { ...answer, step: named.state.lastStep })
     const ended =
       row.status === "answered" && row.ended !== null
         ? yield* eventAt(edits.tx, edit, row.ended, "wait/ended")

@@ -1,4 +1,5 @@
 // The interface of `Sessions`, and the options of its calls.
+
 import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
 import type * as Stream from "effect/Stream"
@@ -20,9 +21,9 @@ import type {
   Wait
 } from "../schema/views.js"
 import type { SessionReads } from "../store/SessionStore.js"
-
 import type { FeedItem, FeedOptions } from "../subscriptions/feed.js"
 import type { SubscriptionOptions } from "../subscriptions/StoredSubscription.js"
+import type { ExportPart } from "./format.js"
 
 type Result<A, Error = never> = Effect.Effect<A, E.SessionError | Error>
 
@@ -77,6 +78,8 @@ export interface EventsOptions {
 
 /** What `Sessions.configure` changes. */
 export interface Configuration {
+  /** Where its tools work from now on. No file is moved. */
+  readonly directory?: string | undefined
   readonly model?: string | undefined
   /** Laid over the settings so far. */
   readonly settings?: ModelSettings | undefined
@@ -234,7 +237,13 @@ export interface SessionsService extends SessionReads {
   ) => Result<void, E.InputNotFound | E.ArgumentError | E.StateConflict>
 
   /** The session and its subagents, or all sessions, as JSON Lines. Each element is a line, with its newline. */
-  readonly export: (what: string | { readonly all: true }) => Stream.Stream<string, E.SessionError | E.InvalidArgument>
+  readonly export: (
+    what: string | { readonly all: true },
+    options?: {
+      /** A session's export has its `schedules` too. That of all also has the other parts. */
+      readonly without?: ReadonlyArray<ExportPart> | undefined
+    }
+  ) => Stream.Stream<string, E.SessionError | E.InvalidArgument>
   /** Stores all of an export, or none. Its sessions stay still until prompted or resumed, unless `resume` is set. */
   readonly import: <Error, R>(
     source: Stream.Stream<string | Uint8Array, Error, R>,

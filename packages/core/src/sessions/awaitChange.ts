@@ -1,9 +1,12 @@
 // Waits for something to become true of a session, whichever process brings that about.
+
 import * as Effect from "effect/Effect"
 import { hasTrait } from "../kernel/events.js"
 import type { Change } from "../kernel/Head.js"
+import { notFound, readMark, stillExists } from "../log/headsTable.js"
 import type { Notice } from "../log/notices.js"
 import { withoutSlot } from "../log/slot.js"
+import type { SessionError } from "../schema/errors.js"
 import { RuntimeClosed, WaitInTransaction } from "../schema/errors.js"
 import type { Parts } from "./parts.js"
 
@@ -27,28 +30,35 @@ class Waiter<A, E> {
   private hasNews = false
   private looksFirst = true
   private wake: (() => void) | undefined
+  /** The log that is waited on. Its id may pass to another meanwhile. */
+  private key: number | undefined
 
   constructor(
     private readonly parts: Parts,
+    private readonly sessionId: string,
     private readonly look: Look<A, E>,
     private readonly fromCommits: FromCommits<A> | undefined
-  ) {}
+  ) {
+    this.key = parts.pins?.get(sessionId)
+  }
 
   hear(notice: Notice): void {
-    if (notice.type === "changed") this.nudge()
-    if (notice.type !== "committed") return
+    if (notice.type === "committed") this.key ??= notice.change.after.key
+    const isOfOtherLog = notice.type === "committed" && notice.change.after.key !== this.key
+    if (notice.type === "changed" || isOfOtherLog) this.nudge()
+    if (notice.type !== "committed" || isOfOtherLog) return
     this.looksFirst &&= !this.fromCommits?.isTooEarly(notice.change)
     this.answer ??= this.fromCommits?.answerIn(notice.change)
     if (concernsCallers(notice.change)) this.nudge()
   }
 
-  *untilFound(): Effect.fn.Return<A, E | RuntimeClosed | WaitInTransaction> {
+  *untilFound(): Effect.fn.Return<A, E | SessionError | WaitInTransaction> {
     const { database, events } = this.parts
     if ((yield* database.transaction) !== undefined) return yield* new WaitInTransaction()
     while (!events.isClosed()) {
       if (this.hasNews || this.looksFirst) {
         this.hasNews = this.looksFirst = false
-        const found = this.answer ?? (yield* this.look((millis) => setTimeout(() => this.nudge(), millis).unref()))
+        const found = this.answer ?? (yield* this.lookInOwnLog())
         if (found !== undefined) return found
       }
       yield* withoutSlot(
@@ -59,6 +69,14 @@ class Waiter<A, E> {
       )
     }
     return yield* new RuntimeClosed()
+  }
+
+  private *lookInOwnLog(): Effect.fn.Return<A | undefined, E | SessionError> {
+    const { parts, sessionId } = this
+    const key = this.key ?? (yield* readMark(parts.database.reader, sessionId)).key
+    this.key = key
+    const exit = yield* Effect.exit(this.look((millis) => setTimeout(() => this.nudge(), millis).unref()))
+    return (yield* stillExists(parts.database.reader, { sessionId, key })) ? yield* exit : yield* notFound(sessionId)
   }
 
   private nudge(): void {
@@ -73,9 +91,9 @@ export const awaitChange = <A, E>(
   sessionId: string,
   look: Look<A, E>,
   fromCommits?: FromCommits<A>
-): Effect.Effect<A, E | RuntimeClosed | WaitInTransaction> =>
+): Effect.Effect<A, E | SessionError | WaitInTransaction> =>
   Effect.uninterruptibleMask((restore) => {
-    const waiter = new Waiter(parts, look, fromCommits)
+    const waiter = new Waiter(parts, sessionId, look, fromCommits)
     const stop = parts.events.watch(sessionId, (notice) => waiter.hear(notice))
     const end = <B, E2>(exit: Effect.Effect<B, E2>): Effect.Effect<B, E2> => {
       stop()

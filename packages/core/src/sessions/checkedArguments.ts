@@ -1,4 +1,5 @@
 // The arguments that each method of `Sessions` takes. A call that has any other is refused before it does anything.
+
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Stream from "effect/Stream"
@@ -18,11 +19,13 @@ import {
   satisfying,
   text
 } from "#shared/options"
+import type { RuntimeClosed } from "../schema/errors.js"
 import { InvalidArgument } from "../schema/errors.js"
 import { settingsCheck } from "../schema/request.js"
 import { SessionState } from "../schema/views.js"
 import type { SubscriptionOptions } from "../subscriptions/StoredSubscription.js"
 import type { ControlOptions, Prompt, SessionsService } from "./api.js"
+import { exportParts } from "./format.js"
 
 type Methods = Omit<SessionsService, "active">
 
@@ -103,6 +106,7 @@ const signatures: { readonly [Name in keyof Methods]: Signature<ArgumentsOf<Meth
       "changes",
       required(
         only({
+          directory: satisfying("a path", (value) => typeof value === "string" && /^[^\0]{1,4096}$/.test(value)),
           model: anything,
           settings: settingsCheck,
           addTools: listOf(text),
@@ -119,7 +123,10 @@ const signatures: { readonly [Name in keyof Methods]: Signature<ArgumentsOf<Meth
   restore: [sessionId, ["messages", anything]],
   rewind: [sessionId, ["options", required(only({ before: anything }))]],
 
-  export: [["what", required(either(text, only<{ all: true }>({ all: required(oneOf(true)) })))]],
+  export: [
+    ["what", required(either(text, only<{ all: true }>({ all: required(oneOf(true)) })))],
+    ["options", only({ without: listOf(oneOf(...exportParts)) })]
+  ],
   import: [
     ["source", anything],
     ["options", only({ resume: flag, onProgress: callback })]
@@ -132,7 +139,7 @@ const signatures: { readonly [Name in keyof Methods]: Signature<ArgumentsOf<Meth
     ["options", required(only({ ...subscription, transactional: anything, concurrency: anything }))],
     ["handler", required(callback)]
   ],
-  feed: [["options", required(only({ ...subscription, after: anything, follow: anything }))]],
+  feed: [["options", required(only({ ...subscription, after: anything, follow: anything, acknowledge: flag }))]],
   subscriptions: [],
   unsubscribe: [["name", anything]],
 
@@ -177,17 +184,17 @@ const faultIn = (
   return Predicate.isRecord(args[index]) ? argumentFault("options", noOptions, args[index]) : undefined
 }
 
-export const withCheckedArguments = (service: SessionsService): SessionsService => {
-  const checked = Object.entries(signatures).map(([name, signature]) => {
-    const method: (...args: ReadonlyArray<unknown>) => unknown = Reflect.get(service, name)
-    const fail: (error: InvalidArgument) => unknown = name in givesStream ? Stream.fail : Effect.fail
-    return [
-      name,
-      (...args: ReadonlyArray<unknown>) => {
-        const fault = faultIn(signature, args)
-        return fault === undefined ? method(...args) : fail(new InvalidArgument(fault))
-      }
-    ]
-  })
-  return { ...service, ...Object.fromEntries(checked) }
+/** Each call that passes its check goes to the service that `current` gives at that time. */
+export const withCheckedArguments = (current: Effect.Effect<SessionsService, RuntimeClosed>): SessionsService => {
+  const checked = Object.entries(signatures).map(([name, signature]) => [
+    name,
+    (...args: ReadonlyArray<unknown>) => {
+      const fault = faultIn(signature, args)
+      const service: Effect.Effect<SessionsService, RuntimeClosed | InvalidArgument> =
+        fault === undefined ? current : new InvalidArgument(fault)
+      const call = (on: SessionsService) => Reflect.get(on, name)(...args)
+      return name in givesStream ? Stream.unwrap(Effect.map(service, call)) : Effect.flatMap(service, call)
+    }
+  ])
+  return { ...Object.fromEntries(checked), active: Effect.flatMap(current, ({ active }) => active) }
 }

@@ -47,7 +47,7 @@ const resume = Effect.fnUntraced(function* (
 const configure = (
   { registry }: Parts,
   edit: Edit,
-  { model, settings, ...tools }: Configuration
+  { model, settings, directory, ...tools }: Configuration
 ): Effect.Effect<void, InvalidArgument> => {
   const { agent, config } = edit.facts
   const resolved = registry?.resolve(agent)
@@ -70,8 +70,11 @@ const configure = (
   const externalTools = isSame ? undefined : tools.externalTools
   const fault = externalTools && externalToolsFault(externalTools, resolved)
   if (fault !== undefined) return new InvalidArgument({ path: "externalTools", detail: fault })
-  if (model !== undefined || settings !== undefined || addTools?.length || removeTools?.length || externalTools) {
-    edit.append({ type: "session/configured", data: { model, settings, addTools, removeTools, externalTools } })
+  if ((model ?? settings ?? directory) !== undefined || addTools?.length || removeTools?.length || externalTools) {
+    edit.append({
+      type: "session/configured",
+      data: { model, settings, directory, addTools, removeTools, externalTools }
+    })
   }
   return Effect.void
 }

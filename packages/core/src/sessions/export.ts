@@ -1,5 +1,6 @@
 // Writes sessions out as JSON Lines. Logs only grow, so their lengths at one instant make a consistent snapshot without
 // holding a transaction open.
+
 import * as Chunk from "effect/Chunk"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
@@ -12,7 +13,12 @@ import { allMarks, lastSeqsAtOnce, type Mark, marksOf, readMark } from "../log/h
 import type { SessionDamaged, SessionError, StorageError } from "../schema/errors.js"
 import type { EventRow } from "../schema/events.js"
 import { familyOf } from "../store/sessionsTable.js"
-import { formatVersion } from "./format.js"
+import type { SessionsService } from "./api.js"
+import { readPartRows } from "./exportRows.js"
+import type { ExportPart } from "./format.js"
+import { exportParts, formatVersion } from "./format.js"
+import type { Parts } from "./parts.js"
+import { holdTo } from "./pins.js"
 
 const line = (value: unknown): string => `${JSON.stringify(value)}\n`
 
@@ -56,16 +62,18 @@ const everyMark = Effect.fnUntraced(function* (reader: Reader): Effect.fn.Return
 const linesOf = (
   reader: Reader,
   marks: ReadonlyArray<Mark>,
-  named: string | undefined
+  named: string | undefined,
+  otherParts: ReadonlyArray<ExportPart>
 ): Stream.Stream<string, ReadError> => {
-  const counts = { sessions: 0, events: 0 }
+  const counts = { sessions: 0, events: 0, rows: 0 }
+  const whole = new Map<number, Mark>()
   type Place = readonly [log: number, seq: number]
   const next = Effect.fnUntraced(function* ([index, from]: Place): Effect.fn.Return<
     readonly [Chunk.Chunk<string>, Option.Option<Place>],
     ReadError
   > {
     const log = marks[index]
-    if (log === undefined) return [Chunk.of(line({ end: true, ...counts })), Option.none()]
+    if (log === undefined) return [Chunk.empty(), Option.none()]
     yield* breathe
     const rows = yield* Effect.catchTag(readPage(reader, log, from, log.seq), "SessionNotFound", (error) =>
       log.sessionId === named ? error : Effect.succeed(undefined)
@@ -74,21 +82,39 @@ const linesOf = (
       return [from === 0 ? Chunk.empty() : Chunk.of(line({ deleted: log.sessionId })), Option.some([index + 1, 0])]
     counts.sessions += from === 0 ? 1 : 0
     counts.events += rows.length
+    if (from + rows.length > log.seq) whole.set(log.key, log)
     const lines = Chunk.unsafeFromArray(yield* Either.all(rows.map((row) => eventLine(log, row))))
     return [lines, Option.some(from + rows.length > log.seq ? [index + 1, 0] : [index, from + rows.length])]
   })
-  return Stream.concat(
-    Stream.make(line({ format: "rewake", version: formatVersion })),
-    Stream.paginateChunkEffect<Place, string, ReadError, never>([0, 0], next)
+  const rowsOf = (part: ExportPart): Stream.Stream<string, StorageError> =>
+    Stream.fromIterableEffect(
+      Effect.map(readPartRows(reader, part, whole), (rows) => {
+        counts.rows += rows.length
+        return rows.map(line)
+      })
+    )
+  return Stream.make(line({ format: "rewake", version: formatVersion })).pipe(
+    Stream.concat(Stream.paginateChunkEffect<Place, string, ReadError, never>([0, 0], next)),
+    Stream.concat(Stream.flatMap(Stream.fromIterable(otherParts), rowsOf)),
+    Stream.concat(Stream.sync(() => line({ end: true, ...counts, rows: counts.rows || undefined })))
   )
 }
 
 export const exportSessions = (
-  reader: Reader,
-  what: string | { readonly all: true }
-): Stream.Stream<string, SessionError> =>
-  Stream.unwrap(
-    typeof what === "string"
-      ? Effect.map(familyMarks(reader, what), (marks) => linesOf(reader, marks, what))
-      : Effect.map(everyMark(reader), (marks) => linesOf(reader, marks, undefined))
+  { database: { reader }, pins }: Parts,
+  ...[what, { without = [] } = {}]: Parameters<SessionsService["export"]>
+): Stream.Stream<string, SessionError> => {
+  const named = typeof what === "string" ? what : undefined
+  const otherParts = exportParts.filter(
+    (part) => !without.includes(part) && (named === undefined || part === "schedules")
   )
+  const marks = named === undefined ? everyMark(reader) : familyMarks(reader, named)
+  return Stream.unwrap(
+    Effect.map(
+      Effect.tap(marks, (all) =>
+        pins === undefined ? Effect.void : Effect.forEach(all, (mark) => holdTo(pins, mark), { discard: true })
+      ),
+      (all) => linesOf(reader, all, named, otherParts)
+    )
+  )
+}

@@ -1,19 +1,23 @@
 // Connects extensions to the sessions: their event types become projections, and their listeners hear of commits.
+
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Queue from "effect/Queue"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
+import { realSleep } from "#shared/realTime"
 import type { InstalledExtension } from "../agent/contributions.js"
 import { describeCause } from "../agent/describe.js"
 import type { EventType } from "../agent/Extension.js"
 import { toEffect } from "../agent/promises.js"
+import { keepRunning } from "../database/background.js"
 import { forkBounded } from "../database/deadline.js"
 import { deepFreeze } from "../kernel/values.js"
 import { ProjectionFailed } from "../log/publish.js"
 import { ExtensionFailed } from "../schema/errors.js"
 import type { SessionEvent } from "../schema/events.js"
 import { decode } from "../schema/json.js"
+import { resetsOf } from "../store/resetsTable.js"
 import type { Projection } from "../store/SessionProjector.js"
 import type { Parts } from "./parts.js"
 
@@ -39,7 +43,7 @@ const projectionOf = (parts: Parts, name: string, { type, schema, project, reset
   const run = (code: () => Effect.Effect<unknown, unknown>): Effect.Effect<unknown, ProjectionFailed> =>
     Effect.mapError(runExtension(parts, name, code), ({ detail }) => new ProjectionFailed(name, detail))
   return {
-    name,
+    name: type,
     types: [type],
     reset: reset && ((sessionId) => run(() => reset(sessionId))),
     project: ({ data, sessionId, seq }, { copied }) => {
@@ -90,3 +94,22 @@ export const connectExtensions = Effect.fnUntraced(function* (
     yield* listen(parts, extension)
   }
 })
+
+const deletesAtOnce = 64
+
+/** Until the scope closes, removes this process's projections' rows for the sessions that other processes delete. */
+export const finishDeletes = (parts: Parts): Effect.Effect<void, never, Scope.Scope> => {
+  const { database, projector } = parts
+  const round = Effect.gen(function* () {
+    const projections = projector.projections()
+    const owed = projections.length === 0 ? [] : yield* resetsOf(database.outside, projections, deletesAtOnce)
+    // One that fails must not keep the others back.
+    const [[failure]] = yield* Effect.partition(owed, ({ sessionId }) =>
+      database.writeAlone((tx) => projector.finishDelete(sessionId, tx))
+    )
+    if (failure !== undefined) return yield* failure
+    if (owed.length > 0) yield* database.scrub ?? Effect.void
+    return yield* realSleep(owed.length < deletesAtOnce ? 500 : 1)
+  })
+  return keepRunning("Removing a deleted session's rows", round)
+}

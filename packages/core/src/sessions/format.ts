@@ -1,8 +1,8 @@
-// An export is JSON Lines: a header, the events of each session in order, and a trailer that counts them. Without the
+// An export is JSON Lines: a header, the events of each session in order, the rows of its other parts, and a trailer that counts them. Without the
 // trailer, a file cut at a line's end would pass for whole.
 import * as Schema from "effect/Schema"
 
-export const formatVersion = 2
+export const formatVersion = 3
 
 export const Header = Schema.Struct({ format: Schema.Literal("rewake"), version: Schema.Int })
 
@@ -18,4 +18,13 @@ export const EventLine = Schema.Struct({
 /** Follows the start of a session that was deleted while it was being exported. */
 export const Deleted = Schema.Struct({ deleted: Schema.String })
 
-export const Trailer = Schema.Struct({ end: Schema.Literal(true), sessions: Schema.Int, events: Schema.Int })
+export const Trailer = Schema.Struct({
+  end: Schema.Literal(true),
+  sessions: Schema.Int,
+  events: Schema.Int,
+  rows: Schema.optional(Schema.Int)
+})
+
+/** What an export has besides the logs. Only an export of all sessions has any but `schedules`. */
+export const exportParts = ["schedules", "subscriptions", "usage", "cleanUps"] as const
+export type ExportPart = (typeof exportParts)[number]

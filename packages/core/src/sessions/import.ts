@@ -48,7 +48,7 @@ export const makeImport =
       const once = { once: true }
 
       // The rows that an application's projections write could not be hidden, or taken back after a crash.
-      if ((yield* database.transaction) !== undefined || projector.hasProjections()) {
+      if ((yield* database.transaction) !== undefined || projector.projections().length > 0) {
         return yield* database.writeAlone(
           (tx) =>
             Effect.flatMap(

@@ -1,4 +1,5 @@
 // How sessions begin and end.
+
 import * as Effect from "effect/Effect"
 import { breathe, loggingDefects } from "../database/background.js"
 import type { Transaction } from "../database/Transaction.js"
@@ -9,7 +10,6 @@ import { BrokenInvariant } from "../kernel/state.js"
 import { closeTurn } from "../kernel/turns.js"
 import { canonical } from "../kernel/values.js"
 import { forEachPage } from "../log/eventsTable.js"
-import { readMark } from "../log/headsTable.js"
 import {
   InvalidArgument,
   type RuntimeError,
@@ -18,13 +18,15 @@ import {
   SessionExists,
   type StorageError
 } from "../schema/errors.js"
+import { addCancellation, readCancellation } from "../store/cancellationsTable.js"
 import type { Edits } from "../store/Edits.js"
 import { checkLabels } from "../store/filters.js"
+import type { EventSource } from "../store/history.js"
 import { childrenOf } from "../store/sessionsTable.js"
 import type { SessionsService } from "./api.js"
 import { checkId, checkMessages, checkMetadata } from "./arguments.js"
 import { blamingExtensions } from "./extensions.js"
-import { type Parts, withEdits } from "./parts.js"
+import { markOf, type Parts, withEdits } from "./parts.js"
 import { replaceContext } from "./rewrites.js"
 
 /** Fails, and names the agent of the session that has the id. */
@@ -38,13 +40,37 @@ export const sessionExists = (edits: Edits, sessionId: string): Effect.Effect<ne
 export const createLog = (edits: Edits, sessionId: string): Effect.Effect<Edit, RuntimeError | SessionExists> =>
   Effect.flatMap(edits.create(sessionId), (edit) => (edit ? Effect.succeed(edit) : sessionExists(edits, sessionId)))
 
+/** A worker that runs the session has this long to hear of the delete and stop its calls. */
+const stoppingMillis = 1000
+
+/** The `onCancel` of a call that a delete ends, or that an interrupt has ended, outlives the session. */
+const keepCancellations = (source: EventSource, head: Head, tx: Transaction): Effect.Effect<void, StorageError> => {
+  const { cancellations = [], step } = head.state
+  const open = step?.calls.flatMap(
+    ({ cancellable, startedSeq, result }) => (cancellable && !result && startedSeq) || []
+  )
+  const dueAt = Date.now() + (head.claim.owner === null ? 0 : stoppingMillis)
+  return Effect.forEach(
+    [...cancellations, ...(open ?? [])],
+    (callSeq) =>
+      readCancellation(source, head, callSeq).pipe(
+        Effect.flatMap((cancellation) => addCancellation(tx, cancellation, dueAt)),
+        // A damaged session must still be deleted.
+        Effect.catchTag("SessionDamaged", "SessionNotFound", () => Effect.void)
+      ),
+    { discard: true }
+  )
+}
+
 /** Deletes one session that the transaction has locked, and then stops whatever runs for it. */
 export const removeLocked = (
-  { events, execution }: Parts,
+  { events, execution, store }: Parts,
   head: Head,
   tx: Transaction
 ): Effect.Effect<void, StorageError> =>
-  Effect.map(events.remove(head, tx), () => tx.afterCommit(Effect.suspend(() => execution.interrupt(head.sessionId))))
+  Effect.map(Effect.zipRight(keepCancellations(store, head, tx), events.remove(head, tx)), () =>
+    tx.afterCommit(Effect.suspend(() => execution.interrupt(head.sessionId)))
+  )
 
 /** Deletes a session and its subagents. Each is locked before its children are read, so that it can make no more. */
 const removeFamily = Effect.fnUntraced(function* (
@@ -124,7 +150,7 @@ export const makeLifecycle = (parts: Parts): Pick<SessionsService, "create" | "f
     fork: Effect.fnUntraced(function* (sessionId, options = {}) {
       const id = yield* checkId(options.id ?? crypto.randomUUID(), "id", limits)
       const fork = Effect.fnUntraced(function* (edits: Edits) {
-        const parent = yield* readMark(edits.tx, sessionId)
+        const parent = yield* markOf(parts, sessionId)
         const seq = options.at ?? parent.seq
         if (!Number.isInteger(seq) || seq < 0 || seq > parent.seq) {
           return yield* new InvalidArgument({

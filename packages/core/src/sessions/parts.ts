@@ -1,5 +1,6 @@
 // What the operations of `Sessions` are made from, and the two things that most of them do: change logs in a
 // transaction, and ask for a run.
+
 import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type { RegistryService } from "../agent/Registry.js"
@@ -7,12 +8,15 @@ import type { DatabaseService } from "../database/Database.js"
 import type { Transaction } from "../database/Transaction.js"
 import type { Edit } from "../kernel/Edit.js"
 import { rootOf } from "../kernel/state.js"
-import type { SessionError } from "../schema/errors.js"
+import type { Mark } from "../log/headsTable.js"
+import { readMark } from "../log/headsTable.js"
+import type { SessionError, SessionNotFound, StorageError } from "../schema/errors.js"
 import { Edits, type Storage } from "../store/Edits.js"
 import type { InputService } from "../store/SessionInput.js"
 import type { ProjectorService } from "../store/SessionProjector.js"
 import { familyOf } from "../store/sessionsTable.js"
 import type { ExecutionService } from "../worker/SessionExecution.js"
+import { holdTo } from "./pins.js"
 
 export interface Parts extends Storage {
   readonly database: DatabaseService
@@ -21,6 +25,8 @@ export interface Parts extends Storage {
   readonly execution: ExecutionService
   readonly clock: Clock.Clock
   readonly leaseMillis: number
+  /** Set inside `Sessions.pinned`. */
+  readonly pins?: Map<string, number> | undefined
   /** A process that only admits and reads may have none. */
   readonly registry: RegistryService | undefined
   /** Gives an extension's code the services that it asked for, and `Sessions`. */
@@ -28,6 +34,13 @@ export interface Parts extends Storage {
 }
 
 export const nowIn = ({ clock }: Parts): number => Math.floor(clock.unsafeCurrentTimeMillis())
+
+/** The log that an id names, without a lock. */
+export const markOf = (
+  { database, pins }: Parts,
+  sessionId: string
+): Effect.Effect<Mark, StorageError | SessionNotFound> =>
+  Effect.flatMap(readMark(database.reader, sessionId), (mark) => holdTo(pins, mark))
 
 /** Runs `body` on the logs that it opens, and then saves them. */
 export const withEdits =

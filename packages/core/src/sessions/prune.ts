@@ -1,4 +1,5 @@
 // Removes old sessions that have no work, a few at a time. Each is judged under its lock.
+
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
@@ -6,13 +7,13 @@ import { breathe } from "../database/background.js"
 import type { Reader } from "../database/Transaction.js"
 import type { Head } from "../kernel/Head.js"
 import { hasWorkAt } from "../kernel/inbox.js"
-import { isBusy } from "../kernel/state.js"
 import { type LogRef, readHead } from "../log/headsTable.js"
 import type { InvalidArgument, RuntimeError, SessionNotFound, StorageError } from "../schema/errors.js"
 import { checkLabels, refuse } from "../store/filters.js"
 import { listSchedules } from "../store/schedulesTable.js"
 import { childrenOf, rootsOlderThan } from "../store/sessionsTable.js"
 import { lagOf } from "../subscriptions/backlog.js"
+import { hasUnhandled } from "../subscriptions/feedTable.js"
 import type { StoredSubscription } from "../subscriptions/StoredSubscription.js"
 import { allSubscriptions } from "../subscriptions/subscriptionsTable.js"
 import type { SessionsService } from "./api.js"
@@ -34,7 +35,8 @@ interface Batch {
 }
 
 const isOldAndIdle = ({ state, claim, unreadable }: Head, cutoff: number): boolean => {
-  const hasWork = isBusy(state) || state.pending > 0 || state.waits.length > 0 || typeof hasWorkAt(state) === "number"
+  // A pause puts work off, and doesn't end it.
+  const hasWork = state.waits.length > 0 || hasWorkAt({ ...state, paused: undefined, stopped: undefined }) !== null
   return unreadable === undefined && state.time < cutoff && claim.owner === null && !hasWork
 }
 
@@ -44,6 +46,8 @@ const mustStay = Effect.fnUntraced(function* (
 ): Effect.fn.Return<boolean, StorageError> {
   if (!isOldAndIdle(head, cutoff)) return true
   for (const subscription of subscriptions) if ((yield* lagOf(reader, subscription, head.key)).lag > 0) return true
+  // After the backlog, since that is where a feed's positions come from.
+  if (subscriptions.length > 0 && (yield* hasUnhandled(reader, head))) return true
   return (yield* listSchedules(reader, head.key)).length > 0
 })
 

@@ -1,40 +1,54 @@
 // Standing prompts. A firing admits its input and moves `next_at` in one transaction, with the session's log locked.
+
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import type * as Scope from "effect/Scope"
 import { realSleep } from "#shared/realTime"
 import { keepRunning } from "../database/background.js"
-import { readable, readMark } from "../log/headsTable.js"
-import type { RuntimeError } from "../schema/errors.js"
+import { readable } from "../log/headsTable.js"
+import type { ArgumentError, RuntimeError } from "../schema/errors.js"
+import type { Limits } from "../schema/limits.js"
 import type { Schedule } from "../schema/views.js"
 import { checkLabels } from "../store/filters.js"
 import { deleteSchedule, dueSchedules, findSchedule, listSchedules, saveSchedule } from "../store/schedulesTable.js"
 import type { SessionsService } from "./api.js"
 import { checkId, checkPrompt } from "./arguments.js"
 import { nextFiring } from "./cron.js"
-import { nowIn, type Parts, update } from "./parts.js"
+import { markOf, nowIn, type Parts, update } from "./parts.js"
 
 const batchSize = 64
 const dayMillis = 86_400_000
 /** A firing's input has the schedule's id, followed by an `@` and the time. Those take this many characters. */
 const suffixLength = 25
 
+type Definition = Omit<Schedule, "sessionId">
+
+/** With the first time after `now` at which it would fire. */
+export const checkSchedule = (
+  given: Parameters<SessionsService["schedule"]>[1],
+  limits: Limits,
+  now: number
+): Effect.Effect<Definition, ArgumentError> =>
+  Effect.gen(function* () {
+    const { cron, timeZone } = given
+    const id = yield* checkId(given.id, "id", { ...limits, idLength: limits.idLength - suffixLength })
+    const { content, metadata, approvals } = yield* checkPrompt(given, limits)
+    return { id, nextAt: yield* nextFiring(cron, timeZone, now), cron, timeZone, content, metadata, approvals }
+  })
+
 export const makeSchedules = (parts: Parts): Pick<SessionsService, "schedule" | "schedules" | "unschedule"> => {
   const { database, events } = parts
   const { limits } = events
   return {
     schedule: Effect.fnUntraced(function* (sessionId, options) {
-      const { cron, timeZone } = options
-      const id = yield* checkId(options.id, "id", { ...limits, idLength: limits.idLength - suffixLength })
-      const { content, metadata, approvals } = yield* checkPrompt(options, limits)
-      const first = yield* nextFiring(cron, timeZone, nowIn(parts))
-      const definition = { cron, timeZone, content, metadata, approvals }
+      const definition = yield* checkSchedule(options, limits, nowIn(parts))
+      const { id, cron, timeZone } = definition
       return yield* update(parts, sessionId, ({ key }, { tx }) =>
         Effect.gen(function* () {
           // An application that sets its schedules at every start must still get the firing that it missed.
           const old = yield* findSchedule(tx, key, id)
-          const nextAt = old?.cron === cron && old.timeZone === timeZone ? old.nextAt : first
-          const schedule = { sessionId, id, nextAt, ...definition }
+          const nextAt = old?.cron === cron && old.timeZone === timeZone ? old.nextAt : definition.nextAt
+          const schedule = { sessionId, ...definition, nextAt }
           return yield* Effect.as(saveSchedule(tx, key, schedule), schedule)
         })
       )
@@ -42,7 +56,7 @@ export const makeSchedules = (parts: Parts): Pick<SessionsService, "schedule" | 
 
     schedules: Effect.fnUntraced(function* (options = {}) {
       const { sessionId, labels } = options
-      const mark = sessionId === undefined ? undefined : yield* readMark(database.reader, sessionId)
+      const mark = sessionId === undefined ? undefined : yield* markOf(parts, sessionId)
       return yield* listSchedules(database.reader, mark?.key, yield* checkLabels(labels))
     }),
 

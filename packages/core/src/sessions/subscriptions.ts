@@ -66,7 +66,11 @@ export const makeSubscriptions = (
     feed: <Types extends string>(options: FeedOptions<Types>) =>
       Stream.unwrap(
         Effect.gen(function* () {
-          const items = readFeed(database, events, yield* open("feed", options), options)
+          const items = readFeed(database, events, yield* open("feed", options), options, (logs) => {
+            // Whoever now asks about an event's session means the one that the event is of.
+            parts.pins?.clear()
+            for (const { sessionId, key } of logs) parts.pins?.set(sessionId, key)
+          })
           return Stream.map(items, ({ position, event }) => ({ position, event: asFiltered<Types>(event) }))
         })
       ),

@@ -1,17 +1,18 @@
 // Checks each log, and the read tables against it, by rebuilding them in a transaction that is kept only on request.
+
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
-import { readTables } from "../database/migrations.js"
 import type { Transaction } from "../database/Transaction.js"
 import { Edit } from "../kernel/Edit.js"
-import { allMarks, readMark } from "../log/headsTable.js"
+import { allMarks } from "../log/headsTable.js"
 import type { RuntimeError, SessionError } from "../schema/errors.js"
 import type { Verification } from "../schema/views.js"
-import { projectedTables } from "../store/projections.js"
+import { createReadTables, projectedTables } from "../store/projections.js"
 import type { SessionsService } from "./api.js"
 import { blamingExtensions } from "./extensions.js"
 import { makePause } from "./pacing.js"
 import type { Parts } from "./parts.js"
+import { markOf } from "./parts.js"
 
 type Problems = Verification["problems"]
 
@@ -57,10 +58,9 @@ export const makeVerify = (parts: Parts): SessionsService["verify"] => {
   }
 
   return Effect.fnUntraced(function* ({ sessionId: only, rebuild: mend = false, onProgress } = {}) {
-    const logs = only === undefined ? yield* allMarks(reader) : [yield* readMark(reader, only)]
+    const logs = only === undefined ? yield* allMarks(reader) : [yield* markOf(parts, only)]
     const totals = { sessions: logs.length, events: logs.reduce((sum, log) => sum + log.seq + 1, 0) }
-    if (mend)
-      yield* database.writeAlone((tx) => Effect.forEach(readTables(tx.dialect), (statement) => tx.query(statement)))
+    if (mend) yield* database.writeAlone(createReadTables)
     for (const table of projectedTables) {
       if ((yield* reader.query(reader.dialect.hasTable, [table])).length > 0) continue
       const detail = `The table ${table} is missing.`

@@ -1,6 +1,14 @@
-// One run of a durable tool, from its top until it ends or parks. It keeps track of what the tool is blocked on.
+// One run of a durable tool, from its top until it ends, parks or leaves its journal. It resumes the tool's fibers in
+// the order that `Retrace` gives, and sees when all of them are blocked.
+
 import * as Effect from "effect/Effect"
-import { Journal, type WaitRecord } from "../kernel/Journal.js"
+import type * as Exit from "effect/Exit"
+import type * as FiberId from "effect/FiberId"
+import * as FiberRef from "effect/FiberRef"
+import type { Operation, OperationKind } from "../kernel/Journal.js"
+import { describeOperation, isGivenUp, Journal } from "../kernel/Journal.js"
+import type { Asked } from "../kernel/Retrace.js"
+import { Retrace } from "../kernel/Retrace.js"
 import { isStorable } from "../kernel/values.js"
 import type { Outcome } from "../kernel/work.js"
 import type { JobContext } from "./JobContext.js"
@@ -8,45 +16,77 @@ import type { JobContext } from "./JobContext.js"
 /** If only forked fibers wait, the main fiber may be about to start a step. The tool parks after this delay. */
 const lingerMillis = 250
 
+/** Set in a step's work. */
+export const insideStep = FiberRef.unsafeMake<DurableRun | undefined>(undefined, { join: (parent) => parent })
+
+/** Why a run was stopped before its code ended. */
+export type Halting = Extract<Outcome, { type: "parked" | "needsCode" }>
+
+export interface RunOptions {
+  /** How long the code may be slow to ask for a recorded operation, before that counts as a mismatch. */
+  readonly patienceMillis: (mismatch: string) => number
+  /** Ends the run as soon as the code has asked for all that its journal has. */
+  readonly onlyChecks?: boolean | undefined
+}
+
+interface Blocked {
+  readonly until: "end of journal" | "ending" | "turn"
+  readonly resume: () => void
+  readonly isMainFiber: boolean
+}
+
 export class DurableRun {
   /** Set before the runtime interrupts the tool, so that this isn't taken for the tool's own doing. */
   isStopping = false
+  /** The fiber that runs the tool's `execute`. */
+  mainFiber: FiberId.FiberId | undefined
+  readonly retrace: Retrace
   private readonly journalSoFar: Journal
-  private readonly usedNames = new Set<string>()
-  private readonly blocked = new Map<WaitRecord, { readonly resume: () => void; readonly isMainFiber: boolean }>()
-  /** The steps whose results the tool has yet to get, by the seq of the result. */
-  private readonly finished = new Map<number, () => void>()
+  private readonly blocked = new Map<Asked, Blocked>()
   private busy = 0
   private mustStop = false
   private cancelReview: (() => void) | undefined
 
-  /** `stop` ends the run. It is given the waits to park on, if that is the reason. */
+  /** `stop` ends the run. */
   constructor(
     readonly job: JobContext,
     readonly index: number,
-    readonly stop: (waitSeqs?: ReadonlyArray<number>) => void
+    private readonly options: RunOptions,
+    readonly stop: (halting?: Halting) => void
   ) {
     this.journalSoFar = new Journal(index)
+    this.retrace = new Retrace(this.journal)
   }
 
-  get journal(): Journal {
-    this.journalSoFar.catchUp(this.job.history.stepEvents)
-    return this.journalSoFar
+  recorded({ kind, name }: Asked): Operation | undefined {
+    return this.journal.find(kind, name)
   }
 
-  /** A name that came twice would get the first one's stored result, and a loop would never end. */
-  claimName(what: string, name: string): Effect.Effect<void> {
-    return Effect.suspend(() => {
-      if (!isStorable(name) || name === "" || name.length > this.job.options.limits.idLength) {
-        return Effect.dieMessage(
-          `The name of a ${what} must be plain text of 1 to ${this.job.options.limits.idLength} characters.`
-        )
-      }
-      if (this.usedNames.has(`${what} ${name}`))
-        return Effect.dieMessage(`The ${what} "${name}" came twice in one call. Give each its own name.`)
-      this.usedNames.add(`${what} ${name}`)
-      return Effect.void
-    })
+  /** Does one step or wait. `prepare` gets it as far as its ending, and gives what the code gets once its turn has come. */
+  operation<A, E, R>(
+    kind: OperationKind,
+    names: readonly [string, ...Array<string>],
+    prepare: (ask: Asked) => Effect.Effect<Exit.Exit<A, E>, never, R>
+  ): Effect.Effect<A, E, R> {
+    return Effect.acquireUseRelease(
+      FiberRef.getWith(insideStep, (run) => this.ask(kind, names, run === this)),
+      (ask) =>
+        Effect.flatMap(prepare(ask), (exit) => {
+          ask.stage = "ready"
+          return ask.nested ? exit : Effect.zipRight(this.block(ask, "turn"), exit)
+        }),
+      (ask) => Effect.sync(() => this.finish(ask))
+    )
+  }
+
+  /** Whatever would write to the journal, or run a step's work, waits for this first. */
+  untilJournalEnds(ask: Asked): Effect.Effect<void> {
+    return Effect.suspend(() => (this.mayStart(ask) ? Effect.void : this.block(ask, "end of journal")))
+  }
+
+  /** A wait that the tool gave up in an earlier run never ends, so the same branch wins again. */
+  untilEnded(ask: Asked): Effect.Effect<void> {
+    return this.block(ask, "ending")
   }
 
   record(outcome: Outcome): Effect.Effect<void> {
@@ -70,70 +110,103 @@ export class DurableRun {
     )
   }
 
-  /** Ends when the wait has. A wait that the tool gave up in an earlier run never ends, so the same branch wins again. */
-  blockOn(wait: WaitRecord, isMainFiber: boolean): Effect.Effect<void> {
-    return Effect.async<void>((resume) => {
-      this.blocked.set(wait, { resume: () => resume(Effect.void), isMainFiber })
-      this.review()
-      return Effect.sync(() => {
-        this.blocked.delete(wait)
-        if (!this.isStopping && wait.ended === undefined)
-          this.job.channel.report({ type: "waitAbandoned", waitSeq: wait.seq })
-        this.review()
-      })
-    })
-  }
-
-  /** Ends when it is the turn of the step's result that is stored at `seq`. */
-  awaitTurn(seq: number): Effect.Effect<void> {
-    return Effect.async<void>((resume) => {
-      this.finished.set(seq, () => resume(Effect.void))
-      this.review()
-      return Effect.sync(() => this.finished.delete(seq))
-    })
-  }
-
   /** Ends the run as soon as the steps that are running have. */
   stopWhenIdle(): void {
     this.mustStop = true
     this.review()
   }
 
-  /** Looks at the waits once the tool's fibers have had their turn. */
+  /** Ends the run, and leaves the call to code that fits it. */
+  leave(reason: string): void {
+    this.stop({ type: "needsCode", index: this.index, reason })
+  }
+
+  /** Looks at what is blocked, once the tool's fibers have had their turn. */
   review(): void {
     this.cancelReview?.()
     if (this.mustStop && this.busy === 0) this.stop()
-    if (this.isStopping || this.blocked.size + this.finished.size === 0) return
-    const immediate = setImmediate(() => this.resumeOrPark())
+    if (this.isStopping) return
+    const isChecked = (): boolean => !!this.options.onlyChecks && this.retrace.missing === undefined && this.busy === 0
+    const immediate = setImmediate(() => (isChecked() ? this.stop() : this.moveOn()))
     this.cancelReview = () => clearImmediate(immediate)
   }
 
-  /** Steps and waits are resumed one at a time and in the order in which they ended, so that every run of a race has one winner. */
-  private resumeOrPark(): void {
+  private get journal(): Journal {
+    return this.journalSoFar.catchUp(this.job.history.stepEvents)
+  }
+
+  /** A name that came twice would get the first one's stored result, and a loop would never end. */
+  private ask(kind: OperationKind, names: readonly [string, ...Array<string>], nested: boolean): Effect.Effect<Asked> {
+    const { idLength } = this.job.options.limits
+    if (!names.every((name) => isStorable(name) && name !== "" && name.length <= idLength))
+      return Effect.dieMessage(`The name of a step or a wait must be plain text of 1 to ${idLength} characters.`)
+    const ask = this.retrace.ask(kind, names, nested)
+    if (ask !== undefined) return Effect.succeed(ask)
+    const twice = describeOperation({ kind, name: names[0] })
+    return Effect.dieMessage(`The name of ${twice} came twice in one call. Give each its own name.`)
+  }
+
+  private finish(ask: Asked): void {
+    ask.stage = "over"
+    const wait = ask.kind === "step" ? undefined : this.recorded(ask)
+    if (!this.isStopping && wait !== undefined && wait.ending === undefined)
+      this.job.channel.report({ type: "waitAbandoned", waitSeq: wait.seq })
+    this.review()
+  }
+
+  private mayStart({ nested }: Asked): boolean {
+    return !this.options.onlyChecks && (nested === true || this.retrace.isAtEnd)
+  }
+
+  private block(ask: Asked, until: Blocked["until"]): Effect.Effect<void> {
+    return Effect.fiberIdWith((fiber) =>
+      Effect.async<void>((resume) => {
+        this.blocked.set(ask, { until, resume: () => resume(Effect.void), isMainFiber: fiber === this.mainFiber })
+        this.review()
+        return Effect.sync(() => this.blocked.delete(ask))
+      })
+    )
+  }
+
+  private moveOn(): void {
     this.journalSoFar.catchUp(this.job.history.stepEvents)
-    const waits = [...this.blocked.keys()]
-    const [first] = waits
-      .filter(({ ended }) => ended && ended.outcome !== "withdrawn")
-      .sort((a, b) => (a.ended?.seq ?? 0) - (b.ended?.seq ?? 0))
-    const step = Math.min(...this.finished.keys())
-    if (step < (first?.ended?.seq ?? Number.POSITIVE_INFINITY)) {
-      this.finished.get(step)?.()
-      this.finished.delete(step)
-      this.review()
-      return
+    const hasEnded = (operation: Operation | undefined): boolean => !!operation?.ending && !isGivenUp(operation)
+    const free = [...this.blocked].flatMap(([ask, { until }]) =>
+      (until === "ending" ? hasEnded(this.recorded(ask)) : until !== "turn" && this.mayStart(ask)) ? ask : []
+    )
+
+    // One ending at a time, so that a race is decided before its loser hears of its own.
+    const next = free.length > 0 ? free : [this.retrace.takeNext() ?? []].flat()
+    if (next.length === 0) this.rest()
+    else this.review()
+    for (const ask of next) {
+      const blocked = this.blocked.get(ask)
+      this.blocked.delete(ask)
+      blocked?.resume()
     }
-    if (first !== undefined) {
-      this.blocked.get(first)?.resume()
-      this.blocked.delete(first)
-      this.review()
-      return
-    }
-    const pending = waits.filter(({ ended }) => ended === undefined).map(({ seq }) => seq)
-    if (this.busy > 0 || pending.length === 0) return
-    if ([...this.blocked.values()].some(({ isMainFiber }) => isMainFiber)) this.stop(pending)
-    else {
-      const timer = setTimeout(() => this.stop(pending), lingerMillis)
-      this.cancelReview = () => clearTimeout(timer)
-    }
+  }
+
+  /** Nothing can be resumed. */
+  private rest(): void {
+    if (this.busy > 0 || this.blocked.size === 0) return
+    const { mismatch } = this.retrace
+    if (mismatch === undefined) this.park()
+    else this.later(this.options.patienceMillis(mismatch), () => this.leave(mismatch))
+  }
+
+  private park(): void {
+    const waitSeqs = [...this.blocked.keys()].flatMap((ask) => {
+      const wait = this.recorded(ask)
+      return wait === undefined || wait.ending !== undefined ? [] : wait.seq
+    })
+    const park = (): void => this.stop({ type: "parked", index: this.index, waitSeqs })
+    if (waitSeqs.length === 0) return
+    if ([...this.blocked.values()].some(({ isMainFiber }) => isMainFiber)) park()
+    else this.later(lingerMillis, park)
+  }
+
+  private later(millis: number, act: () => void): void {
+    const timer = setTimeout(act, millis)
+    this.cancelReview = () => clearTimeout(timer)
   }
 }

@@ -1,5 +1,6 @@
 // What a job is given. A job reads its session, runs a model or a user's code, and reports outcomes. The kernel decides
 // what those mean.
+
 import type * as Effect from "effect/Effect"
 import type { Span } from "effect/Tracer"
 import type { Deadline } from "../database/alarms.js"
@@ -9,6 +10,7 @@ import type { Outcome } from "../kernel/work.js"
 import type { SessionError } from "../schema/errors.js"
 import type { Draft, EventOf, LiveDelta, SessionEvent, Type } from "../schema/events.js"
 import type { Limits } from "../schema/limits.js"
+import type { Cancellation } from "../store/cancellationsTable.js"
 import type { Setup } from "./setup.js"
 
 /** The options of a worker that its jobs go by. */
@@ -40,6 +42,8 @@ export interface Channel {
   readonly stream: (delta: Pick<LiveDelta, "kind" | "text" | "index">) => void
   readonly eventAt: <T extends Type>(seq: number, type: T) => Effect.Effect<EventOf<T>, SessionError>
   readonly events: (from: number, to: number) => Effect.Effect<ReadonlyArray<SessionEvent>, SessionError>
+  /** Stores an `onCancel` for any worker that has its tool. */
+  readonly leaveToOthers: (cancellation: Cancellation) => Effect.Effect<void, SessionError>
   /**
    * Runs `work` in the transaction that stores the event which it gives, if the call at `index` is still this execution's
    * to answer. If `work` fails, nothing that it wrote is kept.

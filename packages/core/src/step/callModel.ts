@@ -1,10 +1,11 @@
 // The job that gets the open step its response.
+
 import * as Effect from "effect/Effect"
 import { describeCause } from "../agent/describe.js"
-import { checkerFor } from "../agent/schemas.js"
 import { callsOf, jsonIn, textOf } from "../kernel/messages.js"
 import type { ModelError } from "../model/Model.js"
 import type { SessionError } from "../schema/errors.js"
+import { checkerFor } from "../schema/jsonSchema.js"
 import type { JsonObject } from "../schema/Message.js"
 import type { ModelRequest, ModelResponse } from "../schema/request.js"
 import { askModel, failureOf, stalled } from "./askModel.js"

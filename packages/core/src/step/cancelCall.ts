@@ -1,45 +1,56 @@
-// The job that runs a durable tool's `onCancel`, after an interrupt has ended its call.
+// Runs a durable tool's `onCancel`, after an interrupt or a delete has ended its call.
+
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { describeCause } from "../agent/describe.js"
+import type { Tool } from "../agent/Tool.js"
 import { decodeInput } from "../agent/toolInput.js"
-import { isEvent } from "../kernel/events.js"
-import { Journal } from "../kernel/Journal.js"
-import { copyOf } from "../kernel/values.js"
+import type { ModelInfo } from "../model/Model.js"
 import type { SessionError } from "../schema/errors.js"
+import type { Cancellation } from "../store/cancellationsTable.js"
+import { readCancellation } from "../store/cancellationsTable.js"
 import type { JobContext } from "./JobContext.js"
-import { callOf, withinTimeout, withSignal } from "./toolCall.js"
+import { withinTimeout, withSignal } from "./toolCall.js"
 
 /** The session's next turn waits for it, so it has a limit even if its tool has none. */
-const defaultTimeout = "1 minute"
+export const cancelTimeoutOf = ({ timeout = "1 minute" }: Tool): Duration.DurationInput => timeout
 
-export const cancelCall = Effect.fnUntraced(function* (
-  job: JobContext,
-  callSeq: number
-): Effect.fn.Return<void, SessionError> {
-  const { channel, head, setup } = job
-  const { name, index, input, idempotencyKey } = (yield* channel.eventAt(callSeq, "tool/call")).data
-  const journal = new Journal(index)
-  for (const event of yield* channel.events(callSeq, head.state.seq)) {
-    if (isEvent(event, "step/end")) break
-    journal.add(event)
-  }
-  const finished = [...journal.steps].filter(([, { result }]) => result?.outcome === "done")
-  const steps = Object.fromEntries(finished.map(([step, { result }]) => [step, copyOf(result?.value)]))
-  const tool = setup.available.get(name)
-  const onCancel = tool?.onCancel
-  const run =
-    tool === undefined || onCancel === undefined
-      ? Effect.fail("This worker has no onCancel for the tool.")
-      : Effect.flatMap(decodeInput(tool, input), (decoded) =>
-          withinTimeout(
-            tool.timeout ?? defaultTimeout,
-            withSignal({ ...callOf(job, index, idempotencyKey), steps }, (call) => onCancel(decoded, call))
-          )
-        )
-  const error = yield* Effect.matchCause(run, {
+/** Gives what went wrong, if anything. */
+export const runOnCancel = (
+  tool: Tool,
+  { input, call }: Cancellation,
+  model: ModelInfo
+): Effect.Effect<string | undefined> => {
+  const { parentId, directory } = call
+  const given = { ...call, parentId, directory, model: { ...model }, progress: () => Effect.void }
+  const run = Effect.flatMap(decodeInput(tool, input), (decoded) =>
+    withinTimeout(
+      cancelTimeoutOf(tool),
+      withSignal(given, (signalled) => tool.onCancel?.(decoded, signalled) ?? Effect.void)
+    )
+  )
+  return Effect.matchCause(run, {
     onSuccess: () => undefined,
     onFailure: (cause) => describeCause(cause).slice(0, 4000)
   })
+}
+
+export const cancelCall = Effect.fnUntraced(function* (
+  { channel, head, setup }: JobContext,
+  callSeq: number
+): Effect.fn.Return<void, SessionError> {
+  const cancellation = yield* readCancellation({ events: (_head, from, to) => channel.events(from, to) }, head, callSeq)
+  const tool = setup.available.get(cancellation.tool)
+  if (tool?.onCancel === undefined) {
+    yield* channel.leaveToOthers(cancellation)
+    return channel.report({
+      type: "cancelled",
+      callSeq,
+      error: "The worker had no onCancel for the tool, and left it to one that has."
+    })
+  }
+  const error = yield* runOnCancel(tool, cancellation, setup.modelFor(head).info)
   channel.report({ type: "cancelled", callSeq, error })
-  if (error !== undefined) yield* Effect.logWarning(`onCancel of the tool ${name} failed. The session's log says why.`)
+  if (error !== undefined)
+    yield* Effect.logWarning(`onCancel of the tool ${tool.name} failed. The session's log says why.`)
 })

@@ -26,12 +26,24 @@ const invalid = (tool: Tool, problem: string): Result =>
   failure("TOOL_INVALID_INPUT", `The arguments for ${tool.name} are wrong. ${problem}`)
 const blocked = (why: string): Result => failure("TOOL_BLOCKED", `The call was blocked. ${why}`)
 
+const needsCode = (index: number, reason: string): Verdict => ({ type: "needsCode", index, reason })
+
+const lacksTool = (index: number, name: string): Verdict =>
+  needsCode(index, `The worker has no tool ${JSON.stringify(name)}, by that name or a former one.`)
+
+const wasOffered = ({ history }: JobContext, name: string): boolean =>
+  history.header?.data.tools.some((offered) => offered.name === name) === true
+
+/** A tool that the session itself has dropped is on no worker. */
+const hasNewOwnTools = ({ history }: JobContext): boolean =>
+  history.stepEvents.some((event) => isEvent(event, "session/configured") && event.data.externalTools !== undefined)
+
 /** A change of configuration waits for the next step, except that a tool which was removed doesn't run on approval. */
-const toolFor = ({ setup, history }: JobContext, name: string, isApproved: boolean): Either.Either<Tool, Result> => {
+const toolFor = (job: JobContext, name: string, isApproved: boolean): Either.Either<Tool, Result> => {
+  const { setup } = job
   const tool = setup.available.get(name)
-  const wasOffered = (): boolean =>
-    !isApproved && history.header?.data.tools.some((offered) => offered.name === name) === true
-  if (tool !== undefined && (setup.offered.has(tool) || wasOffered())) return Either.right(tool)
+  if (tool !== undefined && (setup.offered.has(tool) || (!isApproved && wasOffered(job, name))))
+    return Either.right(tool)
   const names = [...setup.offered].map((offered) => offered.name).join(", ")
   return Either.left(
     failure("TOOL_UNKNOWN", `There is no tool ${name.slice(0, 128)}. The tools are: ${names || "none"}.`)
@@ -74,6 +86,7 @@ const needsApproval = ({ head, options }: JobContext, { approval }: Tool, decode
 
 const toStart = (index: number, tool: Tool, input: unknown, decoded: unknown): Runnable => {
   const replay = tool.transactional ? "transactional" : tool.replay === "safe" ? "safe" : undefined
+  const reconcilable = tool.reconcile === undefined ? undefined : true
   const cancellable = tool.onCancel === undefined ? undefined : true
   const call = {
     name: tool.name,
@@ -81,7 +94,8 @@ const toStart = (index: number, tool: Tool, input: unknown, decoded: unknown): R
     idempotencyKey: crypto.randomUUID(),
     replay,
     durable: tool.durable,
-    cancellable
+    cancellable,
+    reconcilable
   } as const
   const subagent = tool.subagent && {
     agent: tool.subagent.name,
@@ -150,9 +164,19 @@ const checkStarted = Effect.fnUntraced(function* (
   const tool = job.setup.available.get(call.name)
   const decoded = tool && (yield* Effect.either(decodeInput(tool, call.input)))
   if (tool === undefined || decoded === undefined || Either.isLeft(decoded) || !call.durable !== !tool.durable) {
-    if (!call.durable) return { type: "lost", index }
-    const gone = `TOOL_OUTCOME_UNKNOWN: The call had begun, and cannot go on because the tool ${call.name} was removed or changed. It may have done part of its work.`
-    return { type: "result", index, result: failure("TOOL_OUTCOME_UNKNOWN", gone) }
+    // With its own code, another worker could still get the call's real result.
+    const couldGoOn = call.durable || call.reconcilable || (call.replay ?? "never") !== "never"
+    if (!couldGoOn) return { type: "lost", index }
+    if (decoded === undefined) {
+      const gone = `TOOL_OUTCOME_UNKNOWN: The call had begun, and cannot go on because the tool ${call.name} was removed. It may have done part of its work.`
+      return hasNewOwnTools(job)
+        ? { type: "result", index, result: failure("TOOL_OUTCOME_UNKNOWN", gone) }
+        : lacksTool(index, call.name)
+    }
+    const change = Either.isLeft(decoded)
+      ? `no longer takes the call's input. ${decoded.left.slice(0, 1000)}`
+      : `is ${call.durable ? "no longer" : "now"} durable.`
+    return needsCode(index, `The tool ${JSON.stringify(call.name)} ${change}`)
   }
   // A transactional call with no result was rolled back, so it has not happened.
   const mayReplay = call.replay === "transactional" || (call.replay === "safe" && tool.replay === "safe")
@@ -167,6 +191,9 @@ const check = (
   index: number
 ): Effect.Effect<Verdict, SessionError> => {
   if (call?.startedSeq !== undefined) return checkStarted(job, call.startedSeq, index)
+  // The worker that made the request had the tool.
+  if (!job.setup.available.has(part.name) && wasOffered(job, part.name) && !hasNewOwnTools(job))
+    return Effect.succeed(lacksTool(index, part.name))
   const checked = call?.approval
     ? checkApproved(job, part.name, call.approval.inputSeq, index)
     : checkNew(job, part, index)

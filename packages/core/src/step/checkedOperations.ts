@@ -1,24 +1,43 @@
 // The arguments that a durable tool's `step`, `waitFor` and `sleep` take. A mistake in them is one in the tool's code, so
 // the tool's own handlers of failures don't see it.
+
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
-import { anything, argumentFault, duration, flag, oneOf, only, required, satisfying } from "#shared/options"
-import type { DurableOperations, StepOptions } from "../agent/durable.js"
+import {
+  anything,
+  argumentFault,
+  duration,
+  flag,
+  listOf,
+  oneOf,
+  only,
+  required,
+  satisfying,
+  text
+} from "#shared/options"
+import type { DurableOperations, OperationOptions, StepOptions } from "../agent/durable.js"
 import { awaitsConverter, loadConverterFor } from "../agent/schemas.js"
 import { InvalidArgument } from "../schema/errors.js"
 
 const work = satisfying("an Effect or a function", (value) => Effect.isEffect(value) || Predicate.isFunction(value))
 
+const formerNames = listOf(text)
+
 const stepOptions = only<StepOptions<unknown>>({
+  formerNames,
   replay: oneOf("safe", "never"),
   transactional: flag,
   schema: satisfying("an Effect Schema", Schema.isSchema)
 })
 
-const waitOptions = only<Parameters<DurableOperations["waitFor"]>[1]>({ schema: anything, timeout: duration })
+const waitOptions = only<Parameters<DurableOperations["waitFor"]>[1]>({
+  formerNames,
+  schema: anything,
+  timeout: duration
+})
 
-const noOptions = only<object>({})
+const sleepOptions = only<OperationOptions>({ formerNames })
 
 const refusal = (fault: ReturnType<typeof argumentFault>): Effect.Effect<never> | undefined =>
   fault && Effect.die(new InvalidArgument(fault))
@@ -36,7 +55,7 @@ export const checkedOperations = (
     (awaitsConverter(options?.schema)
       ? Effect.flatMap(whileBusy(loadConverterFor(options?.schema)), () => waitFor(key, options))
       : waitFor(key, options)),
-  sleep: (name, time, options?: unknown) =>
-    refusal(argumentFault("duration", required(duration), time) ?? argumentFault("options", noOptions, options)) ??
-    sleep(name, time)
+  sleep: (name, time, options) =>
+    refusal(argumentFault("duration", required(duration), time) ?? argumentFault("options", sleepOptions, options)) ??
+    sleep(name, time, options)
 })

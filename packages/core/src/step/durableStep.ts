@@ -1,40 +1,59 @@
 // A durable tool's `step`. It is recorded before it starts, and has a tool's guarantees.
-import * as Cause from "effect/Cause"
+
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Exit from "effect/Exit"
+import * as HashSet from "effect/HashSet"
 import * as Schema from "effect/Schema"
-import { describeCause } from "../agent/describe.js"
+import { describeCause, toJson } from "../agent/describe.js"
 import type { DurableOperations, StepCall, StepOptions } from "../agent/durable.js"
 import type { Eventually } from "../agent/promises.js"
+import { ToolContent } from "../agent/Tool.js"
 import { isOwnFault, withTransactionTimeLimit } from "../database/deadline.js"
+import type { Operation, Settlement } from "../kernel/Journal.js"
+import { describeOperation, isGivenUp } from "../kernel/Journal.js"
+import type { Asked } from "../kernel/Retrace.js"
 import { copyOf } from "../kernel/values.js"
 import { StepFailed, StepOutcomeUnknown } from "../schema/errors.js"
 import type { DataOf } from "../schema/events.js"
 import { snapshot } from "../schema/json.js"
+import type { Limits } from "../schema/limits.js"
+import { Content } from "../schema/Message.js"
 import type { DurableRun } from "./DurableRun.js"
+import { insideStep } from "./DurableRun.js"
 import { withSignal } from "./toolCall.js"
 
 type StepResult = DataOf<"durable/result">
 type Work<A, R> = Effect.Effect<A, unknown, R> | ((step: StepCall) => Eventually<A, R>)
 
-/** The step's value as JSON. */
+type Stored = Pick<StepResult, "value" | "parts">
+
+/** A step may give whatever a plain tool may. It is stored as the JSON that a model would be shown. */
+const toStored = (value: unknown, limits: Limits): Either.Either<Stored, string> => {
+  const parts = value instanceof ToolContent || undefined
+  return Either.try({ try: () => toJson(value instanceof ToolContent ? value.parts : value), catch: String }).pipe(
+    Either.flatMap((json) =>
+      json === undefined
+        ? Either.right(undefined)
+        : Either.mapLeft(snapshot(JSON.parse(json), "value", limits), ({ message }) => message)
+    ),
+    Either.mapBoth({
+      onRight: (json) => ({ value: json, parts }),
+      onLeft: (why) => `It ran, but its value cannot be stored. ${why}`
+    })
+  )
+}
+
 const attempt = <A, R>(
-  { job }: DurableRun,
+  run: DurableRun,
   work: Work<A, R>,
   idempotencyKey: string,
   { schema }: StepOptions<A>
-): Effect.Effect<unknown, unknown, R> =>
+): Effect.Effect<Stored, unknown, R> =>
   withSignal({ idempotencyKey }, (step) => (Effect.isEffect(work) ? work : work(step))).pipe(
+    Effect.locally(insideStep, run),
     Effect.flatMap((value) => (schema === undefined ? Effect.succeed(value) : Schema.encode(schema)(value))),
-    Effect.flatMap((json) =>
-      json === undefined
-        ? Effect.succeed(undefined)
-        : Either.mapLeft(
-            snapshot(json, "value", job.options.limits),
-            ({ message }) => `It ran, but its value needs a schema. ${message}`
-          )
-    )
+    Effect.flatMap((value) => toStored(value, run.job.options.limits))
   )
 
 const runOnce = <A, R>(
@@ -42,9 +61,9 @@ const runOnce = <A, R>(
   { step, index, name, idempotencyKey }: DataOf<"durable/step">,
   work: Work<A, R>,
   options: StepOptions<A>
-): Effect.Effect<StepResult, never, R> => {
+): Effect.Effect<void, never, R> => {
   const { channel } = run.job
-  const done = (value: unknown): StepResult => ({ step, index, name, outcome: "done", value })
+  const done = (stored: Stored): StepResult => ({ step, index, name, outcome: "done", ...stored })
   const failed = (error: string): StepResult => ({
     step,
     index,
@@ -53,8 +72,7 @@ const runOnce = <A, R>(
     error: error.slice(0, 16_384)
   })
   const running = attempt(run, work, idempotencyKey, options)
-  const store = (result: StepResult): Effect.Effect<StepResult> =>
-    Effect.as(run.record({ type: "stepEnded", step: result }), result)
+  const store = (result: StepResult): Effect.Effect<void> => run.record({ type: "stepEnded", step: result })
 
   if (options.transactional) {
     const rolledBackOnFailure = Effect.catchAllCause(running, (cause) => Effect.fail(describeCause(cause)))
@@ -63,7 +81,7 @@ const runOnce = <A, R>(
       (value) => ({ type: "durable/result", data: done(value) }) as const
     )
     return Effect.matchEffect(channel.transact(index, event), {
-      onSuccess: ({ data }) => Effect.succeed(data),
+      onSuccess: () => channel.stored,
       onFailure: (error) =>
         typeof error === "string" || isOwnFault(error)
           ? store(failed(typeof error === "string" ? error : `Nothing was changed. ${error.detail}`))
@@ -74,70 +92,91 @@ const runOnce = <A, R>(
             )
     })
   }
-  const resultOf = (exit: Exit.Exit<unknown, unknown>): StepResult =>
+  const resultOf = (exit: Exit.Exit<Stored, unknown>): StepResult =>
     Exit.isSuccess(exit) ? done(exit.value) : failed(describeCause(exit.cause))
   // Reported as it ends, so that no interruption can come between a step's end and its record.
-  const reported = Effect.onExit(running, (exit) =>
-    Effect.sync(() => {
-      if (Exit.isSuccess(exit) || !Cause.isInterruptedOnly(exit.cause))
-        channel.report({ type: "stepEnded", step: resultOf(exit) })
-      else if (!run.isStopping) channel.report({ type: "stepEnded", step: { step, index, name, outcome: "abandoned" } })
-    })
+  const reported = Effect.uninterruptibleMask((restore) =>
+    Effect.flatMap(Effect.exit(restore(running)), (exit) =>
+      Effect.descriptorWith(({ interruptors }) => {
+        // Work that fails with an interruption of its own was not given up.
+        const isStopped = Exit.isInterrupted(exit) && HashSet.size(interruptors) > 0
+        if (!isStopped) channel.report({ type: "stepEnded", step: resultOf(exit) })
+        else if (!run.isStopping)
+          channel.report({ type: "stepEnded", step: { step, index, name, outcome: "abandoned" } })
+        return Effect.void
+      })
+    )
   )
-  return Effect.flatMap(Effect.exit(reported), (exit) => Effect.as(channel.stored, resultOf(exit)))
+  return Effect.flatMap(reported, () => channel.stored)
 }
 
+/** Gets a step that has no result in the journal one, unless no step may start now. */
 const settle = Effect.fnUntraced(function* <A, R>(
   run: DurableRun,
-  name: string,
+  ask: Asked,
   work: Work<A, R>,
   options: StepOptions<A>
-): Effect.fn.Return<StepResult, never, R> {
-  const known = run.journal.steps.get(name)
-  if (known?.result !== undefined) return known.result
-  const at = { step: run.job.head.state.lastStep, index: run.index, name }
+): Effect.fn.Return<void, never, R> {
+  const known = run.recorded(ask)?.step
+  const at = { step: run.job.head.state.lastStep, index: run.index, name: ask.name }
   if (known !== undefined) {
-    const { replay } = known.started
     // A transactional step with no result was rolled back, so it has not happened.
-    if (replay === "transactional" || (replay === "safe" && options.replay === "safe"))
-      return yield* runOnce(run, known.started, work, options)
-    const unknown = { ...at, outcome: "unknown" } as const
-    return yield* Effect.as(run.record({ type: "stepEnded", step: unknown }), unknown)
+    const mayRunAgain = known.replay === "transactional" || (known.replay === "safe" && options.replay === "safe")
+    return yield* mayRunAgain
+      ? runOnce(run, known, work, options)
+      : run.record({ type: "stepEnded", step: { ...at, outcome: "unknown" } })
   }
   const replay = options.transactional ? "transactional" : options.replay === "safe" ? "safe" : undefined
-  const started = { ...at, idempotencyKey: crypto.randomUUID(), replay } as const
+  const started = { ...at, idempotencyKey: crypto.randomUUID(), replay, after: ask.after, nested: ask.nested } as const
   const abandon = Effect.sync(() => {
     if (!run.isStopping) run.job.channel.report({ type: "stepEnded", step: { ...at, outcome: "abandoned" } })
   })
   yield* Effect.onInterrupt(run.record({ type: "stepStarting", step: started }), () => abandon)
-  if (run.journal.steps.has(name)) return yield* runOnce(run, started, work, options)
-  // The worker is closing, or the turn is interrupted, so no step may start.
+  if (run.recorded(ask) !== undefined) return yield* runOnce(run, started, work, options)
+  // The worker is closing, or the turn is interrupted.
   run.stopWhenIdle()
-  return { ...at, outcome: "abandoned" }
 })
+
+const Parts = Schema.Array(Content)
+
+/** What the code gets for a step's stored result. The first run gets this too, so it sees just what every later run will. */
+const fromStored = <A>(
+  run: DurableRun,
+  operation: Operation,
+  { outcome, value, parts, error = "", seq }: Settlement,
+  { schema }: StepOptions<A>
+): Effect.Effect<unknown, StepFailed | StepOutcomeUnknown> => {
+  const step = operation.name
+  if (outcome === "failed") return new StepFailed({ step, detail: error })
+  if (outcome !== "done") return new StepOutcomeUnknown({ step, idempotencyKey: operation.step?.idempotencyKey ?? "" })
+  if (parts) return Effect.map(Effect.orDie(Schema.decodeUnknown(Parts)(value)), (content) => new ToolContent(content))
+  if (schema === undefined) return Effect.succeed(copyOf(value))
+  return Effect.catchAll(Schema.decodeUnknown(schema)(copyOf(value)), ({ message }) => {
+    const detail = `Its stored value does not fit its schema. ${message}`
+    if (seq > run.job.head.state.seq) return new StepFailed({ step, detail })
+    // It has taken effect, so the code must not be told that it failed.
+    run.leave(`The schema of ${describeOperation(operation)} has changed. ${detail}`)
+    return Effect.never
+  })
+}
 
 export const makeStep =
   (run: DurableRun): DurableOperations["step"] =>
-  <A, R>(name: string, work: Work<A, R>, options: StepOptions<A> = {}) =>
-    Effect.gen(function* () {
-      yield* run.claimName("step", name)
-      // The first run goes on from the stored result too, so that it sees just what every later run will.
-      const { outcome, value, error = "" } = yield* run.whileBusy(settle(run, name, work, options))
-      if (outcome === "abandoned") return yield* Effect.never
-      yield* run.awaitTurn(run.journal.steps.get(name)?.result?.seq ?? Number.MAX_SAFE_INTEGER)
-      if (outcome === "failed") return yield* new StepFailed({ step: name, detail: error })
-      if (outcome === "unknown") {
-        return yield* new StepOutcomeUnknown({
-          step: name,
-          idempotencyKey: run.journal.steps.get(name)?.started.idempotencyKey ?? ""
-        })
+  <A, R>(name: string, work: Work<A, R>, options: StepOptions<A> = {}) => {
+    const prepare = Effect.fnUntraced(function* (ask: Asked) {
+      if (run.recorded(ask)?.ending === undefined) {
+        yield* run.untilJournalEnds(ask)
+        yield* run.whileBusy(settle(run, ask, work, options))
       }
-      // Without a schema the value was JSON, and is what the step gave.
-      if (options.schema === undefined) return copyOf(value) as A
-      const decoded: Effect.Effect<A, Error> = Schema.decodeUnknown(options.schema)(copyOf(value))
-      return yield* Effect.mapError(
-        decoded,
-        ({ message }) =>
-          new StepFailed({ step: name, detail: `Its stored value no longer fits its schema. ${message}` })
-      )
+      const operation = run.recorded(ask)
+      if (operation?.ending === undefined || isGivenUp(operation))
+        return yield* Effect.zipRight(run.untilEnded(ask), Effect.never)
+      return yield* run.whileBusy(Effect.exit(fromStored(run, operation, operation.ending, options)))
     })
+    // The value is what the step gave, or what its schema has decoded.
+    return run.operation("step", [name, ...(options.formerNames ?? [])], prepare) as Effect.Effect<
+      A,
+      StepFailed | StepOutcomeUnknown,
+      R
+    >
+  }

@@ -1,11 +1,13 @@
 // The job that runs one call, whose `tool/call` is stored. Whatever goes wrong in the tool is a result for the model.
 
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { Tool } from "../agent/Tool.js"
 import { isOwnFault, withTransactionTimeLimit } from "../database/deadline.js"
 import { failure } from "../kernel/calls.js"
 import type { Result, Runnable } from "../kernel/work.js"
 import type { SessionError } from "../schema/errors.js"
+import type { RunOptions } from "./DurableRun.js"
 import { runDurable, stopped } from "./durable.js"
 import { understood } from "./hooks.js"
 import type { JobContext } from "./JobContext.js"
@@ -13,23 +15,37 @@ import { finalResult, resultOf, resultOfFailure } from "./results.js"
 import { callOf, withinTimeout, withSignal } from "./toolCall.js"
 import { traceTool } from "./tracing.js"
 
-/** Gives nothing for a durable tool that has stopped to wait. */
-const execute = (
+/** Code outside a step may take this long to ask for an operation that its journal has. */
+const patienceMillis = 5000
+
+/** The tool's own timeout must not end a call that only lacks its code. */
+const runOptionsOf = ({ timeout }: Tool): RunOptions => ({
+  patienceMillis: () => Math.min(patienceMillis, Duration.toMillis(timeout ?? Number.POSITIVE_INFINITY) / 2)
+})
+
+export const runDurableCall = (
   job: JobContext,
   tool: Tool,
-  { index, call, decoded }: Runnable
-): Effect.Effect<Result | undefined> => {
-  const toolCall = callOf(job, index, call.idempotencyKey)
+  { index, call, decoded }: Runnable,
+  options: RunOptions = runOptionsOf(tool)
+): Effect.Effect<unknown, unknown> =>
+  runDurable(job, index, options, (operations) =>
+    withSignal(Object.assign(callOf(job, index, call.idempotencyKey), operations), (given) =>
+      tool.execute(decoded, given)
+    )
+  )
+
+/** Gives nothing for a durable tool that has stopped to wait. */
+const execute = (job: JobContext, tool: Tool, runnable: Runnable): Effect.Effect<Result | undefined> => {
+  const { index, call, decoded } = runnable
   const code = tool.durable
-    ? runDurable(job, index, (operations) =>
-        withSignal(Object.assign(toolCall, operations), (given) => tool.execute(decoded, given))
-      )
-    : withSignal(toolCall, (given) => tool.execute(decoded, given))
+    ? runDurableCall(job, tool, runnable)
+    : withSignal(callOf(job, index, call.idempotencyKey), (given) => tool.execute(decoded, given))
   const run = Effect.matchCause(withinTimeout(tool.timeout, code), {
     onSuccess: (value) => (value === stopped ? undefined : resultOf(job, value)),
     onFailure: (cause) => resultOfFailure(job, cause)
   })
-  return traceTool(job, { name: call.name, id: toolCall.callId }, run)
+  return traceTool(job, { name: call.name, id: job.history.calls[index]?.id ?? "" }, run)
 }
 
 const finish = (job: JobContext, runnable: Runnable, result: Result | undefined): Effect.Effect<void> =>

@@ -1,15 +1,18 @@
 // The logs that one transaction has locked and changes together, such as a subagent's and its parent's.
+
 import * as Effect from "effect/Effect"
 import type { Transaction } from "../database/Transaction.js"
 import { Edit, type FamilyRequest } from "../kernel/Edit.js"
 import { answerCall } from "../kernel/family.js"
 import type { Head } from "../kernel/Head.js"
 import { textOf } from "../kernel/messages.js"
-import { isBusy } from "../kernel/state.js"
+import { isBusy, rootOf } from "../kernel/state.js"
 import { abortTurn, requestInterrupt } from "../kernel/turns.js"
+import { endWait } from "../kernel/waits.js"
 import type { EventService } from "../log/EventV2.js"
 import { readable } from "../log/headsTable.js"
 import type { RuntimeError, SessionError, StorageError } from "../schema/errors.js"
+import { checkerFor } from "../schema/jsonSchema.js"
 import type { HostService } from "./Host.js"
 import { eventFrom } from "./history.js"
 import { isProvenDead, readOwner } from "./ownersTable.js"
@@ -109,6 +112,8 @@ export class Edits {
         return Effect.flatMap(this.openIfSound(request.sessionId), (child) =>
           child ? this.interruptChild(child, request.reason) : Effect.void
         )
+      case "takeAnswerFromRoot":
+        return this.takeAnswerFromRoot(from, request)
       case "answerParent":
         return this.answerParent(from, request)
     }
@@ -126,6 +131,29 @@ export class Edits {
         child.familyRequests.push({ type: "answerParent", failure: "The subagent was stopped before it began." })
       }
       yield* this.saveOne(child)
+    })
+  }
+
+  /** The root is locked, so an answer is either kept there by now, or will find the wait. */
+  private takeAnswerFromRoot(
+    child: Edit,
+    { waitSeq, schema = {} }: Extract<FamilyRequest, { type: "takeAnswerFromRoot" }>
+  ): Effect.Effect<void, SessionError> {
+    return Effect.gen(this, function* () {
+      const wait = child.state.waits.find(({ seq }) => seq === waitSeq)
+      const root = wait && (yield* this.openIfSound(rootOf(child.sessionId, child.facts)))
+      const kept = root?.facts.earlyAnswers?.find(({ key }) => key === wait?.key)
+      if (wait === undefined || root === undefined || kept === undefined) return
+      const { key, value, by, failed } = (yield* eventFrom(this.storage.store, root, kept.seq, "answer/received")).data
+      // It may be meant for another wait with this key.
+      if (!failed && checkerFor(schema)(value) !== undefined) return
+      child.append(
+        endWait(wait, "answered", child.append({ type: "answer/received", data: { key, value, by, failed } }))
+      )
+      root.append({
+        type: "answer/discarded",
+        data: { answer: kept.seq, key, reason: `The subagent ${child.sessionId} took it.` }
+      })
     })
   }
 

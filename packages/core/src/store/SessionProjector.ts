@@ -1,4 +1,5 @@
 // Every change to a read table goes through here: the runtime's own tables, and those that an application registers.
+
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
@@ -15,6 +16,7 @@ import { ProjectionFailed } from "../log/publish.js"
 import type { StorageError } from "../schema/errors.js"
 import type { SessionEvent } from "../schema/events.js"
 import { projectChange, projectedTables, refold, removeRows, rowsOf } from "./projections.js"
+import { leaveResets, noteProjection, takeResets } from "./resetsTable.js"
 
 /** Keeps a table of your own in step with the log. Its code has 5 s, may be run again, and must do nothing but SQL. */
 export interface Projection<R = never> {
@@ -33,8 +35,10 @@ export interface Projection<R = never> {
 export interface ProjectorService extends Projector {
   /** Adds a projection of what this process stores, until the scope closes. */
   readonly register: <R>(projection: Projection<R>) => Effect.Effect<void, never, R | Scope.Scope>
-  /** Whether any projection is registered now. */
-  readonly hasProjections: () => boolean
+  /** The names of the projections that are registered now. */
+  readonly projections: () => ReadonlyArray<string>
+  /** Has those projections remove their rows for a session with this id, which a process without them has deleted. */
+  readonly finishDelete: (sessionId: string, tx: Transaction) => Effect.Effect<void, StorageError>
   /** Makes a locked session's state and rows anew from its log, and says what that changed. `all` includes registered projections. */
   readonly rebuild: (
     head: Head,
@@ -52,6 +56,8 @@ const runCode = (name: string, code: () => Effect.Effect<unknown, unknown>): Eff
     )
   )
 
+const wants = ({ types }: Projection, { type }: SessionEvent): boolean => types?.includes(type) ?? true
+
 const projectEach = (
   projections: Iterable<Projection>,
   { events, copiedFrom }: Change
@@ -59,26 +65,58 @@ const projectEach = (
   inOrder(
     events.flatMap((event) =>
       [...projections]
-        .filter(({ types }) => types?.includes(event.type) ?? true)
+        .filter((projection) => wants(projection, event))
         .map(({ name, project }) =>
           runCode(name, () => project(deepFreeze(event), { copied: copiedFrom !== undefined }))
         )
     )
   )
 
-const resetEach = (projections: Iterable<Projection>, { sessionId }: Head): Effect.Effect<void, StorageError> =>
+const resetEach = (
+  projections: Iterable<Projection>,
+  { sessionId }: Pick<Head, "sessionId">
+): Effect.Effect<void, StorageError> =>
   inOrder([...projections].map(({ name, reset }) => (reset ? runCode(name, () => reset(sessionId)) : Effect.void)))
 
 export const makeProjector = (): ProjectorService => {
   const registered = new Set<Projection>()
+  /** Those that other processes can't know of yet. */
+  const unnoted = new Set<Projection>()
+  const projections = (): ReadonlyArray<string> => [...registered].map(({ name }) => name)
+
+  const finishDelete: ProjectorService["finishDelete"] = (sessionId, tx) =>
+    Effect.flatMap(takeResets(tx, sessionId, projections()), (owing) =>
+      resetEach(
+        [...registered].filter(({ name }) => owing.includes(name)),
+        { sessionId }
+      )
+    )
+
+  /** A session must never meet the rows of an earlier one with its id: not in a projection, and not in a hook or a tool. */
+  const beforeProjecting = (
+    { sessionId, before, after, events }: Change,
+    tx: Transaction
+  ): Effect.Effect<void, StorageError> => {
+    const noting = [...unnoted].map((projection) => {
+      tx.onCommit(() => unnoted.delete(projection))
+      return noteProjection(tx, projection.name, projection.types)
+    })
+    const begins = before.state.seq === -1 || (before.claim.owner === null && after.claim.owner !== null)
+    const isWanted = [...registered].some((projection) => events.some((event) => wants(projection, event)))
+    return inOrder(begins || isWanted ? [...noting, finishDelete(sessionId, tx)] : noting)
+  }
+
   return {
     project: (change, tx) =>
       registered.size === 0
         ? projectChange(change, tx)
-        : Effect.zipRight(projectChange(change, tx), projectEach(registered, change)),
-    remove: (head, tx) => Effect.zipRight(resetEach(registered, head), removeRows(head, tx)),
+        : inOrder([projectChange(change, tx), beforeProjecting(change, tx), projectEach(registered, change)]),
 
-    hasProjections: () => registered.size > 0,
+    remove: (head, tx) =>
+      inOrder([resetEach(registered, head), leaveResets(tx, head, projections()), removeRows(head, tx)]),
+
+    projections,
+    finishDelete,
     register: <R>({ name, types, project, reset }: Projection<R>) =>
       Effect.flatMap(Effect.context<R>(), (services) => {
         const provided: Projection = {
@@ -88,8 +126,11 @@ export const makeProjector = (): ProjectorService => {
           reset: reset && ((sessionId) => Effect.provide(reset(sessionId), services))
         }
         return Effect.acquireRelease(
-          Effect.sync(() => void registered.add(provided)),
-          () => Effect.sync(() => registered.delete(provided))
+          Effect.sync(() => {
+            registered.add(provided)
+            if (reset !== undefined) unnoted.add(provided)
+          }),
+          () => Effect.sync(() => registered.delete(provided) && unnoted.delete(provided))
         )
       }),
 
@@ -97,6 +138,7 @@ export const makeProjector = (): ProjectorService => {
       // Only a projection that can be emptied can be made again.
       const others = which === "all" ? [...registered].filter(({ reset }) => reset !== undefined) : []
       const before = yield* rowsOf(head, tx)
+      if (others.length > 0) yield* finishDelete(head.sessionId, tx)
       yield* resetEach(others, head)
       const { state, facts } = yield* refold(head, tx, (page) => projectEach(others, page))
       const after = yield* rowsOf(head, tx)

@@ -1,4 +1,5 @@
 // Reads a log into a `History`, and rebuilds the exact request of a past step.
+
 import * as Effect from "effect/Effect"
 import type { Reader } from "../database/Transaction.js"
 import { isEvent } from "../kernel/events.js"
@@ -7,26 +8,27 @@ import { History } from "../kernel/History.js"
 import { applyChanges } from "../kernel/requestChanges.js"
 import type { State } from "../kernel/state.js"
 import { decodeRows, expectType, findEvent, type ReadError, readRows } from "../log/eventsTable.js"
+import type { SessionDamaged } from "../schema/errors.js"
 import { InvalidArgument } from "../schema/errors.js"
 import type { EventOf, SessionEvent, Type } from "../schema/events.js"
 import type { ModelRequest } from "../schema/request.js"
 
 /** Where the events from one seq to another come from. */
-export interface EventSource {
+export interface EventSource<E = ReadError> {
   /** The events of the head's log from the seq `from` to the seq `to`. */
-  readonly events: (head: Head, from: number, to: number) => Effect.Effect<ReadonlyArray<SessionEvent>, ReadError>
+  readonly events: (head: Head, from: number, to: number) => Effect.Effect<ReadonlyArray<SessionEvent>, E>
 }
 
 export const eventsIn = (reader: Reader): EventSource => ({
   events: (head, from, to) => Effect.flatMap(readRows(reader, head, from, to), (rows) => decodeRows(head, rows))
 })
 
-export const eventFrom = <T extends Type>(
-  source: EventSource,
+export const eventFrom = <T extends Type, E>(
+  source: EventSource<E>,
   head: Head,
   seq: number,
   type: T
-): Effect.Effect<EventOf<T>, ReadError> =>
+): Effect.Effect<EventOf<T>, E | SessionDamaged> =>
   Effect.flatMap(source.events(head, seq, seq), ([event]) => expectType(head, seq, event, type))
 
 const pageSize = 256

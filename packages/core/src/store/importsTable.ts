@@ -19,10 +19,7 @@ export interface ImportRow {
 const columns = "log, id, seq, epoch, time, state"
 
 /** A condition on `log`, whose one parameter is a JSON array of keys. */
-const inKeys = ({ dialect }: Reader): string =>
-  dialect.name === "sqlite"
-    ? "log IN (SELECT value FROM json_each(?))"
-    : "log = ANY (ARRAY(SELECT CAST(json_array_elements_text(CAST(? AS json)) AS BIGINT)))"
+const inKeys = ({ dialect }: Reader): string => `log ${dialect.amongKeys}`
 
 export const allImports = (reader: Reader): Effect.Effect<ReadonlyArray<ImportRow>, StorageError> =>
   reader.query(
@@ -57,8 +54,7 @@ export const stageLogs = (
       `INSERT INTO rewake_staged_logs (import_id, ${columns}) SELECT ?, ${columns} FROM rewake_logs WHERE ${where}`,
       [id, list]
     ),
-    // This tells the trigger that refuses older writers that the delete is not one of theirs.
-    tx.write(`UPDATE rewake_logs SET epoch = -1 WHERE ${where}`, [list]),
+
     ...["backlog", "logs"].map((table) => tx.write(`DELETE FROM rewake_${table} WHERE ${where}`, [list]))
   ])
 }

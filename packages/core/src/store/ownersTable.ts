@@ -2,7 +2,6 @@
 import * as Effect from "effect/Effect"
 import { distinctValues } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
-import { stateFormat } from "../kernel/state.js"
 import type { StorageError } from "../schema/errors.js"
 import type { HostService } from "./Host.js"
 
@@ -39,9 +38,16 @@ export const renewLease = (
   leaseMillis: number
 ): Effect.Effect<void, StorageError> =>
   on.query(
-    `INSERT INTO rewake_owners (id, identity, beat, expires_at, format) VALUES (?, ?, 0, ?, ${stateFormat})
+    `INSERT INTO rewake_owners (id, identity, beat, expires_at) VALUES (?, ?, 0, ?)
       ON CONFLICT (id) DO UPDATE SET beat = rewake_owners.beat + 1, expires_at = excluded.expires_at`,
     [id, identity, Math.ceil(Date.now() + leaseMillis)]
+  )
+
+/** The workers that hold a lease, as far as the clocks and this machine can tell. The table is the same in every format. */
+export const leaseHolders = (reader: Reader, host: HostService): Effect.Effect<ReadonlyArray<OwnerRow>, StorageError> =>
+  Effect.map(
+    reader.query<OwnerRow>(`SELECT o.id, ${columns} FROM rewake_owners o WHERE o.expires_at > ?`, [Date.now()]),
+    (owners) => owners.filter((owner) => !isProvenDead(host, owner))
   )
 
 const day = 86_400_000

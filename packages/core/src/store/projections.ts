@@ -1,5 +1,7 @@
 // The runtime's own read tables: how each follows a change, and how all are made anew from a log.
+
 import * as Effect from "effect/Effect"
+import { protectTables } from "#shared/protectTables"
 import { breathe } from "../database/background.js"
 import { inOrder, type RowWrite, writeAll } from "../database/statements.js"
 import type { Transaction } from "../database/Transaction.js"
@@ -16,6 +18,7 @@ import { SessionDamaged, type StorageError } from "../schema/errors.js"
 import type { SessionEvent } from "../schema/events.js"
 import { projectInputs } from "./inputsTable.js"
 import { projectLabels } from "./labelsTable.js"
+import { readTables } from "./readTables.js"
 import { projectRecoveries } from "./recoveriesTable.js"
 import { projectOwner, projectSession } from "./sessionsTable.js"
 import { projectUsage, usageRows } from "./usageTable.js"
@@ -73,11 +76,15 @@ export const refold = Effect.fnUntraced(function* <E>(
   return edit.finish().after
 })
 
-const migrateLog = Effect.fnUntraced(function* (tx: Transaction, stored: Head): Effect.fn.Return<void, ReadError> {
+const migrateLog = Effect.fnUntraced(function* (
+  tx: Transaction,
+  stored: Head,
+  entersUsage: boolean
+): Effect.fn.Return<void, ReadError> {
   let spent: Array<SessionEvent> = []
   const head = yield* refold(stored, tx, ({ events }) =>
     Effect.sync(() => {
-      for (const event of events) {
+      for (const event of entersUsage ? events : []) {
         // What a fork copied was spent by its parent.
         if (isEvent(event, "session/forked")) spent = []
         else if (spentBy(event)?.usage !== undefined) spent.push(event)
@@ -90,12 +97,26 @@ const migrateLog = Effect.fnUntraced(function* (tx: Transaction, stored: Head): 
   )
 })
 
-/** For a migration: rebuilds every session, and enters its usage. A log that can't be read stops only its own session. */
-export const rebuildAll = Effect.fnUntraced(function* (tx: Transaction): Effect.fn.Return<void, StorageError> {
+/** Makes each read table that is missing. */
+export const createReadTables = (tx: Transaction): Effect.Effect<void, StorageError> =>
+  Effect.forEach([...readTables(tx.dialect), ...protectTables[tx.dialect.name]], (statement) => tx.query(statement), {
+    discard: true
+  })
+
+/**
+ * For a migration: makes the read tables and every session's state anew. A log that can't be read stops only its own
+ * session. `entersUsage` is for a database that had no ledger.
+ */
+export const rebuildAll = Effect.fnUntraced(function* (
+  tx: Transaction,
+  { entersUsage }: { readonly entersUsage: boolean }
+): Effect.fn.Return<void, StorageError> {
+  for (const table of projectedTables) yield* tx.query(`DROP TABLE IF EXISTS ${table}`)
+  yield* createReadTables(tx)
   for (const { sessionId } of yield* allMarks(tx)) {
     const head = yield* Effect.catchTag(lockHead(tx, sessionId), "SessionNotFound", () => Effect.succeed(undefined))
     if (head === undefined) continue
-    yield* Effect.catchTag(migrateLog(tx, head), "SessionDamaged", "SessionNotFound", (error) => {
+    yield* Effect.catchTag(migrateLog(tx, head, entersUsage), "SessionDamaged", "SessionNotFound", (error) => {
       const edit = new Edit(head, 0)
       const type = error instanceof SessionTooNew ? "too-new" : "damaged"
       edit.transferClaim({ owner: null, halt: { type, detail: "detail" in error ? error.detail : error.message } })

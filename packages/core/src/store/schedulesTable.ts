@@ -30,8 +30,14 @@ export const findSchedule = (
 ): Effect.Effect<Schedule | undefined, StorageError> =>
   Effect.map(select(reader, ["s.log = ? AND s.id = ?", key, id]), ([found]) => found)
 
+export const schedulesIn = (reader: Reader, keys: ReadonlyArray<number>): Found =>
+  select(reader, [`s.log ${reader.dialect.amongKeys}`, JSON.stringify(keys)])
+
+const isNotHeld = "NOT EXISTS (SELECT 1 FROM rewake_claims c WHERE c.log = s.log AND c.halt = 'imported')"
+
+/** An imported session's schedules are held with it. */
 export const dueSchedules = (reader: Reader, now: number, limit: number): Found =>
-  select(reader, ["s.next_at <= ?", now], `s.next_at LIMIT ${limit}`)
+  select(reader, [`s.next_at <= ? AND ${isNotHeld}`, now], `s.next_at LIMIT ${limit}`)
 
 export const saveSchedule = (
   tx: Transaction,

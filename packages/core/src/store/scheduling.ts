@@ -1,7 +1,9 @@
 // The queries by which a worker finds its work. None of them reads the sessions that other live workers are running.
+
 import * as Effect from "effect/Effect"
 import { allOf, type Condition } from "../database/statements.js"
 import type { Reader } from "../database/Transaction.js"
+import type { LogRef } from "../log/headsTable.js"
 import type { StorageError } from "../schema/errors.js"
 import { pendingWakes } from "./recoveriesTable.js"
 import { underWay } from "./sessionsTable.js"
@@ -54,6 +56,20 @@ export const runnableSessions = (
     ...params,
     ...from
   ])
+}
+
+/** The waits for code, in sessions that a worker could take now. */
+export const waitingForCode = (
+  reader: Reader,
+  scope: WorkerScope
+): Effect.Effect<ReadonlyArray<LogRef & { readonly waitKey: string }>, StorageError> => {
+  const [inScope, ...params] = within(reader, scope)
+  return reader.query(
+    `SELECT l.log AS "key", l.id AS "sessionId", w.key AS "waitKey" FROM rewake_waits w CROSS JOIN ${sessionsFirst}
+     AND s.log = w.log AND w.status = 'pending' AND w.kind = 'code' AND s.status NOT IN ('paused', 'stopped')
+     AND c.owner IS NULL AND c.halt IS NULL AND ${inScope}`,
+    params
+  )
 }
 
 export interface Claimed {

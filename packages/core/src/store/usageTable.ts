@@ -1,7 +1,8 @@
 // `rewake_usage`: a ledger of what model calls have used, by set of labels, hour, agent and model. It names no session,
 // so that deleting one leaves it whole. `rewake_usage_labels` finds the sets that hold a label.
+
 import * as Effect from "effect/Effect"
-import { allOf, type Condition, ManyRows, type RowWrite } from "../database/statements.js"
+import { allOf, type Condition, ManyRows, type RowWrite, writeAll } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
 import type { Change, Head } from "../kernel/Head.js"
 import { addUsage, noUsage, spentBy, totalTokens } from "../kernel/usage.js"
@@ -12,6 +13,9 @@ import type { Usage } from "../schema/Usage.js"
 
 const hourMillis = 3_600_000
 const counts = ["input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"]
+
+const sums = `sum(input_tokens) AS "inputTokens", sum(output_tokens) AS "outputTokens",
+  sum(cache_read_tokens) AS "cacheReadTokens", sum(cache_write_tokens) AS "cacheWriteTokens", sum(cost) AS cost`
 
 // Each writer adds to rows of its own lane, so that none waits for another's lock. Postgres lets a statement change a
 // row only once, so the new amounts are summed first.
@@ -55,6 +59,65 @@ export const projectUsage = ({ after, events, copiedFrom }: Change, writes: Arra
   if (copiedFrom !== undefined) return
   for (const event of events) if (spentBy(event)?.usage !== undefined) writes.push(...usageRows(after, event, tx))
 }
+
+/** What one database has counted for one set of labels, hour, agent and model. */
+export interface LedgerRow {
+  /** The id of that database. */
+  readonly origin: string
+  readonly labels: Labels
+  readonly hour: number
+  readonly agent: string
+  readonly model: string
+  readonly usage: Usage
+}
+
+/** Rows from another database have its id as their lane, after this mark. */
+const imported = "from "
+
+export const readLedger = (reader: Reader): Effect.Effect<ReadonlyArray<LedgerRow>, StorageError> =>
+  Effect.map(
+    reader.query<Omit<UsageRow, "day"> & { origin: string; hour: number }>(
+      `SELECT CASE WHEN lane LIKE '${imported}%' THEN substr(lane, ${imported.length + 1}) ELSE f.id END AS origin,
+       labels, hour, agent, model, ${sums} FROM rewake_usage CROSS JOIN rewake_format f GROUP BY 1, 2, 3, 4, 5 ORDER BY 3, 1, 2, 4, 5`
+    ),
+    (rows) =>
+      rows.map(({ origin, labels = "{}", hour, agent, model, cost, ...tokens }) => ({
+        ...{ origin, hour, agent, model },
+        labels: JSON.parse(labels),
+        usage: { ...tokens, cost: cost ?? undefined }
+      }))
+  )
+
+const larger = (column: string): string =>
+  `${column} = CASE WHEN u.${column} IS NULL OR excluded.${column} > u.${column} THEN excluded.${column} ELSE u.${column} END`
+
+const merges = new ManyRows(
+  (
+    values
+  ) => `INSERT INTO rewake_usage AS u (labels, hour, agent, model, lane, ${counts.join(", ")}, cost) VALUES ${values}
+    ON CONFLICT (labels, hour, agent, model, lane) DO UPDATE SET ${[...counts, "cost"].map(larger).join(", ")}`,
+  "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+)
+
+/** Each token is counted once, however often it is imported, and even if it comes back to where it was spent. */
+export const mergeLedger = Effect.fnUntraced(function* (
+  tx: Transaction,
+  rows: ReadonlyArray<LedgerRow>
+): Effect.fn.Return<void, StorageError> {
+  if (rows.length === 0) return
+  const [here] = yield* tx.query<{ id: string }>("SELECT id FROM rewake_format")
+  const foreign = rows.filter(({ origin }) => origin !== here?.id)
+  const values = foreign.map(({ origin, labels, hour, agent, model, usage }) => [
+    ...[canonical(labels), hour, agent, model, imported + origin],
+    ...[usage.inputTokens, usage.outputTokens, usage.cacheReadTokens, usage.cacheWriteTokens, usage.cost ?? null]
+  ])
+  const sets = new Map(foreign.map(({ labels }) => [canonical(labels), labels]))
+  const named = [...sets].flatMap(([set, labels]) => Object.entries(labels).map(([name, value]) => [name, value, set]))
+  yield* writeAll(tx, [
+    { statement: merges, rows: values },
+    { statement: labelInserts, rows: named }
+  ])
+})
 
 export interface UsageQuery {
   readonly labels: Labels
@@ -100,8 +163,7 @@ export const queryUsage = Effect.fnUntraced(function* (
   ])
   const byLabels = groupBy.every(isBuiltIn) ? "" : "labels, "
   const rows = yield* reader.query<UsageRow>(
-    `SELECT ${byLabels}agent, model, hour / 24 AS day, sum(input_tokens) AS "inputTokens", sum(output_tokens) AS "outputTokens",
-      sum(cache_read_tokens) AS "cacheReadTokens", sum(cache_write_tokens) AS "cacheWriteTokens", sum(cost) AS cost
+    `SELECT ${byLabels}agent, model, hour / 24 AS day, ${sums}
       FROM rewake_usage WHERE ${where} GROUP BY ${byLabels}agent, model, hour / 24`,
     params
   )

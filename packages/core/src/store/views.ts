@@ -46,16 +46,27 @@ const waitView = Effect.fnUntraced(function* (reader: Reader, row: WaitRow): Eff
   if (index === undefined) return { ...wait, deadline, reason: started?.reason }
   const response = yield* findEvent(reader, row, ["assistant/message"], "upTo", row.seq)
   const part = callsOf(response?.data.content ?? [])[index]
-  const { name, input } = call ?? (yield* callAt(reader, row, index, row.seq)) ?? {}
-  return { ...wait, deadline, tool: name, callId: part?.id, input: copyOf(input), schema: copyOf(started?.schema) }
+  const { name, input } = call ?? (yield* callAt(reader, row, index, row.seq)) ?? part ?? {}
+  const { schema, reason } = started ?? {}
+  return {
+    ...wait,
+    deadline,
+    tool: name,
+    callId: part?.id,
+    input: copyOf(input),
+    schema: copyOf(schema),
+    ...(reason && { reason })
+  }
 })
 
-/** The last `tool/call` at this position, up to the seq `upTo`. */
-const callAt = Effect.fnUntraced(function* (reader: Reader, log: LogRef, index: number, upTo: number) {
-  let event = yield* findEvent(reader, log, ["tool/call"], "upTo", upTo)
-  while (event !== undefined && event.data.index !== index)
-    event = yield* findEvent(reader, log, ["tool/call"], "upTo", event.seq - 1)
-  return event?.data
+/** The `tool/call` at this position, in the step that is open at the seq `upTo`. */
+export const callAt = Effect.fnUntraced(function* (reader: Reader, log: LogRef, index: number, upTo: number) {
+  for (let seq = upTo; ; ) {
+    const event = yield* findEvent(reader, log, ["tool/call", "step/start"], "upTo", seq)
+    if (event === undefined || !isEvent(event, "tool/call")) return undefined
+    if (event.data.index === index) return event.data
+    seq = event.seq - 1
+  }
 })
 
 const waitsOf = Effect.fnUntraced(function* (

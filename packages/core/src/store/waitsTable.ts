@@ -48,7 +48,8 @@ export const projectWaits = ({ before, after, waits }: Change, writes: Array<Row
     )
   }
   // The fork of a subagent is a root of its own, and must not answer for its origin's root.
-  if (before.facts.parent !== undefined && facts.parent === undefined) writes.push(newRoots.of([rootId, key]))
+  if (before.facts.parent !== undefined && before.facts.parent.rootId !== rootId)
+    writes.push(newRoots.of([rootId, key]))
 }
 
 /** Waits of the session itself, or of any subagent that has it as its root. */

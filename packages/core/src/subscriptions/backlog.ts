@@ -5,7 +5,7 @@ import type { Cause } from "effect/Cause"
 import * as Effect from "effect/Effect"
 import { backoff, messageIn } from "../database/background.js"
 import type { DatabaseService } from "../database/Database.js"
-import { allOf, type Condition } from "../database/statements.js"
+import { allOf, type Condition, ManyRows, writeAll } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
 import { decodeRows, type ReadError, readPage } from "../log/eventsTable.js"
 import type { LogRef } from "../log/headsTable.js"
@@ -34,6 +34,34 @@ export const enterEveryLog = (tx: Transaction, subscription: number): Effect.Eff
 
 export const deleteBacklog = (tx: Transaction, subscription: number): Effect.Effect<void, StorageError> =>
   tx.write("DELETE FROM rewake_backlog WHERE subscription = ?", [subscription])
+
+type Behind = Pick<Entry, "key" | "seq">
+
+export const wholeBacklog = (
+  reader: Reader,
+  subscription: number
+): Effect.Effect<ReadonlyArray<Behind>, StorageError> =>
+  reader.query('SELECT log AS "key", seq FROM rewake_backlog WHERE subscription = ? ORDER BY log', [subscription])
+
+const entries = new ManyRows(
+  (values) => `INSERT INTO rewake_backlog (subscription, log, seq) VALUES ${values}`,
+  "(?, ?, ?)"
+)
+
+/** Of the logs with these `keys`, the subscription is now behind in just those of `behind`. */
+export const replaceBacklog = (
+  tx: Transaction,
+  subscription: number,
+  keys: ReadonlyArray<number>,
+  behind: ReadonlyArray<Behind>
+): Effect.Effect<void, StorageError> =>
+  Effect.zipRight(
+    tx.write(`DELETE FROM rewake_backlog WHERE subscription = ? AND log ${tx.dialect.amongKeys}`, [
+      subscription,
+      JSON.stringify(keys)
+    ]),
+    writeAll(tx, [{ statement: entries, rows: behind.map(({ key, seq }) => [subscription, key, seq]) }])
+  )
 
 /** Ends the pauses of the sessions whose handler has failed. */
 export const retryAllNow = (tx: Transaction, subscription: number): Effect.Effect<void, StorageError> =>

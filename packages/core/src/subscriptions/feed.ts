@@ -1,5 +1,6 @@
 // A subscription as one numbered stream, for a reader that keeps its own place. Events are numbered only when a reader
 // has caught up, and under a lock, so the numbers commit in order.
+
 import * as Chunk from "effect/Chunk"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
@@ -8,6 +9,7 @@ import { breathe } from "../database/background.js"
 import type { DatabaseService } from "../database/Database.js"
 import type { Transaction } from "../database/Transaction.js"
 import { decodeRow } from "../log/eventsTable.js"
+import type { LogRef } from "../log/headsTable.js"
 import type { Notices } from "../log/notices.js"
 import {
   InvalidArgument,
@@ -21,7 +23,7 @@ import { advance, dueEntries, type Entry, nextPage, putOff } from "./backlog.js"
 import { addToFeed, type FeedPage, keptPositions, readFeedPage } from "./feedTable.js"
 import { makeNews } from "./news.js"
 import type { StoredSubscription, SubscriptionOptions } from "./StoredSubscription.js"
-import { claimPositions, feedProgress, noteResumed } from "./subscriptionsTable.js"
+import { claimPositions, feedProgress, noteHandled, noteResumed } from "./subscriptionsTable.js"
 
 /** An event of a feed. Give its `position` as `after` to go on from it. */
 export interface FeedItem<Event = SessionEvent> {
@@ -35,6 +37,11 @@ export interface FeedOptions<Types extends string = string> extends Subscription
   readonly after?: number | undefined
   /** `false` ends the stream once it has caught up. */
   readonly follow?: boolean | undefined
+  /**
+   * By default, asking for more events says that the earlier ones are handled, so that `prune` may delete them. With
+   * `false` only `after` says so. That is for a reader which passes events on before they are handled.
+   */
+  readonly acknowledge?: boolean | undefined
 }
 
 const pageSize = 64
@@ -78,7 +85,8 @@ export const readFeed = (
   database: DatabaseService,
   notices: Notices,
   subscription: StoredSubscription,
-  { after, follow = true }: FeedOptions
+  { after, follow = true, acknowledge = true }: FeedOptions,
+  onPage: (logs: ReadonlyArray<LogRef>) => void
 ): Stream.Stream<FeedItem, SessionError | InvalidArgument> =>
   Stream.unwrapScoped(
     Effect.gen(function* () {
@@ -86,13 +94,18 @@ export const readFeed = (
       const news = yield* makeNews(notices, subscription)
       if (after !== undefined) yield* database.write(subscription.name, (tx) => noteResumed(tx, id, after))
       let cursor = after
+      /** The positions of the last page. */
+      let given: readonly [from: number, to: number] | undefined
 
       const pull = Effect.gen(function* () {
+        const handled = given
+        if (acknowledge && handled !== undefined)
+          yield* database.write(subscription.name, (tx) => noteHandled(tx, id, ...handled))
         while (!notices.isClosed()) {
           yield* breathe
           const progress = yield* feedProgress(database.outside, id)
           if (progress === undefined) return Option.none()
-          const { lastPosition, resumedAfter } = progress
+          const { fed: lastPosition, resumed: resumedAfter } = progress
           const oldest = Math.max(0, lastPosition - keptPositions)
           cursor ??= Math.max(oldest, resumedAfter)
           if (cursor < oldest || cursor > lastPosition) {
@@ -110,7 +123,10 @@ export const readFeed = (
           const items = yield* Effect.forEach(page.rows, (row) =>
             Effect.map(decodeRow(row, row), (event) => ({ position: row.position, event }))
           )
+          // Nobody can be given a position before the oldest.
+          given = [cursor === oldest ? 0 : cursor, page.end]
           cursor = page.end
+          onPage(page.rows)
           return Option.some([Chunk.unsafeFromArray(items), undefined] as const)
         }
         return yield* new RuntimeClosed()

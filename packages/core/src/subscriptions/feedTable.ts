@@ -28,8 +28,38 @@ export const addToFeed = (
     tx.write("DELETE FROM rewake_feed WHERE subscription = ? AND place <= ?", [subscription, last - keptPositions])
   )
 
+interface Position {
+  readonly position: number
+  readonly key: number
+  readonly seq: number
+}
+
+export const wholeFeed = (reader: Reader, subscription: number): Effect.Effect<ReadonlyArray<Position>, StorageError> =>
+  reader.query('SELECT place AS "position", log AS "key", seq FROM rewake_feed WHERE subscription = ? ORDER BY place', [
+    subscription
+  ])
+
+export const fillFeed = (
+  tx: Transaction,
+  subscription: number,
+  positions: ReadonlyArray<Position>
+): Effect.Effect<void, StorageError> =>
+  writeAll(tx, [
+    { statement: inserts, rows: positions.map(({ position, key, seq }) => [subscription, position, key, seq]) }
+  ])
+
 export const deleteFeed = (tx: Transaction, subscription: number): Effect.Effect<void, StorageError> =>
   tx.write("DELETE FROM rewake_feed WHERE subscription = ?", [subscription])
+
+/** Whether a feed has numbered an event of the log, and its reader has yet to handle it. */
+export const hasUnhandled = (reader: Reader, { key }: LogRef): Effect.Effect<boolean, StorageError> =>
+  Effect.map(
+    reader.query(
+      "SELECT 1 FROM rewake_feed f JOIN rewake_subscriptions s ON s.id = f.subscription WHERE f.log = ? AND f.place > s.handled LIMIT 1",
+      [key]
+    ),
+    (rows) => rows.length > 0
+  )
 
 const inRange = `FROM rewake_feed f JOIN rewake_logs l ON l.log = f.log JOIN rewake_events e ON e.log = f.log AND e.seq = f.seq
   WHERE f.subscription = ? AND f.place > ? AND f.place <= ? ORDER BY f.place`

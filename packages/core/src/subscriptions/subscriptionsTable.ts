@@ -86,19 +86,34 @@ export const writeLease = (
 export const releaseLease = (tx: Transaction, id: number, holder: string): Effect.Effect<void, StorageError> =>
   tx.write("UPDATE rewake_subscriptions SET holder = NULL WHERE id = ? AND holder = ?", [id, holder])
 
-interface FeedProgress {
-  readonly lastPosition: number
+/** How far a feed has got. */
+export interface FeedMarks {
+  /** The last position that it has given out. */
+  readonly fed: number
   /** The last `after` that a reader gave. */
-  readonly resumedAfter: number
+  readonly resumed: number
+  /** The events up to this position may be pruned. */
+  readonly handled: number
 }
 
-export const feedProgress = (reader: Reader, id: number): Effect.Effect<FeedProgress | undefined, StorageError> =>
+export const feedProgress = (reader: Reader, id: number): Effect.Effect<FeedMarks | undefined, StorageError> =>
   Effect.map(
-    reader.query<FeedProgress>(
-      'SELECT fed AS "lastPosition", resumed AS "resumedAfter" FROM rewake_subscriptions WHERE id = ?',
-      [id]
-    ),
+    reader.query<FeedMarks>("SELECT fed, resumed, handled FROM rewake_subscriptions WHERE id = ?", [id]),
     ([row]) => row
+  )
+
+/** False if the feed has given out positions already. */
+export const startFeedAt = (
+  tx: Transaction,
+  id: number,
+  { fed, resumed, handled }: FeedMarks
+): Effect.Effect<boolean, StorageError> =>
+  Effect.map(
+    tx.query(
+      "UPDATE rewake_subscriptions SET fed = ?, resumed = ?, handled = ? WHERE id = ? AND fed = 0 RETURNING id",
+      [fed, resumed, handled, id]
+    ),
+    (rows) => rows.length > 0
   )
 
 /** Takes a feed's next `count` positions, and gives the last. Other writers of the feed wait until COMMIT. */
@@ -113,4 +128,18 @@ export const claimPositions = (
   )
 
 export const noteResumed = (tx: Transaction, id: number, after: number): Effect.Effect<void, StorageError> =>
-  tx.write("UPDATE rewake_subscriptions SET resumed = ? WHERE id = ? AND fed >= ?", [after, id, after])
+  tx.write("UPDATE rewake_subscriptions SET resumed = ?, handled = ? WHERE id = ? AND fed >= ?", [
+    after,
+    after,
+    id,
+    after
+  ])
+
+/** A reader has handled the positions after `from`, up to `to`. That says nothing of any that another reader still lacks. */
+export const noteHandled = (tx: Transaction, id: number, from: number, to: number): Effect.Effect<void, StorageError> =>
+  tx.write("UPDATE rewake_subscriptions SET handled = ? WHERE id = ? AND handled >= ? AND handled < ?", [
+    to,
+    id,
+    from,
+    to
+  ])

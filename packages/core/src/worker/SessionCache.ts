@@ -1,5 +1,6 @@
 // What a worker knows of the sessions that it runs, and has run lately. Without it each turn of a chat would read the
 // whole context again. Nothing rests on it being current: a write that was decided on an old head is refused.
+
 import * as Effect from "effect/Effect"
 import { hasTrait, isEvent } from "../kernel/events.js"
 import type { Change, Head } from "../kernel/Head.js"
@@ -10,6 +11,7 @@ import type { ReadError } from "../log/eventsTable.js"
 import { readable } from "../log/headsTable.js"
 import type { Notice } from "../log/notices.js"
 import type { DataOf } from "../schema/events.js"
+import type { EventSource } from "../store/history.js"
 import { catchUp, eventFrom, loadContext } from "../store/history.js"
 import type { StoreService } from "../store/SessionStore.js"
 import type { StreamedResponse } from "./StreamedResponse.js"
@@ -17,13 +19,31 @@ import type { StreamedResponse } from "./StreamedResponse.js"
 /** A longer inbox is read from its table. */
 const maxRememberedInputs = 16
 
+const isSameEvent = (a: Head, b: Head): boolean =>
+  a.key === b.key && a.state.seq === b.state.seq && a.state.time === b.state.time
+
 const isOlder = (a: Head, b: Head): boolean =>
   a.key === b.key && (a.state.seq < b.state.seq || a.claim.epoch < b.claim.epoch)
+
+/**
+ * Whether the log as it is `now` still holds all that it held `before`. After a failover it may not: it may be shorter,
+ * or have grown again with other events. The time of an event tells those apart.
+ */
+export const grewFrom = (source: EventSource, before: Head, now: Head): Effect.Effect<boolean, ReadError> => {
+  const { seq, time } = before.state
+  if (now.key !== before.key || isOlder(now, before)) return Effect.succeed(false)
+  if (now.state.seq === seq) return Effect.succeed(now.state.time === time)
+  return Effect.map(source.events(now, seq, seq), ([event]) => event?.time === time)
+}
 
 export class KnownSession {
   /** Missing until it has been read. */
   head: Head | undefined
   history: History | undefined
+  /** The key of the log that was last read, whether its head could be used or not. */
+  key: number | undefined
+  /** Is new whenever the stored log turns out not to be the one that was known, and all that was known is dropped. */
+  lineage: object = {}
   /** Somebody may have written since `head` was read. */
   isStale = true
   /** Called when somebody has. */
@@ -50,11 +70,18 @@ export class KnownSession {
     this.onNews?.()
   }
 
-  /** Takes in a change that this process has stored. Hearing of one twice is harmless. */
+  /** Takes in a change that this process has stored. One that doesn't follow on what is known only makes that stale. */
   absorb({ before, after, events }: Change): void {
     if (after === this.head) return
+    if (before.state.seq === -1 && this.head?.key !== after.key) {
+      this.forget()
+      this.history = new History(-1, undefined)
+      this.isStale = false
+    } else if (this.head === undefined || !isSameEvent(before, this.head) || isOlder(before, this.head)) {
+      this.markStale()
+      return
+    }
     this.moveTo(after)
-    if (before.state.seq === -1) [this.history, this.isStale] = [new History(-1, undefined), false]
     const { history } = this
     for (const event of events) {
       if (hasTrait(event, "endsStream")) this.endStream()
@@ -74,16 +101,12 @@ export class KnownSession {
   /** The head, read again if it may be stale. */
   currentHead(): Effect.Effect<Head, ReadError> {
     if (this.head !== undefined && !this.isStale) return readable(this.head)
-    this.isStale = false
-    return this.store.head(this.sessionId).pipe(
-      Effect.onError(() => Effect.sync(() => this.markStale())),
-      Effect.flatMap((head) => readable(this.moveTo(head)))
-    )
+    return Effect.onError(Effect.gen(this, this.readHead), () => Effect.sync(() => this.markStale()))
   }
 
   /** The model's context, with every event up to the head. It is read once, and after that only what others have added. */
   historyAt(head: Head): Effect.Effect<History, ReadError> {
-    const { history } = this
+    const { history, lineage } = this
     const { context, seq, headerSeq } = head.state
     const isCurrent = history !== undefined && history.replacement === context.replacement
     if (isCurrent && history.seq >= seq) return Effect.succeed(history)
@@ -93,7 +116,7 @@ export class KnownSession {
         : loadContext(this.store, head, context, seq)
       if (loaded.header === undefined && headerSeq !== undefined)
         loaded.header = yield* eventFrom(this.store, head, headerSeq, "request/header")
-      if (this.head?.key === head.key) this.history = loaded
+      if (this.lineage === lineage) this.history = loaded
       return loaded
     })
   }
@@ -122,12 +145,31 @@ export class KnownSession {
     })
   }
 
-  private moveTo(head: Head): Head {
-    if (this.head !== undefined && isOlder(head, this.head)) return this.head
-    // The session was deleted, and another was made under its id.
-    if (this.head?.key !== head.key) this.history = undefined
-    this.head = head
-    return head
+  /** For a head that is known to follow on the one here. */
+  moveTo(head: Head): Head {
+    if (this.head === undefined || !isOlder(head, this.head)) this.head = head
+    this.key = head.key
+    return this.head
+  }
+
+  /** The database is right, even where it has less than is known here. */
+  private *readHead(): Effect.fn.Return<Head, ReadError> {
+    const { head: known, lineage } = this
+    this.isStale = false
+    const stored = yield* this.store.head(this.sessionId)
+    this.key = stored.key
+    yield* readable(stored)
+    const follows = known === undefined || (yield* grewFrom(this.store, known, stored))
+    // The session was made anew during the read.
+    if (this.lineage !== lineage) return yield* this.readHead()
+    if (!follows) this.forget()
+    return this.moveTo(stored)
+  }
+
+  private forget(): void {
+    this.head = this.history = undefined
+    this.lineage = {}
+    this.endStream()
   }
 }
 

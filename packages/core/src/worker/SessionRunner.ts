@@ -18,6 +18,8 @@ import { makeSetUp } from "../step/setup.js"
 import { Host } from "../store/Host.js"
 import { leaseMillisIn } from "../store/LeaseMillis.js"
 import { givenStore } from "../store/SessionStore.js"
+import { CodeTrials } from "./CodeTrials.js"
+import { runLeftCancellations } from "./cancellations.js"
 import { makeFindWork } from "./findWork.js"
 import { makeLease } from "./lease.js"
 import { makeOwnSessions } from "./ownSessions.js"
@@ -129,6 +131,7 @@ export const makeRunner = Effect.fnUntraced(function* <R>(
     clock,
     alarms: new Alarms((yield* currentRuntime).runtime, clock),
     suspects: new Suspects(recoveryLimits),
+    codeTrials: new CodeTrials(database.reader),
     own,
     services: withServices(services),
     tooNew: new Set(),
@@ -143,6 +146,7 @@ export const makeRunner = Effect.fnUntraced(function* <R>(
     }
   }
   yield* events.watchAll((notice) => cache.hear(notice))
+  yield* runLeftCancellations(worker)
   if (worker.own === undefined) yield* warnOfStrandedSessions(worker)
 
   return {

@@ -9,6 +9,7 @@ import type { RecoveryLimits } from "../kernel/recovery.js"
 import type { JobOptions } from "../step/JobContext.js"
 import type { SetUp } from "../step/setup.js"
 import type { Storage } from "../store/Edits.js"
+import type { CodeTrials } from "./CodeTrials.js"
 import type { Lease } from "./lease.js"
 import type { OwnSessions } from "./ownSessions.js"
 import type { SessionCache } from "./SessionCache.js"
@@ -22,6 +23,7 @@ export interface Worker extends Storage {
   readonly lease: Lease
   readonly cache: SessionCache
   readonly suspects: Suspects
+  readonly codeTrials: CodeTrials
   /** Set if it runs only its own sessions. */
   readonly own: OwnSessions | undefined
   /** Sessions that it has found too new to read, and leaves to other workers. */

@@ -1,4 +1,5 @@
 // A job's line to its execution and to the log.
+
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import type { Deadline } from "../database/alarms.js"
@@ -11,6 +12,8 @@ import { readable } from "../log/headsTable.js"
 import type { SessionError } from "../schema/errors.js"
 import type { Draft, EventOf, PlacedDelta, SessionEvent, Type } from "../schema/events.js"
 import type { Channel, LastOutcome } from "../step/JobContext.js"
+import type { Cancellation } from "../store/cancellationsTable.js"
+import { addCancellation } from "../store/cancellationsTable.js"
 import { eventFrom } from "../store/history.js"
 import { persist } from "./commit.js"
 import type { Jobs } from "./Jobs.js"
@@ -79,6 +82,12 @@ export class JobChannel implements Channel {
     return persist(latest.sessionId, worker.store.events(latest, from, to), never)
   }
 
+  leaveToOthers(cancellation: Cancellation): Effect.Effect<void, SessionError> {
+    const { worker, latest } = this.execution
+    const added = worker.database.write(latest.sessionId, (tx) => addCancellation(tx, cancellation, Date.now()))
+    return persist(latest.sessionId, added, never)
+  }
+
   stream(delta: Piece): void {
     // It comes from a user's model or tool, and its listeners trust the type.
     if (typeof delta.text !== "string") return
@@ -108,9 +117,9 @@ export class JobChannel implements Channel {
 
   private send({ kind, text, index }: Piece, place: PlacedDelta["place"]): void {
     const { worker, latest } = this.execution
-    const { sessionId, state } = this.atStart
+    const { sessionId, key: log, state } = this.atStart
     const after = latest.state.seq
-    worker.events.notify({ type: "delta", sessionId, after, step: state.lastStep, kind, text, index, place })
+    worker.events.notify({ type: "delta", sessionId, log, after, step: state.lastStep, kind, text, index, place })
   }
 
   /** If the call is no longer this execution's to answer, the job just ends. Its execution learns why with its next write. */

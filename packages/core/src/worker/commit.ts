@@ -1,5 +1,6 @@
 // The owner's write path: decide in memory, and write once. The write is refused if another writer came first, and is
 // then decided again under the log's lock.
+
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import { realSleep } from "#shared/realTime"
@@ -11,6 +12,7 @@ import { readable } from "../log/headsTable.js"
 import { type SessionError, StorageError } from "../schema/errors.js"
 import { Edits } from "../store/Edits.js"
 import type { KnownSession } from "./SessionCache.js"
+import { grewFrom } from "./SessionCache.js"
 import type { Worker } from "./Worker.js"
 
 /** The claim has a new epoch, so this execution must write nothing more and start nothing more. */
@@ -58,16 +60,16 @@ const attempt = <A>(
 
 type Decide<A> = (head: Head) => Effect.fn.Return<Decided<A>, SessionError>
 
-/** Gives nothing if the claim is lost. */
+/** Gives nothing if the claim is lost, or the log has lost events that `head` has. */
 const decideUnderLock = <A>(
   worker: Worker,
-  { sessionId, key, claim }: Head,
+  head: Head,
   decide: Decide<A>
 ): Effect.Effect<Committed<A> | undefined, SessionError> =>
-  worker.database.write(sessionId, (tx) =>
+  worker.database.write(head.sessionId, (tx) =>
     Effect.gen(function* () {
-      const locked = yield* readable(yield* worker.events.lock(sessionId, tx))
-      const isOurs = locked.key === key && locked.claim.epoch === claim.epoch
+      const locked = yield* readable(yield* worker.events.lock(head.sessionId, tx))
+      const isOurs = locked.claim.epoch === head.claim.epoch && (yield* grewFrom(worker.store, head, locked))
       return isOurs ? yield* attempt(worker, locked, yield* decide(locked)) : undefined
     })
   )
@@ -82,10 +84,13 @@ export function* commit<A>(
   head: Head,
   decide: Decide<A>
 ): Effect.fn.Return<Committed<A>, SessionError | ClaimLost> {
+  const { lineage } = session
   const outcome = (yield* attempt(worker, head, yield* decide(head))) ?? (yield* decideUnderLock(worker, head, decide))
   if (outcome === undefined) return yield* new ClaimLost()
-  if (outcome.change !== undefined) session.absorb(outcome.change)
-  else if (outcome.head !== head) session.markStale()
+  // Usually the commit's notice has done this.
+  if (outcome.change?.before === session.head && outcome.change !== undefined) session.absorb(outcome.change)
+  // If it was decided again under the lock, that was on events which are not known here yet.
+  if (session.lineage === lineage) session.moveTo(outcome.head)
   return outcome
 }
 

@@ -60,6 +60,7 @@ class Execution implements Executing {
   private closing = false
   private setup: Setup
   private readonly trace: TurnSpans | undefined
+  private readonly lineage: object
 
   constructor(
     readonly worker: Worker,
@@ -69,6 +70,7 @@ class Execution implements Executing {
     public latest: Head
   ) {
     this.setup = worker.setUp(agent, latest.facts.config)
+    this.lineage = session.lineage
     this.trace = worker.tracing ? new TurnSpans() : undefined
   }
 
@@ -110,7 +112,7 @@ class Execution implements Executing {
     if (this.next.type === "stop") yield* jobs.stopAll()
     if (this.next.type === "work") yield* this.work(this.next)
     const head = yield* session.currentHead()
-    if (head.key !== this.latest.key || head.claim.epoch !== this.latest.claim.epoch) return yield* new ClaimLost()
+    if (session.lineage !== this.lineage || head.claim.epoch !== this.latest.claim.epoch) return yield* new ClaimLost()
     const history = yield* session.historyAt(head)
     const news = jobs.snapshot()
     if (news.failure !== undefined) return yield* Effect.failCause(news.failure)
@@ -118,6 +120,11 @@ class Execution implements Executing {
     this.latest = stored.head
     this.next = stored.value.next
     jobs.decided(news, stored.value.carried)
+    if (stored.change === undefined || stored.change.waits.length === 0) return
+    for (const reason of worker.codeTrials.note(stored.change)) {
+      const warning = Effect.logWarning(`A call waits for a worker whose code fits it. ${reason}`)
+      yield* Effect.annotateLogs(warning, "sessionId", session.sessionId)
+    }
   }
 
   /** Starts the jobs, and waits until there is something new to decide on. */

@@ -32,6 +32,9 @@ export const makeFindWork = (worker: Worker): Effect.Effect<FoundWork, StorageEr
       .filter(({ sessionId }) => !cache.running.has(sessionId))
       .map(({ sessionId }) => ({ sessionId, claimedHere: false }))
 
+    // A cluster would send these to the runner that has tried them already.
+    const untried = yield* worker.codeTrials.untried(scope)
+    for (const sessionId of untried) wake.push({ sessionId, claimedHere: true })
     const alive: Array<string> = []
     const abandoned = new Map<string, ReadonlyArray<Claimed>>()
     for (const owner of yield* ownersWithClaims(database.reader)) {
@@ -66,7 +69,7 @@ export const makeFindWork = (worker: Worker): Effect.Effect<FoundWork, StorageEr
     if (wake.length > manyWakes && lease.hasLapsed()) yield* Effect.ignore(database.write(lease.owner, lease.hold))
     const hasOwnWork =
       wasPaging ||
-      cache.running.size + runnable.length > 0 ||
+      cache.running.size + runnable.length + untried.length > 0 ||
       [...abandoned.values()].some((claims) => claims.length > 0)
     return {
       wake,

@@ -22,7 +22,13 @@ function* claimantFor(worker: Worker, head: Head): Effect.fn.Return<Claimant | u
   const liveness =
     claim.owner === null || claim.owner === lease.owner ? "presumed" : yield* lease.livenessOf(claim.owner)
   if (liveness === "alive") return undefined
-  const claimant = { owner: lease.owner, deathIsProven: liveness === "proven", isolated: false, limits }
+  const claimant = {
+    owner: lease.owner,
+    deathIsProven: liveness === "proven",
+    isolated: false,
+    limits,
+    tried: worker.codeTrials.triedIn(head)
+  }
   if (
     claim.owner === null ||
     !isCrashed(head) ||
@@ -58,12 +64,13 @@ const pass = Effect.fnUntraced(function* (
 /** Sets a session aside that can't be run, so that it is not tried for ever and holds up no other. */
 const halt = (
   worker: Worker,
-  sessionId: string,
+  { sessionId, key }: KnownSession,
   why: Exclude<Halt, { type: "imported" }>
 ): Effect.Effect<boolean, SessionError> =>
   worker.database.write(sessionId, (tx) =>
     Effect.gen(function* () {
       const head = yield* worker.events.lock(sessionId, tx)
+      if (key !== undefined && head.key !== key) return false
       const { owner, halt } = head.claim
       // A stale owner halts nothing.
       if (owner !== null && (yield* worker.lease.livenessOf(owner)) === "alive") return false
@@ -84,26 +91,26 @@ export const makeRunSession = (worker: Worker): ((sessionId: string) => Effect.E
   const { cache, suspects } = worker
   let storageFailures = 0
 
-  const setAside = (sessionId: string, why: Parameters<typeof halt>[2]): Effect.Effect<void> => {
-    if (why.type === "too-new") worker.tooNew.add(sessionId)
+  const setAside = (session: KnownSession, why: Parameters<typeof halt>[2]): Effect.Effect<void> => {
+    if (why.type === "too-new") worker.tooNew.add(session.sessionId)
     const log =
       why.type === "too-new"
         ? Effect.logWarning("The session holds something that a newer version wrote, and is left to a newer worker.")
         : Effect.logError("The session is stopped, because it cannot be run.")
-    return Effect.matchCauseEffect(halt(worker, sessionId, why), {
+    return Effect.matchCauseEffect(halt(worker, session, why), {
       onSuccess: (halted) => (halted ? log : Effect.void),
       onFailure: (cause) =>
         Effect.logError(`The session cannot be run, and could not be stopped either: ${describeCause(cause)}`)
     })
   }
 
-  const report = (sessionId: string, cause: Cause.Cause<ExecutionError>): Effect.Effect<void> => {
+  const report = (session: KnownSession, cause: Cause.Cause<ExecutionError>): Effect.Effect<void> => {
     const error = Cause.squash(cause)
     if (error instanceof SessionDamaged)
-      return setAside(sessionId, { type: error instanceof SessionTooNew ? "too-new" : "damaged", detail: error.detail })
+      return setAside(session, { type: error instanceof SessionTooNew ? "too-new" : "damaged", detail: error.detail })
     const isRefused = error instanceof StorageError && error.reason === "constraint"
     if (Cause.isDie(cause) || isRefused)
-      return setAside(sessionId, { type: "damaged", detail: `the runtime failed: ${describeCause(cause)}` })
+      return setAside(session, { type: "damaged", detail: `the runtime failed: ${describeCause(cause)}` })
     if (!(error instanceof StorageError)) return Effect.logDebug("The session is no longer this process's to run.")
     // The session is still marked as runnable, so recovery brings it back after this wait.
     const warn =
@@ -146,7 +153,7 @@ export const makeRunSession = (worker: Worker): ((sessionId: string) => Effect.E
           },
           onFailure: (cause) =>
             Effect.ensuring(
-              Effect.annotateLogs(report(sessionId, cause), "sessionId", sessionId),
+              Effect.annotateLogs(report(session, cause), "sessionId", sessionId),
               Effect.sync(() => done(false))
             )
         })

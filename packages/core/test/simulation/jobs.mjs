@@ -30,18 +30,19 @@ const verdictOn = ({ name, startedSeq, approval }, index, step) => {
   return mode === undefined ? { type: "lost", index } : { type: "run", index, mode, call, decoded: {}, subagent }
 }
 
-function* checkCalls(_world, { state }, { indexes }) {
+function* checkCalls({ chance, isSettling }, { state }, { indexes }) {
   yield
-  return indexes.map((index) => verdictOn(state.step.calls[index], index, state.lastStep))
+  return indexes.map((index) =>
+    !isSettling && chance(0.05)
+      ? { type: "needsCode", index, reason: "This worker lacks the tool." }
+      : verdictOn(state.step.calls[index], index, state.lastStep)
+  )
 }
 
 /** A step, a wait for an answer, a sleep, and another step. */
 function* runDurable(world, step, index, stepEvents) {
   const journal = new Journal(index)
-  const look = () => {
-    journal.catchUp(stepEvents())
-    return journal
-  }
+  const find = (kind, name) => journal.catchUp(stepEvents()).find(kind, name)
   for (const [kind, name] of [
     ["step", "book"],
     ["answer", "hook"],
@@ -50,18 +51,17 @@ function* runDurable(world, step, index, stepEvents) {
   ]) {
     const at = { step, index, name }
     if (kind !== "step") {
-      if (!look().wait(kind, name)) yield { type: "waitStarting", index, key: name, kind, timeoutMillis: 30_000 }
-      const wait = look().wait(kind, name)
+      if (!find(kind, name)) yield { type: "waitStarting", wait: { index, key: name, kind }, timeoutMillis: 30_000 }
+      const wait = find(kind, name)
       if (wait === undefined) return []
-      if (wait.ended === undefined) return { type: "parked", index, waitSeqs: [wait.seq] }
-    } else if (!look().steps.has(name)) {
+      if (wait.ending === undefined) return { type: "parked", index, waitSeqs: [wait.seq] }
+    } else if (!find(kind, name)) {
       yield { type: "stepStarting", step: { ...at, idempotencyKey: name } }
-      if (!look().steps.has(name)) return []
+      if (!find(kind, name)) return []
       world.takeEffect(`${step}/${index}/${name}`)
       yield
       yield { type: "stepEnded", step: { ...at, outcome: "done" } }
-    } else if (journal.steps.get(name).result === undefined)
-      yield { type: "stepEnded", step: { ...at, outcome: "unknown" } }
+    } else if (find(kind, name).ending === undefined) yield { type: "stepEnded", step: { ...at, outcome: "unknown" } }
   }
   return { type: "result", index, result: { content: text("ok") } }
 }

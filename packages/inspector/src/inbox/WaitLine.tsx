@@ -17,10 +17,11 @@ export const WaitLine = ({ wait, sessionId, log, ready, run }: WaitCard): VNode 
   const what = {
     provider: `${isOutage ? "Outage" : "The provider failed"}: ${withLocalTimes(reason)}`,
     time: `${tool} sleeps: ${key}`,
-    subagent: `${tool} waits for its subagent`
+    subagent: `${tool} waits for its subagent`,
+    code: `${tool} waits for code that fits its call. ${reason}`
   }[kind]
   return (
-    <li class={kind === "provider" ? "wait-line warn" : "wait-line plain"}>
+    <li class={kind === "provider" || kind === "code" ? "wait-line warn" : "wait-line plain"}>
       <Icon name={kind === "provider" ? "outage" : "clock"} />
       <span class="what">
         {!isOwn && <a href={href({ session: wait.sessionId })}>In a subagent: </a>}

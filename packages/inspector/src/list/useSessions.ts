@@ -19,7 +19,8 @@ export const statuses: Readonly<Record<string, Readonly<Record<string, Status>>>
     approval: { waitsFor: "approval" },
     answer: { waitsFor: "answer" },
     time: { waitsFor: "time" },
-    provider: { waitsFor: "provider" }
+    provider: { waitsFor: "provider" },
+    code: { waitsFor: "code" }
   },
   "Last turn": {
     failed: { finishReason: "error" },

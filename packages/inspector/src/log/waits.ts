@@ -6,6 +6,7 @@ import type { Status } from "./types.js"
 const kinds = new Map<string, Status>([
   ["approval", { tone: "warn", words: "needs approval" }],
   ["answer", { tone: "warn", words: "needs an answer" }],
+  ["code", { tone: "warn", words: "needs other code" }],
   ["provider", { tone: "running", words: "waits for the provider" }],
   ["time", { tone: "plain", words: "sleeping" }]
 ])

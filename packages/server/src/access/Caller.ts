@@ -1,4 +1,5 @@
 // Applies one caller's `Permissions`. Every route reaches sessions through this.
+
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import {
@@ -14,7 +15,7 @@ import {
 } from "rewake"
 import { Forbidden } from "../api/errors.js"
 import type { Access, Action, Permissions, Power } from "./Authorization.js"
-import { isShared } from "./directory.js"
+import { areaFor, isShared, prepare } from "./directory.js"
 import { confine, hasAll, type Labels } from "./labels.js"
 
 export type Subject = Access["session"] & Pick<Session, "labels" | "parentId">
@@ -27,6 +28,7 @@ export interface CallerService {
   /** The labels that it is confined to. */
   readonly labels: Labels
   readonly isConfined: boolean
+  readonly has: (power: Power) => boolean
   readonly need: (power: Power) => Effect.Effect<void, Forbidden>
   readonly check: (action: Action, session: Subject, power?: Power) => Effect.Effect<void, RuntimeError | Forbidden>
   /** The session, if the action on it is allowed. One outside the caller's labels is not found. */
@@ -52,8 +54,8 @@ export interface CallerService {
 
 export class Caller extends Context.Tag("rewake/server/Caller")<Caller, CallerService>() {}
 
-/** The actions by which a caller has a session's tools run, or makes another session in the same directory. */
-const reachFiles: ReadonlyArray<Action> = ["prompt", "approve", "command", "create"]
+/** The actions by which a caller has a session's tools run. */
+const reachFiles: ReadonlyArray<Action> = ["prompt", "approve", "command"]
 
 export const makeCaller = (
   sessions: SessionsService,
@@ -103,25 +105,35 @@ export const makeCaller = (
       allowed ? Effect.void : new Forbidden({ detail: `You lack the permission "${action}" on session ${session.id}.` })
     )
 
-  const keepFromSharedFiles = ({ id, directory }: Subject): Effect.Effect<void, Forbidden> =>
-    Effect.flatMap(isShared(root, directory), (shared) =>
-      shared
-        ? new Forbidden({
-            detail: `Session ${id} works in a directory that all tenants share, so you cannot continue it. Start a new session.`
-          })
-        : Effect.void
-    )
+  /** A session whose directory holds all tenants' goes on in its own tenant's. */
+  const keepFromSharedFiles = Effect.fnUntraced(function* ({
+    id,
+    directory,
+    labels
+  }: Subject): Effect.fn.Return<void, RuntimeError | Forbidden> {
+    const area = areaFor(root, labels, true)
+    if (area === undefined || !(yield* isShared(root, directory))) return
+    yield* prepare(area)
+    yield* sessions
+      .configure(id, { directory: area.path })
+      .pipe(
+        Effect.catchTag(
+          "SessionNotFound",
+          "SessionDamaged",
+          "InvalidArgument",
+          "LimitExceeded",
+          ({ message }) => new Forbidden({ detail: message })
+        )
+      )
+  })
 
   const check: CallerService["check"] = (action, session, power) =>
     isConfined && reachFiles.includes(action)
       ? Effect.zipRight(permit(action, session, power), keepFromSharedFiles(session))
       : permit(action, session, power)
 
-  // Opening for `prompt` also serves to cancel an input or remove a schedule. A new input is checked by itself.
   const open: CallerService["open"] = (action, sessionId, power) =>
-    Effect.tap(find(sessionId), (session) =>
-      (action === "prompt" && power !== "answer" ? permit : check)(action, session, power)
-    )
+    Effect.tap(find(sessionId), (session) => check(action, session, power))
 
   const readable = (options: ListOptions): Effect.Effect<Page, RuntimeError | ArgumentError> =>
     Effect.flatMap(sessions.list(options), ({ sessions: found, next }) =>
@@ -149,6 +161,7 @@ export const makeCaller = (
     by,
     labels: own,
     isConfined,
+    has: (power) => grants.includes(power),
     need,
     check,
     open,

@@ -1,10 +1,24 @@
 // Keeps an export of all sessions from holding one that its caller may not read.
+
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
-import type { SessionError } from "rewake"
+import * as Struct from "effect/Struct"
+import type { ExportPart, SessionError } from "rewake"
 import type { Forbidden } from "../api/errors.js"
+import type { Power } from "./Authorization.js"
 import type { CallerService } from "./Caller.js"
+
+/** The power that each part of an export takes. Only `schedules` belongs to sessions, so a confined caller gets no other. */
+const powers: Record<ExportPart, Power> = {
+  schedules: "schedule",
+  subscriptions: "subscribe",
+  usage: "usage",
+  cleanUps: "prune"
+}
+
+export const withheldFrom = (caller: CallerService): ReadonlyArray<ExportPart> =>
+  Struct.keys(powers).filter((part) => !caller.has(powers[part]) || (caller.isConfined && part !== "schedules"))
 
 const isFirstEvent = Schema.is(Schema.Struct({ sessionId: Schema.String, seq: Schema.Literal(0) }))
 

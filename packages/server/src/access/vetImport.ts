@@ -1,4 +1,5 @@
 // Holds an import to what its caller could have done by the other routes.
+
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Predicate from "effect/Predicate"
@@ -9,6 +10,7 @@ import type { Action, Power } from "./Authorization.js"
 import type { CallerService, Subject } from "./Caller.js"
 import { type Area, areaFor, directoryWithin, prepare } from "./directory.js"
 import { areSame, confine, type Labels } from "./labels.js"
+import { withheldFrom } from "./vetExport.js"
 
 const { String: Text, Struct } = Schema
 const { isRecord } = Predicate
@@ -43,6 +45,8 @@ const noteEvent = (found: ImportedSession, type: string, data: Data, caller: Cal
   const call = `${typeof data.step === "number" && data.step} ${typeof data.index === "number" && data.index}`
   if (type === "session/created" && isParent(data.parent)) found.ancestors = [data.parent.sessionId, data.parent.rootId]
   if (type === "session/forked") found.ancestors = []
+  if (type === "session/rerooted")
+    found.ancestors = data.rootId === found.id ? [] : [...found.ancestors.slice(0, 1), String(data.rootId)]
   if (type === "tool/call" && typeof data.child === "string") found.awaited.set(call, data.child)
   if (type === "tool/result") found.awaited.delete(call)
   if (type === "session/configured") found.needs.add("configure")
@@ -74,6 +78,29 @@ const authorizeAll = Effect.fnUntraced(function* (
     for (const action of needs) yield* caller.check(action, session)
     for (const [power, action] of powers) yield* caller.check(action, session, power)
   }
+})
+
+/** A row of one of the export's other parts, if the caller could have exported it. A schedule is a standing prompt. */
+const vetRow = Effect.fnUntraced(function* (
+  given: { readonly part: unknown },
+  line: number,
+  all: ReadonlyArray<ImportedSession>,
+  caller: CallerService
+): Effect.fn.Return<string, Forbidden | InvalidExport> {
+  if (withheldFrom(caller).some((part) => part === given.part))
+    return yield* new Forbidden({
+      detail: `Line ${line}: you have not been granted the power to import ${given.part}.`
+    })
+  const row = given.part === "schedules" && "row" in given && isRecord(given.row) ? given.row : undefined
+  for (const found of row === undefined ? [] : all.filter(({ id }) => id === row.sessionId)) {
+    found.powers.set("schedule", "prompt")
+    if (row?.approvals === "waive") found.needs.add("approve")
+  }
+  const metadata = caller.stamp(isRecord(row?.metadata) ? row.metadata : undefined)
+  return yield* Effect.try({
+    try: () => JSON.stringify(row === undefined ? given : { ...given, row: { ...row, metadata } }),
+    catch: () => new InvalidExport({ line, detail: "The row is nested too deeply." })
+  })
 })
 
 const labelsIn = (
@@ -125,6 +152,10 @@ export const vetImport = (
         if (last !== undefined) last.takenBack = true
         continue
       }
+      if (Predicate.hasProperty(event, "part")) {
+        lines[index] = yield* vetRow(event, index + 1, all, caller)
+        continue
+      }
       if (!isEventLine(event) || "end" in event) continue
       const { sessionId: id, type, data } = event
       const line = index + 1
@@ -154,6 +185,10 @@ export const vetImport = (
           labels
         }
         lines[index] = yield* rewrite({ directory, metadata, ...(caller.isConfined && { labels }) })
+      } else if (type === "session/configured" && data.directory !== undefined) {
+        lines[index] = yield* rewrite({
+          directory: yield* place(found.session?.labels ?? caller.labels, data.directory, line)
+        })
       } else if ((type === "input/admitted" || type === "input/promoted") && data.metadata !== undefined) {
         lines[index] = yield* rewrite({ metadata })
       }

@@ -44,7 +44,7 @@ export const chatRoutes = (
           const exchange = open ?? exchanges.find(({ ending }) => ending === undefined) ?? exchanges.at(-1)
           if (chat === undefined || exchange === undefined) return HttpServerResponse.empty()
           const { ending, origin } = exchange
-          if (ending && ("history" in origin || deliveries.isDelivered(chat.sessionId, ending.seq)))
+          if (ending && ("history" in origin || deliveries.isDelivered(chat.transcript.key, ending.seq)))
             return HttpServerResponse.empty()
           return yield* streamAnswer(site, chat, exchange, { deltas })
         })
@@ -54,7 +54,7 @@ export const chatRoutes = (
           if (found === undefined) return HttpServerResponse.unsafeJson([])
           const { exchanges } = found.chat.transcript
           const { ending } = exchanges.at(-1) ?? {}
-          deliveries.note(path.chatId, { seq: ending?.seq, isOwed: ending === undefined })
+          deliveries.note(found.chat.transcript.key, { seq: ending?.seq, isOwed: ending === undefined })
           return HttpServerResponse.unsafeJson(exchanges.flatMap((each) => messagesOf(each, found.session.waits)))
         })
       )

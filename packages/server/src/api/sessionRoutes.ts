@@ -1,4 +1,5 @@
 // The handlers of the routes that act on sessions.
+
 import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
 import type { ApiGroup } from "@effect/platform/HttpApiGroup"
 import * as HttpServerResponse from "@effect/platform/HttpServerResponse"
@@ -12,7 +13,7 @@ import { Caller } from "../access/Caller.js"
 import { createSession } from "../access/createSession.js"
 import { granted, open, openAndRead, openIfExists, vetPrompt } from "../access/guards.js"
 import { confine } from "../access/labels.js"
-import { vetExport } from "../access/vetExport.js"
+import { vetExport, withheldFrom } from "../access/vetExport.js"
 import { vetImport } from "../access/vetImport.js"
 import { readJson, readText, readValue } from "../http/body.js"
 import { eventFrame, eventStream, failureFrame, lastEventId } from "../http/sse.js"
@@ -22,8 +23,13 @@ import type { Authentication, NoUnusedInput } from "./middleware.js"
 import * as S from "./schemas.js"
 
 /** If the export fails, the body lacks its last line, and an import refuses such a file. */
-const download = <E>(lines: Stream.Stream<string, E>): HttpServerResponse.HttpServerResponse =>
-  HttpServerResponse.stream(Stream.encodeText(lines), { contentType: "application/x-ndjson" })
+const download = <E>(lines: Stream.Stream<string, E>): Effect.Effect<HttpServerResponse.HttpServerResponse> =>
+  // The body is read once the route has returned, and must still mean the sessions that the route has authorised.
+  Effect.map(Effect.context<never>(), (context) =>
+    HttpServerResponse.stream(Stream.provideContext(Stream.encodeText(lines), context), {
+      contentType: "application/x-ndjson"
+    })
+  )
 
 /** Each route authorises first, and only then reads its body. */
 export const sessionRoutes = (
@@ -159,10 +165,17 @@ export const sessionRoutes = (
       .handleRaw("rewind", ({ path }) =>
         Effect.flatMap(allowedBody("rewrite", path.id, S.RewindBody), (options) => sessions.rewind(path.id, options))
       )
-      .handle("export", ({ path }) => Effect.as(open("read", path.id), download(sessions.export(path.id))))
+      .handle("export", ({ path }) =>
+        Effect.flatMap(Effect.zipRight(open("read", path.id), Caller), (caller) =>
+          download(vetExport(sessions.export(path.id, { without: withheldFrom(caller) }), caller))
+        )
+      )
       .handle("exportAll", () =>
         Effect.flatMap(Caller, (caller) =>
-          Effect.as(caller.checkAll("read"), download(vetExport(sessions.export({ all: true }), caller)))
+          Effect.zipRight(
+            caller.checkAll("read"),
+            download(vetExport(sessions.export({ all: true }, { without: withheldFrom(caller) }), caller))
+          )
         )
       )
       .handleRaw("import", ({ urlParams: { directory, resume } }) =>

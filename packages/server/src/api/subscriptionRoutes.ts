@@ -36,7 +36,9 @@ export const subscriptionRoutes = (
             labels: yield* confine(caller.labels, labels),
             after: (yield* lastEventId) ?? after,
             types,
-            from
+            from,
+            // An event that was written to a socket may never arrive.
+            acknowledge: false
           }
           // The subscription must be stored, or refused, before the status goes out.
           const opened = Stream.runHead(site.sessions.feed({ ...options, follow: false }))

@@ -15,16 +15,16 @@ interface Delivery {
 export class Deliveries {
   private readonly chats = new Map<string, Delivery>()
 
-  note(chatId: string, change: Delivery): void {
-    const known = this.chats.get(chatId)
-    this.chats.delete(chatId)
-    this.chats.set(chatId, { ...known, ...change })
+  note(chatKey: string, change: Delivery): void {
+    const known = this.chats.get(chatKey)
+    this.chats.delete(chatKey)
+    this.chats.set(chatKey, { ...known, ...change })
     const [oldest] = this.chats.keys()
     if (this.chats.size > maxChats && oldest !== undefined) this.chats.delete(oldest)
   }
 
-  isDelivered(chatId: string, seq: number): boolean {
-    const known = this.chats.get(chatId)
+  isDelivered(chatKey: string, seq: number): boolean {
+    const known = this.chats.get(chatKey)
     return known?.seq === seq && !known.isOwed
   }
 }

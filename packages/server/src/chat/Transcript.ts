@@ -39,6 +39,9 @@ export class Transcript {
     return this.calls[index]?.id
   }
 
+  /** Tells it from the transcript of a deleted session that had the same id. */
+  key = ""
+
   take(item: SessionEvent | LiveDelta): void {
     if (!("seq" in item)) {
       if (this.open && (item.kind === "text" || item.kind === "reasoning"))
@@ -46,6 +49,7 @@ export class Transcript {
       return
     }
     this.seq = item.seq
+    if (item.seq === 0) this.key = `${item.time} ${item.sessionId}`
     this.takeMessages(item)
     this.takeAnswer(item)
     this.takeCalls(item)

@@ -62,8 +62,8 @@ const follow = (
       let polledAtSeq = -1
       let isDone = false
 
-      deliveries.note(sessionId, { isOwed: false })
-      yield* Effect.addFinalizer(() => Effect.sync(() => isDone || deliveries.note(sessionId, { isOwed: true })))
+      deliveries.note(transcript.key, { isOwed: false })
+      yield* Effect.addFinalizer(() => Effect.sync(() => isDone || deliveries.note(transcript.key, { isOwed: true })))
       // The log is folded as fast as it grows. A slow client gets the sum of what it missed, and no backlog is kept.
       const reading = yield* sessions.events(sessionId, { after: transcript.seq, follow: true, deltas }).pipe(
         Stream.runForEachChunk((items) =>
@@ -100,7 +100,7 @@ const follow = (
         const chunks = [...writer.update(session?.waits ?? [], isAtRest), ...progress.splice(0)]
         const last = ending ? writer.finish(ending) : session && closingChunks(session, exchange, writer)
         isDone = last !== undefined
-        if (ending && !writer.hasResetStep) deliveries.note(sessionId, { seq: ending.seq })
+        if (ending && !writer.hasResetStep) deliveries.note(transcript.key, { seq: ending.seq })
         return Option.some([Chunk.unsafeFromArray([...chunks, ...(last ?? [])]), undefined] as const)
       })
       return Stream.unfoldChunkEffect(undefined, () => next)

@@ -14,7 +14,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import { StorageError } from "rewake"
+import { Sessions, StorageError } from "rewake"
 import { Authorization } from "../access/Authorization.js"
 import { makeCaller } from "../access/Caller.js"
 import { runAgent } from "../agui/run.js"
@@ -104,7 +104,7 @@ export const makeApp = (
 
     return Effect.gen(function* () {
       const request = yield* HttpServerRequest
-      const handled = checkOrigin(origins, Effect.zipRight(traffic.enter, router)).pipe(
+      const handled = checkOrigin(origins, Effect.zipRight(traffic.enter, Sessions.pinned(router))).pipe(
         Effect.catchAll((error) => explain(request, error)),
         Effect.catchAllDefect((defect) =>
           Effect.zipRight(Effect.logError("A request failed.", Cause.die(defect)), new InternalError())

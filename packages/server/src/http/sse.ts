@@ -1,10 +1,13 @@
 // Server-sent events: their frames, and the response that carries them.
+
 import { HttpServerRequest } from "@effect/platform/HttpServerRequest"
 import * as HttpServerResponse from "@effect/platform/HttpServerResponse"
 import * as Chunk from "effect/Chunk"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Mailbox from "effect/Mailbox"
 import * as Schema from "effect/Schema"
+import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { InvalidArgument, type LiveDelta, type SessionEvent } from "rewake"
 import { StreamFailure } from "../api/errors.js"
@@ -74,9 +77,9 @@ export const eventStream = <A, E>(
     )
     return Mailbox.toStream(outbox)
   })
-  return Effect.as(
-    traffic.endless,
-    HttpServerResponse.stream(Stream.unwrapScoped(body), {
+  // The body is read once the route has returned, and must still mean the sessions that the route has authorised.
+  return Effect.map(Effect.zipRight(traffic.endless, Effect.context<never>()), (context) =>
+    HttpServerResponse.stream(Stream.unwrapScoped(Effect.provide(body, Context.omit(Scope.Scope)(context))), {
       contentType: "text/event-stream",
       headers: { "cache-control": "no-store, no-transform", "x-accel-buffering": "no" }
     })

@@ -1,0 +1,104 @@
+// A durable tool's `waitFor` and `sleep`.
+
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import * as Exit from "effect/Exit"
+import { describeCause } from "../agent/describe.js"
+import type { DurableOperations } from "../agent/durable.js"
+import type { Described } from "../agent/schemas.js"
+import { describeSchema } from "../agent/schemas.js"
+import type { Asked } from "../kernel/Retrace.js"
+import { copyOf } from "../kernel/values.js"
+import { InvalidArgument, WaitExpired, WaitFailed } from "../schema/errors.js"
+import type { DurableRun } from "./DurableRun.js"
+
+interface Waiting {
+  readonly timeout: Duration.DurationInput | undefined
+  readonly schema?: Described | undefined
+}
+
+type AnswerError = InvalidArgument | WaitFailed
+
+/** The answer that the event at `seq` holds, as the tool takes it. */
+const readAnswer = (run: DurableRun, seq: number, schema: Described | undefined): Effect.Effect<unknown, AnswerError> =>
+  Effect.matchEffect(run.job.channel.eventAt(seq, "answer/received"), {
+    // A log that can't be read is no failure of the tool.
+    onFailure: (error) =>
+      Effect.zipRight(
+        Effect.sync(() => run.job.channel.fail(error)),
+        Effect.never
+      ),
+    onSuccess: ({ data: { key, value, failed } }): Effect.Effect<unknown, AnswerError> =>
+      failed
+        ? new WaitFailed({ key, detail: String(value) })
+        : Effect.catchAllCause(
+            schema?.decode(copyOf(value)) ?? Effect.succeed(copyOf(value)),
+            (cause) => new InvalidArgument({ path: "answer", detail: describeCause(cause) })
+          )
+  })
+
+const begin = Effect.fnUntraced(function* (
+  run: DurableRun,
+  ask: Asked,
+  { timeout, schema }: Waiting
+): Effect.fn.Return<void> {
+  const { kind, name: key, after, nested } = ask
+  const millis = timeout === undefined ? Number.POSITIVE_INFINITY : Duration.toMillis(timeout)
+  const wait = { key, kind, index: run.index, schema: schema?.jsonSchema, after, nested }
+  while (run.recorded(ask) === undefined) {
+    const { facts, state } = run.job.channel.latest()
+    if (state.turn?.interrupt !== undefined) return yield* Effect.never
+    const kept = kind === "answer" ? facts.earlyAnswers?.find((answer) => answer.key === key) : undefined
+    const checked = kept && (yield* Effect.either(readAnswer(run, kept.seq, schema)))
+    const error = checked && Either.getOrUndefined(Either.flip(checked))
+    const early = kept && { seq: kept.seq, problem: error instanceof InvalidArgument ? error.detail : undefined }
+    yield* run.record({
+      type: "waitStarting",
+      wait,
+      timeoutMillis: Number.isFinite(millis) ? millis : undefined,
+      early
+    })
+  }
+})
+
+/** Gives the seq of the wait's answer, if it got one. */
+const wait = Effect.fnUntraced(function* (
+  run: DurableRun,
+  ask: Asked,
+  waiting: Waiting
+): Effect.fn.Return<number | undefined> {
+  if (run.recorded(ask) === undefined) {
+    yield* run.untilJournalEnds(ask)
+    yield* run.whileBusy(begin(run, ask, waiting))
+  }
+  yield* run.untilEnded(ask)
+  return run.recorded(ask)?.ending?.answer
+})
+
+export const makeSleep =
+  (run: DurableRun): DurableOperations["sleep"] =>
+  (name, timeout, { formerNames = [] } = {}) =>
+    run.operation("time", [name, ...formerNames], (ask) => Effect.as(wait(run, ask, { timeout }), Exit.void))
+
+export const makeWaitFor =
+  (run: DurableRun): DurableOperations["waitFor"] =>
+  <A>(...[key, { schema: given, timeout, formerNames = [] } = {}]: Parameters<DurableOperations["waitFor"]>) =>
+    Effect.suspend(() => {
+      const described = given === undefined ? Either.right(undefined) : describeSchema(given, "allow")
+      if (Either.isLeft(described))
+        return Effect.dieMessage(`The schema of the wait "${key}" cannot be used: ${described.left}`)
+      const schema = described.right
+
+      const answered = run.operation("answer", [key, ...formerNames], (ask) =>
+        Effect.flatMap(wait(run, ask, { timeout, schema }), (answer) =>
+          run.whileBusy(
+            Effect.exit<unknown, AnswerError | WaitExpired, never>(
+              answer === undefined ? new WaitExpired({ key }) : readAnswer(run, answer, schema)
+            )
+          )
+        )
+      )
+      // `A` is the type of the schema that has decoded it.
+      return answered as Effect.Effect<A, AnswerError | WaitExpired>
+    })
