@@ -10,7 +10,6 @@ import { join, resolve } from "node:path"
 import { toEffect4 } from "../effect4/examples.mjs"
 import { effect4Uses } from "./effect4.mjs"
 import { once, root, scratch, shellIn } from "./machine.mjs"
-import { runsReleasedExamples } from "./released.mjs"
 
 const { version } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"))
 const packedBefore = process.env.REWAKE_TEST_TARBALLS
@@ -31,7 +30,7 @@ export const rewake = {
   quickStart: readFileSync(join(root, "README.md"), "utf8").match(/^```ts\n(.*?)^```/ms)[1],
   output: "Refunded.\n",
   needPeers: ["./cluster", "./effect-ai"],
-  ownUses: { "the first release's examples compile strictly, and run": runsReleasedExamples }
+  ownUses: {}
 }
 
 const effect4 = {

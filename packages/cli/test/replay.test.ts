@@ -70,7 +70,7 @@ it("--all says once what a deploy would change, and names each waiting session t
     "The system prompt would differ.\n  In finished at seq 4, and 4 other sessions.\n  │   Be brief.\n  │ + \\u001b[2JBe kind.\n"
   )
   expect(stdout).toMatch(
-    /would break:\n\nIts waiting call of gated would fail. There is no tool gated.*\n {2}In waiting at/
+    /would break:\n\nIts waiting call of gated could not go on. The worker has no tool "gated".*\n {2}In waiting at/
   )
   expect(stdout).toContain("at seq 7, a subagent of delegating.")
   expect(stdout).toMatch(/: 3 differences, and 2 waiting sessions would break.\n$/)

@@ -61,7 +61,7 @@ it.scopedLive("an export has, and an import may have, only the parts that the ca
       ["acme", withBills, 403],
       ["acme,schedule", own, 403],
       ["acme,approve", own, 403],
-      ["acme", own, 200]
+      ["acme", own, 201]
     ])
       expect([token, (yield* as(token)("POST", "/v1/import", file)).status]).toEqual([token, status])
     expect(yield* sessions.schedules()).toMatchObject([{ id: "yearly", metadata: { from: "acme" } }])

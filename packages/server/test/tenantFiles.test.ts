@@ -188,7 +188,7 @@ it.scopedLive("a tenant's session in the root goes on in the tenant's own direct
 
     for (const [id, path, body] of [
       ["a", "sessions/a/inputs", { content: "read old.md" }],
-      ["b", "sessions/b/schedules", yearly],
+      ["b", "sessions/b/schedules", { id: "yearly", cron: "0 0 1 1 *", timeZone: "UTC", content: "read old.md" }],
       ["c", "sessions/c/answers", { key: "k", value: 1 }],
       ["d", "agents/main/chat", chat("d", "read old.md")],
       ["e", "agents/main/ag-ui", run("e", "read old.md")]

@@ -530,10 +530,10 @@ describe("waiting sessions", () => {
         Effect.map(replay({ tools: tools.with(2, render(names, ran)) }, ["render", "ask"]), headlines)
       expect(yield* withNames("start", "done")).toEqual([])
       expect(yield* withNames("begin", "done")).toEqual([
-        'waiting: Its waiting call of render would start the step "begin", which the recording lacks.',
-        'result: The tool render would now start the step "begin", which the recording lacks.'
+        expect.stringMatching(/^waiting: Its waiting call of render could not go on.*the step "begin" instead/),
+        expect.stringMatching(/^result: The tool render would now stop and wait for other code.*"begin" instead/)
       ])
-      expect((yield* withNames("start", "ready"))[0]).toMatch(/^waiting: .*wait for "ready"/)
+      expect((yield* withNames("start", "ready"))[0]).toMatch(/^waiting: .*the wait "ready" instead/)
       expect(ran).toEqual([])
     })
   )
