@@ -1,5 +1,6 @@
 import { execFileSync } from "node:child_process"
 import * as fs from "node:fs"
+import { dirname } from "node:path"
 import { expect, it } from "@effect/vitest"
 import { Effect, Layer } from "effect"
 import { Rewake } from "rewake/node"
@@ -19,7 +20,7 @@ const errorsFor = (place, path) =>
 /** A command that finds no other process's lock on the database removes the log as it ends. */
 const isStillLocked = (file) => {
   const bin = new URL("../../cli/dist/bin.js", import.meta.url).pathname
-  execFileSync(process.execPath, [bin, "verify", "--db", file], { stdio: "pipe" })
+  execFileSync(process.execPath, [bin, "send", "s", "Hi.", "--db", file], { cwd: dirname(file), stdio: "pipe" })
   return fs.existsSync(`${file}-wal`)
 }
 
@@ -67,10 +68,10 @@ it.live("a database that another thread or process has open is known by the file
 
 it.scopedLive("a file that a runtime opens while a tool is reading it keeps its locks", () =>
   Effect.gen(function* () {
-    const file = workspace({ "app.db": "" }).path("app.db")
-    const handle = yield* Effect.promise(() => openFile(file))
+    const file = workspace({ "app.db": "", "app.db-shm": "" }).path("app.db")
+    const handles = yield* Effect.promise(() => Promise.all([file, `${file}-shm`].map(openFile)))
     yield* Layer.build(Rewake.database(file))
-    yield* Effect.promise(() => closing(handle, async () => {}))
+    for (const handle of handles) yield* Effect.promise(() => closing(handle, async () => {}))
     expect(isStillLocked(file)).toBe(true)
   })
 )
