@@ -102,6 +102,14 @@ it("an async hook that a class inherits runs, and a signal is no unknown option"
   await close()
 })
 
+it.each([
+  [{ parameters: { type: "object" } }, "Name it inputSchema"],
+  [{ needsAproval: true }, "Name it needsApproval"],
+  [{ approval: true }, "Name it needsApproval"]
+])("an AI SDK tool with %j is refused", (keys, said) => {
+  expect(() => Promises.Tool.fromAiSdk({ t: { title: "T", execute: () => "ran", ...keys } })).toThrow(said)
+})
+
 class Tenant {
   get labels() {
     return { tenant: "b" }

@@ -1,8 +1,11 @@
 // The AI SDK's tools, as Rewake's.
+
 import { asSchema, type FlexibleSchema, type ToolResultOutput } from "@ai-sdk/provider-utils"
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec"
 import * as Predicate from "effect/Predicate"
 import * as Core from "rewake"
+import { memberNames } from "#shared/members"
+import { nearest } from "#shared/nearest"
 import { make, type Tool, type ToolCall } from "./tools.js"
 
 /** What is used of the AI SDK's `Tool`. It is spelled out so that the tools of any version fit. */
@@ -66,10 +69,22 @@ const contextOf = ({ metadata }: Core.SessionContext): object => ({
   experimental_context: metadata
 })
 
+/** Each version of the SDK adds keys, so only those are refused whose loss would do harm. */
+const misnamed = (tool: AiSdkTool): string | undefined => {
+  for (const key of memberNames(tool)) {
+    const meant = key === "parameters" ? "inputSchema" : nearest(key, ["needsApproval", "execute"])
+    if (meant === undefined || Reflect.get(tool, key) === undefined || Reflect.get(tool, meant) !== undefined) continue
+    return `it has no option ${key}. Name it ${meant}`
+  }
+  return undefined
+}
+
 const toolOf = (name: string, tool: AiSdkTool): Tool => {
   const { description = "", needsApproval } = tool
   if (tool.type?.startsWith("provider")) throw new Error("it is defined by a provider")
   if (typeof description !== "string") throw new Error("its description is not a string")
+  const fault = misnamed(tool)
+  if (fault !== undefined) throw new Error(fault)
   const basics = { name, description, parameters: parametersOf(tool.inputSchema) }
   const runnable = make<unknown>({
     ...basics,
