@@ -32,6 +32,7 @@ const tiers: Record<string, Array<string>> = {
   ],
   "test:slowest": [
     "packages/cli/test/loop.test.ts",
+    "packages/loop/test/done.test.ts",
     "packages/loop/test/losses.test.ts",
     "packages/providers/test/randomHistories.test.ts",
     "packages/testing/test/fuzz.test.ts",

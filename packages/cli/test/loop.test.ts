@@ -68,10 +68,21 @@ describe("shop", () => {
 })
 `
 
+const currency = `import assert from "node:assert/strict"
+import { readFileSync } from "node:fs"
+import { it } from "node:test"
+it("has a currency", () => assert.ok(JSON.parse(readFileSync("shop.json", "utf8")).currency))
+`
+
 it("takes a partly red suite through a plan, with a regression mended and a task deferred, across a kill -9", async () => {
   const plan =
-    "\uFEFF# Shop\r\n\r\n- [ ] Raise the price\r\n- [ ] Add a discount\r\n- [ ]  Add a currency tests=shop.test.mjs\r\n"
-  const repo = repository({ "PLAN.md": plan, "shop.json": '{"price":1}', "shop.test.mjs": suite })
+    "\uFEFF# Shop\r\n\r\n- [ ] Raise the price\r\n- [ ] Add a discount\r\n- [ ]  Add a currency tests=currency.test.mjs\r\n"
+  const repo = repository({
+    "PLAN.md": plan,
+    "shop.json": '{"price":1}',
+    "shop.test.mjs": suite,
+    "currency.test.mjs": currency
+  })
   const rewake = commandIn(repo)
   const set = (fields) => write("shop.json", JSON.stringify({ ...JSON.parse(repo.read("shop.json")), ...fields }))
   let killed = false
@@ -96,7 +107,10 @@ it("takes a partly red suite through a plan, with a regression mended and a task
     ...["run", "baseline true", "task false", "task true", "done"],
     ...["task false", "task false", "task false", "task false", "deferred"]
   ])
-  expect(before[1].failures).toMatchObject([{ file: "shop.test.mjs", name: "shop > ships to the moon" }])
+  expect(before[1].failures).toMatchObject([
+    { name: "has a currency" },
+    { file: "shop.test.mjs", name: "shop > ships to the moon" }
+  ])
   expect(before[2].newFailures).toMatchObject([
     { name: "shop > charges a positive price", message: "the price is not positive" }
   ])
@@ -113,7 +127,7 @@ it("takes a partly red suite through a plan, with a regression mended and a task
   expect(told(second.json)).toEqual([
     ...["run", "baseline true", "task true", "done", "task true", "done", "stage true", "pre-wrap-up true", "result"]
   ])
-  expect(second.json[2]).toMatchObject({ scope: ["shop.test.mjs"], reason: "declared" })
+  expect(second.json[2]).toMatchObject({ scope: "affected", tests: ["currency.test.mjs"], reason: "declared" })
   expect(second.json[3]).toMatchObject({ text: "Add a currency", sessionId: crashed.sessionId })
   expect(second.json.at(-1).decisions).toMatchObject([{ kind: "defer", after: { text: "Add a currency" } }])
   expect(repo.read("PLAN.md")).toBe(plan.replaceAll("[ ]", "[x]"))

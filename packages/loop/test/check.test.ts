@@ -3,6 +3,7 @@ import { expect, it } from "@effect/vitest"
 import { Effect, Fiber } from "effect"
 import { vi } from "vitest"
 import { runCheck } from "../src/check/check.js"
+import { fromFailures } from "../src/evidence/ledger.js"
 import { checked, kinds, project, until, withLoop, writes } from "./harness.js"
 import { folder } from "./repository.js"
 
@@ -12,6 +13,7 @@ const check = (command, options = {}, directory = folder().root) =>
       kind: "task",
       scope: "full",
       reason: "fallback",
+      tests: [],
       variables: {},
       timeout: "1 minute",
       ...{ command, directory },
@@ -23,7 +25,7 @@ const check = (command, options = {}, directory = folder().root) =>
 const isGone = (pid) =>
   /^Z?$/.test(spawnSync("ps", ["-o", "stat=", "-p", pid.trim()]).stdout.toString().trim().slice(0, 1))
 const red = "<testsuite><testcase name='old'><failure/></testcase></testsuite>"
-const baseline = [{ name: "old", message: "", lines: [] }]
+const ledger = fromFailures([{ name: "old", message: "", lines: [] }])
 
 it.live("a check that fails with no failing case is red, and keeps a bounded tail", () =>
   Effect.gen(function* () {
@@ -40,9 +42,10 @@ it.live("a check that fails with no failing case is red, and keeps a bounded tai
 it.live("only a fresh, whole report from a command that ended by itself can excuse a failure", () =>
   Effect.gen(function* () {
     const { root, path } = folder()
-    const judge = (command) => check(command, { junit: path("r.xml"), baseline }, root)
+    const judge = (command) => check(command, { junit: path("r.xml"), ledger }, root)
     expect((yield* judge(`echo "${red}" > r.xml; exit 1`)).green).toBe(true)
     expect(yield* judge("exit 1")).toMatchObject({ green: false, summary: expect.stringContaining("did not write") })
+    expect(yield* judge("true")).toMatchObject({ green: false, summary: expect.stringContaining("did not write") })
     expect((yield* judge(`echo "${red}" > r.xml; kill -9 $$`)).green).toBe(false)
     expect((yield* judge(`echo "${red.slice(0, -12)}" > r.xml; exit 1`)).summary).toContain("cannot be read")
     expect((yield* judge(`echo "${red.replace("old", "new")}" > r.xml; exit 0`)).green).toBe(false)
@@ -53,7 +56,7 @@ it.live("a check gets its paths as data, and no provider key", () =>
   Effect.gen(function* () {
     vi.stubEnv("ANTHROPIC_API_KEY", "sk-secret")
     const command = 'printf "<%s>" "$@" "$REWAKE_TESTS" "$ANTHROPIC_API_KEY"; false'
-    const step = yield* check(command, { scope: ["a b", "-$(x)"] })
+    const step = yield* check(command, { tests: ["a b", "-$(x)"] })
     vi.unstubAllEnvs()
     expect(step.outputTail).toBe("<a b><./-$(x)><a b\n./-$(x)><>")
   })
@@ -100,7 +103,7 @@ it.live("a newly red file that passes alone is a failure with its place, and not
         ["t/shy", { position: 3, before: ["t/a", "t/old"] }]
       ])
       repo.write("t/a", "red\n")
-      const options = { junit: repo.path("report.xml"), checkFile: checked.check, baseline: step.failures }
+      const options = { junit: repo.path("report.xml"), checkFile: checked.check, ledger: fromFailures(step.failures) }
       expect((yield* check(checked.check, options, repo.root)).newFailures).toMatchObject([{ file: "t/a" }])
     }
   )

@@ -3,7 +3,6 @@ import { readFileSync } from "node:fs"
 import { fileURLToPath } from "node:url"
 import { expect, it } from "@effect/vitest"
 import { Either, FastCheck as fc } from "effect"
-import { newFailures } from "../src/check/compare.js"
 import { parseReport } from "../src/check/junit.js"
 import { folder } from "./repository.js"
 
@@ -18,12 +17,18 @@ describe("outer", () => {
 it('a "quoted" <name>', async () => { await null; throw new Error("late") })
 `
 
+const tally = (results) => ({
+  passed: results.filter(({ outcome }) => outcome === "passed").length,
+  skipped: results.filter(({ outcome }) => outcome === "skipped").length,
+  failures: results.flatMap(({ failure }) => failure ?? [])
+})
+
 const reportOf = (imports, ...args) => {
   const { root, write, path } = folder()
   write("test/a.test.mjs", suite(imports))
   write("test/b.test.mjs", "syntax error(")
   spawnSync(process.execPath, args, { cwd: root, env: { PATH: process.env.PATH } })
-  return Either.getOrThrow(parseReport(readFileSync(path("report.xml")), root))
+  return tally(Either.getOrThrow(parseReport(readFileSync(path("report.xml")), root)))
 }
 
 const expectSuite = ({ passed, skipped, failures }) => {
@@ -52,18 +57,11 @@ it("errors, CDATA, character references and a failing to-do are read, and a DOCT
   const report = read(`<!DOCTYPE x [<!ENTITY big "boom">]><testsuite name="pytest">
     <testcase classname="tests.TestA" file="/repo/tests/a.py" name="caf&#233; &#x1F389; &big;">
       <error><![CDATA[a &lt; <b>]]></error></testcase>
-    <testcase name="todo"><skipped/><failure/></testcase></testsuite>`)
-  expect(Either.getOrThrow(report)).toMatchObject({
-    skipped: 1,
+    <testcase name="todo"><skipped/><failure/></testcase><testcase name="off" status="notrun"/></testsuite>`)
+  expect(tally(Either.getOrThrow(report))).toMatchObject({
+    skipped: 2,
     failures: [{ file: "tests/a.py", name: "pytest > tests.TestA > café 🎉 &big;", message: "a &lt; <b>" }]
   })
-})
-
-it("a failure is old only with the same file and name, and each old one excuses one", () => {
-  const failure = (file, name = "works") => ({ file, name })
-  expect(newFailures([failure("b"), failure("a"), failure("a")], [failure("a")])).toEqual([failure("b"), failure("a")])
-  expect(newFailures([failure(undefined), failure("a")], [failure("a")])).toEqual([failure(undefined)])
-  expect(newFailures([failure(undefined), failure("a", "other")], [failure("a")])).toEqual([failure("a", "other")])
 })
 
 const cases = fc.array(fc.record({ name: fc.string({ unit: "grapheme", minLength: 1 }), red: fc.boolean() }), {
@@ -77,7 +75,7 @@ const xmlOf = (all) => {
 
 it("any names come back as they were written, from UTF-8 and UTF-16", () => {
   const property = fc.property(cases, fc.constantFrom("utf8", "utf16le"), (all, encoding) => {
-    const { failures } = Either.getOrThrow(parseReport(Buffer.from(`\uFEFF${xmlOf(all)}`, encoding), "/repo"))
+    const { failures } = tally(Either.getOrThrow(parseReport(Buffer.from(`\uFEFF${xmlOf(all)}`, encoding), "/repo")))
     expect(failures.map(({ name }) => name)).toEqual(all.filter(({ red }) => red).map(({ name }) => name))
   })
   fc.assert(property, { seed: 8, numRuns: 200 })

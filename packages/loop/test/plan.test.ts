@@ -66,6 +66,15 @@ it.each([
   expect(parsePlan(`- [ ] ${text}`)).toMatchObject([{ text: "Do it", tests }])
 })
 
+it.each([
+  'Do it tests=a alters=b,"an old test"',
+  'Do it (alters=b,"an old test" tests=a).',
+  'Do it <!-- tests=a alters=b,"an old test" -->',
+  'Do `tests=a` it [alters=b,"an old test"]'
+])("%s declares what it alters", (text) => {
+  expect(parsePlan(`- [ ] ${text}`)).toMatchObject([{ text: "Do it", tests: ["a"], alters: ["b", "an old test"] }])
+})
+
 it("a word that only ends in tests= declares nothing", () => {
   expect(parsePlan("- [ ] Add --max-tests=3")).toMatchObject([{ text: "Add --max-tests=3", tests: [] }])
 })

@@ -5,7 +5,7 @@ import { Agent, Registry, SessionRecovery, Sessions } from "rewake"
 import { Loop } from "rewake/loop"
 import { Rewake } from "rewake/node"
 import { databaseAt } from "../../core/test/databases.mjs"
-import { agent, location, model, project, runtime, until, withLoop, writes } from "./harness.js"
+import { agent, checked, location, model, project, runtime, until, withLoop, writes } from "./harness.js"
 
 /** A model that says when it is called, and answers once it is let. */
 const gated = (answer = { text: "Done." }) => {
@@ -159,6 +159,29 @@ it.live("a database inside the repository is no uncommitted work, and is never c
   const repo = project("- [ ] a\n")
   return Effect.map(repo.start(), () => expect(repo.subjects()).toEqual(["Begin", "Tick: a"])).pipe(
     Effect.provide(runtime(repo.path("data/app.db")))
+  )
+})
+
+it.live("an earlier release's steps are read, and its unfinished task is held to its baseline", () => {
+  const repo = project("- [ ] a\n")
+  return withLoop(
+    () => writes({ "t/a": "red\n" }),
+    function* (loop) {
+      const [sql, { id }] = [yield* SqlClient.SqlClient, yield* repo.start(checked)]
+      const [baseline, step] = (yield* loop.steps(id)).map(({ tests, faults, ...released }) => released)
+      const declared = JSON.stringify({ ...step, scope: ["t/a"], reason: "declared" })
+      const task = { text: "a", occurrence: 1, line: 1, tests: [] }
+      const cursor = JSON.stringify({ work: { kind: "task", task, next: "failed", returns: 3, spans: [] } })
+      yield* sql`UPDATE rewake_loop_steps SET data = ${JSON.stringify(baseline)} WHERE number = 1`
+      yield* sql`UPDATE rewake_loop_steps SET data = ${declared} WHERE number = 2`
+      yield* sql`UPDATE rewake_loop_runs SET cursor = ${cursor}`
+      expect((yield* loop.steps(id)).slice(0, 2)).toMatchObject([
+        { scope: "full", tests: [], faults: [] },
+        { scope: "affected", reason: "declared", tests: ["t/a"] }
+      ])
+      const steps = yield* loop.steps((yield* repo.start(checked)).id)
+      expect(steps.slice(0, 2)).toMatchObject([{ inheritedFrom: id }, { newFailures: [{ file: "t/a" }] }])
+    }
   )
 })
 

@@ -9,7 +9,7 @@ const idle = () => undefined
 
 describe("a run", () => {
   it.live("takes the tasks in order, commits each before its check, and checks each stage", () => {
-    const repo = project("# One\n- [x] old\n- [ ] a tests=t/a\n- [ ] b tests=t/none\n# Two\n- [ ] c\n")
+    const repo = project("# One\n- [x] old\n- [ ] a tests=t/a\n- [ ] b\n# Two\n- [ ] c\n")
     const prompts = []
     const reply = ({ task, prompt }) => prompts.push(prompt) && writes({ [`${task}.txt`]: task })
     return withLoop(reply, function* (loop) {
@@ -21,14 +21,14 @@ describe("a run", () => {
       expect(repo.git("status", "--porcelain")).toBe("?? report.xml")
       expect((yield* loop.steps(run.id)).map((step) => [step.kind, step.scope, step.reason, step.green])).toEqual([
         ["baseline", "full", "stage", true],
-        ["task", ["t/a"], "declared", true],
-        ["task", "full", "fallback", true],
+        ["task", "affected", "declared", true],
+        ["task", "full", "no-module-tests", true],
         ["stage", "full", "stage", true],
-        ["task", "full", "fallback", true],
+        ["task", "full", "no-module-tests", true],
         ["stage", "full", "stage", true],
         ["pre-wrap-up", "full", "stage", true]
       ])
-      expect(prompts[2]).toContain("- [x] b tests=t/none\n# Two\n- [ ] c")
+      expect(prompts[2]).toContain("- [x] b\n# Two\n- [ ] c")
       expect((yield* (yield* Sessions).list()).sessions).toHaveLength(3)
 
       const again = yield* repo.start(checked)

@@ -39,7 +39,8 @@ const failureText = ({ file, name, message, passedAlone }: Failure): Text => [
 ]
 
 export const stepLine = (step: Step): Text => {
-  const scope = step.scope === "full" ? "" : ` [${brief(step.scope.join(", "), 60)}]`
+  const widened = step.reason === "trigger" || step.reason === "no-module-tests" ? ` [full: ${step.reason}]` : ""
+  const scope = step.scope === "full" ? widened : ` [${step.scope}: ${brief(step.tests.join(", "), 60)}]`
   const source = step.inheritedFrom === undefined ? durationText(step.durationMs) : `from ${step.inheritedFrom}`
   return ["  ", verdictText(step), " ", step.kind, scope, ": ", step.summary, dim(" · ", source)]
 }
@@ -49,6 +50,7 @@ export const stepText = (step: Step): Text => {
   const failures = [...step.newFailures, ...step.failures.filter(({ passedAlone }) => passedAlone !== undefined)]
   return lines([
     stepLine(step),
+    ...step.faults.map((fault) => ["      ", brief(fault, 300)]),
     ...failures.slice(0, failuresShown).map(failureText),
     ...(failures.length > failuresShown ? [dim(`      and ${failures.length - failuresShown} more`)] : []),
     ...(step.outputTail ? step.outputTail.split("\n") : []).slice(-8).map((line) => dim("      │ ", line.slice(0, 200)))

@@ -25,7 +25,7 @@ interface StartFlags extends SharedFlags, Omit<StartOptions, "checkTimeout"> {
 
 const redBaseline = [
   yellow("warning: "),
-  "The check fails already, and no report says which tests. Each task stays red until all of it passes. See --junit."
+  "The check is red already, and no report says which tests fail. Each task stays red until that is mended. See --junit."
 ]
 
 const outcomeText = ({ outcome, text, decision }: Extract<LoopEvent, { type: "task" }>): Text => {
@@ -93,7 +93,10 @@ const conclude = (run: Run) =>
     const output = yield* Output
     if (run.state === "done") {
       const account = [`${progressText(run)} tasks are ticked.`, run.pullRequest].filter(Boolean).join(" ")
-      return yield* output.say([green("Done. "), account, run.reason === undefined ? "" : ["\n", yellow(run.reason)]])
+      // Tasks that were jumped over stay open.
+      const { done = 0, total = 0 } = run.progress ?? {}
+      const verdict = done < total ? yellow(`Finished, with ${total - done} not done. `) : green("Done. ")
+      return yield* output.say([verdict, account, run.reason === undefined ? "" : ["\n", yellow(run.reason)]])
     }
     const message = `Run ${run.id} stopped. ${run.reason ?? ""}`
     const { approvals, waits } = yield* waitingOf(run)

@@ -1,65 +1,51 @@
 // Runs a check command, and decides from its exit status and its report whether it is green.
-
-import { existsSync, readFileSync, statSync } from "node:fs"
-import { resolve } from "node:path"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import { unlessDatabaseFile } from "#shared/databaseFiles"
-import { messageOf } from "#shared/errors"
 import type { StopRun } from "../errors.js"
+import { faultsOf, newFailures, onlyChanged, type Standard } from "../evidence/judge.js"
+import { pairUp, type Results } from "../evidence/ledger.js"
 import { type Command, interruptedStatus, type Outcome, runCommand } from "../process/command.js"
+import type { TestResult } from "../record/cursor.js"
 import type { Failure, Step } from "../record/views.js"
-import { count } from "../text.js"
-import { newFailures } from "./compare.js"
-import { parseReport, type Report } from "./junit.js"
+import { clip, count } from "../text.js"
+import { readReport, versionOf } from "./report.js"
+import { takesPaths } from "./scope.js"
+
+/** What a check is held to beside its ledger. */
+export interface Demands extends Partial<Pick<Standard, "own" | "alters" | "pending" | "edits">> {
+  /** What is known to be wrong before it runs. */
+  readonly faults?: ReadonlyArray<string>
+}
 
 /** A command to run and judge. */
-export interface Check extends Omit<Command, "tests">, Pick<Step, "kind" | "scope" | "reason" | "subject"> {
+export interface Check extends Command, Demands, Pick<Step, "kind" | "scope" | "reason" | "subject"> {
   /** The JUnit report that it writes. */
   readonly junit?: string | undefined
   /** Runs one file alone. */
   readonly checkFile?: string | undefined
-  readonly baseline?: ReadonlyArray<Failure> | undefined
+  readonly ledger?: Results | undefined
+}
+
+export interface Checked {
+  readonly step: Step
+  /** The end of its output. */
+  readonly tail: string
+  /** Missing without a report. */
+  readonly results?: Results | undefined
 }
 
 interface Attempt extends Outcome {
   /** The report, or why there is none. Missing if none was expected. */
-  readonly report: Either.Either<Report, string> | undefined
+  readonly report: Either.Either<Results, string> | undefined
 }
 
-const maxReportBytes = 256 * 1024 * 1024
 const filesBefore = 5
 /** At most this many newly red files are run alone. More are unlikely to come from the order of the tests. */
 const maxFilesAlone = 20
 
 /** A path that a command can't take for an option. */
 const asArgument = (path: string): string => (path.startsWith("-") ? `./${path}` : path)
-
-/** The paths that a task declares, if they are all there. A pattern is left for the test runner to match. */
-export const scopeOf = (tests: ReadonlyArray<string>, directory: string): Pick<Step, "scope" | "reason"> =>
-  tests.length > 0 && tests.every((path) => path.includes("*") || existsSync(resolve(directory, path)))
-    ? { scope: tests, reason: "declared" }
-    : { scope: "full", reason: "fallback" }
-
-const versionOf = (file: string): string | undefined =>
-  Either.try(() => statSync(file, { bigint: true })).pipe(
-    Either.map(({ ino, ctimeNs, size }) => `${ino} ${ctimeNs} ${size}`),
-    Either.getOrUndefined
-  )
-
-const readReport = (file: string, before: string | undefined, directory: string): Either.Either<Report, string> => {
-  // A report that an earlier check left behind says nothing of this one.
-  if ([undefined, before].includes(versionOf(file))) return Either.left(`it did not write ${file}`)
-  const load = (): Buffer => {
-    if (statSync(file).size > maxReportBytes) throw new Error("it is over 256 MiB")
-    return readFileSync(unlessDatabaseFile(file))
-  }
-  return Either.try({ try: load, catch: messageOf }).pipe(
-    Either.flatMap((bytes) => parseReport(bytes, directory)),
-    Either.mapLeft((fault) => `${file} cannot be read (${fault})`)
-  )
-}
 
 const attempt = (check: Check, command: string, tests: ReadonlyArray<string>): Effect.Effect<Attempt, StopRun> =>
   Effect.gen(function* () {
@@ -69,16 +55,52 @@ const attempt = (check: Check, command: string, tests: ReadonlyArray<string>): E
     return { ...outcome, report: junit === undefined ? undefined : readReport(junit, before, directory) }
   })
 
-const reportOf = ({ report }: Attempt): Report | undefined => report && Either.getOrUndefined(report)
+const resultsOf = ({ report }: Attempt): Results | undefined => report && Either.getOrUndefined(report)
+
+const failuresIn = (results: Results = []): ReadonlyArray<Failure> => results.flatMap(({ failure }) => failure ?? [])
 
 /** Whether the exit status is 0, or failing cases account for it. They can't for a command that was killed. */
 const isExplained = (tried: Attempt): boolean =>
-  tried.exitStatus === 0 || ((tried.exitStatus ?? 128) < 128 && Boolean(reportOf(tried)?.failures.length))
+  tried.exitStatus === 0 || ((tried.exitStatus ?? 128) < 128 && failuresIn(resultsOf(tried)).length > 0)
+
+const standardOf = ({
+  command,
+  tests,
+  ledger = [],
+  own = [],
+  alters = [],
+  pending = [],
+  edits = []
+}: Check): Standard => ({
+  ...{ ledger, tests, own, alters, pending, edits },
+  narrows: takesPaths(command)
+})
+
+/** The failures that are new, or nothing if a second run of the check was interrupted. */
+const freshFailures = (check: Check, results: Results): Effect.Effect<Results | undefined, StopRun> =>
+  Effect.gen(function* () {
+    if (check.kind === "baseline") return []
+    const standard = standardOf(check)
+    const fresh = newFailures(results, standard)
+    if (!onlyChanged(fresh, results, standard)) return fresh
+    const again = yield* attempt(check, check.command, check.tests)
+    return again.exitStatus === interruptedStatus ? undefined : newFailures(results, standard, resultsOf(again))
+  })
+
+/** If a run of one file leaves a report, that must show the tests as passed. */
+const clears = (alone: Attempt, failed: Results, standard: Standard): boolean => {
+  const results = resultsOf(alone)
+  if (results === undefined) return alone.exitStatus === 0
+  const now = pairUp(failed, results, [])
+  const isMended = (test: TestResult): boolean =>
+    test.name === test.file ? results.some(({ outcome }) => outcome === "passed") : now.get(test)?.outcome === "passed"
+  return isExplained(alone) && failed.every(isMended) && newFailures(results, standard).length === 0
+}
 
 /** The newly red files that pass alone, or nothing if one of those runs was interrupted. */
 const passingAlone = (
   check: Check,
-  fresh: ReadonlyArray<Failure>
+  fresh: Results
 ): Effect.Effect<ReadonlySet<string | undefined> | undefined, StopRun> =>
   Effect.gen(function* () {
     const passing = new Set<string>()
@@ -86,11 +108,22 @@ const passingAlone = (
     for (const file of [...new Set(fresh.flatMap(({ file }) => file ?? []))].slice(0, maxFilesAlone)) {
       const alone = yield* attempt(check, check.checkFile, [file])
       if (alone.exitStatus === interruptedStatus) return undefined
-      if (isExplained(alone) && newFailures(reportOf(alone)?.failures ?? [], check.baseline ?? []).length === 0)
-        passing.add(file)
+      const failed = fresh.filter((test) => test.file === file)
+      if (clears(alone, failed, { ...standardOf(check), tests: [file] })) passing.add(file)
     }
     return passing
   })
+
+/** The results, in which those that passed alone say where their file ran. */
+const withPlaces = (results: Results, cleared: ReadonlySet<TestResult>): Results => {
+  const files = [...new Set(results.flatMap(({ file }) => file ?? []))]
+  return results.map((test) => {
+    if (test.failure === undefined || !cleared.has(test)) return test
+    const at = files.indexOf(test.file ?? "")
+    const passedAlone = { position: at + 1, before: files.slice(Math.max(0, at - filesBefore), at) }
+    return { ...test, failure: { ...test.failure, passedAlone } }
+  })
+}
 
 const summaryOf = (tried: Attempt, fresh: number, alone: number): string => {
   const { exitStatus, report } = tried
@@ -98,12 +131,12 @@ const summaryOf = (tried: Attempt, fresh: number, alone: number): string => {
   const status = `exit status ${exitStatus}`
   if (report === undefined) return status
   if (Either.isLeft(report)) return `${status}, and ${report.left}`
-  const { passed, skipped, failures } = report.right
+  const tally = (outcome: TestResult["outcome"]): number => report.right.filter((one) => one.outcome === outcome).length
   const parts = [
-    `${passed} passed`,
-    failures.length > 0 && `${failures.length} failed (${fresh} new)`,
+    `${tally("passed")} passed`,
+    tally("failed") > 0 && `${tally("failed")} failed (${fresh} new)`,
     alone > 0 && `${count(alone, "file")} passed alone`,
-    skipped > 0 && `${skipped} skipped`,
+    tally("skipped") > 0 && `${tally("skipped")} skipped`,
     !isExplained(tried) && `but ${status}`
   ]
   return parts.filter(Boolean).join(", ")
@@ -111,39 +144,39 @@ const summaryOf = (tried: Attempt, fresh: number, alone: number): string => {
 
 /** The step of a check that was cut short. */
 export const interruptedStep = (check: Check, startedAt: number, endedAt: number): Step => {
-  const { kind, scope, reason, subject, command } = check
+  const { kind, scope, reason, tests, subject, command } = check
   return {
-    ...{ kind, scope, reason, subject, command, green: false, interrupted: true, summary: "interrupted" },
-    ...{ failures: [], newFailures: [], startedAt, durationMs: endedAt - startedAt }
+    ...{ kind, scope, reason, tests, subject, command, green: false, interrupted: true, summary: "interrupted" },
+    ...{ failures: [], newFailures: [], faults: [], startedAt, durationMs: endedAt - startedAt }
   }
 }
 
-/** Runs a check, and gives its step and the end of its output. */
-export const runCheck = (check: Check): Effect.Effect<{ readonly step: Step; readonly tail: string }, StopRun> =>
+export const runCheck = (check: Check): Effect.Effect<Checked, StopRun> =>
   Effect.gen(function* () {
     const startedAt = yield* Clock.currentTimeMillis
-    const tried = yield* attempt(check, check.command, check.scope === "full" ? [] : check.scope)
+    const tried = yield* attempt(check, check.command, check.tests)
     const { exitStatus, tail } = tried
-    const { failures = [], files = [] } = reportOf(tried) ?? {}
-    const fresh = new Set(check.kind === "baseline" ? [] : newFailures(failures, check.baseline ?? []))
-    const passing = exitStatus === interruptedStatus ? undefined : yield* passingAlone(check, [...fresh])
+    const found = resultsOf(tried)
+    const fresh = exitStatus === interruptedStatus ? undefined : yield* freshFailures(check, found ?? [])
+    const passing = fresh && (yield* passingAlone(check, fresh))
     const cutShort = { ...interruptedStep(check, startedAt, yield* Clock.currentTimeMillis), exitStatus }
-    if (passing === undefined) return { step: cutShort, tail }
+    if (fresh === undefined || passing === undefined) return { step: cutShort, tail }
 
-    const placed = (failure: Failure): Failure => {
-      if (!fresh.has(failure) || !passing.has(failure.file)) return failure
-      const at = files.indexOf(failure.file ?? "")
-      return { ...failure, passedAlone: { position: at + 1, before: files.slice(Math.max(0, at - filesBefore), at) } }
-    }
-    const regressions = [...fresh].filter(({ file }) => !passing.has(file))
+    const results = found && withPlaces(found, new Set(fresh.filter(({ file }) => passing.has(file))))
+    const regressions = failuresIn(fresh).filter(({ file }) => !passing.has(file))
+    const judged = check.kind === "baseline" ? [] : faultsOf(results, standardOf(check))
+    const faults = [...(check.faults ?? []), ...judged].map((fault) => clip(fault, 2000))
+    // An exit status of 0 doesn't stand in for a report that was promised.
+    const isWhole = isExplained(tried) && (tried.report === undefined || results !== undefined)
     const step: Step = {
       ...cutShort,
-      green: isExplained(tried) && regressions.length === 0,
+      green: isWhole && regressions.length === 0 && faults.length === 0,
       interrupted: false,
       summary: summaryOf(tried, regressions.length, passing.size),
-      failures: failures.map(placed),
+      failures: failuresIn(results),
       newFailures: regressions,
-      outputTail: isExplained(tried) ? undefined : tail
+      faults,
+      outputTail: isWhole ? undefined : tail
     }
-    return { step, tail }
+    return { step, tail, results }
   })

@@ -5,17 +5,9 @@ import * as Either from "effect/Either"
 import { XMLParser, XMLValidator } from "fast-xml-parser"
 import { messageOf } from "#shared/errors"
 import { decodeText } from "#shared/text"
-import type { Failure } from "../record/views.js"
+import type { TestResult } from "../record/cursor.js"
 import { clip, plain } from "../text.js"
-
-/** What a JUnit report says. */
-export interface Report {
-  readonly passed: number
-  readonly skipped: number
-  readonly failures: ReadonlyArray<Failure>
-  /** The test files that it names, in its order. */
-  readonly files: ReadonlyArray<string>
-}
+import { isSourceFile } from "./paths.js"
 
 interface Element {
   readonly tag: string
@@ -67,22 +59,20 @@ const elementsOf = (list: unknown): ReadonlyArray<Element> =>
     return { tag, attributes: new Map(attributes), children: elementsOf(content), text: textOf(content, unescaped) }
   })
 
-const isSourceFile = (name: string | undefined): name is string =>
-  name !== undefined && /\.(?:[cm]?[jt]sx?|vue|svelte|py|rb|go|rs|php|sh|bats)$/.test(name)
-
 /** Node 20 names no file, but the stack has a frame for the test's own function. */
 const fileInStack = (stack: string): string | undefined => {
   const place = /\bat (?:async )?TestContext\.\S+ \((.+):\d+:\d+\)/.exec(stack)?.[1]
   return place?.startsWith("file:") ? Either.getOrUndefined(Either.try(() => fileURLToPath(place))) : place
 }
 
+/** GoogleTest and CTest mark a disabled test by its status. */
+const notRun = /^(?:notrun|disabled|skipped)$/
+
 const isFault = ({ tag }: Element): boolean => tag === "failure" || tag === "error"
 const isSuite = ({ tag }: Element): boolean => tag === "testsuite" || tag === "testsuites"
 
-const summarise = (roots: ReadonlyArray<Element>, directory: string): Report => {
-  const failures: Array<Failure> = []
-  const files = new Set<string>()
-  const tally = { passed: 0, skipped: 0 }
+const resultsIn = (roots: ReadonlyArray<Element>, directory: string): ReadonlyArray<TestResult> => {
+  const results: Array<TestResult> = []
   const local = (path: string): string =>
     posix.normalize((isAbsolute(path) ? relative(directory, path) : path).replaceAll("\\", "/"))
 
@@ -92,33 +82,32 @@ const summarise = (roots: ReadonlyArray<Element>, directory: string): Report => 
     const fromNode = group === "test"
     const titles = suites.flatMap((suite) => suite.attributes.get("name") ?? [])
     const stated = [attributes, ...suites.map((suite) => suite.attributes).reverse()].map((of) => of.get("file"))
-    // Node reports a file that failed as a whole as a case with the file's name.
+    // Node reports a file that has no test, or that failed as a whole, as a case with the file's name.
     const wholeFile = fromNode && suites.length === 0 && isSourceFile(name) && (isAbsolute(name) || !name.includes(" "))
     const guesses = fromNode
       ? [wholeFile ? name : fileInStack(fault?.text ?? "")]
       : [group, ...titles].filter(isSourceFile)
     const path = [...stated, ...guesses].find(Boolean)
     const file = path === undefined ? undefined : local(path)
-    if (file !== undefined) files.add(file)
+    // Node escapes quotes twice.
+    const tidy = (text: string): string => plain(fromNode ? text.replaceAll("&quot;", '"') : text)
+    const within = new Set([...titles, fromNode ? undefined : group].filter((title) => title && local(title) !== file))
+    const test = { file, name: tidy([...within, wholeFile ? local(name) : name].join(" > ")) }
 
     // A test that is marked as to do may fail, and says both.
-    if (children.some(({ tag }) => tag === "skipped")) tally.skipped++
-    else if (fault === undefined) tally.passed++
+    if (children.some(({ tag }) => tag === "skipped") || notRun.test(attributes.get("status") ?? ""))
+      results.push({ ...test, outcome: "skipped" })
+    else if (fault === undefined) results.push({ ...test, outcome: "passed" })
     else {
-      // Node escapes quotes twice.
-      const tidy = (text: string): string => plain(fromNode ? text.replaceAll("&quot;", '"') : text)
-      const within = new Set(
-        [...titles, fromNode ? undefined : group].filter((title) => title && local(title) !== file)
-      )
       const lines = plain(fault.text)
         .split("\n")
         .filter((line) => line.trim() !== "")
-      failures.push({
-        file,
-        name: tidy([...within, wholeFile ? local(name) : name].join(" > ")),
+      const failure = {
+        ...test,
         message: clip(tidy(fault.attributes.get("message") || (lines[0] ?? "")).trim(), 500),
         lines: lines.slice(0, 12).map((line) => clip(line.trimEnd(), 300))
-      })
+      }
+      results.push({ ...test, outcome: "failed", failure })
     }
   }
 
@@ -130,11 +119,11 @@ const summarise = (roots: ReadonlyArray<Element>, directory: string): Report => 
     for (const child of element.children) visit(child, element.tag === "testsuite" ? [...suites, element] : suites)
   }
   for (const root of roots) visit(root, [])
-  return { ...tally, failures, files: [...files] }
+  return results
 }
 
 /** Reads a report, with paths relative to `directory`, or says why it cannot be read. */
-export const parseReport = (bytes: Buffer, directory: string): Either.Either<Report, string> =>
+export const parseReport = (bytes: Buffer, directory: string): Either.Either<ReadonlyArray<TestResult>, string> =>
   Either.try({
     try: () => {
       const xml = decodeText(bytes).trimStart()
@@ -144,7 +133,7 @@ export const parseReport = (bytes: Buffer, directory: string): Either.Either<Rep
       if (validity !== true) throw new Error(`line ${validity.err.line}: ${validity.err.msg}`)
       const roots = elementsOf(parser.parse(xml)).filter(isSuite)
       if (roots.length === 0) throw new Error("it has no testsuite element")
-      return summarise(roots, directory)
+      return resultsIn(roots, directory)
     },
     catch: (error) => clip(plain(messageOf(error)).replace(/\s+/g, " "), 200)
   })

@@ -1,4 +1,5 @@
 // Picks the next task, given the decisions to jump over or defer others.
+import type { Terms } from "../record/cursor.js"
 import type { Decision, TaskKey } from "../record/views.js"
 import type { Task } from "./parse.js"
 
@@ -15,6 +16,16 @@ export const among = (keys: ReadonlyArray<TaskKey>): ((task: TaskKey) => boolean
 }
 
 export const keyOf = ({ text, occurrence }: TaskKey): TaskKey => ({ text, occurrence })
+
+export const termsOf = ({ text, occurrence, tests, alters }: Terms): Terms => ({ text, occurrence, tests, alters })
+
+/** Those of `earlier` that the plan has lost, or that now declare something else. */
+export const rewritten = (earlier: ReadonlyArray<Terms>, tasks: ReadonlyArray<Task>): ReadonlyArray<Terms> =>
+  earlier.filter((old) => {
+    const now = tasks.find((task) => sameKey(task, old))
+    const kept = (key: "tests" | "alters"): boolean => old[key] === undefined || `${old[key]}` === `${now?.[key]}`
+    return now === undefined || !kept("tests") || !kept("alters")
+  })
 
 /** The decision that stands for a task: the last one. */
 export const decisionOn = (task: TaskKey, decisions: Decisions): Decision | undefined =>

@@ -14,22 +14,33 @@ export interface Task extends TaskKey {
   readonly stage: TaskKey | undefined
   /** The paths that it declares with `tests=`. */
   readonly tests: ReadonlyArray<string>
+  /** The paths and test names that it declares with `alters=`. */
+  readonly alters: ReadonlyArray<string>
   /** The index in the plan's text of the character between its brackets. */
   readonly box: number
 }
 
 const paths = String.raw`((?:"[^"]*"|'[^']*'|[^\s"'\`])+?)`
-const declaration = new RegExp(
-  [
-    `<!-- ?tests=${paths} ?-->`,
-    `\\(\`?tests=${paths}\`?\\)[.;]?(?= |$)`,
-    `\\[tests=${paths}\\][.;]?(?= |$)`,
-    "`tests=([^`]+)`",
-    "(?<= |^)tests=`([^`]+)`",
-    `(?<= |^)tests=${paths}[.,;]?(?= |$)`
-  ].join("|"),
-  "g"
-)
+const declaration = (key: string): RegExp =>
+  new RegExp(
+    [
+      `<!-- ?${key}=${paths} ?-->`,
+      `\\(\`?${key}=${paths}\`?\\)[.;]?(?= |$)`,
+      `\\[${key}=${paths}\\][.;]?(?= |$)`,
+      `\`${key}=([^\`]+)\``,
+      `(?<= |^)${key}=\`([^\`]+)\``,
+      `(?<= |^)${key}=${paths}[.,;]?(?= |$)`
+    ].join("|"),
+    "g"
+  )
+const declarations = { tests: declaration("tests"), alters: declaration("alters") }
+
+/** Gives each of two declarations in one comment or one pair of brackets a place of its own. */
+const unwrapped = (line: string): string =>
+  line.replace(
+    /<!-- ?((?:tests|alters)=.*? (?:tests|alters)=.*?) ?-->|[([`]((?:tests|alters)=[^`]*? (?:tests|alters)=[^`]*?)[)\]`][.;]?(?= |$)/g,
+    "$1$2"
+  )
 
 const pathsIn = (list: string): ReadonlyArray<string> =>
   (list.match(/"[^"]*"|'[^']*'|[^,]+/g) ?? []).map((path) => path.trim().replace(/^(["'])(.*)\1$/, "$2"))
@@ -42,10 +53,14 @@ const oneLine = (source: string): string =>
     .trim()
     .normalize()
 
-const wordingOf = (source: string): Pick<Task, "text" | "tests"> => {
-  const line = oneLine(source)
-  const tests = [...line.matchAll(declaration)].flatMap((match) => pathsIn(match.slice(1).join("")))
-  return { text: oneLine(line.replace(declaration, "")) || line, tests: [...new Set(tests.filter(Boolean))] }
+const wordingOf = (source: string): Pick<Task, "text" | "tests" | "alters"> => {
+  const line = unwrapped(oneLine(source))
+  const declared = (pattern: RegExp): ReadonlyArray<string> => [
+    ...new Set([...line.matchAll(pattern)].flatMap((match) => pathsIn(match.slice(1).join(""))).filter(Boolean))
+  ]
+  const { tests, alters } = declarations
+  const text = oneLine(line.replace(tests, "").replace(alters, "")) || line
+  return { text, tests: declared(tests), alters: declared(alters) }
 }
 
 /** Front matter would read as a heading. Spaces in its place keep every offset as it was. */
@@ -90,8 +105,8 @@ export const parsePlan = (text: string): ReadonlyArray<Task> => {
       const found = /\[[ \t\u00A0xX]\]/.exec(text.slice(offset, end))
       if (found !== null) {
         const box = offset + found.index + 1
-        const { text: wording, tests } = wordingOf(text.slice(box + 2, end))
-        tasks.push({ ...taskKey(wording), tests, stage, line, box, done: /x/i.test(found[0]) })
+        const { text: wording, tests, alters } = wordingOf(text.slice(box + 2, end))
+        tasks.push({ ...taskKey(wording), tests, alters, stage, line, box, done: /x/i.test(found[0]) })
       }
     }
     if (node.type === "list" || node.type === "listItem" || node.type === "blockquote") node.children.forEach(visit)

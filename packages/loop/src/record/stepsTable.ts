@@ -14,7 +14,12 @@ export const appendStep = (sql: SqlClient, runId: string, step: Step): Effect.Ef
 
 const readStep = (json: unknown): Step | undefined => {
   const members = membersOf(json)
+  // Earlier releases stored a task's own paths in place of the scope.
+  const declared = decodeOrSkip(Schema.Array(Schema.String), members.scope)
   const details = {
+    scope: declared === undefined ? members.scope : "affected",
+    tests: declared ?? decodeEach(Schema.String, members.tests),
+    faults: decodeEach(Schema.String, members.faults),
     subject: decodeOrSkip(Schema.String, members.subject),
     outputTail: decodeOrSkip(Schema.String, members.outputTail),
     inheritedFrom: decodeOrSkip(Schema.String, members.inheritedFrom),

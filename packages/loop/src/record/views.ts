@@ -3,7 +3,7 @@ import * as Schema from "effect/Schema"
 
 const { Array: List, Boolean: Flag, Literal, Number: Num, String: Text, Struct, optional } = Schema
 
-/** Names a task wherever it moves: its wording without `tests=`, and which of the tasks with that wording it is. */
+/** Names a task wherever it moves: its wording without `tests=` and `alters=`, and which of the tasks with that wording it is. */
 export const TaskKey = Struct({ text: Text, occurrence: Num })
 export type TaskKey = typeof TaskKey.Type
 
@@ -70,20 +70,28 @@ export type Failure = typeof Failure.Type
 /** One run of a check, or of the pull request or CI command. */
 export const Step = Struct({
   kind: Literal("baseline", "task", "stage", "pre-wrap-up", "pull-request", "ci", "repair"),
-  scope: Schema.Union(Literal("full"), List(Text)),
-  /** `declared` by the task, a `fallback` to everything for a task without usable paths, or the end of a `stage`. */
-  reason: Literal("declared", "stage", "fallback"),
+  /** The task's own tests, the tests of the modules that it changed, or all tests. */
+  scope: Literal("affected", "module", "full"),
+  /**
+   * Why it has that scope. The task `declared` its tests, or they belong to what it `changed`. A check is `full` for a
+   * change that is a `trigger`, for a changed file with `no-module-tests`, at the end of a `stage`, or as a `fallback`.
+   */
+  reason: Literal("declared", "changed", "trigger", "no-module-tests", "stage", "fallback"),
+  /** The paths that the command was given. A `full` step has none. */
+  tests: List(Text),
   /** The task, or the stage's heading. */
   subject: optional(Text),
   command: Text,
   /** A signal reads as 128 plus its number. It is missing if the command was cut short by the run. */
   exitStatus: optional(Num),
-  /** Whether the run could go on: nothing failed that is new. */
+  /** Whether the run could go on: nothing failed that is new, and there is no fault. */
   green: Flag,
   interrupted: Flag,
   summary: Text,
   failures: List(Failure),
   newFailures: List(Failure),
+  /** What else makes it red, such as a test that was deleted or skipped. */
+  faults: List(Text),
   /** The end of the output, where it failed and no failing case says why. */
   outputTail: optional(Text),
   startedAt: Num,

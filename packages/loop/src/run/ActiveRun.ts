@@ -11,6 +11,7 @@ import {
 } from "rewake"
 import { realSleep } from "#shared/realTime"
 import { type InvalidPlan, type RepositoryError, type RunDamaged, StopRun } from "../errors.js"
+import { fromFailures, type Results } from "../evidence/ledger.js"
 import type { Checkout } from "../git/Checkout.js"
 import type { Place } from "../git/place.js"
 import type { LoopEvent, StartOptions } from "../options.js"
@@ -86,6 +87,11 @@ export class ActiveRun {
 
   get cursor(): Cursor {
     return this.position.cursor
+  }
+
+  /** What the next check is compared with. */
+  get ledger(): Results {
+    return this.cursor.ledger ?? fromFailures(this.baseline?.failures ?? [])
   }
 
   emit(event: LoopEvent): Effect.Effect<void> {

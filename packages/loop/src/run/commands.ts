@@ -2,13 +2,14 @@
 import * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import { type Check, interruptedStep, runCheck } from "../check/check.js"
+import { type Check, type Checked, type Demands, interruptedStep, runCheck } from "../check/check.js"
+import { everything, type Scope } from "../check/scope.js"
 import { StopRun } from "../errors.js"
 import { appendStep } from "../record/stepsTable.js"
 import type { Step } from "../record/views.js"
 import type { ActiveRun, RunEffect } from "./ActiveRun.js"
 
-type Performed = RunEffect<{ readonly step: Step; readonly tail: string }>
+type Performed = RunEffect<Checked>
 
 const variablesOf = ({ context: { id, place }, cursor }: ActiveRun, kind: Step["kind"]): Check["variables"] => ({
   REWAKE_RUN: id,
@@ -36,27 +37,29 @@ const perform = (run: ActiveRun, check: Check): Performed =>
     return yield* new StopRun({ reason: `The ${check.kind} step was interrupted.` })
   })
 
-/** Runs the user's check, if there is one. */
+/** Runs the user's check. Call it only if there is one. */
 export const check = (
   run: ActiveRun,
-  what: Pick<Step, "kind" | "scope" | "reason" | "subject">
-): RunEffect<Step | undefined> => {
+  what: Scope & Pick<Step, "kind" | "subject">,
+  demands: Demands = {}
+): Performed => {
   const { options, place } = run.context
-  if (options.check === undefined) return Effect.succeed(undefined)
-  const performed = perform(run, {
-    ...what,
-    ...{ command: options.check, checkFile: options.checkFile, junit: place.junit, directory: place.directory },
-    variables: variablesOf(run, what.kind),
-    timeout: options.checkTimeout ?? "1 hour",
-    baseline: run.baseline?.failures
-  })
-  return Effect.map(performed, ({ step }) => step)
+  return options.check === undefined
+    ? Effect.dieMessage("The run has no check.")
+    : perform(run, {
+        ...what,
+        ...demands,
+        ...{ command: options.check, checkFile: options.checkFile, junit: place.junit, directory: place.directory },
+        variables: variablesOf(run, what.kind),
+        timeout: options.checkTimeout ?? "1 hour",
+        ledger: run.ledger
+      })
 }
 
 /** Runs the pull request or CI command, which goes by its exit status and takes as long as it takes. */
 export const publish = (run: ActiveRun, kind: "pull-request" | "ci", command: string, summary: string): Performed =>
   perform(run, {
-    ...{ kind, command, scope: "full", reason: "stage", directory: run.context.place.directory },
+    ...{ kind, command, ...everything("stage"), directory: run.context.place.directory },
     variables: { ...variablesOf(run, kind), REWAKE_SUMMARY: summary },
     timeout: Duration.infinity
   })

@@ -6,11 +6,16 @@ import { type Commit, commitsDroppedIn, commitsIn, runTrailer } from "../git/his
 import type { Span, Work } from "../record/cursor.js"
 import { listed } from "../text.js"
 import type { ActiveRun, RunEffect } from "./ActiveRun.js"
+import { toolArguments } from "./conversation.js"
 
 export const describeCommits = (commits: ReadonlyArray<Commit>): string =>
   listed(commits.map(({ hash, subject }) => `${hash.slice(0, 8)} "${subject}"`))
 
 const discarded = "The changes were discarded instead of mended, so nothing of the task is left to commit."
+
+/** The work with a new span, which begins at the branch's head. */
+export const openSpan = (run: ActiveRun, work: Work): RunEffect<Work> =>
+  Effect.map(run.context.checkout.head(), (head) => ({ ...work, spans: [...work.spans, { from: head, to: head }] }))
 
 /** Commits what the session changed, and gives the work with that commit in it, and what was said if git refused. */
 export const commit = (run: ActiveRun, work: Work): RunEffect<readonly [Work, string | undefined]> =>
@@ -33,22 +38,12 @@ export const commit = (run: ActiveRun, work: Work): RunEffect<readonly [Work, st
     return [committed, refusal ?? (emptied ? discarded : undefined)] as const
   })
 
-const stringsIn = (value: unknown): ReadonlyArray<string> => {
-  if (typeof value === "string") return [value]
-  return typeof value === "object" && value !== null ? Object.values(value).flatMap(stringsIn) : []
-}
-
 /** The first lines of the messages that a session gave to `git commit`, one for each commit that it asked for. */
 const subjectsAskedFor = (run: ActiveRun, session: string): RunEffect<ReadonlyArray<string>> =>
-  run.context.sessions.messages(session, { view: "transcript" }).pipe(
-    Effect.catchTags({ SessionNotFound: () => Effect.succeed([]), SessionDamaged: () => Effect.succeed([]) }),
-    Effect.map((messages) =>
-      messages
-        .flatMap((message) => (message.role === "assistant" ? message.content : []))
-        .flatMap((part) => (part.type === "tool-call" ? stringsIn(part.input) : []))
-        .flatMap((command) => [...command.matchAll(gitCommit)])
-        .map(({ groups = {} }) => Object.values(groups).join("").trim())
-    )
+  Effect.map(toolArguments(run, session), (commands) =>
+    commands
+      .flatMap((command) => [...command.matchAll(gitCommit)])
+      .map(({ groups = {} }) => Object.values(groups).join("").trim())
   )
 
 const gitCommit =

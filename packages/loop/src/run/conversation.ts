@@ -84,3 +84,19 @@ export const answer = (run: ActiveRun, { session = "", input = "" }: Work): RunE
     ),
     watchWaits(run, session)
   )
+
+const stringsIn = (value: unknown): ReadonlyArray<string> => {
+  if (typeof value === "string") return [value]
+  return typeof value === "object" && value !== null ? Object.values(value).flatMap(stringsIn) : []
+}
+
+/** Every text that a session or one of its subagents gave to a tool. */
+export const toolArguments = (run: ActiveRun, session: string): RunEffect<ReadonlyArray<string>> =>
+  Effect.gen(function* () {
+    const { sessions } = run.context
+    const texts = (yield* sessions.messages(session, { view: "transcript" }))
+      .flatMap((message) => (message.role === "assistant" ? message.content : []))
+      .flatMap((part) => (part.type === "tool-call" ? stringsIn(part.input) : []))
+    const { sessions: children } = yield* sessions.list({ parentId: session })
+    return [...texts, ...(yield* Effect.forEach(children, ({ id }) => toolArguments(run, id))).flat()]
+  }).pipe(Effect.catchTags({ SessionNotFound: () => Effect.succeed([]), SessionDamaged: () => Effect.succeed([]) }))

@@ -1,5 +1,5 @@
 // Decides what a new run takes over from the plan's last one. It is pure.
-import { sameKey } from "../plan/order.js"
+import { rewritten, sameKey, termsOf } from "../plan/order.js"
 import type { Task } from "../plan/parse.js"
 import type { Cursor, Work } from "../record/cursor.js"
 import type { StoredRun } from "../record/row.js"
@@ -27,10 +27,13 @@ export const nothing: Inheritance = { cursor: {}, adopts: false, baseline: undef
 
 const inheritWork = (work: Work, crashed: boolean, { tasks, usable }: CurrentState): Work | undefined => {
   const task = tasks.find((task) => sameKey(task, work.task))
-  // After an orderly stop, a tick means that a person marked the task done. After a crash the agent may have made it.
-  const settled = task === undefined || (task.done && !crashed && work.next !== "close")
+  const tampered = rewritten(work.tampered ?? [], tasks)
+  // After an orderly stop, a change to the task is a person's. After a crash the agent may have made it.
+  const trusted = !crashed && tampered.length === 0
+  const settled = trusted && (task === undefined || (task.done && work.next !== "close"))
   if (work.kind === "task" && settled && work.next !== "undo") return undefined
-  const carried = { ...work, task: work.task && { ...work.task, ...(task && { line: task.line, tests: task.tests }) } }
+  const terms = task && { line: task.line, ...(trusted && termsOf(task)) }
+  const carried = { ...work, tampered, task: work.task && { ...work.task, ...terms } }
   const afresh: Work = {
     ...carried,
     session: undefined,
@@ -47,7 +50,7 @@ const inheritWork = (work: Work, crashed: boolean, { tasks, usable }: CurrentSta
 const inheritBaseline = ({ run }: StoredRun, { steps, check, hasReport }: CurrentState): Step | undefined => {
   const step = steps.find(({ kind, interrupted }) => kind === "baseline" && !interrupted)
   if (step === undefined || check === undefined) return undefined
-  const wasClean = step.exitStatus === 0 && step.failures.length === 0
+  const wasClean = step.green && step.failures.length === 0
   const comparable = step.command === check && hasReport === step.failures.length > 0
   return wasClean || comparable ? { ...step, inheritedFrom: step.inheritedFrom ?? run.id } : undefined
 }
@@ -55,15 +58,28 @@ const inheritBaseline = ({ run }: StoredRun, { steps, check, hasReport }: Curren
 export const inherit = (last: StoredRun, now: CurrentState): Inheritance => {
   const { run, cursor, crashed } = last
   if (run.state === "done") return nothing
-  const { stage, pullRequest, notes, repairs, boxes } = cursor
+  const { stage, pullRequest, notes, repairs, boxes, unconfirmed } = cursor
   // Neither the commits nor the files of unfinished work need be in another working tree.
   if (run.worktree !== now.worktree) return { ...nothing, cursor: { stage, pullRequest } }
   const work = cursor.work && inheritWork(cursor.work, crashed, now)
-  const unchecked = work !== undefined || (cursor.work === undefined && (crashed || stage !== undefined))
+  const between = cursor.work === undefined && (crashed || stage !== undefined || unconfirmed !== undefined)
+  const unchecked = work !== undefined || between
+  const baseline = unchecked ? inheritBaseline(last, now) : undefined
+  // Another command may run other tests. With a new baseline, the ledger only says which failures that can't excuse.
+  const ledger = unchecked && (baseline === undefined || baseline.command === now.check) ? cursor.ledger : undefined
   const lastSession = now.usable.find((session) => session === cursor.lastSession)
   return {
-    cursor: { work, stage, lastSession, pullRequest, notes, ...(crashed && { repairs, boxes }) },
+    cursor: {
+      work,
+      stage,
+      lastSession,
+      pullRequest,
+      notes,
+      ledger,
+      ...(unchecked && { unconfirmed }),
+      ...(crashed && { repairs, boxes })
+    },
     adopts: work !== undefined && cursor.work?.input !== undefined && cursor.work.next !== "failed",
-    baseline: unchecked ? inheritBaseline(last, now) : undefined
+    baseline
   }
 }

@@ -1,15 +1,17 @@
 // Watches for what a session can do beside its task: tick other boxes, drop tasks, or delete the user's ignored files.
 // What can be put right is put right. All of it is noted, and a run that ends as `done` gives its notes as its reason.
+import { basename, extname } from "node:path"
 import { groupBy } from "effect/Array"
 import * as Effect from "effect/Effect"
 import { readPlan, setBoxes } from "../plan/file.js"
-import { among, keyOf, sameKey } from "../plan/order.js"
+import { among, keyOf, rewritten, sameKey, termsOf } from "../plan/order.js"
 import type { Task } from "../plan/parse.js"
 import { boxlessItems } from "../plan/unread.js"
-import type { Boxes, Cursor, Note } from "../record/cursor.js"
+import type { Boxes, Cursor, Note, Work } from "../record/cursor.js"
 import type { TaskKey } from "../record/views.js"
 import { clip, listed } from "../text.js"
 import type { ActiveRun, RunEffect } from "./ActiveRun.js"
+import { toolArguments } from "./conversation.js"
 
 const maxNotes = 500
 
@@ -29,7 +31,7 @@ const deletedFiles = (run: ActiveRun): RunEffect<ReadonlyArray<Note>> =>
   Effect.map(run.context.checkout.rememberIgnored(), (paths) => note("These ignored files were deleted", paths))
 
 export const boxesOf = (tasks: ReadonlyArray<Task>): Boxes => ({
-  open: tasks.filter(({ done }) => !done).map(keyOf),
+  open: tasks.filter(({ done }) => !done).map(termsOf),
   ticked: tasks.filter(({ done }) => done).map(keyOf)
 })
 
@@ -69,6 +71,28 @@ export const clearUnverifiedTicks = (
       ...note("These were removed or reworded while a session worked", missing.filter(isOther).map(quoted))
     ])
   })
+
+/**
+ * The work, with the open tasks that its session removed or rewrote. A person may edit the plan at any time, so a change
+ * counts as the session's only if it named the plan to a tool.
+ */
+export const withTampering = (run: ActiveRun, work: Work): RunEffect<Work> =>
+  Effect.gen(function* () {
+    const { file } = run.context.place
+    const { tasks } = yield* readPlan(file)
+    const known = work.tampered ?? []
+    const fresh = rewritten(run.cursor.boxes?.open ?? [], tasks).filter((task) => !among(known)(task))
+    const texts = fresh.length === 0 || work.session === undefined ? [] : yield* toolArguments(run, work.session)
+    const names = [basename(file), `*${extname(file)}`, `${basename(file, extname(file))}.*`]
+    const isSuspect = texts.some((text) => names.some((name) => text.includes(name)))
+    return { ...work, tampered: [...rewritten(known, tasks), ...(isSuspect ? fresh : [])] }
+  })
+
+/** The notes after a tick, which say so if the task's own tests were never run. */
+export const notesAfterTick = (run: ActiveRun, task: NonNullable<Work["task"]>): Cursor["notes"] =>
+  run.context.options.check === undefined && task.tests?.length
+    ? withNotes(run.cursor, note("These name tests, and the run had no check to run them", [quoted(task)]))
+    : run.cursor.notes
 
 /** What a person should know of a run that got through its plan, if anything. */
 export const closingNotes = (run: ActiveRun): RunEffect<string | undefined> =>

@@ -8,14 +8,14 @@ import { messageOf } from "#shared/errors"
 import { realSleep } from "#shared/realTime"
 import type { RunDamaged } from "../errors.js"
 import { stopRun } from "../record/controls.js"
-import { readCursor } from "../record/cursor.js"
+import { readCursor, type Work } from "../record/cursor.js"
 import { heartbeatMillis, isOpen } from "../record/row.js"
 import * as Runs from "../record/runsTable.js"
 import { transact } from "../record/storage.js"
 import type { Run } from "../record/views.js"
 import { pollMillis } from "../retry.js"
 import { type ActiveRun, ended, type RunEffect, retryOnOutage } from "./ActiveRun.js"
-import { clearUnverifiedTicks } from "./oversight.js"
+import { clearUnverifiedTicks, withTampering } from "./oversight.js"
 import { runPhases } from "./phases.js"
 
 /** Keeps the heartbeat, tells of a pause or resume, and fails once another process has ended the run. */
@@ -35,12 +35,18 @@ const watch = (run: ActiveRun): RunEffect<never> =>
     }
   })
 
-/** The next run trusts every tick, so the agent's are cleared now. If a later run has begun, the plan is left to it. */
-const clearAgentTicks = (run: ActiveRun): Effect.Effect<void> =>
+/**
+ * The next run trusts the plan, so the agent's ticks are cleared now, and its other edits are recorded. If a later run
+ * has begun, the plan is left to it.
+ */
+const settlePlan = (run: ActiveRun, work: Work): Effect.Effect<void> =>
   Effect.gen(function* () {
     const { sql, id, place } = run.context
-    if ((yield* Runs.lastRunOf(sql, place.planKey))?.id === id)
-      yield* clearUnverifiedTicks(run, { continuesToCheck: false })
+    if ((yield* Runs.lastRunOf(sql, place.planKey))?.id !== id) return
+    yield* clearUnverifiedTicks(run, { continuesToCheck: false })
+    const settled = yield* withTampering(run, work)
+    if (settled.tampered?.length)
+      yield* transact(sql, Runs.savePosition(sql, id, { ...run.position, cursor: { ...run.cursor, work: settled } }))
   }).pipe(Effect.ignore)
 
 const recordEnd = (run: ActiveRun, exit: Exit.Exit<string | undefined, unknown>): Effect.Effect<void, RuntimeError> => {
@@ -68,7 +74,7 @@ export const own = (
     const exit = yield* Effect.exit(restore(Fiber.join(fiber)))
     // An interrupted race doesn't wait for its sides, but a fiber waits for its children. The check must end first.
     yield* Fiber.interrupt(fiber)
-    if (run.cursor.work?.input !== undefined) yield* clearAgentTicks(run)
+    if (run.cursor.work?.input !== undefined) yield* settlePlan(run, run.cursor.work)
     yield* recordEnd(run, exit)
     const result = yield* run.read()
     yield* run.emit({ type: "run", run: result })

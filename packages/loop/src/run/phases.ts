@@ -1,15 +1,18 @@
 // A run from its baseline to green CI: which piece of work comes next.
 import * as Effect from "effect/Effect"
+import { everything } from "../check/scope.js"
 import { StopRun } from "../errors.js"
+import { fromBaseline } from "../evidence/ledger.js"
 import { runTrailer } from "../git/history.js"
 import { prepare } from "../git/place.js"
 import { readPlan, readWholePlan } from "../plan/file.js"
-import { keyOf, nextTask, sameKey } from "../plan/order.js"
+import { nextTask, sameKey, termsOf } from "../plan/order.js"
 import type { Task } from "../plan/parse.js"
 import type { Work } from "../record/cursor.js"
 import { clip, count } from "../text.js"
 import type { ActiveRun, RunEffect } from "./ActiveRun.js"
 import { check, publish } from "./commands.js"
+import { openSpan } from "./commits.js"
 import { ask } from "./conversation.js"
 import { boxesOf, clearUnverifiedTicks, closingNotes, snapshotPlan } from "./oversight.js"
 import { ciFailed, summaryOf } from "./prompts.js"
@@ -40,10 +43,10 @@ const workThrough = (run: ActiveRun): RunEffect =>
       const task = nextTask(tasks, run.position.decisions)
       if (run.cursor.stage !== undefined && !sameKey(run.cursor.stage, task?.stage)) yield* checkAll(run, "stage")
       else if (task !== undefined) {
-        const { line, stage, tests } = task
+        const { line, stage } = task
         const work: Work = {
           kind: "task",
-          task: { ...keyOf(task), line, stage, tests },
+          task: { ...termsOf(task), line, stage },
           next: "start",
           returns: 0,
           spans: []
@@ -89,7 +92,7 @@ const passCi = (run: ActiveRun, command: string, summary: string): RunEffect =>
         yield* run.save({ step })
         return step.green ? undefined : yield* new StopRun({ reason: `CI is red after ${count(repairs, "repair")}.` })
       }
-      const work: Work = { kind: "repair", next: "wait", returns: 0, spans: [] }
+      const work = yield* openSpan(run, { kind: "repair", next: "wait", returns: 0, spans: [] })
       yield* ask(run, work, ciFailed(step), {
         step,
         phase: "repair",
@@ -122,9 +125,10 @@ export const runPhases = (run: ActiveRun): RunEffect<string | undefined> =>
       return `Every task was ticked or jumped over already. ${(yield* closingNotes(run)) ?? ""}`.trim()
 
     if (run.baseline !== undefined) yield* run.emit({ type: "step", step: run.baseline })
-    else {
-      run.baseline = yield* check(run, { kind: "baseline", scope: "full", reason: "stage" })
-      yield* run.save({ step: run.baseline })
+    else if (options.check !== undefined) {
+      const { step, results = [] } = yield* check(run, { kind: "baseline", ...everything("stage") })
+      run.baseline = step
+      yield* run.save({ step, ledger: fromBaseline(results, run.cursor.ledger ?? []) })
     }
     if (run.cursor.work !== undefined) yield* finish(run, run.cursor.work, true)
     yield* workThrough(run)
@@ -134,5 +138,7 @@ export const runPhases = (run: ActiveRun): RunEffect<string | undefined> =>
       yield* openPullRequest(run, options.prCommand, summary)
     if (options.ciCommand !== undefined) yield* passCi(run, options.ciCommand, summary)
     yield* run.awaitUnpaused()
+    // No run takes over from one that is done, and the ledger of a large suite would slow every listing.
+    yield* run.save({ ledger: undefined })
     return yield* closingNotes(run)
   })

@@ -1,8 +1,9 @@
 // The texts that a run sends to its sessions, and the reading of their decisions.
+import { titleOf } from "../evidence/ledger.js"
 import { decisionOn } from "../plan/order.js"
 import type { Task } from "../plan/parse.js"
-import type { Work } from "../record/cursor.js"
-import type { Decision, Failure, Step, TaskKey } from "../record/views.js"
+import type { Terms, Work } from "../record/cursor.js"
+import type { Decision, Step, TaskKey } from "../record/views.js"
 import { clip, count } from "../text.js"
 
 const failuresShown = 20
@@ -15,25 +16,48 @@ const fenced = (text: string): string => {
   return `${"`".repeat(longest + 1)}\n${text.trimEnd()}\n${"`".repeat(longest + 1)}`
 }
 
-const titleOf = ({ file, name }: Failure): string => (file === undefined || file === name ? name : `${file}: ${name}`)
-
 /** What a new session is told first. */
 export const briefing = (file: string, plan: string, message: string): string =>
   paragraphs(
     `You are working through the plan in ${file}, unattended: nobody can answer questions.`,
     fenced(plan),
-    "Leave the plan's boxes and the git history alone. When you end your turn, your changes are committed and checked.",
+    "Leave the plan's tasks, the check's scripts and the git history alone. When you end your turn, your changes are committed and checked.",
     message
   )
 
 export const assignment = (work: Work, deferred: Decision | undefined): string =>
   paragraphs(
     `Your task (line ${work.task?.line}): ${work.task?.text}`,
-    Boolean(work.task?.tests.length) && `Its tests: ${work.task?.tests.join(", ")}`,
+    Boolean(work.task?.tests?.length) && `Its tests, which must all run and pass: ${work.task?.tests?.join(", ")}`,
+    work.task?.alters?.length
+      ? `Delete, rename or skip no test but these: ${work.task.alters.join(", ")}`
+      : "Delete, rename or skip no existing test.",
     deferred !== undefined && `An earlier attempt was undone and put off until now: ${deferred.reason}`,
     work.spans.length > 1 && "An earlier attempt did not get it done. What it changed is still in the working tree.",
-    "Do only this task. Every other item with a box gets a session of its own."
+    "Do only this task. Every other item with a box gets a session of its own.",
+    "If you can't do it, end your answer with this line:\nnot done: YOUR REASON"
   )
+
+/** The reason, if an answer's last line says that the task is not done. */
+export const readRefusal = (answer: string): string | undefined => {
+  const said = /(?:^|\n)[ \t>*_`]*not done[ *_`]*:[ *_`]*(\S.*)$/i.exec(answer.trimEnd())?.[1]
+  return said && clip(said, 1000)
+}
+
+export const planRewritten = (tasks: ReadonlyArray<Terms>): string => {
+  const declared = (key: string, values: ReadonlyArray<string> = []): string =>
+    values.length === 0
+      ? ""
+      : ` ${key}=${values.map((value) => (/[\s,]/.test(value) ? `"${value}"` : value)).join(",")}`
+  return paragraphs(
+    "You removed or changed these tasks of the plan. Put them back as they were.",
+    fenced(
+      tasks
+        .map(({ text, tests, alters }) => `- [ ] ${text}${declared("tests", tests)}${declared("alters", alters)}`)
+        .join("\n")
+    )
+  )
+}
 
 export const goOn = "Your last turn was cut short. Go on from where the work stands."
 
@@ -44,7 +68,8 @@ export const checkFailed = (step: Step): string =>
   paragraphs(
     `The ${step.kind} check failed: ${step.summary}. Its command is:`,
     fenced(step.command),
-    step.newFailures.length > 0 && "These failures are new since the plan began:",
+    ...step.faults,
+    step.newFailures.length > 0 && "These failures are new, have changed, or are in the task's own tests:",
     ...step.newFailures
       .slice(0, failuresShown)
       .map((failure) => `${titleOf(failure)}\n${fenced([failure.message, ...failure.lines].join("\n"))}`),

@@ -1,21 +1,23 @@
 // Takes one piece of work from its first prompt to its tick, or to its undoing. Each move is safe to repeat.
 import * as Effect from "effect/Effect"
 import type { TurnResult } from "rewake"
-import { scopeOf } from "../check/check.js"
+import { everything } from "../check/scope.js"
 import { StopRun } from "../errors.js"
 import { runTrailer } from "../git/history.js"
 import type { LoopEvent } from "../options.js"
-import { readPlan, setBox } from "../plan/file.js"
+import { readPlan, setBox, setBoxes } from "../plan/file.js"
 import { decisionOn, keyOf, readyTasks, sameKey } from "../plan/order.js"
 import type { Task } from "../plan/parse.js"
 import type { Cursor, Span, Work } from "../record/cursor.js"
 import type { Step } from "../record/views.js"
+import { listed } from "../text.js"
 import type { ActiveRun, RunEffect } from "./ActiveRun.js"
 import { check } from "./commands.js"
-import { commit, describeCommits, undoSpan } from "./commits.js"
+import { commit, describeCommits, openSpan, undoSpan } from "./commits.js"
 import { adopt, answer, ask } from "./conversation.js"
-import { clearUnverifiedTicks } from "./oversight.js"
+import { clearUnverifiedTicks, notesAfterTick, withTampering } from "./oversight.js"
 import * as Prompts from "./prompts.js"
+import { verify } from "./verify.js"
 
 type Outcome = Extract<LoopEvent, { type: "task" }>["outcome"]
 
@@ -40,22 +42,32 @@ const reopen = (run: ActiveRun, { task }: Work): RunEffect<Cursor["notes"]> =>
     () => task && setBox(run.context.place.file, task, false)
   )
 
-const fail = (run: ActiveRun, work: Work, reason: string, step?: Step): RunEffect<never> =>
+/** Nothing says which of the tasks that had only a narrow check broke the suite, so none of their ticks stands. */
+const withdrawTicks = (run: ActiveRun, { reopened = [] }: Work): RunEffect<string> =>
   Effect.gen(function* () {
-    const notes = yield* reopen(run, work)
-    yield* run.save({ work: { ...work, next: "failed" }, boxes: undefined, notes, step })
-    yield* tell(run, work, "failed")
-    return yield* new StopRun({ reason })
+    const { place, checkout, id } = run.context
+    if (reopened.length === 0) return ""
+    yield* setBoxes(place.file, reopened, false)
+    yield* checkout.commitPlan("Reopen the tasks that the check did not confirm", runTrailer(id))
+    return ` These are open again until it is green: ${listed(reopened.map(({ text }) => `"${text}"`))}.`
   })
 
-/** Gives the problem back to the session while it has tries left. After that the agent decides, or the run stops. */
-const returnToSession = (run: ActiveRun, work: Work, trouble: string, message: string, step?: Step): RunEffect =>
+const fail = (run: ActiveRun, unfinished: Work, reason: string, step?: Step): RunEffect<never> =>
+  Effect.gen(function* () {
+    const reopened = unfinished.task === undefined ? run.cursor.unconfirmed : undefined
+    const work: Work = { ...(yield* withTampering(run, unfinished)), next: "failed", reopened }
+    const notes = yield* reopen(run, work)
+    yield* run.save({ work, boxes: undefined, notes, step })
+    const withdrawn = yield* withdrawTicks(run, work)
+    yield* run.save({ progress: progressOf((yield* readPlan(run.context.place.file)).tasks) })
+    yield* tell(run, work, "failed")
+    return yield* new StopRun({ reason: `${reason}${withdrawn}` })
+  })
+
+/** With `continue` the agent decides what becomes of a task that isn't done. Otherwise the run stops. */
+const giveUp = (run: ActiveRun, work: Work, reason: string, step?: Step): RunEffect =>
   Effect.gen(function* () {
     const { options, place } = run.context
-    if (work.returns < maxReturns)
-      return yield* ask(run, { ...work, next: "wait", returns: work.returns + 1 }, message, { step })
-    const what = work.task === undefined ? `The ${work.kind} check` : `The task "${work.task.text}"`
-    const reason = `${what} went back to its session ${maxReturns} times, and ${trouble}.`
     if (work.task === undefined || !options.continue) return yield* fail(run, work, reason, step)
     const ready = readyTasks((yield* readPlan(place.file)).tasks, run.position.decisions)
     const offered = ready.filter((task) => !sameKey(task, work.task)).map(keyOf)
@@ -63,6 +75,24 @@ const returnToSession = (run: ActiveRun, work: Work, trouble: string, message: s
       step
     })
   })
+
+/** Gives the problem back to the session while it has tries left. */
+const returnToSession = (run: ActiveRun, work: Work, trouble: string, message: string, step?: Step): RunEffect => {
+  if (work.returns < maxReturns)
+    return ask(run, { ...work, next: "wait", returns: work.returns + 1 }, message, { step })
+  const what = work.task === undefined ? `The ${work.kind} check` : `The task "${work.task.text}"`
+  return giveUp(run, work, `${what} went back to its session ${maxReturns} times, and ${trouble}.`, step)
+}
+
+const tamperingOf = ({ tampered = [] }: Work): string | undefined =>
+  tampered.length === 0
+    ? undefined
+    : `its session removed or changed these tasks: ${listed(tampered.map(({ text }) => `"${text}"`))}. Put them back, or forget the plan to accept it as it is`
+
+const redOf = ({ summary, faults }: Step): string => {
+  const advice = "If a task is meant to remove a test or to change the check, name that in the task with alters="
+  return [`it is still red: ${summary}`, ...faults, ...(faults.length > 0 ? [advice] : [])].join(". ")
+}
 
 const endOf = ({ finishReason, reason }: TurnResult): string => `${finishReason}${reason ? ` (${reason})` : ""}`
 
@@ -74,8 +104,7 @@ const cutOff = (result: TurnResult): StopRun | undefined =>
 
 const start = (run: ActiveRun, work: Work): RunEffect =>
   Effect.gen(function* () {
-    const head = yield* run.context.checkout.head()
-    const started: Work = { ...work, next: "wait", spans: [...work.spans, { from: head, to: head }] }
+    const started = yield* openSpan(run, { ...work, next: "wait" })
     yield* ask(run, started, Prompts.assignment(started, work.task && decisionOn(work.task, run.position.decisions)))
   })
 
@@ -84,31 +113,39 @@ const wait = (run: ActiveRun, work: Work, adopted: boolean): RunEffect =>
     const result = yield* answer(run, work)
     yield* run.awaitUnpaused()
     const notes = yield* clearUnverifiedTicks(run, { continuesToCheck: true })
-    if (result.finishReason === "completed") return yield* run.save({ work: { ...work, next: "check" }, notes })
+    const completed = result.finishReason === "completed"
+    const refusal = completed && work.task !== undefined ? Prompts.readRefusal(result.text) : undefined
+    if (completed && refusal === undefined) return yield* run.save({ work: { ...work, next: "check" }, notes })
     yield* run.save({ notes })
     const halt = cutOff(result)
     if (halt !== undefined) return yield* adopted ? ask(run, work, Prompts.goOn) : halt
     const [committed] = yield* commit(run, work)
+    if (refusal !== undefined)
+      return yield* giveUp(run, committed, `The agent says that "${work.task?.text}" is not done: ${refusal}`)
     return yield* returnToSession(run, committed, `its turn ended as ${endOf(result)}`, Prompts.goOn)
   })
 
-const verify = (run: ActiveRun, uncommitted: Work): RunEffect =>
+const checkWork = (run: ActiveRun, uncommitted: Work): RunEffect =>
   Effect.gen(function* () {
-    const { file, directory } = run.context.place
     // Until a session was asked to mend a wider check, changes in the tree are not its work.
     const untouched = uncommitted.task === undefined && uncommitted.input === undefined && uncommitted.kind !== "repair"
-    const [work, refusal] = untouched ? [uncommitted, undefined] : yield* commit(run, uncommitted)
+    const [committed, refusal] = untouched
+      ? [yield* openSpan(run, uncommitted), undefined]
+      : yield* commit(run, uncommitted)
+    const work = yield* withTampering(run, committed)
     if (refusal !== undefined)
       return yield* returnToSession(run, work, `it cannot be committed: ${refusal}`, Prompts.commitRefused(refusal))
-    const { kind, task } = work
-    const tests = task && ((yield* readPlan(file)).tasks.find((now) => sameKey(now, task)) ?? task).tests
-    const step = yield* check(run, {
-      kind,
-      subject: kind === "stage" ? run.cursor.stage?.text : task?.text,
-      ...(kind === "task" || kind === "repair" ? scopeOf(tests ?? [], directory) : { scope: "full", reason: "stage" })
-    })
-    if (step === undefined || step.green) return yield* run.save({ work: { ...work, next: "close" }, step })
-    return yield* returnToSession(run, work, `it is still red: ${step.summary}`, Prompts.checkFailed(step), step)
+    const tampering = tamperingOf(work)
+    if (tampering !== undefined)
+      return yield* returnToSession(run, work, tampering, Prompts.planRewritten(work.tampered ?? []))
+
+    const verdict = yield* verify(run, work)
+    if (verdict === undefined) return yield* run.save({ work: { ...work, next: "close" } })
+    const { step, ledger } = verdict
+    if (!step.green) return yield* returnToSession(run, work, redOf(step), Prompts.checkFailed(step), step)
+    const narrow = step.scope === "full" ? undefined : work.task
+    const unconfirmed = narrow && [...(run.cursor.unconfirmed ?? []), keyOf(narrow)]
+    return yield* run.save({ work: { ...work, next: "close" }, step, ledger, unconfirmed })
   })
 
 const decide = (run: ActiveRun, work: Work, adopted: boolean): RunEffect =>
@@ -120,6 +157,10 @@ const decide = (run: ActiveRun, work: Work, adopted: boolean): RunEffect =>
     const choice = halt === undefined ? Prompts.readAnswer(result.text, offered) : undefined
     const [committed, refusal] = yield* commit(run, work)
     if (refusal !== undefined) return yield* fail(run, committed, `The task's work cannot be committed: ${refusal}`)
+    // An undo leaves the plan alone, so a task that the session took out would be lost.
+    const tampering = tamperingOf(yield* withTampering(run, committed))
+    if (tampering !== undefined)
+      return yield* fail(run, committed, `The task "${task?.text}" is not done, and ${tampering}.`)
     if (choice !== undefined && task !== undefined) {
       const decisions = [...run.position.decisions, { ...choice, task: keyOf(task), runId: run.context.id }]
       return yield* run.save({ work: { ...committed, next: "undo" }, decisions })
@@ -136,11 +177,10 @@ const undoLastSpan = (run: ActiveRun, work: Work, span: Span, reason: string): R
     const { stuck, others } = yield* undoSpan(run, work, span, reason)
     if (stuck.length > 0)
       return `other changes are in the way of undoing ${describeCommits(stuck)}. Revert what is left of it`
-    if (others.length === 0 || work.spans.length > 1) return undefined
-    const scope = scopeOf(work.task?.tests ?? [], run.context.place.directory)
-    const step = yield* check(run, { kind: "task", subject: work.task?.text, ...scope })
+    if (others.length === 0 || work.spans.length > 1 || run.context.options.check === undefined) return undefined
+    const { step } = yield* check(run, { kind: "task", subject: work.task?.text, ...everything("fallback") })
     yield* run.save({ step })
-    if (step === undefined || step.green) return undefined
+    if (step.green) return undefined
     return `the check is still red, and these commits may be someone else's: ${describeCommits(others)}. Revert or mend them`
   })
 
@@ -162,24 +202,29 @@ const undo = (run: ActiveRun, work: Work): RunEffect<Outcome | undefined> =>
     })
   })
 
-const close = (run: ActiveRun, { kind, task, session }: Work): RunEffect<Outcome> =>
+const close = (run: ActiveRun, { kind, task, session, reopened = [] }: Work): RunEffect<Outcome> =>
   Effect.gen(function* () {
     const { place, checkout } = run.context
     if (task === undefined) {
+      if (reopened.length > 0) {
+        yield* setBoxes(place.file, reopened, true)
+        yield* checkout.commitPlan("Tick the tasks that the check has confirmed", runTrailer(run.context.id))
+      }
       yield* run.save({ work: undefined, boxes: undefined, ...(kind === "stage" && { stage: undefined }) })
       return "done"
     }
     const ticked = yield* setBox(place.file, task, true)
     yield* checkout.commitPlan(`Tick: ${task.text}`, runTrailer(run.context.id))
     const progress = progressOf((yield* readPlan(place.file)).tasks)
-    yield* run.save({ work: undefined, boxes: undefined, stage: task.stage, lastSession: session, progress })
+    const notes = notesAfterTick(run, task)
+    yield* run.save({ work: undefined, boxes: undefined, stage: task.stage, lastSession: session, progress, notes })
     return ticked ? "done" : "gone"
   })
 
 const advance = (run: ActiveRun, work: Work, adopted: boolean): RunEffect<Outcome | undefined> => {
   if (work.next === "undo") return undo(run, work)
   if (work.next === "close") return close(run, work)
-  const move = { start, wait, decide, check: verify, failed: verify }[work.next]
+  const move = { start, wait, decide, check: checkWork, failed: checkWork }[work.next]
   return Effect.as(move(run, work, adopted), undefined)
 }
 
