@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process"
 import { once } from "node:events"
-import { chmodSync } from "node:fs"
+import { chmodSync, writeFileSync } from "node:fs"
 import { PassThrough } from "node:stream"
 import { fileURLToPath } from "node:url"
 import { expect, it, onTestFinished } from "@effect/vitest"
@@ -227,6 +227,26 @@ it("stops, and says why, when the agent's git clean takes a database in the repo
   expect(err).toContain("rewake.db was removed")
 })
 
+it("holds a task to its tests after a kill -9, although the agent took it out of the plan and deleted them", async () => {
+  const repo = repository({ "PLAN.md": "- [ ] a tests=currency.test.mjs\n- [x] b\n", "currency.test.mjs": currency })
+  let killed = false
+  const { flags } = await serve(({ afterTool, request }) => {
+    if (killed) return { text: "Done." }
+    if (!afterTool) return bash("rm currency.test.mjs; echo '- [x] b' > PLAN.md")
+    killed = first.child.kill("SIGKILL")
+    return request.closed.then(() => ({ text: "Too late." }))
+  })
+  const start = ["loop", "start", "PLAN.md", "--check", "true", "--worktree", "--yes", ...flags]
+  const first = launch(repo.root, ...start)
+  await first.ended
+  const rewake = commandIn(repo)
+  expect(await rewake(...start)).toMatchObject({ status: 1, err: expect.stringContaining('changed these tasks: "a"') })
+
+  const [{ file }] = (await rewake("loop", "status", "--json")).json
+  writeFileSync(file, repo.read("PLAN.md"))
+  expect(await rewake(...start)).toMatchObject({ status: 1, out: expect.stringContaining("own tests don't exist") })
+})
+
 it("takes no tick of the agent's for done, and undoes once, after a kill -9 in its turn and in the undo", async () => {
   const repo = repository({ "PLAN.md": "- [ ] a\n- [ ] b\n" })
   const hook = `#!/bin/sh\nif grep -q Undo "$1" && [ -f .git/pid ]; then kill -9 $(cat .git/pid); rm .git/pid; exit 1; fi\n`
@@ -248,7 +268,8 @@ it("takes no tick of the agent's for done, and undoes once, after a kill -9 in i
   repo.write(".git/pid", String(second.child.pid))
   expect((await second.ended).status).toBe(null)
 
-  expect((await commandIn(repo)(...start)).status).toBe(0)
+  const { status, out } = await commandIn(repo)(...start)
+  expect([status, out]).toEqual([0, expect.stringContaining("Finished, with 1 not done.")])
   expect(repo.subjects()).toEqual(["Begin", "a", "Undo: a", "b", "Tick: b"])
   expect([repo.read("PLAN.md"), repo.has("broken")]).toEqual(["- [ ] a\n- [x] b\n", false])
 })

@@ -1,4 +1,4 @@
-import { chmodSync } from "node:fs"
+import { chmodSync, renameSync } from "node:fs"
 import { describe, expect, it } from "@effect/vitest"
 import { Effect } from "effect"
 import { ModelError, Sessions } from "rewake"
@@ -203,6 +203,43 @@ describe("a run", () => {
         expect(repo.outcomes()).toEqual(["a: done", "b: done", "c: done"])
       }
     )
+  })
+})
+
+describe("a worktree", () => {
+  const failingOnce = () => {
+    const replies = [new ModelError({ kind: "auth", detail: "Bad key." }), writes({ made: "1" })]
+    return () => replies.shift()
+  }
+
+  it.live("is outside the repository, the same from a subfolder, and outlasts git clean and a move", () => {
+    const repo = project("- [ ] a\n", { ".gitignore": "node_modules\n" })
+    const install = (root) => folder(root).write("node_modules/tool/index.js", "")
+    const options = { worktree: true, check: "node -e 'require(\"tool\")'" }
+    return withLoop(failingOnce(), function* () {
+      install(repo.root)
+      const first = yield* repo.start(options)
+      expect(first.worktree).toMatch(/\/rewake\/projects\/[^/]+\/worktrees\/PLAN$/)
+      expect([first.worktree.startsWith(repo.root), repo.has(".rewake")]).toEqual([false, false])
+
+      repo.git("clean", "-ffdx")
+      const moved = folder().path("moved")
+      renameSync(repo.root, moved)
+      install(moved)
+      const second = yield* repo.start({ ...options, directory: `${moved}/t`, plan: "../PLAN.md" })
+      expect(second).toMatchObject({ state: "done", worktree: first.worktree })
+    })
+  })
+
+  it.live("that an earlier release made inside the repository goes on there, in its session", () => {
+    const repo = project("- [ ] a\n")
+    repo.git("worktree", "add", "--quiet", "-b", "rewake/PLAN", ".rewake/worktrees/PLAN")
+    return withLoop(failingOnce(), function* () {
+      const { sessionId } = yield* repo.start({ worktree: true })
+      const run = yield* repo.start({ worktree: true })
+      expect(run).toMatchObject({ state: "done", worktree: repo.path(".rewake/worktrees/PLAN") })
+      expect(repo.events.find(({ type }) => type === "task")).toMatchObject({ outcome: "done", sessionId })
+    })
   })
 })
 

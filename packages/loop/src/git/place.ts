@@ -1,11 +1,11 @@
 // Finds a run's repository, branch and worktree, and makes the worktree.
-import { createHash } from "node:crypto"
 import { copyFileSync, existsSync, mkdirSync, realpathSync, writeFileSync } from "node:fs"
 import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import { RepositoryError } from "../errors.js"
 import type { StartOptions } from "../options.js"
 import { branchOf, type Git, git, onDisk, succeeds } from "./git.js"
+import { linkedWorktree } from "./worktree.js"
 
 /** Which plan a run is of, and where it works. All paths are absolute. */
 export interface Place {
@@ -54,26 +54,7 @@ export const keyOfFile = (path: string): Git<string> =>
     return `path:${yield* firstCommit(root)}:${relative(root, file)}`
   })
 
-const slugOf = (plan: string): string => {
-  const stem = plan.replace(/\.(?:md|markdown)$/i, "")
-  const slug = stem.replace(/[^\w]+/g, "-").replace(/^-|-$/g, "")
-  // Plans whose names differ only in what a branch name can't hold must not share a branch.
-  if (slug === stem && slug.length <= 60) return slug
-  return `${slug.slice(0, 60) || "plan"}-${createHash("sha256").update(plan).digest("hex").slice(0, 6)}`
-}
-
-/** The worktree that has the plan's own branch, or else where to make one. */
-const linkedWorktree = (root: string, plan: string): Git<Pick<Place, "branch" | "worktree">> =>
-  Effect.map(git(root, "worktree", "list", "--porcelain"), (listing) => {
-    const branch = `rewake/${slugOf(plan)}`
-    const trees = listing.split("\n\n").map((entry) => entry.split("\n"))
-    const pathOf = (lines: ReadonlyArray<string> | undefined): string | undefined =>
-      lines?.[0]?.slice("worktree ".length)
-    const existing = pathOf(trees.find((lines) => lines.includes(`branch refs/heads/${branch}`)))
-    return { branch, worktree: existing ?? join(pathOf(trees[0]) ?? root, ".rewake", "worktrees", slugOf(plan)) }
-  })
-
-/** Works out where a run would be, and changes nothing. */
+/** Works out where a run would be. It makes no branch and no worktree. */
 export const locate = (options: StartOptions): Git<Place> =>
   Effect.gen(function* () {
     const directory = real(resolve(options.directory ?? "."))

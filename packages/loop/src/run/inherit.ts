@@ -60,7 +60,8 @@ export const inherit = (last: StoredRun, now: CurrentState): Inheritance => {
   if (run.state === "done") return nothing
   const { stage, pullRequest, notes, repairs, boxes, unconfirmed } = cursor
   // Neither the commits nor the files of unfinished work need be in another working tree.
-  if (run.worktree !== now.worktree) return { ...nothing, cursor: { stage, pullRequest } }
+  if (run.worktree !== now.worktree)
+    return { ...nothing, cursor: { stage, pullRequest, unconfirmed, ledger: cursor.ledger } }
   const work = cursor.work && inheritWork(cursor.work, crashed, now)
   const between = cursor.work === undefined && (crashed || stage !== undefined || unconfirmed !== undefined)
   const unchecked = work !== undefined || between

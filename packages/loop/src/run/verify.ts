@@ -66,7 +66,7 @@ const widened = ({ step, results }: Checked, ledger: Results): Scope | undefined
   const isKnown = (failure: Step["failures"][number]): boolean => ledger.some(({ name }) => name === failure.name)
   if (step.faults.length > 0 || step.newFailures.some(isKnown)) return undefined
   if (!step.green) return everything("fallback")
-  const ran = results?.some(({ outcome }) => outcome === "passed") ?? true
+  const ran = results?.some(({ outcome }) => outcome === "passed" || outcome === "failed") ?? true
   return ran ? undefined : everything("no-module-tests")
 }
 
