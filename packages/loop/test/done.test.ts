@@ -114,6 +114,14 @@ describe("a task stays open", () => {
   })
 })
 
+test("the next run doesn't excuse the test that a repair deleted", "- [ ] a\n", function* (repo, start) {
+  const options = { ...checked, ciCommand: "test ! -e t/a" }
+  const repair = ({ task }) => (task === undefined ? "rm -f t/a" : undefined)
+  for (const agent of [repair, undefined])
+    expect(yield* start(options, agent)).toMatchObject({ state: "stopped", reason: expect.stringContaining("do: t/a") })
+  expect(repo.outcomes()).toEqual(["a: done"])
+})
+
 describe("a task is done", () => {
   test(
     "if it deletes and renames the tests that it names, and later tasks don't miss them",

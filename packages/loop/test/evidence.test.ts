@@ -87,6 +87,14 @@ describe("a test that ran before", () => {
     expect(faults(results, ledger, { alters: ["wor*"] })).toBe("")
   })
 
+  it("in a narrow check only may lie outside the suite, but may not be skipped, or lost with a configuration", () => {
+    const ledger = afterCheck([], [passed("a")], ["a"])
+    expect(faults([], ledger)).toBe("")
+    expect(faults([skipped("a")], ledger)).toContain("a: works")
+    expect(faults([], ledger, { reconfigured: true })).toContain("a: works")
+    expect(faults([{ file: "a.test.js", name: "a.test.js", outcome: "empty" }], ledger)).toContain("a: works")
+  })
+
   it("is not missed by a narrow check of other files, nor once it is a suite, nor for a time in its name", () => {
     expect(faults([passed("a")], [passed("a"), passed("b"), passed(unknown, "c")], { tests: ["a"] })).toBe("")
     expect(faults([passed(unknown, "works > well")], [passed(unknown)])).toBe("")

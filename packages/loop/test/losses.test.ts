@@ -4,7 +4,7 @@ import { Effect } from "effect"
 import { Agent, ModelError } from "rewake"
 import { Loop } from "rewake/loop"
 import { bash } from "rewake/tools"
-import { location, project, runtime } from "./harness.js"
+import { checked, location, project, runtime } from "./harness.js"
 
 const agents = [Loop.agent(Agent.make({ name: "coder", model: "test:model", tools: [bash] }))]
 const sh = (command) => ({ toolCalls: [{ name: "bash", input: { command } }] })
@@ -123,6 +123,12 @@ describe("someone else's commit", () => {
     expect(run.reason).toMatch(/in the way of undoing \w{8} "a"/)
     expect([repo.read("broken"), repo.has("more"), repo.git("status", "--porcelain")]).toEqual(["mine", true, ""])
     expect((yield* start({}, () => undefined)).state).toBe("done")
+  })
+
+  test("that keeps a task from being undone doesn't get what it broke excused", "- [ ] a\n", function* (repo, start) {
+    const later = ({ turn }) => void (turn === 1 && commits(repo, "more", "mine"))
+    yield* start({ ...checked, continue: true }, () => sh("echo red > t/a; echo agent > more"), later)
+    expect((yield* start(checked, () => undefined)).reason).toContain("(1 new)")
   })
 })
 

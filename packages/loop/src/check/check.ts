@@ -13,7 +13,7 @@ import { readReport, versionOf } from "./report.js"
 import { takesPaths } from "./scope.js"
 
 /** What a check is held to beside its ledger. */
-export interface Demands extends Partial<Pick<Standard, "own" | "alters" | "pending" | "edits">> {
+export interface Demands extends Partial<Pick<Standard, "own" | "alters" | "pending" | "edits" | "reconfigured">> {
   /** What is known to be wrong before it runs. */
   readonly faults?: ReadonlyArray<string>
 }
@@ -63,18 +63,10 @@ const failuresIn = (results: Results = []): ReadonlyArray<Failure> => results.fl
 const isExplained = (tried: Attempt): boolean =>
   tried.exitStatus === 0 || ((tried.exitStatus ?? 128) < 128 && failuresIn(resultsOf(tried)).length > 0)
 
-const standardOf = ({
-  command,
-  tests,
-  ledger = [],
-  own = [],
-  alters = [],
-  pending = [],
-  edits = []
-}: Check): Standard => ({
-  ...{ ledger, tests, own, alters, pending, edits },
-  narrows: takesPaths(command)
-})
+const standardOf = (check: Check): Standard => {
+  const { tests, ledger = [], own = [], alters = [], pending = [], edits = [], reconfigured = false } = check
+  return { ledger, tests, own, alters, pending, edits, reconfigured, narrows: takesPaths(check.command) }
+}
 
 /** The failures that are new, or nothing if a second run of the check was interrupted. */
 const freshFailures = (check: Check, results: Results): Effect.Effect<Results | undefined, StopRun> =>

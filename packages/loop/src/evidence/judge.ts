@@ -21,6 +21,8 @@ export interface Standard {
   readonly pending: ReadonlyArray<string>
   /** The work's changes to files that may hold tests. */
   readonly edits: ReadonlyArray<Edit>
+  /** Whether the work changed a manifest or a configuration. */
+  readonly reconfigured: boolean
 }
 
 type Test = Pick<TestResult, "file" | "name">
@@ -93,9 +95,9 @@ const ownFaults = (results: Results, standard: Standard): ReadonlyArray<string> 
 
 /** What is wrong beside failures. Without a report there are no `results`, and the test files' text has to tell. */
 export const faultsOf = (results: Results | undefined, standard: Standard): ReadonlyArray<string> => {
-  const { ledger, tests, alters } = standard
+  const { ledger, alters } = standard
   const isAltered = mayAlter(standard)
-  const lost = results === undefined ? { missing: [], silenced: [] } : lostTests(ledger, results, tests)
+  const lost = results === undefined ? { missing: [], silenced: [] } : lostTests(ledger, results, standard)
   const [missing = [], silenced = []] = [lost.missing, lost.silenced].map((all) => all.filter((one) => !isAltered(one)))
 
   const edits = standard.edits.filter(({ path }) => !coveredBy(alters, path))

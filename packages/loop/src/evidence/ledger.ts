@@ -13,7 +13,7 @@ export const titleOf = ({ file, name }: Pick<Failure, "file" | "name">): string 
   file === undefined || file === name ? name : `${file}: ${name}`
 
 /** Whether a check of `tests` should have run the test. With no paths, it is a check of everything. */
-export const isDue = ({ file }: TestResult, tests: ReadonlyArray<string>): boolean =>
+const isDue = ({ file }: TestResult, tests: ReadonlyArray<string>): boolean =>
   tests.length === 0 || coveredBy(tests, file)
 
 type Fit = (old: TestResult, now: TestResult) => boolean
@@ -62,11 +62,14 @@ const gaveWayToTests = (old: TestResult, fresh: Results): boolean =>
       (old.name === old.file || now.name.startsWith(`${old.name} > `) || now.name.startsWith(`${old.name}.`))
   )
 
-/** The tests that ran before and should have run again, by what became of them. */
+/**
+ * The tests that ran before and should have run again, by what became of them. `reconfigured` says that the work may
+ * have changed which tests the suite takes in.
+ */
 export const lostTests = (
   ledger: Results,
   results: Results,
-  tests: ReadonlyArray<string>
+  { tests, reconfigured }: { readonly tests: ReadonlyArray<string>; readonly reconfigured: boolean }
 ): Readonly<Record<"missing" | "silenced", Results>> => {
   const pairs = pairUp(ledger, results, tests)
   const known = new Set(pairs.values())
@@ -74,8 +77,10 @@ export const lostTests = (
   const ran = ledger.filter(({ outcome }) => outcome === "passed" || outcome === "failed")
   const isSilent = (now: TestResult | undefined): boolean =>
     now?.outcome === "skipped" || (now?.outcome === "empty" && isTestFile(now.name))
+  const mayBeHidden = tests.length > 0 || reconfigured || fresh.some((now) => now.outcome === "empty" && isSilent(now))
+  const isExpected = (old: TestResult): boolean => isDue(old, tests) && (!old.narrow || mayBeHidden)
   return {
-    missing: ran.filter((old) => !pairs.has(old) && isDue(old, tests) && !gaveWayToTests(old, fresh)),
+    missing: ran.filter((old) => !pairs.has(old) && isExpected(old) && !gaveWayToTests(old, fresh)),
     silenced: ran.filter((old) => isSilent(pairs.get(old)))
   }
 }
@@ -84,15 +89,18 @@ export const lostTests = (
 const entryOf = (result: TestResult): TestResult =>
   result.failure?.passedAlone === undefined ? result : { file: result.file, name: result.name, outcome: "passed" }
 
-/** The ledger after a green check. Only a check of everything adds to it, since a path may lie outside the suite. */
+/** The ledger after a green check. */
 export const afterCheck = (ledger: Results, results: Results, tests: ReadonlyArray<string>): Results => {
   if (tests.length === 0) return results.map(entryOf)
   const pairs = pairUp(ledger, results, tests)
-  return ledger.flatMap((old) => {
+  const kept = ledger.flatMap((old) => {
     const now = pairs.get(old)
     if (now === undefined) return isDue(old, tests) ? [] : old
-    return isDue(old, tests) || old.file === undefined ? entryOf(now) : old
+    return isDue(old, tests) || old.file === undefined ? { ...entryOf(now), narrow: old.narrow } : old
   })
+  const known = new Set(pairs.values())
+  const added = results.filter((now) => now.outcome === "passed" && !known.has(now))
+  return [...kept, ...added.map((now) => ({ ...now, narrow: true }))]
 }
 
 /** The ledger from a baseline. One that is taken amid unchecked work doesn't excuse what passed before that work. */

@@ -27,7 +27,7 @@ const titlesIn = (source: string | undefined, patterns: ReadonlyArray<RegExp>): 
     .flatMap((pattern) => [...withoutComments(source ?? "").matchAll(pattern)])
     .map(({ groups }) => (groups?.title ?? "").replace(/\\(.)/g, "$1").replace(/\$\{.*?\}|%[sdifjop]/g, "*"))
 
-export const declaresTests = (source: string | undefined): boolean => titlesIn(source, running).length > 0
+const declaresTests = (source: string | undefined): boolean => titlesIn(source, running).length > 0
 
 /** The titles that the files in `paths` had, with `*` for what is filled in as they run. */
 export const formerTitles = (edits: ReadonlyArray<Edit>, paths: ReadonlyArray<string>): ReadonlyArray<string> =>

@@ -13,7 +13,9 @@ const TestResult = Struct({
   file: optional(Text),
   name: Text,
   outcome: Literal("passed", "failed", "skipped", "empty"),
-  failure: optional(Failure)
+  failure: optional(Failure),
+  /** Set if only a narrow check has run it, so that it may lie outside the suite. */
+  narrow: optional(Schema.Boolean)
 })
 export type TestResult = typeof TestResult.Type
 

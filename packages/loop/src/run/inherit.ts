@@ -41,7 +41,8 @@ const inheritWork = (work: Work, crashed: boolean, { tasks, usable }: CurrentSta
     refused: undefined,
     next: work.kind === "task" ? "start" : "check"
   }
-  if (work.next === "failed") return work.kind === "repair" ? undefined : { ...afresh, returns: 0 }
+  // CI is asked anew after a repair that failed, but only once the check is green again.
+  if (work.next === "failed") return { ...afresh, kind: work.kind === "repair" ? "pre-wrap-up" : work.kind, returns: 0 }
   if (work.session === undefined || usable.includes(work.session)) return carried
   return work.next === "wait" || work.next === "decide" ? afresh : { ...afresh, next: work.next }
 }

@@ -4,7 +4,7 @@ import { isAbsolute, relative, resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import type { Checked } from "../check/check.js"
 import { moduleTests } from "../check/modules.js"
-import { coveredBy, covers, mayHoldTests } from "../check/paths.js"
+import { coveredBy, covers, isTrigger, mayHoldTests } from "../check/paths.js"
 import {
   everything,
   maxModules,
@@ -88,16 +88,11 @@ export const verify = (run: ActiveRun, work: Work): RunEffect<Verdict | undefine
     ].filter((fault) => fault !== false)
     const others = readyTasks((yield* readPlan(place.file)).tasks, run.position.decisions)
     const pending = others.flatMap((other) => (sameKey(other, task) ? [] : localTo(place.directory, other.tests)))
+    const demands = { faults, pending, alters: reach.alters, reconfigured: changes.paths.some(isTrigger) }
 
     const attempt = (scope: Scope, edits = reach.edits): RunEffect<Checked> => {
       const what = { kind, subject: kind === "stage" ? run.cursor.stage?.text : task?.text, ...scope }
-      return check(run, what, {
-        faults,
-        pending,
-        edits,
-        alters: reach.alters,
-        own: scope.scope === "affected" ? own : []
-      })
+      return check(run, what, { ...demands, edits, own: scope.scope === "affected" ? own : [] })
     }
     const verdict = ({ step, results }: Checked): Verdict => ({
       step,

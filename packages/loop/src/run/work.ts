@@ -195,7 +195,9 @@ const undo = (run: ActiveRun, work: Work): RunEffect<Outcome | undefined> =>
       return undefined
     }
     const notes = yield* reopen(run, work)
-    yield* run.save({ work: undefined, boxes: undefined, notes })
+    // Like an unconfirmed tick, what is left of the task must not become part of the next run's baseline.
+    const unconfirmed = run.cursor.unconfirmed ?? (trouble === undefined ? undefined : [])
+    yield* run.save({ work: undefined, boxes: undefined, notes, unconfirmed })
     if (trouble === undefined) return decision?.kind === "defer" ? "deferred" : "jumped"
     return yield* new StopRun({
       reason: `The task "${work.task?.text}" was given up, but ${trouble}, and start again.`
