@@ -78,9 +78,8 @@ describe("ignored files", () => {
   })
 
   test("include the database, and the run stops when that is gone", "- [ ] a\n", function* (repo, start) {
-    const run = yield* start({}, () => sh("git clean -fdx"), undefined, repo.path("data/runs.db"))
-    expect([run.state, repo.read("PLAN.md")]).toEqual(["stopped", "- [ ] a\n"])
-    expect(run.reason).toContain("runs.db was deleted during the run")
+    const error = yield* Effect.flip(start({}, () => sh("git clean -fdx"), undefined, repo.path("data/runs.db")))
+    expect([error._tag, error.reason, repo.read("PLAN.md")]).toEqual(["StorageError", "lost", "- [ ] a\n"])
   })
 })
 

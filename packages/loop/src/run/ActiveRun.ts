@@ -1,5 +1,4 @@
 // A run in the process that owns it: its position, and the transactions that change it.
-import { existsSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import {
   type ArgumentError,
@@ -44,8 +43,6 @@ interface RunContext extends Parts {
   readonly options: StartOptions
   readonly place: Place
   readonly checkout: Checkout
-  /** The file that the record is in, if it is in one. */
-  readonly database: string | undefined
   readonly agent: string
   /** Whether the plan's last run left something undone. */
   readonly continues: boolean
@@ -59,14 +56,6 @@ export interface Change extends Cursor, Partial<Pick<Run, "phase" | "decisions">
 }
 
 export const ended = (): StopRun => new StopRun({ reason: "The run was ended from outside." })
-
-const databaseDeleted = (file: string): StopRun =>
-  new StopRun({
-    reason:
-      `The database ${file} was deleted during the run, and its sessions with it. \`git clean -x\` does that, and ` +
-      "deletes your other ignored files too. The commits and ticks so far stand. Keep the database outside the " +
-      "repository, or use a worktree."
-  })
 
 /** A locked, full or unreachable database may well recover, and a night's run is worth a minute's wait. */
 export const retryOnOutage = <A, E>(effect: Effect.Effect<A, E>): Effect.Effect<A, E> =>
@@ -110,9 +99,6 @@ export class ActiveRun {
   /** Waits while the run is paused. */
   awaitUnpaused(): RunEffect {
     return Effect.gen(this, function* () {
-      const { database } = this.context
-      // SQLite goes on writing to a deleted file, and all of it would be gone with this process.
-      if (database !== undefined && !existsSync(database)) return yield* databaseDeleted(database)
       while (true) {
         const state = yield* retryOnOutage(Runs.stateOf(this.context.sql, this.context.id))
         if (state === "running") return

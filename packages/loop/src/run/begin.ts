@@ -127,7 +127,7 @@ export const begin = (
       // Otherwise a whole run came and went in the meantime, and what there is to take over has changed.
       if (yield* transact(sql, record)) {
         const continues = last !== undefined && last.run.state !== "done"
-        return new ActiveRun({ ...parts, id, options, place, checkout, database, agent, continues }, position, baseline)
+        return new ActiveRun({ ...parts, id, options, place, checkout, agent, continues }, position, baseline)
       }
     }
   })
