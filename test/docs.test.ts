@@ -77,7 +77,7 @@ it("the README lists every page", () => {
 it("no page has code in a language that no test compiles", () => {
   const unchecked = pages.flatMap(({ page, text }) => {
     // `npm run test:package` compiles this page's blocks against Effect 4.
-    const known = ["", "ts", "sh", "text", "json", "yaml", "md", ...(page === "docs/effect-4.md" ? ["tsx"] : [])]
+    const known = ["", "ts", "sh", "text", "json", "yaml", "md", "sql", ...(page === "docs/effect-4.md" ? ["tsx"] : [])]
     const languages = [...text.matchAll(/^```(.*)/gm)].map(([, language]) => language)
     return languages.filter((language) => !known.includes(language)).map((language) => `${page}: ${language}`)
   })
