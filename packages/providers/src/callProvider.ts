@@ -4,6 +4,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import type { ModelCall, ModelError, ModelRequest, ModelResponse } from "rewake"
+import { realSleep } from "#shared/realTime"
 import { classify } from "./classify.js"
 import type { Profile } from "./facts/catalog.js"
 import { factsSuggestedBy, type LearnedFacts, withLearned } from "./facts/learned.js"
@@ -28,6 +29,22 @@ interface Form {
 
 /** How often one call goes on after Anthropic has paused it in a long run of its own tools. */
 const maxPauses = 10
+
+/** After a refusal a stream may fall silent for a second, counted in beats, before we stop waiting for its usage. */
+const beatMillis = 25
+const maxSilentBeats = 40
+
+/** Ends when a stream hangs after a refusal. Until then it holds off the idle timeout, whose failure would be retried. */
+const silenceAfterRefusal = Effect.fnUntraced(function* (response: ResponseBuilder, call: ModelCall) {
+  yield* response.refusal.await
+  let silentBeats = 0
+  while (silentBeats < maxSilentBeats) {
+    const { size } = response
+    call.onDelta({ kind: "text", text: "" })
+    yield* realSleep(beatMillis)
+    silentBeats = response.size === size ? silentBeats + 1 : 0
+  }
+})
 
 const formsAfter = (form: Form, shaped: Shaped, error: ModelError): ReadonlyArray<Form> => {
   if (error.kind === "refused") return []
@@ -66,6 +83,7 @@ const negotiate = Effect.fnUntraced(function* (
     const shaped = yield* Effect.try({ try: () => shapeAs(form), catch: (error) => classify(error, secrets, 0) })
     const builder = new ResponseBuilder(call, shaped.quirks.wholeReasons, secrets)
     const outcome = yield* send(shaped, builder).pipe(
+      Effect.raceFirst(Effect.interruptible(silenceAfterRefusal(builder, call))),
       Effect.tryMap({ try: () => builder.build(profile.facts.costOf), catch: (error) => error }),
       Effect.either
     )

@@ -1,6 +1,6 @@
 // Reads what a provider or an SDK threw, through the envelopes that SDKs and gateways put around it.
 import * as Predicate from "effect/Predicate"
-import { field, listOf, objectOf, parseJson, stringOf } from "./json.js"
+import { field, type JsonObject, listOf, objectOf, parseJson, stringOf } from "./json.js"
 
 type Headers = Readonly<Record<string, unknown>>
 
@@ -31,6 +31,10 @@ const isErrorStatus = (value: unknown): value is number => typeof value === "num
 /** Google wraps an error in a list. Where a Responses stream opens with a failure, the error lies in that event's response. */
 export const unwrap = (body: unknown): unknown =>
   Array.isArray(body) ? body[0] : field(body, "type") === "response.failed" ? field(body, "response") : body
+
+/** The error in a JSON body that came with the status 200, if it has one. */
+export const errorInBody = (body: JsonObject): unknown =>
+  body.type === "error" || body.object === "error" ? (body.error ?? body) : body.error
 
 /** A gateway's own error, and then those of the providers behind it, which it passes on as text. */
 const errorsIn = (body: unknown, depth = 0): ReadonlyArray<unknown> => {

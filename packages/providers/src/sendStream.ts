@@ -3,18 +3,21 @@ import type { LanguageModelV3CallOptions } from "@ai-sdk/provider"
 import * as Effect from "effect/Effect"
 import { constVoid } from "effect/Function"
 import { invalidRequest } from "./classify.js"
-import { field, listOf, objectOf } from "./json.js"
+import { field, listOf, objectOf, stringOf } from "./json.js"
 import type { SdkModel } from "./options.js"
 import type { ResponseBuilder } from "./response/ResponseBuilder.js"
 import type { Shaped } from "./shaping/shape.js"
 import { isKnownPart, v4Prompt } from "./specification.js"
 import { attachHooks } from "./wire/fetch.js"
 import type { MakeAdapter, StreamAdapter } from "./wire/StreamAdapter.js"
+import { failUnstreamed, tapBody } from "./wire/unstreamed.js"
 
-const open = async (
-  model: SdkModel,
-  options: LanguageModelV3CallOptions
-): Promise<ReadableStream<{ readonly type: string }>> => {
+interface Opened {
+  readonly stream: ReadableStream<{ readonly type: string }>
+  readonly contentType: string
+}
+
+const open = async (model: SdkModel, options: LanguageModelV3CallOptions): Promise<Opened> => {
   try {
     const result = await (model.specificationVersion === "v3"
       ? model.doStream(options)
@@ -29,11 +32,28 @@ const open = async (
     ) {
       throw invalidRequest(`The model lacks one of these tools: ${providerTools.join(", ")}.`)
     }
-    return result.stream
+    const headers = field(field(result, "response"), "headers")
+    return { stream: result.stream, contentType: stringOf(field(headers, "content-type")) }
   } catch (error) {
     // Before the stream, the SDK validates only what we gave it, and no retry changes that.
     const isOurs = field(error, "name") === "AI_TypeValidationError"
     throw isOurs ? { name: "AI_InvalidArgumentError", message: field(error, "message") } : error
+  }
+}
+
+const read = async (stream: Opened["stream"], response: ResponseBuilder, abortSignal: AbortSignal): Promise<void> => {
+  const reader = stream.getReader()
+  // A model that a user handed over may ignore the signal.
+  const cancel = (): void => void reader.cancel().catch(constVoid)
+  if (abortSignal.aborted) return cancel()
+  abortSignal.addEventListener("abort", cancel)
+  // Reading on to the end, past the finish, lets the connection be used again.
+  for (let next = await reader.read(); !next.done && !abortSignal.aborted; next = await reader.read()) {
+    if (isKnownPart(next.value)) response.add(next.value)
+    else {
+      if (next.value.type === "raw") response.witness.hear(objectOf(field(next.value, "rawValue")))
+      response.noteActivity()
+    }
   }
 }
 
@@ -52,21 +72,18 @@ const pump = async (
     }
     attachHooks(abortSignal, { adapter: { ...adapter, event }, quirks, onBytes: () => response.noteActivity() })
   }
-  // We cannot see the bytes that a user's own model receives, so its raw chunks stand for its pings and its events.
-  const stream = await open(model, { ...options, abortSignal, includeRawChunks: adapter === undefined })
-  const reader = stream.getReader()
-  // A model that a user handed over may ignore the signal.
-  const cancel = (): void => void reader.cancel().catch(constVoid)
-  if (abortSignal.aborted) return cancel()
-  abortSignal.addEventListener("abort", cancel)
+  const tapped = adapter === undefined ? tapBody(model, abortSignal) : undefined
+  // A user's own model parses its stream itself, so its raw chunks stand for its pings and its events.
+  const { stream, contentType } = await open(model, {
+    ...options,
+    abortSignal,
+    includeRawChunks: adapter === undefined
+  })
   if (adapter !== undefined) response.amendWith(adapter.amend)
-  // Reading on to the end, past the finish, lets the connection be used again.
-  for (let next = await reader.read(); !next.done && !abortSignal.aborted; next = await reader.read()) {
-    if (isKnownPart(next.value)) response.add(next.value)
-    else {
-      if (next.value.type === "raw") response.witness.hear(objectOf(field(next.value, "rawValue")))
-      response.noteActivity()
-    }
+  try {
+    await read(stream, response, abortSignal)
+  } finally {
+    if (tapped !== undefined) failUnstreamed(response, contentType, tapped)
   }
 }
 

@@ -20,7 +20,8 @@ const languageModel = (...streams) => {
   const seen = []
   const streamText = (options) => {
     const parts = streams[Math.min(seen.push(options), streams.length) - 1]
-    return Array.isArray(parts) ? Stream.fromIterable(parts) : Stream.fail(parts)
+    if (Array.isArray(parts)) return Stream.fromIterable(parts)
+    return AiError.isAiError(parts) ? Stream.fail(parts) : parts
   }
   const service = LanguageModel.make({ generateText: () => Effect.succeed([]), streamText })
   return { seen, layer: Layer.provide(EffectAi.layer, Layer.effect(LanguageModel.LanguageModel, service)) }
@@ -102,6 +103,25 @@ describe("a LanguageModel as the model", () => {
         kind: "invalid-request",
         detail: expect.stringContaining("discarded")
       })
+    })
+  )
+
+  it.scoped.each([
+    { type: "incomplete", response: { incomplete_details: { reason: "a_new_word" } }, kind: "invalid-request" },
+    { type: "incomplete", response: { incomplete_details: { reason: "bio_policy" } }, kind: "refused" },
+    { type: "failed", response: { error: { code: "cyber_policy", message: "No." } }, kind: "refused" },
+    { type: "failed", response: { error: { code: "gateway_down", message: "Oh." } }, kind: "transient" }
+  ])("fails as $kind when OpenAI's package skips a last event with $response", ({ type, response, kind }) =>
+    Effect.gen(function* () {
+      const decode = Schema.decode(Schema.parseJson(Schema.Struct({ type: Schema.Literal("response.completed") })))
+      const skip = decode(JSON.stringify({ type: `response.${type}`, response })).pipe(
+        Effect.catchAll((error) => Effect.logDebug("Skipping undecodable stream event", error)),
+        Effect.zipRight(Effect.logWarning("For the application"))
+      )
+      const { layer } = languageModel(Stream.concat(Stream.make(toolCall("read", {})), Stream.execute(skip)))
+      const { ask, warnings } = yield* caller(layer)
+      expect((yield* Effect.flip(ask("mine"))).kind).toBe(kind)
+      expect(warnings).toEqual(["For the application"])
     })
   )
 

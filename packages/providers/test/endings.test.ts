@@ -3,7 +3,9 @@ import { createAnthropic } from "@ai-sdk/anthropic"
 import { createOpenAI } from "@ai-sdk/openai"
 import { createOpenAICompatible } from "@ai-sdk/openai-compatible"
 import { describe, expect, it } from "@effect/vitest"
-import { Effect } from "effect"
+import { Effect, Layer } from "effect"
+import { Agent, Sessions } from "rewake"
+import { Rewake } from "rewake/node"
 import { Providers } from "rewake/providers"
 import { caller, chunk, claude, frames, gateway, gpt, image, key, user } from "./fixtures.js"
 
@@ -233,9 +235,9 @@ const withStatus = (status) => (error) => (response) =>
 const envelopes = [
   ...[chat, claude, gpt].flatMap((model) => [
     ...[400, 403, 429, 500].map((status) => [`the status ${status}`, bothWays(model), withStatus(status)]),
-    ["the status 200", [model], (error) => ({ json: { error } })],
-    ["a list with the status 200", [model], (error) => ({ json: [{ error }] })],
-    ["a bare body with the status 200", [model], (error) => ({ json: { ...error, object: "error" } })]
+    ["the status 200", bothWays(model), (error) => ({ json: { error } })],
+    ["a list with the status 200", bothWays(model), (error) => ({ json: [{ error }] })],
+    ["a bare body with the status 200", bothWays(model), (error) => ({ json: { ...error, object: "error" } })]
   ]),
   ["a stream", bothWays(chat), (error) => [chatCall, { error }]],
   ["a choice", bothWays(chat), (error) => [chatCall, { choices: [{ error, finish_reason: "stop" }] }]],
@@ -258,3 +260,76 @@ it.scoped.each(envelopes)("$name from $model is a refusal only if it is one on p
       expect((yield* Effect.flip(ask(model))).kind, JSON.stringify(current)).not.toBe("refused")
   })
 )
+
+const hangingAfter = (events) => (response) =>
+  response.writeHead(200, { "content-type": "text/event-stream" }).write(frames(events))
+
+it.scopedLive.each([
+  { model: chat, events: [chatCall, chunk({}, "content_filter")], finishReason: "refused" },
+  { model: `own-${claude}`, events: claudeEnding("refusal").slice(0, -1), finishReason: "refused" },
+  { model: gpt, events: [...gptItem(callItem), ...gptItem(refusalItem, 1)], finishReason: "refused" },
+  { model: `own-${chat}`, events: [chatCall, chunk({}, "a_new_word")], finishReason: "error" }
+])(
+  "a stream of $model that hangs after it is disowned ends the turn as $finishReason",
+  ({ model, events, finishReason }) =>
+    Effect.gen(function* () {
+      const { ask, bodies, layer } = yield* gateway(
+        (_, index) => (index === 1 ? hangingAfter(events) : { status: 400, json: {} }),
+        handedOver
+      )
+      // The first call loads the SDK, which must not count against the idle timeout.
+      yield* Effect.ignore(ask(model))
+      const agents = [Agent.make({ name: "a", model })]
+      const runtime = Rewake.layer({ database: ":memory:", agents, idleTimeout: "700 millis" })
+      const ended = yield* Effect.gen(function* () {
+        const sessions = yield* Sessions
+        const { id } = yield* sessions.create()
+        return yield* sessions.wait(id, (yield* sessions.prompt(id, { content: "Hi" })).id)
+      }).pipe(Effect.provide(Layer.provide(runtime, layer)))
+      expect([ended.finishReason, bodies.length]).toEqual([finishReason, 2])
+    })
+)
+
+describe("JSON in place of a stream, for a model that the user hands over", () => {
+  const overloaded = { json: { error: { code: 502, message: "Overloaded." } } }
+
+  it.scoped.each([
+    { model: chat, json: overloaded.json, expected: "(transient)" },
+    { model: chat, json: { choices: [{ message: {}, finish_reason: "content_filter" }] }, expected: "(refused)" },
+    { model: claude, json: { type: "message", stop_reason: "refusal" }, expected: "(refused)" },
+    { model: gpt, json: { object: "response", status: "completed", output: [refusalItem] }, expected: "(refused)" },
+    { model: chat, json: { choices: [{ message: {}, finish_reason: "stop" }] }, expected: "(invalid-request)" }
+  ])("gives $expected for $json", ({ model, json, expected }) =>
+    Effect.gen(function* () {
+      expect(yield* outcome(`own-${model}`, { json })).toBe(expected)
+    })
+  )
+
+  it.scoped.each([chat, claude, gpt])("is not retried if a wrapper hides the body from %s", (model) =>
+    Effect.gen(function* () {
+      const wrapped = (baseURL) => {
+        const inner = handedOver(baseURL).languageModels[`own-${model.split(":")[0]}`]("m")
+        const { specificationVersion, provider, modelId } = inner
+        const own = { specificationVersion, provider, modelId, doStream: (options) => inner.doStream(options) }
+        return { languageModels: { own } }
+      }
+      expect(yield* outcome("own", overloaded, wrapped)).toBe("(invalid-request)")
+    })
+  )
+
+  it.scoped("still goes through the model's own fetch, and a stream that is labelled as JSON is read", () =>
+    Effect.gen(function* () {
+      const urls = []
+      const own = (url, init) => {
+        urls.push(url)
+        return fetch(url, init)
+      }
+      const reply = (response) =>
+        response.writeHead(200, { "content-type": "application/json" }).end(frames(chatEnding(chunk({}, "stop"))))
+      const options = (baseURL) => ({
+        languageModels: { own: createOpenAICompatible({ baseURL, name: "own", fetch: own })("m") }
+      })
+      expect([yield* outcome("own", reply, options), urls.length]).toEqual(["tool-calls", 1])
+    })
+  )
+})

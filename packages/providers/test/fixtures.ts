@@ -93,7 +93,8 @@ export const gateway = (answer, options = {}) =>
     yield* Effect.promise(() => once(server, "listening"))
     const baseUrl = `http://127.0.0.1:${server.address().port}/v1`
     const more = typeof options === "function" ? options(baseUrl) : options
-    return { ...(yield* caller(Providers.layerWith({ baseUrl, apiKey: key, ...more }))), bodies }
+    const layer = Providers.layerWith({ baseUrl, apiKey: key, ...more })
+    return { ...(yield* caller(layer)), layer, bodies }
   })
 
 export const chunk = (delta, finish_reason = null, more = {}) => ({ choices: [{ delta, finish_reason }], ...more })

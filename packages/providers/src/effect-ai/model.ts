@@ -18,6 +18,7 @@ import { factsOptions } from "../checkOptions.js"
 import { infoOf, makeCatalog } from "../facts/catalog.js"
 import type { ModelFacts } from "../options.js"
 import { redact } from "../redact.js"
+import { hearingSkippedEvents } from "./skippedEvents.js"
 
 type Tools = Record<string, ReturnType<typeof offer>>
 
@@ -162,7 +163,8 @@ const sendWith =
             catch: (error) => error
           })
         ),
-        Effect.mapError(failureOf)
+        Effect.mapError(failureOf),
+        hearingSkippedEvents(response.witness)
       )
   }
 

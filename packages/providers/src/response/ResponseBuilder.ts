@@ -1,5 +1,6 @@
 // Gathers the parts of a stream into a response, and decides whether the response is whole.
 import type * as Sdk from "@ai-sdk/provider"
+import * as Effect from "effect/Effect"
 import { identity } from "effect/Function"
 import { type AssistantPart, type ModelCall, ModelError, type ModelResponse, type Usage } from "rewake"
 import { invalidRequest, tooLarge } from "../classify.js"
@@ -7,7 +8,7 @@ import type { Facts } from "../facts/catalog.js"
 import type { JsonObject } from "../json.js"
 import type { Secrets } from "../redact.js"
 import type { Finish, StreamPart } from "../specification.js"
-import { type Ending, endingOf, errorFor } from "./ending.js"
+import { type Ending, endingOf, errorFor, isFinal } from "./ending.js"
 import { type Block, type Item, partsOf } from "./parts.js"
 import { usageOf } from "./usage.js"
 import { Witness } from "./Witness.js"
@@ -40,7 +41,11 @@ const citationOf = (source: Sdk.LanguageModelV3Source): JsonObject =>
 /** Its methods throw when the stream has failed. */
 export class ResponseBuilder {
   /** Give it each of the provider's own events, where they can be had. */
-  readonly witness = new Witness()
+  readonly witness: Witness = new Witness(() => {
+    if (this.witness.policyError !== undefined || isFinal(this.ending)) this.refusal.unsafeOpen()
+  })
+  /** Opens when the provider refuses, or gives a finish reason that may mean so. */
+  readonly refusal = Effect.unsafeMakeLatch()
   private readonly items: Array<Item> = []
   private readonly blocks = { text: new Map<string, Block>(), reasoning: new Map<string, Block>() }
   /** The ids of open reasoning blocks, and of tools that the provider is running. */
@@ -60,6 +65,11 @@ export class ResponseBuilder {
     private readonly secrets: Secrets
   ) {}
 
+  /** The bytes of content so far. */
+  get size(): number {
+    return this.bytes.blocks + Math.max(this.bytes.inputDeltas, this.bytes.inputs)
+  }
+
   get isEmpty(): boolean {
     return this.bytes.blocks + this.bytes.inputs === 0
   }
@@ -75,7 +85,7 @@ export class ResponseBuilder {
   /** What to report of a call that failed with `error`. A refusal that came before the failure still stands. */
   causeOf(error: unknown): unknown {
     const { ending } = this
-    return this.witness.policyError ?? (ending.kind === "refused" ? errorFor(ending, this.secrets) : error)
+    return this.witness.policyError ?? (isFinal(ending) ? errorFor(ending, this.secrets) : error)
   }
 
   /** Called for any bytes, even a ping. They count as thinking only before the text begins, or while a block is busy. */
@@ -172,7 +182,7 @@ export class ResponseBuilder {
 
   private count(kind: keyof typeof this.bytes, bytes: number): void {
     this.bytes[kind] += bytes
-    if (this.bytes.blocks + Math.max(this.bytes.inputDeltas, this.bytes.inputs) > maxBytes) throw tooLarge()
+    if (this.size > maxBytes) throw tooLarge()
   }
 
   private keep(item: Item): void {

@@ -35,6 +35,9 @@ export class Witness {
   /** Whether the events are those of Chat Completions, whose responses always have a finish reason. */
   private hasChoices = false
 
+  /** `onNews` is called after each new reason or error. */
+  constructor(private readonly onNews: () => void) {}
+
   get reasons(): Iterable<string> {
     return this.hasChoices && this.heard.size === 0 ? [noReason] : this.heard
   }
@@ -51,6 +54,12 @@ export class Witness {
       if (response.error) this.hearError(response)
       this.note(reasonsInResponse(type, response))
     } else if (isPromptBlocked(event)) this.note(["blocked"])
+  }
+
+  /** For a whole response that came in place of a stream. */
+  hearBody(body: JsonObject): void {
+    this.hear(body.object === "response" ? { type: "response.completed", response: body } : body)
+    this.note([body.stop_reason, field(field(listOf(body.choices)[0], "message"), "refusal") ? "refusal" : undefined])
   }
 
   hearFinish({ finishReason, providerMetadata = {} }: Finish): void {
@@ -73,9 +82,11 @@ export class Witness {
   }
 
   private note(reasons: ReadonlyArray<unknown>): void {
+    const known = this.heard.size
     for (const reason of reasons.map(stringOf)) {
       // Some servers write "null" on each chunk before the last. A stream of ever new words must not fill the memory.
       if (reason !== "" && reason !== "null" && this.heard.size < 100) this.heard.add(reason.slice(0, 200))
     }
+    if (this.heard.size > known || this.policyError !== undefined) this.onNews()
   }
 }

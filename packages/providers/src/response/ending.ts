@@ -55,6 +55,12 @@ const bySdk: Readonly<Record<string, Kind>> = {
 const isGraver = (one: Ending, other: Ending): boolean =>
   gravestFirst.indexOf(one.kind) < gravestFirst.indexOf(other.kind)
 
+const gravestOf = (endings: ReadonlyArray<Ending>, first: Ending): Ending =>
+  endings.reduce((gravest, ending) => (isGraver(ending, gravest) ? ending : gravest), first)
+
+/** Whether the request must go neither again nor to another model. */
+export const isFinal = ({ kind }: Ending): boolean => kind === "refused" || kind === "unknown"
+
 /** `heard` are all the provider's reasons, `finish` is what the SDK made of them, and `alsoWhole` are the user's. */
 export const endingOf = (
   heard: Iterable<string>,
@@ -69,9 +75,12 @@ export const endingOf = (
     const isSdkWord = kind === "unknown" && reason === raw && unified !== "tool-calls"
     return { kind: isSdkWord ? (sdkKind ?? kind) : kind, reason }
   })
+  const unknown = endings.find(({ kind }) => kind === "unknown")
+  // The lack of a finish must not turn a word that may mean a refusal into a failure that is retried.
+  if (finish === undefined && unknown !== undefined) return gravestOf(endings, unknown)
   // `other` says nothing by itself. With no word beside it, the stream has ended early.
   const sdkEnding: Ending = { kind: sdkKind ?? (raw === "" ? "failed" : "whole"), reason: raw }
-  return endings.reduce((gravest, ending) => (isGraver(ending, gravest) ? ending : gravest), sdkEnding)
+  return gravestOf(endings, sdkEnding)
 }
 
 /** The error for an ending that leaves no response to store. */

@@ -4,7 +4,7 @@ import * as Predicate from "effect/Predicate"
 import { createParser, type EventSourceMessage } from "eventsource-parser"
 import { ModelError } from "rewake"
 import { tooLarge } from "../classify.js"
-import { unwrap } from "../failure.js"
+import { errorInBody, unwrap } from "../failure.js"
 import { type JsonObject, objectOf, parseJson } from "../json.js"
 import type { Events, StreamAdapter } from "./StreamAdapter.js"
 
@@ -51,7 +51,7 @@ class Transcoder {
     if (this.unstreamed === undefined) this.parser.feed("\n\n")
     else {
       const whole = objectOf(unwrap(parseJson(this.unstreamed)))
-      const error = whole.type === "error" || whole.object === "error" ? (whole.error ?? whole) : whole.error
+      const error = errorInBody(whole)
       const events = error ? [{ type: "error", error }] : this.adapter.asStream(whole)
       for (const event of events) this.write(this.adapter.event(event))
     }
