@@ -24,7 +24,14 @@ export {
 export { checkedLayer } from "./schema/checkedLayer.js"
 export * from "./schema/errors.js"
 export type { EventOf, LiveDelta, SessionEvent } from "./schema/events.js"
-export { type AssistantPart, Content, Message, type ToolCallPart, type ToolResultPart } from "./schema/Message.js"
+export {
+  type AssistantPart,
+  Content,
+  Message,
+  type ProviderToolPart,
+  type ToolCallPart,
+  type ToolResultPart
+} from "./schema/Message.js"
 export { ModelRequest, type ModelResponse, ModelSettings } from "./schema/request.js"
 export { Usage } from "./schema/Usage.js"
 export {

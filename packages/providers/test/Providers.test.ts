@@ -174,7 +174,12 @@ describe("a model that is handed over", () => {
       const painter = { specificationVersion: "v3", provider: "mine", modelId: "painter", doStream }
       const { ask } = yield* caller(Providers.layerWith({ languageModels: { painter } }))
       const { content } = yield* ask("painter")
-      expect(content[0].providerTool).toMatchObject({ name: "file", input: { mediaType: "image/png" }, isError: true })
+      expect(content[0]).toMatchObject({
+        type: "provider-tool",
+        name: "file",
+        input: { mediaType: "image/png" },
+        isError: true
+      })
       yield* ask("painter", [user("Paint."), assistant(...content), user("And?")])
       expect(prompts[1].find(({ role }) => role === "assistant").content).toMatchObject([{ text: "Here." }])
     })

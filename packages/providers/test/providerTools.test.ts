@@ -19,11 +19,7 @@ describe.each([claude, gpt])("a search by %s", (model) => {
       const { ask, sent, server } = yield* serve(searches)
       const history = [...(yield* step(ask, model, [user("Hi")], { settings })), user("And?")]
       expect(sent().tools).toEqual(["read", "web_search"])
-      expect(history[1].content.map(({ type, providerTool }) => providerTool?.name ?? type)).toEqual([
-        "reasoning",
-        "web_search",
-        "text"
-      ])
+      expect(history[1].content.map(({ type, name }) => name ?? type)).toEqual(["reasoning", "web_search", "text"])
       yield* ask(model, history, { settings })
       expect(sent().messages[1]).toMatchObject({ reasoning: ["Hm."], searches: ["news"] })
       yield* ask(deepseek, history, { settings })

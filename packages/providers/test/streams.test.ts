@@ -307,7 +307,8 @@ describe("a provider's own work", () => {
         ...item(2, compaction),
         completed()
       ])
-      expect(content[0].providerTool).toEqual({
+      expect(content[0]).toMatchObject({
+        type: "provider-tool",
         id: "ci",
         name: "code_interpreter",
         input: "1+1",
@@ -323,7 +324,7 @@ describe("a provider's own work", () => {
       Effect.gen(function* () {
         const reply = [...item(0, { type, id: "x", call_id: "c", action: { command: ["ls"] } }), ...hiItem, completed()]
         const { content, body } = yield* nextRequest(gpt, reply)
-        expect(content).toMatchObject([{ type: "reasoning", providerTool: { isError: true } }, { text: "Hi" }])
+        expect(content).toMatchObject([{ type: "provider-tool", isError: true }, { text: "Hi" }])
         expect(JSON.stringify(body)).not.toContain(type)
       })
   )

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import type { LiveDelta, SessionEvent } from "rewake"
 import type { OutputService } from "../Output.js"
-import { callText, durationText, resultText, textOf } from "../terminal/describe.js"
+import { callText, durationText, providerToolTexts, resultText, textOf } from "../terminal/describe.js"
 import { bold, brief, dim, type Text, yellow } from "../terminal/text.js"
 import { waitEventText } from "./waitEventText.js"
 
@@ -82,7 +82,10 @@ export const makeNarrator = (
           : tell(yellow(`! ${brief(data.detail, 200)} Trying again in ${durationText(data.retryInMs)}.`))
       case "assistant/message":
         toolNames = data.content.flatMap((part) => (part.type === "tool-call" ? [part.name] : []))
-        return onMessage(textOf(data.content))
+        return Effect.zipRight(
+          onMessage(textOf(data.content)),
+          Effect.forEach(providerToolTexts(data.content), (line) => tell(line))
+        )
       case "tool/call":
         return tell(callText(data.name, data.input))
       case "tool/result":

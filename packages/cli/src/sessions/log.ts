@@ -34,7 +34,7 @@ const gistOf = (event: SessionEvent): ReadonlyArray<string | undefined> => {
     case "request/header":
       return [data.model, ...data.tools.map(({ name }) => name)]
     case "assistant/message":
-      return [textOf(data.content), ...data.content.map((part) => (part.type === "tool-call" ? `→ ${part.name}` : ""))]
+      return [textOf(data.content), ...data.content.map((part) => ("name" in part ? `→ ${part.name}` : ""))]
     case "tool/call":
     case "approval/requested":
       return [data.name, JSON.stringify(data.input)]

@@ -5,7 +5,15 @@ import { type PendingInput, type Session, Sessions, type StoredMessage } from "r
 import type { SharedFlags } from "../flags.js"
 import { Output } from "../Output.js"
 import { readerLayer } from "../runtime/database.js"
-import { callText, resultText, stateText, textOf, timeText, usageText } from "../terminal/describe.js"
+import {
+  callText,
+  providerToolTexts,
+  resultText,
+  stateText,
+  textOf,
+  timeText,
+  usageText
+} from "../terminal/describe.js"
 import { bold, brief, columns, dim, lines, type Text, yellow } from "../terminal/text.js"
 import { needsSomeone, waitText } from "../terminal/waits.js"
 import { hintFor } from "./hint.js"
@@ -38,7 +46,7 @@ const messageLines = (message: StoredMessage): ReadonlyArray<Text> => {
   const text = textOf(message.content).trimEnd()
   if (message.role === "user") return ["", message.source ? dim(`[${message.source}] `, text) : bold("> ", text)]
   const calls = message.content.flatMap((part) => (part.type === "tool-call" ? [callText(part.name, part.input)] : []))
-  return text === "" ? calls : [text, ...calls]
+  return [...providerToolTexts(message.content), ...(text === "" ? [] : [text]), ...calls]
 }
 
 const inputRow = ({ id, delivery, deliverAt, held, content }: PendingInput): ReadonlyArray<Text> => [

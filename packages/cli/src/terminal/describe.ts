@@ -24,6 +24,14 @@ export const callText = (name: string, input: unknown): Text => {
   return [cyan("● "), bold(brief(name, 64)), " ", brief(summary)]
 }
 
+/** A line for each tool that the provider ran itself. A part without an input is the provider's bookkeeping. */
+export const providerToolTexts = (parts: ReadonlyArray<AssistantPart>): ReadonlyArray<Text> =>
+  parts.flatMap((part) =>
+    part.type === "provider-tool" && part.input !== null
+      ? [[callText(part.name, part.input), dim(part.isError ? " (failed at the provider)" : " (run by the provider)")]]
+      : []
+  )
+
 /** A result on one line. */
 export const resultText = (name: string, content: ReadonlyArray<Content>, failed: boolean): Text => {
   const [first = "", ...rest] = textOf(content).trim().split("\n")

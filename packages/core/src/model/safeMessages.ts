@@ -27,6 +27,9 @@ const safeAssistantPart = (part: AssistantPart): ReadonlyArray<AssistantPart> =>
     case "reasoning":
       // Mended text would no longer match its signature. Empty text may still carry one.
       return part.text.isWellFormed() && (part.provider !== undefined || part.text.trim() !== "") ? [part] : []
+    case "provider-tool":
+      // No provider takes one back without its own notes.
+      return part.provider === undefined ? [] : [part]
     case "tool-call": {
       const { malformed: _malformed, ...call } = part
       return [
@@ -43,8 +46,8 @@ const mendAlone = (message: Message, model: ModelInfo): Message => {
       return { ...message, content: safeContent(message.content, model) }
     case "assistant": {
       const parts = message.content.flatMap(safeAssistantPart)
-      // Providers refuse reasoning that leads to nothing. A tool that the provider ran stands on its own.
-      const last = parts.findLastIndex((part) => part.type !== "reasoning" || part.providerTool !== undefined)
+      // Providers refuse reasoning that leads to nothing.
+      const last = parts.findLastIndex((part) => part.type !== "reasoning")
       return { ...message, content: parts.slice(0, last + 1) }
     }
     case "tool":

@@ -1,7 +1,7 @@
 // Compares a recorded request with the one that today's agent makes. It is pure.
 import * as Hash from "effect/Hash"
 import { canonical } from "../kernel/values.js"
-import type { Message } from "../schema/Message.js"
+import { type Message, toolRunOf } from "../schema/Message.js"
 import type { ModelRequest } from "../schema/request.js"
 import type { Finding } from "./report.js"
 
@@ -17,6 +17,8 @@ export const renderPart = (part: Message["content"][number]): string => {
       return part.text
     case "reasoning":
       return `(thinks) ${part.text}`
+    case "provider-tool":
+      return `(the provider ran ${canonical(toolRunOf(part))})`
     case "image":
     case "file":
       return `(${part.type} ${part.mediaType}, checksum ${(Hash.string(part.data) >>> 0).toString(16)})`

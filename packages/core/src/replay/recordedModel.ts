@@ -108,7 +108,7 @@ export const recordedModel = Effect.fnUntraced(function* (
       const answer = find(request, call)
       if (answer instanceof ModelError) return Effect.fail(answer)
       for (const part of answer.content)
-        if (part.type !== "tool-call") call.onDelta({ kind: part.type, text: part.text })
+        if (part.type === "text" || part.type === "reasoning") call.onDelta({ kind: part.type, text: part.text })
       return Effect.succeed(answer)
     })
 })

@@ -32,22 +32,34 @@ const FilePart = Schema.Struct({
   name: Schema.optional(Schema.String)
 })
 
-/** Work that the model did on its way to an answer. It goes back only to the model that did it. */
-const ReasoningPart = Schema.Struct({
-  type: Schema.Literal("reasoning"),
-  text: Schema.String,
-  /** Set if the work was a tool that the provider ran itself, such as a web search. Rewake never runs it. */
-  providerTool: Schema.optional(
-    Schema.Struct({
-      id: Schema.String,
-      name: Schema.String,
-      input: Schema.Unknown,
-      output: Schema.optional(Schema.Unknown),
-      isError: Schema.optional(Schema.Boolean)
-    })
-  ),
-  provider
+const reasoning = { type: Schema.Literal("reasoning"), text: Schema.String, provider }
+
+/** What the model thought on its way to an answer. It goes back only to the model that thought it. */
+const ReasoningPart: Schema.Schema<Schema.Struct.Type<typeof reasoning>> = Schema.Struct({
+  ...reasoning,
+  // A part with this field is a `FormerProviderToolPart`.
+  providerTool: Schema.optionalWith(Schema.Never, { exact: true })
 })
+
+const toolRun = {
+  id: Schema.String,
+  name: Schema.String,
+  input: Schema.Unknown,
+  output: Schema.optional(Schema.Unknown),
+  isError: Schema.optional(Schema.Boolean)
+}
+
+const ProviderToolPart = Schema.Struct({ type: Schema.Literal("provider-tool"), ...toolRun, provider })
+
+/** Formats 1 and 2 store a provider's tool inside a reasoning part. It is converted wherever a message is decoded. */
+const FormerProviderToolPart = Schema.transform(
+  Schema.Struct({ ...reasoning, providerTool: Schema.Struct(toolRun) }),
+  ProviderToolPart,
+  {
+    decode: ({ providerTool, text: _text, ...part }) => ({ ...part, ...providerTool, type: "provider-tool" as const }),
+    encode: ({ provider, ...part }) => ({ type: "reasoning" as const, text: "", providerTool: part, provider })
+  }
+)
 
 const ToolCallPart = Schema.Struct({
   type: Schema.Literal("tool-call"),
@@ -72,13 +84,24 @@ const ToolResultPart = Schema.Struct({
   isError: Schema.optional(Schema.Boolean)
 })
 
-export const AssistantPart = Schema.Union(TextPart, ReasoningPart, ToolCallPart)
+export const AssistantPart = Schema.Union(
+  TextPart,
+  ReasoningPart,
+  ToolCallPart,
+  ProviderToolPart,
+  FormerProviderToolPart
+)
 /** A part of what the model answered. */
 export type AssistantPart = typeof AssistantPart.Type
 /** The model's request to run a tool. */
 export type ToolCallPart = typeof ToolCallPart.Type
+/** A tool that the provider ran itself, such as a web search. Rewake never runs it, and only its model gets it back. */
+export type ProviderToolPart = typeof ProviderToolPart.Type
 /** The answer to a tool call. */
 export type ToolResultPart = typeof ToolResultPart.Type
+
+/** What the provider ran and what came of it, without the provider's notes. */
+export const toolRunOf = ({ type: _type, provider: _provider, ...run }: ProviderToolPart): JsonObject => run
 
 /** One message of a conversation. */
 export const Message = Schema.Union(

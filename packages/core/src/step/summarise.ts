@@ -4,7 +4,7 @@ import * as Either from "effect/Either"
 import { callsOf, text, textOf } from "../kernel/messages.js"
 import { bytesPerToken, estimateParts } from "../kernel/tokens.js"
 import { ModelError } from "../model/Model.js"
-import type { Message } from "../schema/Message.js"
+import { type Message, toolRunOf } from "../schema/Message.js"
 import type { ModelResponse } from "../schema/request.js"
 
 /** How many messages from the start to summarise, so that at most `keepTokens` stay and no call loses its result. */
@@ -24,7 +24,9 @@ const render = (part: Message["content"][number]): string => {
     case "text":
       return part.text
     case "reasoning":
-      return part.providerTool === undefined ? "" : `(the provider ran ${JSON.stringify(part.providerTool)})`
+      return ""
+    case "provider-tool":
+      return `(the provider ran ${JSON.stringify(toolRunOf(part))})`
     case "image":
     case "file":
       return `(${part.type}: ${part.mediaType})`

@@ -27,8 +27,15 @@ export const RawMessage = ({ message }: { readonly message: Message }): VNode =>
   <div class="raw">
     {message.content.map((part, index) => (
       <div key={index}>
-        {part.type === "reasoning" && <h4>{part.providerTool ? "run by the provider" : "reasoning"}</h4>}
-        {part.type === "reasoning" && part.providerTool && <Fields value={part.providerTool} />}
+        {part.type === "reasoning" && <h4>reasoning</h4>}
+        {part.type === "provider-tool" && (
+          <>
+            <h4>
+              run by the provider <b>{part.name}</b> {part.id}
+            </h4>
+            <Fields value={{ input: part.input, output: part.output ?? null, isError: part.isError === true }} />
+          </>
+        )}
         {(part.type === "tool-call" || part.type === "tool-result") && (
           <h4>
             {part.type === "tool-call" ? "call" : part.isError ? "error" : "result"} <b>{part.name}</b>{" "}

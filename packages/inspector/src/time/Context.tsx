@@ -19,13 +19,9 @@ const gist = ({ content }: Message): string =>
   oneLine(
     content
       .map((part) => {
-        if (part.type === "tool-call") return `${part.name}()`
+        if (part.type === "tool-call" || part.type === "provider-tool") return `${part.name}()`
         if (part.type === "tool-result") return gistOfContent(part.content)
-        return part.type === "reasoning"
-          ? part.providerTool
-            ? `${part.providerTool.name}()`
-            : ""
-          : gistOfContent([part])
+        return part.type === "reasoning" ? "" : gistOfContent([part])
       })
       .join(" ")
   )

@@ -15,7 +15,7 @@ export const Reasoning = ({ text, open }: { readonly text: string; readonly open
 )
 
 const ResponsePart = ({ part }: { readonly part: AssistantPart }): VNode | null => {
-  if (part.type === "reasoning" && part.providerTool !== undefined) return <ProviderCall tool={part.providerTool} />
+  if (part.type === "provider-tool") return <ProviderCall tool={part} />
   if (part.type === "tool-call" || part.text === "") return null
   return part.type === "text" ? <Markdown text={part.text} /> : <Reasoning text={part.text} />
 }

@@ -1,6 +1,6 @@
 // A tool call in a line, which opens to its input and output.
 import type { ComponentChildren, VNode } from "preact"
-import type { AssistantPart, Session, SessionEvent } from "rewake"
+import type { ProviderToolPart, Session, SessionEvent } from "rewake"
 import { facts, gistOfInput, when } from "../format.js"
 import { callAt, statusOf, verdictOf } from "../log/calls.js"
 import type { Call, SeenFile, Status } from "../log/types.js"
@@ -95,10 +95,12 @@ export const ToolCall = (props: CallProps): VNode => {
   )
 }
 
-type ProviderTool = NonNullable<Extract<AssistantPart, { type: "reasoning" }>["providerTool"]>
-
 /** A tool that the provider ran itself, such as a web search. */
-export const ProviderCall = ({ tool: { name, input, output, isError } }: { readonly tool: ProviderTool }): VNode => (
+export const ProviderCall = ({
+  tool: { name, input, output, isError }
+}: {
+  readonly tool: ProviderToolPart
+}): VNode => (
   <div class="call">
     <Frame
       name={name}

@@ -1,6 +1,6 @@
 // Turns what a stream carried into the parts that the log stores.
 import type * as Sdk from "@ai-sdk/provider"
-import type { AssistantPart, ToolCallPart } from "rewake"
+import type { AssistantPart, ProviderToolPart, ToolCallPart } from "rewake"
 import { type JsonObject, parseJson } from "../json.js"
 import type { Origin } from "../shaping/origin.js"
 import type { StreamPart } from "../specification.js"
@@ -45,16 +45,15 @@ const originOf = (origin: Origin): Pick<AssistantPart, "provider"> => {
   return Object.keys(provider).length > 0 ? { provider } : {}
 }
 
-type ProviderTool = NonNullable<Extract<AssistantPart, { type: "reasoning" }>["providerTool"]>
+type ToolRun = Omit<ProviderToolPart, "type" | "provider">
 
-export const providerToolPart = (providerTool: ProviderTool, origin: Origin): AssistantPart => ({
-  type: "reasoning",
-  text: "",
-  providerTool: plainJson(providerTool),
+export const providerToolPart = (run: ToolRun, origin: Origin): ProviderToolPart => ({
+  type: "provider-tool",
+  ...plainJson(run),
   ...originOf(origin)
 })
 
-const resultOf = ({ result, isError }: Sdk.LanguageModelV3ToolResult): Pick<ProviderTool, "output" | "isError"> => ({
+const resultOf = ({ result, isError }: Sdk.LanguageModelV3ToolResult): Pick<ToolRun, "output" | "isError"> => ({
   output: result,
   isError: isError || undefined
 })

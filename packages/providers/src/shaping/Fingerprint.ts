@@ -15,7 +15,9 @@ const visibleFields = (part: Part): unknown => {
     case "file":
       return [part.mediaType, part.data, part.name]
     case "reasoning":
-      return part.providerTool?.id ?? [part.text, noteOf(part, "signature"), noteOf(part, "redactedData")]
+      return [part.text, noteOf(part, "signature"), noteOf(part, "redactedData")]
+    case "provider-tool":
+      return part.id
     case "tool-call":
       return [part.id, part.name, part.input]
     case "tool-result":
@@ -28,8 +30,10 @@ const digests = new WeakMap<Part, string>()
 const digestOf = (part: Part): string => {
   const known = digests.get(part)
   if (known !== undefined) return known
+  // Stored fingerprints count a provider's tool as reasoning, and must stay valid.
+  const kind = part.type === "provider-tool" ? "reasoning" : part.type
   const digest = createHash("sha256")
-    .update(part.type)
+    .update(kind)
     .update(JSON.stringify(visibleFields(part)))
     .digest("base64")
   digests.set(part, digest)

@@ -5,6 +5,7 @@ import type { AssistantPart, Message, ModelError } from "rewake"
 import { field } from "../json.js"
 import { countMedia, withoutMedia } from "./media.js"
 import { type Origin, withOrigin, withoutOrigin } from "./origin.js"
+import { isWork } from "./providerWork.js"
 
 /** `reasoning` leaves out all reasoning and signatures so far. `keptMedia` keeps only that many, the newest. */
 export type Omissions = NonNullable<Origin["omissions"]>
@@ -25,7 +26,7 @@ export const omissionsFor = ({ kind, status, detail }: ModelError, mediaCount: n
 
 const withoutReasoning = (message: Message): Message =>
   message.role === "assistant"
-    ? { ...message, content: message.content.filter(({ type }) => type !== "reasoning").map(withoutOrigin) }
+    ? { ...message, content: message.content.filter((part) => !isWork(part)).map(withoutOrigin) }
     : message
 
 /** Applies what earlier responses of this model noted to the messages before them, and `now` to all. */

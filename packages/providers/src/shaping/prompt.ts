@@ -6,7 +6,7 @@ import { chatAssistant } from "./chatFields.js"
 import type { Dialect } from "./dialect.js"
 import { isMedia } from "./media.js"
 import { metadataOf } from "./origin.js"
-import { reasoningParts, type SdkAssistantPart } from "./providerWork.js"
+import { isWork, type SdkAssistantPart, workParts } from "./providerWork.js"
 
 type SdkMessage = Sdk.LanguageModelV3Message
 type SdkResultPart = Extract<Sdk.LanguageModelV3ToolResultOutput, { type: "content" }>["value"][number]
@@ -20,7 +20,7 @@ const userPart = (part: Content): Sdk.LanguageModelV3TextPart | Sdk.LanguageMode
     : { type: "text", text: part.text }
 
 const assistantParts = (part: AssistantPart): ReadonlyArray<SdkAssistantPart> => {
-  if (part.type === "reasoning") return reasoningParts(part)
+  if (isWork(part)) return workParts(part)
   const providerOptions = metadataOf(part)
   if (part.type === "text") return [{ type: part.type, text: part.text, providerOptions }]
   const input = part.provider?.wrapped ?? part.input

@@ -1,7 +1,7 @@
 // Tools that the provider runs itself: how they are offered, and how their calls and results are sent back.
 import type * as Sdk from "@ai-sdk/provider"
 import * as Predicate from "effect/Predicate"
-import type { AssistantPart, Message, ModelSettings } from "rewake"
+import type { AssistantPart, Message, ModelSettings, ProviderToolPart } from "rewake"
 import { invalidRequest } from "../classify.js"
 import { objectOf, stringOf } from "../json.js"
 import { customNote } from "../specification.js"
@@ -13,10 +13,11 @@ type ReasoningPart = Extract<AssistantPart, { type: "reasoning" }>
 /** A Responses item passes through the SDK as the encrypted content of a reasoning item: this, and then its JSON. */
 export const verbatimPrefix = "rewake-verbatim-item:"
 
-export const isProviderWork = (part: AssistantPart): boolean =>
-  part.type === "reasoning" && part.providerTool !== undefined
+export const isThought = (part: AssistantPart): part is ReasoningPart => part.type === "reasoning"
 
-export const isThought = (part: AssistantPart): boolean => part.type === "reasoning" && part.providerTool === undefined
+/** Whether a part is work on the way to an answer, which goes back only to the model that did it. */
+export const isWork = (part: AssistantPart | undefined): part is ReasoningPart | ProviderToolPart =>
+  part?.type === "reasoning" || part?.type === "provider-tool"
 
 /** The provider defines these, and the client is meant to run them. */
 const clientTool = /^(anthropic\.(bash|computer|text_editor|memory)|openai\.(local_shell|apply_patch|computer|custom))/
@@ -47,8 +48,7 @@ export const providerToolsOf = (
  */
 export const withPairedWork = (messages: ReadonlyArray<Message>): ReadonlyArray<Message> => {
   const isHalf = ({ provider }: AssistantPart): boolean => provider?.holds === "call" || provider?.holds === "result"
-  const keyOf = (part: AssistantPart, holds: unknown): string =>
-    `${holds} ${part.type === "reasoning" && part.providerTool?.id}`
+  const keyOf = (part: AssistantPart, holds: unknown): string => `${holds} ${part.type === "provider-tool" && part.id}`
   const halves = new Set<string>()
   for (const { role, content } of messages) {
     if (role === "assistant")
@@ -60,31 +60,31 @@ export const withPairedWork = (messages: ReadonlyArray<Message>): ReadonlyArray<
     return part.provider?.holds === "result" ? halves.has(keyOf(part, "call")) : part.provider?.holds !== "nothing"
   }
   return messages.map((message, index) =>
-    message.role === "assistant" && message.content.some(isProviderWork)
+    message.role === "assistant" && message.content.some(({ type }) => type === "provider-tool")
       ? { ...message, content: message.content.filter((part) => holds(part, index > lastUser)) }
       : message
   )
 }
 
 /** A reasoning part, or the work of a provider's tool, as the SDK takes it back. */
-export const reasoningParts = (part: ReasoningPart): ReadonlyArray<SdkAssistantPart> => {
-  const { text, providerTool: tool, provider } = part
+export const workParts = (part: ReasoningPart | ProviderToolPart): ReadonlyArray<SdkAssistantPart> => {
+  const { provider } = part
   const providerOptions = metadataOf(part)
   if (provider?.item !== undefined) {
     const reasoningEncryptedContent = verbatimPrefix + JSON.stringify(provider.item)
     const openai = { itemId: providerOptions.openai?.itemId, reasoningEncryptedContent }
     return [{ type: "reasoning", text: "", providerOptions: { openai } }]
   }
-  if (tool === undefined) return [{ type: "reasoning", text, providerOptions }]
-  if (provider?.holds === "text") return [{ type: "text", text: stringOf(tool.output), providerOptions }]
+  if (part.type === "reasoning") return [{ type: "reasoning", text: part.text, providerOptions }]
+  if (provider?.holds === "text") return [{ type: "text", text: stringOf(part.output), providerOptions }]
   if (provider?.holds === "custom") {
-    return [{ type: "reasoning", text, providerOptions: { ...providerOptions, [customNote]: { kind: tool.name } } }]
+    return [{ type: "reasoning", text: "", providerOptions: { ...providerOptions, [customNote]: { kind: part.name } } }]
   }
-  const names = { toolCallId: tool.id, toolName: tool.name }
-  const call = { type: "tool-call", ...names, input: tool.input, providerExecuted: true, providerOptions } as const
+  const names = { toolCallId: part.id, toolName: part.name }
+  const call = { type: "tool-call", ...names, input: part.input, providerExecuted: true, providerOptions } as const
   const output = {
-    type: tool.isError ? "error-json" : "json",
-    value: JSON.parse(JSON.stringify(tool.output ?? null))
+    type: part.isError ? "error-json" : "json",
+    value: JSON.parse(JSON.stringify(part.output ?? null))
   } as const
   const result = { type: "tool-result", ...names, output, providerOptions: metadataOf(part, "resultMetadata") } as const
   return provider?.holds === "call" ? [call] : provider?.holds === "result" ? [result] : [call, result]

@@ -3,7 +3,7 @@ import type { AssistantPart, Message } from "rewake"
 import type { Dialect } from "./dialect.js"
 import { Fingerprint } from "./Fingerprint.js"
 import { metadataOf, noteOf, withOrigin, withoutOrigin } from "./origin.js"
-import { isProviderWork, isThought } from "./providerWork.js"
+import { isThought, isWork } from "./providerWork.js"
 
 type Parts = ReadonlyArray<AssistantPart>
 
@@ -27,11 +27,11 @@ const mapAssistant = (messages: ReadonlyArray<Message>, map: (parts: Parts) => P
 const ownParts = (parts: Parts, { model }: Context): Parts =>
   parts.flatMap((part) => {
     if (part.provider?.model === model) return [part]
-    return part.type === "reasoning" ? [] : [withoutOrigin(part)]
+    return isWork(part) ? [] : [withoutOrigin(part)]
   })
 
 const markModel = (parts: Parts, model: string): Parts =>
-  parts.map((part) => (part.type === "reasoning" || part.provider ? withOrigin(part, { model }) : part))
+  parts.map((part) => (isWork(part) || part.provider ? withOrigin(part, { model }) : part))
 
 /** Reasoning is bound to all that came before it, and goes back only while that is unchanged. */
 const returnSigned = (
@@ -73,7 +73,7 @@ const pairedOnly = (parts: Parts, sent: Set<unknown>): Parts => {
       if (next === undefined || part.provider?.next !== next) continue
       if (next !== item && (sent.has(item) || !isWhole)) continue
       sent.add(item)
-    } else if (isProviderWork(part) && item !== undefined) {
+    } else if (part.type === "provider-tool" && item !== undefined) {
       if (sent.has(item)) continue
       sent.add(item)
     }
@@ -94,12 +94,10 @@ const returnItems = (messages: ReadonlyArray<Message>, context: Context): Return
   const replay = (parts: Parts): Parts => {
     const isOwn = (part: AssistantPart): boolean => part.provider?.model === context.model
     const paired = pairedOnly(
-      parts.filter((part) => part.type !== "reasoning" || isOwn(part)),
+      parts.filter((part) => !isWork(part) || isOwn(part)),
       sent
     )
-    return paired.map((part, index) =>
-      part.type === "text" && paired[index - 1]?.type !== "reasoning" ? phaseOnly(part) : part
-    )
+    return paired.map((part, index) => (part.type === "text" && !isWork(paired[index - 1]) ? phaseOnly(part) : part))
   }
   return {
     messages: mapAssistant(messages, replay),
@@ -113,14 +111,14 @@ const returnItems = (messages: ReadonlyArray<Message>, context: Context): Return
 
 const firstReasoningOnly = (parts: Parts): Parts => {
   const first = parts.findIndex(isThought)
-  return parts.filter(({ type }, index) => type !== "reasoning" || index === first)
+  return parts.filter((part, index) => !isWork(part) || index === first)
 }
 
 /** A message has one field for reasoning, so it is kept as one part, which goes back whole or not at all. */
 const returnChatField = (messages: ReadonlyArray<Message>, context: Context): ReturnedReasoning => ({
   messages: mapAssistant(messages, (parts) => firstReasoningOnly(ownParts(parts, context))),
   mark: (response) => {
-    const thoughts = response.filter((part) => part.type === "reasoning").filter(isThought)
+    const thoughts = response.filter(isThought)
     const whole = thoughts.slice(-1).map((last) => ({ ...last, text: thoughts.map(({ text }) => text).join("") }))
     return markModel([...whole, ...response.filter((part) => !isThought(part))], context.model)
   }

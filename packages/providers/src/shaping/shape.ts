@@ -7,7 +7,7 @@ import { countMedia, fitMedia } from "./media.js"
 import { applyOmissions, noteOmissions, type Omissions } from "./omissions.js"
 import { outputFormat } from "./output.js"
 import { sdkMessage, withCacheMarkers } from "./prompt.js"
-import { isProviderWork, withPairedWork } from "./providerWork.js"
+import { isWork, withPairedWork } from "./providerWork.js"
 import { returnReasoning } from "./reasoning.js"
 import { chooseTool, offerTools } from "./tools.js"
 import {
@@ -56,7 +56,7 @@ const withoutForeignWork = (messages: Messages, model: string, { dialect }: Fact
   messages.flatMap((message): Messages => {
     if (message.role !== "assistant") return [message]
     const goesBack = (part: AssistantPart): boolean =>
-      part.type !== "reasoning" || (isProviderWork(part) && part.provider?.model === model && dialect !== "chat")
+      !isWork(part) || (part.type === "provider-tool" && part.provider?.model === model && dialect !== "chat")
     const end = message.content.findLastIndex(goesBack) + 1
     if (end === 0) return []
     return [end === message.content.length ? message : { ...message, content: message.content.slice(0, end) }]

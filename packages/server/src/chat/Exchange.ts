@@ -75,10 +75,10 @@ export const stepOf = (
       const own = { ...call, name: part.name, input: part.input ?? {}, hasBegun: false }
       step.push(own)
       calls.push(own)
-    } else if (part.type === "text" || part.providerTool === undefined) append(step, part.type, part.text)
+    } else if (part.type !== "provider-tool") append(step, part.type, part.text)
     // Without an input it is the provider's bookkeeping, and no call.
-    else if (part.providerTool.input !== null) {
-      const { name, input, output = null, isError } = part.providerTool
+    else if (part.input !== null) {
+      const { name, input, output = null, isError } = part
       const failure = { content: [{ type: "text", text: JSON.stringify(output) } as const], code: "TOOL_FAILED" }
       step.push({ ...call, name, input, output, hasBegun: true, result: isError ? failure : { content: [] } })
     }
