@@ -1,8 +1,8 @@
 // Turns whatever a provider or an SDK threw into a `ModelError`, whose kind decides what the session does next.
 import * as Predicate from "effect/Predicate"
 import { ModelError } from "rewake"
+import { field } from "#shared/json"
 import { causesOf, describe, type Failure, tellsOfOverflow } from "./failure.js"
-import { field } from "./json.js"
 import { isPolicyError } from "./policy.js"
 import { redact, type Secrets } from "./redact.js"
 import { waitIn, waitInHeaders } from "./retryAfter.js"

@@ -1,6 +1,6 @@
 // Reads what a provider or an SDK threw, through the envelopes that SDKs and gateways put around it.
 import * as Predicate from "effect/Predicate"
-import { field, type JsonObject, listOf, objectOf, parseJson, stringOf } from "./json.js"
+import { field, type JsonObject, listOf, objectOf, parseJson, stringOf } from "#shared/json"
 
 type Headers = Readonly<Record<string, unknown>>
 

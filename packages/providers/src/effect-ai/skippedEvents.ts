@@ -7,7 +7,7 @@ import * as HashSet from "effect/HashSet"
 import * as Logger from "effect/Logger"
 import * as LogLevel from "effect/LogLevel"
 import * as ParseResult from "effect/ParseResult"
-import { objectOf, parseJson } from "../json.js"
+import { objectOf, parseJson } from "#shared/json"
 import type { Witness } from "../response/Witness.js"
 
 /** Gives the witness each event that is logged as undecodable. The application's loggers get what they would have got. */

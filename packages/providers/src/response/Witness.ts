@@ -1,7 +1,7 @@
 // Reads a provider's own events for how its response ended. The SDKs drop some of that: a gateway's native finish reason,
 // a refusal beside a call, the status of a response, and the fields that mark an error as a refusal on policy.
 
-import { field, type JsonObject, listOf, objectOf, objectsOf, stringOf } from "../json.js"
+import { field, type JsonObject, listOf, objectOf, objectsOf, stringOf } from "#shared/json"
 import { isPolicyError } from "../policy.js"
 import type { Finish } from "../specification.js"
 import { noReason } from "./ending.js"

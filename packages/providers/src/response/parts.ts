@@ -1,7 +1,7 @@
 // Turns what a stream carried into the parts that the log stores.
 import type * as Sdk from "@ai-sdk/provider"
 import type { AssistantPart, ProviderToolPart, ToolCallPart } from "rewake"
-import { type JsonObject, parseJson } from "../json.js"
+import { type JsonObject, parseJson } from "#shared/json"
 import type { Origin } from "../shaping/origin.js"
 import type { StreamPart } from "../specification.js"
 

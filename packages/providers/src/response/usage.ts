@@ -1,7 +1,7 @@
 // The tokens that a provider billed, as four counts that don't overlap.
 import type { LanguageModelV3Usage } from "@ai-sdk/provider"
 import type { Usage } from "rewake"
-import { field, type JsonObject } from "../json.js"
+import { field, type JsonObject } from "#shared/json"
 
 const tokens = (count: unknown): number =>
   typeof count === "number" && Number.isFinite(count) ? Math.max(0, count) : 0

@@ -1,5 +1,5 @@
 // Folds the branches of `allOf`, `anyOf` and `oneOf` into one object schema, for providers that take no such keyword there.
-import { type JsonObject, listOf, objectOf, objectsOf } from "../json.js"
+import { type JsonObject, listOf, objectOf, objectsOf } from "#shared/json"
 
 const distinct = (schemas: ReadonlyArray<JsonObject>): ReadonlyArray<JsonObject> => [
   ...new Map(schemas.map((schema) => [JSON.stringify(schema), schema])).values()

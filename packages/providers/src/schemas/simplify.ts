@@ -1,6 +1,6 @@
 // Narrows a normalized schema to the few keywords that Gemini and Moonshot take: no references, one type to a schema,
 // and `anyOf` only on its own. What is taken out is told in the description.
-import { type JsonObject, listOf, mapValues, objectOf, objectsOf, without } from "../json.js"
+import { type JsonObject, listOf, mapValues, objectOf, objectsOf, without } from "#shared/json"
 import { mergeAll } from "./merge.js"
 import { targetOf, withNamesLike, withNote } from "./walk.js"
 

@@ -1,6 +1,7 @@
 // A tool's schema in the form that a provider takes. It may allow more than the original, against which the call is still checked.
+
+import { type JsonObject, mapValues, objectOf, objectsOf, without } from "#shared/json"
 import type { AllQuirks } from "../facts/quirks.js"
-import { type JsonObject, mapValues, objectOf, objectsOf, without } from "../json.js"
 import { canBeObject, mergeAll, mergeAny } from "./merge.js"
 import { normalize } from "./normalize.js"
 import { simplify } from "./simplify.js"

@@ -1,33 +1,12 @@
-// Finds the schemas inside a JSON Schema, and keeps in a description what a provider has no keyword for.
-import * as Predicate from "effect/Predicate"
-import { field, type JsonObject, listOf, objectOf, objectsOf, stringOf, without } from "../json.js"
-
-/** The keywords of draft 2020-12 whose value is one schema, a list of them, or a map of them. */
-export const subschemaKeywords = {
-  one: [
-    "items",
-    "additionalProperties",
-    "contains",
-    "not",
-    "if",
-    "then",
-    "else",
-    "propertyNames",
-    "unevaluatedItems",
-    "unevaluatedProperties"
-  ],
-  list: ["allOf", "anyOf", "oneOf", "prefixItems"],
-  map: ["properties", "patternProperties", "dependentSchemas", "$defs"]
-}
+// Reads a schema that `normalize` made, and keeps in a description what a provider has no keyword for.
+import { field, type JsonObject, listOf, objectOf, objectsOf, stringOf, without } from "#shared/json"
+import { mapChildren } from "#shared/jsonSchema"
 
 /** The schema and all that are inside it. References are not followed. */
 export const nodesOf = (schema: JsonObject): ReadonlyArray<JsonObject> => {
-  const children = [
-    ...subschemaKeywords.one.map((key) => schema[key]),
-    ...subschemaKeywords.list.flatMap((key) => objectsOf(schema[key])),
-    ...subschemaKeywords.map.flatMap((key) => Object.values(objectOf(schema[key])))
-  ]
-  return [schema, ...children.filter(Predicate.isRecord).flatMap(nodesOf)]
+  const children: Array<unknown> = []
+  mapChildren(schema, (child) => children.push(child))
+  return [schema, ...objectsOf(children).flatMap(nodesOf)]
 }
 
 export const definitionsPath = "#/$defs/"

@@ -1,8 +1,8 @@
 // The fields for reasoning and signatures on an assistant message of Chat Completions, on which no two servers agree.
 import type * as Sdk from "@ai-sdk/provider"
 import type { AssistantPart } from "rewake"
+import { type JsonObject, objectOf, stringOf } from "#shared/json"
 import type { AllQuirks } from "../facts/quirks.js"
-import { type JsonObject, objectOf, stringOf } from "../json.js"
 import { noteOf } from "./origin.js"
 import type { SdkAssistantPart } from "./providerWork.js"
 

@@ -2,7 +2,7 @@
 // image, a gateway's own limit. The request then goes again with less. The response notes what was left out, so that later
 // requests, in any process, leave out the same without being refused first.
 import type { AssistantPart, Message, ModelError } from "rewake"
-import { field } from "../json.js"
+import { field } from "#shared/json"
 import { countMedia, withoutMedia } from "./media.js"
 import { type Origin, withOrigin, withoutOrigin } from "./origin.js"
 import { isWork } from "./providerWork.js"

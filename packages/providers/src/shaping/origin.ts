@@ -2,7 +2,7 @@
 import type { JSONValue, SharedV3ProviderMetadata } from "@ai-sdk/provider"
 import * as Predicate from "effect/Predicate"
 import type { AssistantPart } from "rewake"
-import type { JsonObject } from "../json.js"
+import type { JsonObject } from "#shared/json"
 
 /** What is stored in a part's `provider` field. */
 export type Origin = {

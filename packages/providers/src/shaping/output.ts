@@ -1,7 +1,7 @@
 // Asks for a typed answer: in words, and in the protocol's own format too where the schema and the model allow it.
 import type { LanguageModelV3CallOptions, SharedV3ProviderOptions } from "@ai-sdk/provider"
+import { type JsonObject, listOf, objectOf } from "#shared/json"
 import type { Facts } from "../facts/catalog.js"
-import { type JsonObject, listOf, objectOf } from "../json.js"
 import { normalize } from "../schemas/normalize.js"
 import { simplify } from "../schemas/simplify.js"
 import { hasCycle, nodesOf } from "../schemas/walk.js"

@@ -2,8 +2,8 @@
 import type * as Sdk from "@ai-sdk/provider"
 import * as Predicate from "effect/Predicate"
 import type { AssistantPart, Message, ModelSettings, ProviderToolPart } from "rewake"
+import { objectOf, stringOf } from "#shared/json"
 import { invalidRequest } from "../classify.js"
-import { objectOf, stringOf } from "../json.js"
 import { customNote } from "../specification.js"
 import { metadataOf } from "./origin.js"
 

@@ -1,9 +1,9 @@
 // The tools that a request offers, and whether the model must call one.
 import type * as Sdk from "@ai-sdk/provider"
 import type { AssistantPart, ModelRequest } from "rewake"
+import { field } from "#shared/json"
 import { invalidRequest } from "../classify.js"
 import type { Facts } from "../facts/catalog.js"
-import { field } from "../json.js"
 import { toolSchema, valueKey } from "../schemas/toolSchema.js"
 import { withOrigin } from "./origin.js"
 import { providerToolsOf } from "./providerWork.js"

@@ -1,8 +1,8 @@
 // The AI SDK reads each protocol as its maker writes it, and fails a whole stream on one event that differs. Gateways and
 // local servers differ in many small ways. An adapter stands between the two, for one response.
 import type { AssistantPart } from "rewake"
+import type { JsonObject } from "#shared/json"
 import type { AllQuirks } from "../facts/quirks.js"
-import type { JsonObject } from "../json.js"
 
 export type Events = ReadonlyArray<JsonObject>
 

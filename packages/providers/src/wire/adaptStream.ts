@@ -3,9 +3,9 @@ import { constVoid } from "effect/Function"
 import * as Predicate from "effect/Predicate"
 import { createParser, type EventSourceMessage } from "eventsource-parser"
 import { ModelError } from "rewake"
+import { type JsonObject, objectOf, parseJson } from "#shared/json"
 import { tooLarge } from "../classify.js"
 import { errorInBody, unwrap } from "../failure.js"
-import { type JsonObject, objectOf, parseJson } from "../json.js"
 import type { Events, StreamAdapter } from "./StreamAdapter.js"
 
 const maxEventLength = 64 * 1024 * 1024

@@ -1,6 +1,6 @@
 // Adapts Anthropic Messages streams: those of other servers that speak the protocol, and Anthropic's own newer events.
 import { identity } from "effect/Function"
-import { field, type JsonObject, objectOf, objectsOf, stringOf } from "../json.js"
+import { field, type JsonObject, objectOf, objectsOf, stringOf } from "#shared/json"
 import type { Events, MakeAdapter, StreamAdapter } from "./StreamAdapter.js"
 
 const knownBlock = /^(text|(redacted_)?thinking|compaction|fallback|(server_|mcp_)?tool_use|\w+_tool_result)$/

@@ -1,7 +1,7 @@
 // Adapts Chat Completions streams, and keeps the reasoning and the citations that gateways add to them.
 import * as Predicate from "effect/Predicate"
 import type { AssistantPart } from "rewake"
-import { field, type JsonObject, listOf, objectOf, objectsOf, stringOf } from "../json.js"
+import { field, type JsonObject, listOf, objectOf, objectsOf, stringOf } from "#shared/json"
 import { noReason } from "../response/ending.js"
 import { withOrigin } from "../shaping/origin.js"
 import type { Events, MakeAdapter, StreamAdapter } from "./StreamAdapter.js"

@@ -1,7 +1,8 @@
 // The `fetch` of the built-in prefixes. It applies a call's quirks to the request, and adapts the stream that comes back.
+
+import { type JsonObject, objectsOf, without } from "#shared/json"
 import { invalidRequest } from "../classify.js"
 import type { AllQuirks } from "../facts/quirks.js"
-import { type JsonObject, objectsOf, without } from "../json.js"
 import { adaptStream } from "./adaptStream.js"
 import type { StreamAdapter } from "./StreamAdapter.js"
 

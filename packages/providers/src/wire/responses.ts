@@ -1,7 +1,7 @@
 // Adapts OpenAI Responses streams. The SDK gets messages, reasoning and function calls. Any other item is the provider's
 // own work: the SDK sees an empty reasoning item in its place, and the item is stored whole and goes back as it came.
 import type { AssistantPart } from "rewake"
-import { field, type JsonObject, objectOf, objectsOf, parseJson, stringOf } from "../json.js"
+import { field, type JsonObject, objectOf, objectsOf, parseJson, stringOf } from "#shared/json"
 import { providerToolPart } from "../response/parts.js"
 import { metadataOf, noteOf, withOrigin } from "../shaping/origin.js"
 import { verbatimPrefix } from "../shaping/providerWork.js"

@@ -1,9 +1,9 @@
 // Some servers answer a request for a stream with the status 200 and one JSON value, which is often an error. The AI SDK
 // finds no event in it and drops it. For a model that a user handed over, this finds out what it said.
 import * as Predicate from "effect/Predicate"
+import { field, parseJson } from "#shared/json"
 import { invalidRequest } from "../classify.js"
 import { errorInBody, unwrap } from "../failure.js"
-import { field, parseJson } from "../json.js"
 import type { SdkModel } from "../options.js"
 import type { ResponseBuilder } from "../response/ResponseBuilder.js"
 

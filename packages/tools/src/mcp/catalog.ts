@@ -1,14 +1,15 @@
 // Lists a server's tools. Each is read by itself, so that an odd one costs a warning and not the others.
 import { isDeepStrictEqual } from "node:util"
 import type { Client } from "@modelcontextprotocol/client"
-import { type Fields, fieldsOf, isFields, stringOf } from "./json.js"
-import { validSchema } from "./schema.js"
+import * as Predicate from "effect/Predicate"
+import { type JsonObject, objectOf, stringOf, without } from "#shared/json"
+import { atPointer, mapChildren, validKeywords } from "#shared/jsonSchema"
 import { uncheckedResult } from "./unchecked.js"
 
 export interface ServerTool {
   readonly name: string
   readonly description: string
-  readonly inputSchema: Fields & { readonly type: "object" }
+  readonly inputSchema: JsonObject & { readonly type: "object" }
 }
 
 /** One entry of a server's list. It has no `tool` if it can't be used, and a `warning` if there is something to say. */
@@ -18,18 +19,30 @@ export interface Entry {
   readonly warning?: string
 }
 
-const readEntry = (listed: Fields): Entry => {
-  const name = stringOf(listed.name)
-  const leftOut = (why: string): Entry => ({ name: name ?? "", warning: `is left out, because ${why}` })
-  if (name === undefined) return leftOut("it has no name")
-  if (fieldsOf(listed.execution).taskSupport === "required") return leftOut("it runs only as a task")
-  const given = listed.inputSchema ?? true
-  if (given !== true && !isFields(given)) return leftOut("its inputSchema is not a JSON Schema")
+const maxDepth = 64
 
-  const { $schema: _dialect, ...original } = fieldsOf(given)
+/** Leaves out each keyword that can't be read, and each pointer to nowhere. The server checks its own arguments. */
+const validSchema = (root: JsonObject, schema: unknown = root, depth = 0): JsonObject => {
+  const node = validKeywords(depth > maxDepth ? {} : objectOf(schema))
+  const reference = stringOf(node.$ref)
+  const isBroken = reference.startsWith("#/") && atPointer(root, reference) === undefined
+  return mapChildren(isBroken ? without(node, ["$ref"]) : node, (child) =>
+    Predicate.isBoolean(child) ? child : validSchema(root, child, depth + 1)
+  )
+}
+
+const readEntry = (listed: JsonObject): Entry => {
+  const name = stringOf(listed.name)
+  const leftOut = (why: string): Entry => ({ name, warning: `is left out, because ${why}` })
+  if (name === "") return leftOut("it has no name")
+  if (objectOf(listed.execution).taskSupport === "required") return leftOut("it runs only as a task")
+  const given = listed.inputSchema ?? true
+  if (given !== true && !Predicate.isRecord(given)) return leftOut("its inputSchema is not a JSON Schema")
+
+  const { $schema: _dialect, ...original } = objectOf(given)
   const valid = validSchema(original)
   if (![valid.type ?? "object"].flat().includes("object")) return leftOut("its arguments are not an object")
-  const description = stringOf(listed.description) ?? stringOf(listed.title) ?? name
+  const description = stringOf(listed.description) || stringOf(listed.title) || name
   const tool: ServerTool = { name, description, inputSchema: { ...valid, type: "object" } }
   return isDeepStrictEqual(tool.inputSchema, original)
     ? { name, tool }
@@ -48,7 +61,7 @@ export const listTools = async (client: Client): Promise<ReadonlyArray<Entry>> =
     cursors.add(cursor)
     const page = uncheckedResult(await client.request({ method: "tools/list", params: { cursor } }))
     if (!Array.isArray(page.tools)) throw new Error("Its answer to tools/list has no list of tools")
-    for (const entry of page.tools.map(fieldsOf).map(readEntry)) entries.set(entry.name, entry)
+    for (const entry of page.tools.map(objectOf).map(readEntry)) entries.set(entry.name, entry)
     cursor =
       typeof page.nextCursor === "string" && (page.nextCursor !== "" || followsEmpty) ? page.nextCursor : undefined
   } while (cursor !== undefined)

@@ -2,9 +2,9 @@
 
 import type { Content } from "rewake"
 import { messageOf } from "#shared/errors"
+import { type JsonObject, objectOf, stringOf } from "#shared/json"
 import { decodeText } from "#shared/text"
 import { imageOf } from "../image.js"
-import { type Fields, fieldsOf, stringOf } from "./json.js"
 import { structuredText } from "./structured.js"
 
 const text = (value: string): Content => ({ type: "text", text: value })
@@ -25,25 +25,25 @@ const blob = (uri: string, mediaType: string, data: string): Content => {
   return text(`[Resource ${uri} was left out, as it is ${mediaType}.]`)
 }
 
-const resourceOf = ({ uri, text: body, blob: data, mimeType }: Fields): Content =>
+const resourceOf = ({ uri, text: body, blob: data, mimeType }: JsonObject): Content =>
   typeof data === "string" && typeof body !== "string"
-    ? blob(stringOf(uri) ?? "", stringOf(mimeType) ?? "binary", data)
-    : text(`[Resource ${uri}]\n${stringOf(body) ?? ""}`)
+    ? blob(stringOf(uri), stringOf(mimeType) || "binary", data)
+    : text(`[Resource ${uri}]\n${stringOf(body)}`)
 
 const partOf = (given: unknown): Content => {
   if (typeof given === "string") return text(given)
-  const block = fieldsOf(given)
+  const block = objectOf(given)
   switch (block.type ?? (block.text === undefined ? "unknown" : "text")) {
     case "text":
       return text(typeof block.text === "string" ? block.text : (JSON.stringify(block.text ?? undefined) ?? ""))
     case "image":
-      return image(stringOf(block.data) ?? "")
+      return image(stringOf(block.data))
     case "audio":
       return text(`[Audio (${block.mimeType}) was left out.]`)
     case "resource_link":
       return text(`[Resource ${block.uri}: ${block.description ?? block.name}]`)
     case "resource":
-      return resourceOf(fieldsOf(block.resource))
+      return resourceOf(objectOf(block.resource))
     default:
       return text(JSON.stringify(given, withoutBinaryData))
   }
@@ -64,7 +64,7 @@ const joinTexts = (all: ReadonlyArray<Content>): ReadonlyArray<Content> => {
 }
 
 /** A server's result as the model gets it. `toolResult` is the data's name in the protocol's first revision. */
-export const contentOf = ({ content, structuredContent, toolResult }: Fields): ReadonlyArray<Content> => {
+export const contentOf = ({ content, structuredContent, toolResult }: JsonObject): ReadonlyArray<Content> => {
   const blocks = [content].flat().filter((block) => block !== undefined && block !== null)
   const parts = blocks.map(partOf)
   const structured = structuredContent ?? toolResult ?? undefined

@@ -1,7 +1,7 @@
 // Takes a server's results past the SDK unchecked. The SDK refuses a whole list for one odd tool, and the whole result
 // of a call that has run for one odd block. So it is shown an empty result, with the real one inside.
 import { isJSONRPCResultResponse, type Transport } from "@modelcontextprotocol/client"
-import { type Fields, fieldsOf } from "./json.js"
+import { type JsonObject, objectOf } from "#shared/json"
 
 const key = "rewake/result"
 /** Valid for `tools/list` and for `tools/call`, in every revision. Nothing else is asked once a client is connected. */
@@ -12,10 +12,10 @@ export const passResultsUnchecked = (transport: Transport): void => {
   const deliver = transport.onmessage
   transport.onmessage = (message, extra) => {
     const isFinal =
-      isJSONRPCResultResponse(message) && (fieldsOf(message.result).resultType ?? "complete") === "complete"
+      isJSONRPCResultResponse(message) && (objectOf(message.result).resultType ?? "complete") === "complete"
     deliver?.(isFinal ? { ...message, result: { ...empty, _meta: { [key]: message.result } } } : message, extra)
   }
 }
 
 /** What the server really sent. */
-export const uncheckedResult = (result: unknown): Fields => fieldsOf(fieldsOf(fieldsOf(result)._meta)[key])
+export const uncheckedResult = (result: unknown): JsonObject => objectOf(objectOf(objectOf(result)._meta)[key])

@@ -1,4 +1,4 @@
-// Reads JSON that came from a provider or a user, whose shape nothing guarantees.
+// Reads JSON that came from a provider, a server or a user, whose shape nothing guarantees.
 import * as Either from "effect/Either"
 import * as Predicate from "effect/Predicate"
 
@@ -22,5 +22,5 @@ export const parseJson = (text: unknown): unknown =>
 export const without = (object: JsonObject, keys: ReadonlyArray<string>): JsonObject =>
   Object.fromEntries(Object.entries(object).filter(([key]) => !keys.includes(key)))
 
-export const mapValues = <A>(object: JsonObject, map: (value: unknown) => A): Record<string, A> =>
-  Object.fromEntries(Object.entries(object).map(([key, value]) => [key, map(value)]))
+export const mapValues = <A>(object: JsonObject, map: (value: unknown, key: string) => A): Record<string, A> =>
+  Object.fromEntries(Object.entries(object).map(([key, value]) => [key, map(value, key)]))
