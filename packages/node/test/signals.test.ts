@@ -63,6 +63,33 @@ it("another process is heard, and its socket is cleared away after it is killed"
   await second.close()
 })
 
+it.each([
+  ["forwards", "2100-01-01"],
+  ["backwards", "2000-01-01"]
+])("old and new users of the file hear each other once, after a cleanup and a jump of the clock %s", async (_, now) => {
+  const { file, home, sockets } = place()
+  const [a, b] = [await open(file), await open(file)]
+  vi.useFakeTimers({ toFake: ["Date"], now: new Date(now) })
+  onTestFinished(() => void vi.useRealTimers())
+  rmSync(home, { recursive: true })
+  const early = await open(file)
+  await vi.waitFor(() => expect(sockets()).toHaveLength(3), 60_000)
+  const late = await open(file)
+  const all = Object.entries({ a, b, early, late })
+  for (const [name, { say }] of all) {
+    const others = all.filter(([other]) => other !== name).map(([, { heard }]) => heard)
+    await vi.waitFor(() => {
+      say("hello")
+      for (const heard of others) expect(heard).toContain("hello")
+    }, 60_000)
+    say(name)
+    await vi.waitFor(() => expect(others.map((heard) => heard.at(-1))).toEqual([name, name, name]), 60_000)
+    for (const heard of others) expect(heard.splice(0).filter((said) => said === name)).toEqual([name])
+  }
+  await Promise.all(all.map(([, { close }]) => close()))
+  expect(readdirSync(home)).toEqual([])
+})
+
 it("a folder that others could enter is not used", async () => {
   const { file, home } = place()
   await (await open(file)).close()
