@@ -4,6 +4,7 @@ import { Effect, Fiber } from "effect"
 import { vi } from "vitest"
 import { runCheck } from "../src/check/check.js"
 import { fromFailures } from "../src/evidence/ledger.js"
+import { runCommand } from "../src/process/command.js"
 import { checked, kinds, project, until, withLoop, writes } from "./harness.js"
 import { folder } from "./repository.js"
 
@@ -87,6 +88,18 @@ it.live("nothing that a check started outlives it, and one that hangs is red", (
     expect((yield* check("sleep 600 & echo $! > pid", {}, root)).green).toBe(true)
     yield* until(() => isGone(read("pid")))
     expect(yield* check("sleep 600", { timeout: 200 })).toMatchObject({ green: false, summary: "timed out" })
+  })
+)
+
+it.live.each([
+  { command: 'test "$0 $# $1" = "rewake 1 a b"', exitStatus: 0, tail: "" },
+  { command: "echo bye; kill -INT 0", exitStatus: 130, tail: "bye" },
+  { command: "kill -KILL 0", exitStatus: 137, tail: "" },
+  { command: "trap 'echo last; exit' TERM; kill -STOP $$", timeout: 1000, exitStatus: undefined, tail: "last" }
+])("the command $command gives the status $exitStatus", ({ command, timeout = "1 minute", ...outcome }) =>
+  Effect.gen(function* () {
+    const directory = folder().root
+    expect(yield* runCommand({ command, directory, variables: {}, tests: ["a b"], timeout })).toEqual(outcome)
   })
 )
 

@@ -1,7 +1,7 @@
 // Finds the directory that a session's tools work in.
 import { realpath, stat } from "node:fs/promises"
 import type { SessionContext } from "rewake"
-import { tolerate } from "./failure.js"
+import { tolerate } from "#shared/errors"
 
 /** The real path of the session's directory. */
 export const directoryOf = async ({ directory }: SessionContext): Promise<string> => {

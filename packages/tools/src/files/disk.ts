@@ -7,8 +7,7 @@ import { promisify } from "node:util"
 import * as Effect from "effect/Effect"
 import type { Reconciliation, ToolCall } from "rewake"
 import { holdersOf, identityIn } from "#shared/databaseFiles"
-import { codeOf, messageOf } from "#shared/errors"
-import { tolerate } from "../failure.js"
+import { codeOf, messageOf, tolerate } from "#shared/errors"
 import { withFile } from "./locate.js"
 
 const reasons: Readonly<Record<string, string>> = {

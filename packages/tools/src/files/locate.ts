@@ -4,10 +4,9 @@ import { homedir } from "node:os"
 import { basename, dirname, isAbsolute, join, relative, sep } from "node:path"
 import type { SessionContext } from "rewake"
 import { unlessDatabaseFile } from "#shared/databaseFiles"
-import { codeOf } from "#shared/errors"
+import { codeOf, tolerate } from "#shared/errors"
 import { tenantsFolder } from "#shared/tenants"
 import { directoryOf } from "../directory.js"
-import { tolerate } from "../failure.js"
 import { gapIn, lookalikeOf, nearMisses, readingsOf, withoutEscapes } from "./spelling.js"
 
 const maxLinks = 40

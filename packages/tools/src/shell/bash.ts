@@ -7,12 +7,12 @@ import * as Schema from "effect/Schema"
 import { InvalidConfig, Tool, type ToolCall } from "rewake"
 import { codeOf, messageOf } from "#shared/errors"
 import { configFault, only, positiveDuration, recordOf, text } from "#shared/options"
+import { endGroup, type Group, markOf } from "#shared/processGroup"
 import { withoutSecrets } from "#shared/secrets"
+import { type RunningCommand, startCommand } from "#shared/supervisor"
 import { directoryOf } from "../directory.js"
 import { nonEmptyText, seconds } from "../parameters.js"
 import { progressOf } from "../progress.js"
-import { endGroup, markOf } from "./group.js"
-import { type RunningCommand, startCommand } from "./supervisor.js"
 import { Transcript } from "./Transcript.js"
 
 /** Options of `bashWith`. */
@@ -26,6 +26,11 @@ export interface BashOptions {
 const keptBytes = 24 * 1024
 const maxTimeoutSeconds = 86_400
 
+const groupOf = (call: Pick<ToolCall, "idempotencyKey">): Group => ({
+  mark: markOf(call.idempotencyKey),
+  graceSeconds: 2
+})
+
 const start = (
   command: string,
   call: ToolCall,
@@ -37,17 +42,18 @@ const start = (
       if (process.platform === "win32") throw new Error("This tool needs Linux or macOS. On Windows, use WSL.")
       if (command.includes("\0")) throw new Error("A command can't hold a NUL character.")
       const cwd = await directoryOf(call)
-      const mark = markOf(call.idempotencyKey)
-      return startCommand({ command, mark, cwd, env: { ...withoutSecrets(process.env), ...env }, onOutput })
+      return startCommand({
+        ...groupOf(call),
+        command,
+        shell: "bash",
+        cwd,
+        env: { ...withoutSecrets(process.env), ...env },
+        onOutput
+      })
     },
     catch: (error) =>
       `The command did not run. ${codeOf(error) === "E2BIG" ? "It is too long: put it in a file and run that." : messageOf(error)}`
   })
-
-const stop = (running: RunningCommand): Effect.Effect<void> =>
-  Effect.tryPromise({ try: running.stop, catch: messageOf }).pipe(
-    Effect.catchAll((reason) => Effect.logWarning(`A shell command may still be running. ${reason}`))
-  )
 
 const withNotice = (output: string, notice: string): string =>
   `${output}${output === "" || output.endsWith("\n") ? "" : "\n"}[${notice}]`
@@ -71,7 +77,7 @@ const run = (
           Effect.timeoutTo({ duration: timeout, onSuccess: (status) => status, onTimeout: () => "timeout" as const })
         ),
       (running, exit) =>
-        Exit.isSuccess(exit) && typeof exit.value === "number" ? Effect.sync(running.detach) : stop(running)
+        Exit.isSuccess(exit) && typeof exit.value === "number" ? Effect.sync(running.detach) : running.stop
     )
     const output = transcript.toString()
     if (status === 0) return output === "" ? "[No output. Exit status 0.]" : output
@@ -108,7 +114,7 @@ export const bashWith = (options: BashOptions): Tool => {
     execute: ({ command, timeout }, call) =>
       run(command, call, timeout === undefined ? defaultTimeout : Duration.seconds(timeout), options.env),
     reconcile: (_input, call) =>
-      Effect.tryPromise({ try: () => endGroup(markOf(call.idempotencyKey)), catch: messageOf }).pipe(
+      Effect.tryPromise({ try: () => endGroup(groupOf(call)), catch: messageOf }).pipe(
         Effect.as({ outcome: "unknown" } as const)
       )
   })

@@ -4,33 +4,50 @@ import { randomBytes } from "node:crypto"
 import { once } from "node:events"
 import { Socket } from "node:net"
 import { StringDecoder } from "node:string_decoder"
-import { endGroup, graceSeconds, jobsEnded } from "./group.js"
+import * as Effect from "effect/Effect"
+import { messageOf } from "./errors.js"
+import { endGroup, type Group, jobsEnded } from "./processGroup.js"
 
 /** How long output may trail the command's exit, as that of `> >(tee log)` does, while something holds the pipe. */
 const trailMs = 200
 
+/** A shell command. Nothing is ever pasted into it. */
+export interface Command extends Group {
+  readonly command: string
+  /** `bash` falls back to `/bin/sh` on a host that lacks it. */
+  readonly shell: "bash" | "/bin/sh"
+  /** Its `$0`, and then its `"$@"`. */
+  readonly args?: ReadonlyArray<string>
+  readonly cwd: string
+  readonly env: NodeJS.ProcessEnv
+  /** Gets standard output and error together. */
+  readonly onOutput: (text: string) => void
+}
+
 // Descriptor 3 is the lifeline: a socket whose other end only this process holds, and so closes when it dies.
-const script = [
-  // Nothing runs before the owner's first line, which it sends once this shell can be found by its mark.
-  "read -r rewake_end <&3 || exit;",
-  // The command is not among our arguments, or `pkill -f` on a word of it would hit these shells too.
-  'set -- "$REWAKE_COMMAND"; unset REWAKE_COMMAND;',
-  "rewake_shell=bash; command -v bash >/dev/null || rewake_shell=/bin/sh;",
-  "trap '' HUP INT TERM;",
-  // The watcher, which a second line dismisses. It signals its own group, so it can never hit a reused pid.
-  `{ read -r rewake_line <&3 || { kill -TERM 0; PATH="$PATH:/bin" sleep ${graceSeconds}; kill -KILL 0; }; } >/dev/null &`,
-  // The status follows the output in the same pipe, since a background job may keep that from ever closing.
-  `{ trap : HUP INT TERM; (exec "$rewake_shell" -c -- "$1" 2>&1 3<&-); printf '\\0%s%03d' "$rewake_end" "$?"; }`,
-  // Node's pipes are sockets, on which a command could not open /dev/stdout.
-  '| PATH="$PATH:/bin" cat; exec >&-; wait'
-].join(" ")
+const scriptFor = ({ mark, graceSeconds, shell }: Command): string =>
+  [
+    mark,
+    // Nothing runs before the owner's first line, which it sends once this shell can be found by its mark.
+    "read -r rewake_end <&3 || exit;",
+    // The command is not among our arguments, or `pkill -f` on a word of it would hit these shells too.
+    "rewake_command=$REWAKE_COMMAND; unset REWAKE_COMMAND;",
+    `rewake_shell=${shell}; command -v ${shell} >/dev/null || rewake_shell=/bin/sh;`,
+    "trap '' HUP INT TERM;",
+    // The watcher, which a second line dismisses. It signals its own group, so it can never hit a reused pid.
+    `{ read -r rewake_line <&3 || { kill -TERM 0; PATH="$PATH:/bin" sleep ${graceSeconds}; kill -KILL 0; }; } >/dev/null &`,
+    // The status follows the output in the same pipe, since a background job may keep that from ever closing.
+    `{ trap : HUP INT TERM; (exec "$rewake_shell" -c -- "$rewake_command" "$@" 2>&1 3<&-); printf '\\0%s%03d' "$rewake_end" "$?"; }`,
+    // Node's pipes are sockets, on which a command could not open /dev/stdout.
+    '| PATH="$PATH:/bin" cat; exec >&-; wait'
+  ].join(" ")
 
 /** A command in a process group of its own, which ends if this process dies. */
 export interface RunningCommand {
   /** Settles after the output. It is `undefined` if the supervising shell was killed. */
   readonly status: Promise<number | undefined>
-  /** Ends the group, and waits until it is gone. */
-  readonly stop: () => Promise<void>
+  /** Ends the group, and waits until it is gone. It logs a warning if the group outlasts SIGKILL. */
+  readonly stop: Effect.Effect<void>
   /** Lets a finished command's background jobs run for as long as this process lives. Their output is discarded. */
   readonly detach: () => void
 }
@@ -57,15 +74,9 @@ export const statusFilter = (
   }
 }
 
-export const startCommand = async (options: {
-  readonly command: string
-  readonly mark: string
-  readonly cwd: string
-  readonly env: NodeJS.ProcessEnv
-  readonly onOutput: (text: string) => void
-}): Promise<RunningCommand> => {
-  const { command, mark, cwd, env, onOutput } = options
-  const child = spawn("/bin/sh", ["-c", `${mark} ${script}`], {
+export const startCommand = async (options: Command): Promise<RunningCommand> => {
+  const { command, args = [], mark, cwd, env, onOutput } = options
+  const child = spawn("/bin/sh", ["-c", scriptFor(options), "/bin/sh", ...args], {
     cwd,
     env: { ...env, REWAKE_COMMAND: command },
     detached: true,
@@ -98,13 +109,17 @@ export const startCommand = async (options: {
   })
   lifeline.resume().write(`${end}\n`)
 
+  const stop = (): Promise<void> =>
+    endGroup(options).finally(() => {
+      lifeline.destroy()
+      output.destroy()
+    })
+
   return {
     status,
-    stop: () =>
-      endGroup(mark).finally(() => {
-        lifeline.destroy()
-        output.destroy()
-      }),
+    stop: Effect.tryPromise({ try: stop, catch: messageOf }).pipe(
+      Effect.catchAll((reason) => Effect.logWarning(`A shell command may still be running. ${reason}`))
+    ),
     detach: () => {
       // The output is still drained, or a job would block on it or die of SIGPIPE.
       output.removeAllListeners("data").resume()

@@ -3,7 +3,7 @@ import { execFile } from "node:child_process"
 import { readdirSync, readFileSync } from "node:fs"
 import { setImmediate } from "node:timers/promises"
 import { promisify } from "node:util"
-import { tolerate } from "../failure.js"
+import { tolerate } from "./errors.js"
 
 /** A process that has not ended. One that only waits for its parent to collect it has. */
 export interface LiveProcess {

@@ -1,21 +1,19 @@
-// Finds and ends the process group of a call, even after this process has restarted.
+// Finds and ends the process group of a command, even after this process has restarted.
 import { createHash } from "node:crypto"
 import { setTimeout as delay } from "node:timers/promises"
-import { tolerate } from "../failure.js"
-import { type LiveProcess, liveProcesses } from "./processes.js"
+import { tolerate } from "./errors.js"
+import { type LiveProcess, liveProcesses } from "./liveProcesses.js"
 
-/** From SIGTERM to SIGKILL. */
-export const graceSeconds = 2
 const killWaitMs = 10_000
 const pollMs = 20
 const jobPollMs = 5000
 
 /**
- * How the script of a call's supervising shells begins. It is in the process table from before the command starts
- * until the group ends, so the group is found by the call's key alone, and no pid that could be reused is stored.
+ * How the script of a command's supervising shells begins. It is in the process table from before the command starts
+ * until the group ends, so the group is found by the command's key alone, and no pid that could be reused is stored.
  */
-export const markOf = (idempotencyKey: string): string =>
-  `: rewake-${createHash("sha256").update(idempotencyKey).digest("hex").slice(0, 32)};`
+export const markOf = (key: string): string =>
+  `: rewake-${createHash("sha256").update(key).digest("hex").slice(0, 32)};`
 
 const supervises = (mark: string, { commandLine }: LiveProcess): boolean => commandLine.startsWith(`/bin/sh -c ${mark}`)
 
@@ -44,8 +42,15 @@ const signal = (group: number, name: NodeJS.Signals): void => {
   }
 }
 
+/** How a command's process group is found and ended. */
+export interface Group {
+  readonly mark: string
+  /** From SIGTERM to SIGKILL. */
+  readonly graceSeconds: number
+}
+
 /** Ends the process group with this mark, if there is one on this host, and waits until it is gone. */
-export const endGroup = async (mark: string): Promise<void> => {
+export const endGroup = async ({ mark, graceSeconds }: Group): Promise<void> => {
   const isSupervisor = (live: LiveProcess): boolean => supervises(mark, live)
   const group = (await liveProcesses()).find(isSupervisor)?.group
   if (group === undefined) return
