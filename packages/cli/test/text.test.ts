@@ -5,7 +5,8 @@ import { onTestFinished, vi } from "vitest"
 import { dueTime } from "../src/parsing/time.js"
 import { parseAnswer } from "../src/parsing/values.js"
 import { hintFor } from "../src/sessions/hint.js"
-import { escapeControls, escapeInvisible, quoted, withoutPasswords } from "../src/terminal/text.js"
+import { providerToolTexts } from "../src/terminal/describe.js"
+import { escapeControls, escapeInvisible, quoted, render, withoutPasswords } from "../src/terminal/text.js"
 
 const now = Date.parse("2030-01-01T00:00Z")
 const read = (text) => {
@@ -86,4 +87,13 @@ it.each([
   ["postgres://db:5432/x?user=me@corp&password=p@ss word", "postgres://db:5432/x?user=me@corp&password="]
 ])("hints at the same database as %s, without its password", (db, shown) => {
   expect(Effect.runSync(hintFor({ db }))("list")).toBe(`rewake list --db ${quoted(shown)}`)
+})
+
+it("a tool that the provider ran has a line, and the provider's bookkeeping has none", () => {
+  const search = { type: "provider-tool", id: "s", name: "web_search", input: { query: "tides" } }
+  const parts = [search, { ...search, isError: true }, { ...search, name: "compaction", input: null }]
+  expect(providerToolTexts(parts).map((line) => render(line, false))).toEqual([
+    "● web_search tides (run by the provider)",
+    "● web_search tides (failed at the provider)"
+  ])
 })
