@@ -28,6 +28,7 @@ it.each([1, 2])(
       ["verify", "no problems"],
       ["schedule list", ""],
       ["subscription list", ""],
+      ["loop list", ""],
       ["prune --older-than 1d --dry-run", ""],
       ["backup copy.db", "Backed up"]
     ]) {
@@ -38,6 +39,7 @@ it.each([1, 2])(
         expect.stringContaining(shown.toLowerCase())
       ])
     }
+    expect((await rewake("loop", "status", "none.md")).stderr).toContain("none.md")
     expect((await rewake("log", "finished", "--follow")).stderr).toContain("rewake migrate")
     expect([await formatOf("old.db"), await formatOf("copy.db")]).toEqual([format, format])
     expect((await rewake("migrate")).stderr).toContain(`from format ${format} to format 3`)

@@ -6,7 +6,7 @@ import { Loop, type Run, type RunDamaged, type Step } from "rewake/loop"
 import { ExitStatus, exitWith, Failure, wrongUsage } from "../Failure.js"
 import type { SharedFlags } from "../flags.js"
 import { Output } from "../Output.js"
-import { clientLayer } from "../runtime/database.js"
+import { clientLayer, readerLayer } from "../runtime/database.js"
 import { hintFor } from "../sessions/hint.js"
 import { durationText, timeText } from "../terminal/describe.js"
 import { brief, columns, dim, lines, red, type Text, yellow } from "../terminal/text.js"
@@ -24,13 +24,14 @@ const stepsShown = 10
 
 const withLoop = <A, E, R>(
   given: SharedFlags,
+  runtime: typeof readerLayer | typeof clientLayer,
   use: (loop: Loop["Type"], flags: SharedFlags) => Effect.Effect<A, E, R>,
   ifUnused: Effect.Effect<void, Failure, Output> = new Failure({ message: none })
 ) =>
   Effect.gen(function* () {
     const { flags, unused } = yield* withRepositoryDatabase(given)
     if (unused) return yield* ifUnused
-    const layer = Layer.provideMerge(Loop.layer, clientLayer(flags))
+    const layer = Layer.provideMerge(Loop.layer, runtime(flags))
     yield* Effect.provide(
       Effect.flatMap(Loop, (loop) => use(loop, flags)),
       layer
@@ -78,7 +79,7 @@ const statusText = (run: Run, steps: ReadonlyArray<Step>): Text => {
 }
 
 export const status = (given: RunFlags) =>
-  withLoop(given, (loop, flags) =>
+  withLoop(given, readerLayer, (loop, flags) =>
     Effect.gen(function* () {
       const [output, hint] = [yield* Output, yield* hintFor(flags)]
       const run = yield* loop.get(yield* chosen(loop, given.run))
@@ -108,6 +109,7 @@ const sayNone = Effect.flatMap(Output, (output) => output.note(none))
 export const list = (flags: SharedFlags) =>
   withLoop(
     flags,
+    readerLayer,
     (loop) =>
       Effect.gen(function* () {
         const output = yield* Output
@@ -122,7 +124,7 @@ export const list = (flags: SharedFlags) =>
   )
 
 const control = (action: "pause" | "resume" | "stop") => (flags: RunFlags) =>
-  withLoop(flags, (loop) =>
+  withLoop(flags, clientLayer, (loop) =>
     Effect.gen(function* () {
       const run = yield* loop[action](yield* chosen(loop, flags.run))
       yield* (yield* Output).print(run, [`Run ${run.id} of ${run.plan} is `, runStateText(run.state), "."])
@@ -134,7 +136,7 @@ export const resume = control("resume")
 export const stop = control("stop")
 
 export const forget = ({ run, ...flags }: SharedFlags & { readonly run: string }) =>
-  withLoop(flags, (loop) =>
+  withLoop(flags, clientLayer, (loop) =>
     Effect.gen(function* () {
       yield* loop.forget(run)
       yield* (yield* Output).print({ forgotten: run }, `Forgot ${run}. Its next run starts afresh, on any branch.`)
