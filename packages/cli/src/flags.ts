@@ -1,45 +1,17 @@
-// The kinds of flags, the flags that every command takes, and their environment variables.
-import * as Options from "@effect/cli/Options"
+// The flags and arguments that several commands take, and their environment variables.
 import * as Config from "effect/Config"
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
+import { argument, repeatedFlag, switchFlag, textFlag, type Values } from "./parsing/parameters.js"
 
-/** `--name VALUE`, which must be given. */
-export const requiredFlag = (name: string, value: string, description: string): Options.Options<string> =>
-  Options.text(name).pipe(Options.withPseudoName(value), Options.withDescription(description))
+export const sessionId = argument("ID", "The session.")
 
-/** `--name VALUE`, which may be left out. */
-export const textFlag = (name: string, value: string, description: string): Options.Options<string | undefined> =>
-  requiredFlag(name, value, description).pipe(Options.optional, Options.map(Option.getOrUndefined))
-
-/** `--name N`, a whole number that may be left out. */
-export const integerFlag = (name: string, value: string, description: string): Options.Options<number | undefined> =>
-  Options.integer(name).pipe(
-    Options.withPseudoName(value),
-    Options.withDescription(description),
-    Options.optional,
-    Options.map(Option.getOrUndefined)
-  )
-
-/** `--name`, with no value. */
-export const switchFlag = (name: string, description: string): Options.Options<boolean> =>
-  Options.withDescription(Options.boolean(name), description)
-
-/** `--name VALUE`, any number of times. */
-export const repeatedFlag = (name: string, value: string, description: string): Options.Options<Array<string>> =>
-  Options.repeated(requiredFlag(name, value, `${description} May be repeated.`))
-
-/** `--name CHOICE`, which may be left out. */
-export const choiceFlag = <Choice extends string>(
-  name: string,
-  choices: ReadonlyArray<Choice>,
-  description: string
-): Options.Options<Choice | undefined> =>
-  Options.choice(name, choices).pipe(
-    Options.withDescription(description),
-    Options.optional,
-    Options.map(Option.getOrUndefined)
-  )
+/** What the commands take that give a session a prompt. */
+export const promptParameters = {
+  prompt: argument("PROMPT", "What to tell the agent. A dash alone reads it from standard input."),
+  id: textFlag("id", "KEY", "Names the input, so that sending it again does no harm."),
+  agent: textFlag("agent", "NAME", "The agent of a new session. The config's first by default."),
+  label: repeatedFlag("label", "NAME=VALUE", "A label of a new session.")
+}
 
 export const labelFilter = repeatedFlag("label", "NAME=VALUE", "Only sessions with this label.")
 
@@ -55,9 +27,6 @@ export const sharedFlags = {
   yes: switchFlag("yes", "Run tools without asking for approval."),
   json: switchFlag("json", "Print one JSON value a line.")
 }
-
-/** The values of a command's flags and arguments. */
-export type Values<T> = { readonly [Key in keyof T]: T[Key] extends Options.Options<infer A> ? A : never }
 
 export type SharedFlags = Values<typeof sharedFlags>
 

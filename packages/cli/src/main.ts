@@ -1,24 +1,14 @@
 // Runs one command line: parses it, calls its command, and reports how that ended.
-import { createRequire } from "node:module"
-import * as Descriptor from "@effect/cli/CommandDescriptor"
-import { isValidationError } from "@effect/cli/ValidationError"
-import * as NodeFileSystem from "@effect/platform-node/NodeFileSystem"
-import * as NodePath from "@effect/platform-node/NodePath"
-import * as NodeTerminal from "@effect/platform-node/NodeTerminal"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
-import * as Either from "effect/Either"
 import * as HashMap from "effect/HashMap"
-import * as Layer from "effect/Layer"
 import * as Logger from "effect/Logger"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import { rewake } from "./commands/rewake.js"
 import { ExitStatus, Failure, messageOf, wrongUsage } from "./Failure.js"
 import { makeOutput, Output, type OutputService, type Streams } from "./Output.js"
-import { arrange, type Invocation } from "./parsing/arrange.js"
-import { cliConfig, grammarOf, plain } from "./parsing/Grammar.js"
-import { helpFor } from "./parsing/help.js"
+import { parse } from "./parsing/parse.js"
 import { type Signal, withSignals } from "./Signals.js"
 import { dim, red, withoutPasswords } from "./terminal/text.js"
 
@@ -28,24 +18,8 @@ interface Io extends Streams {
   readonly signal: Effect.Effect<Signal>
 }
 
-const platform = Layer.mergeAll(NodeFileSystem.layer, NodePath.layer, NodeTerminal.layer)
-
-const execute = ({ wants, path, command, words }: Invocation) =>
-  Effect.gen(function* () {
-    const output = yield* Output
-    if (wants === "help") return yield* output.say(helpFor(path, command))
-    if (wants === "version") {
-      const { version } = createRequire(import.meta.url)("rewake/package.json")
-      return yield* output.print({ version }, version)
-    }
-    const parsed = yield* Descriptor.parse(rewake.descriptor, words, cliConfig)
-    if (parsed._tag !== "UserDefined") return yield* wrongUsage(`See ${path.join(" ")} --help.`)
-    return yield* rewake.handler(parsed.value)
-  })
-
 const asFailure = (error: unknown): Failure => {
   if (error instanceof Failure) return error
-  if (isValidationError(error)) return wrongUsage(plain(error.error))
   if (Predicate.isTagged(error, "InvalidArgument")) return wrongUsage(messageOf(error))
   return new Failure({ message: messageOf(error) })
 }
@@ -68,11 +42,11 @@ const loggerOf = (output: OutputService): Logger.Logger<unknown, void> =>
 /** Runs one command line, and gives its exit status once all its output is written. */
 export const main = (args: ReadonlyArray<string>, io: Io): Effect.Effect<number> =>
   Effect.gen(function* () {
-    const invocation = arrange(grammarOf(rewake.descriptor), args)
-    const output = makeOutput(io, Either.isRight(invocation) && invocation.right.json)
-    const status = yield* withSignals(Effect.flatMap(invocation, execute), io.signal).pipe(
+    const { json, work } = parse(rewake, args)
+    const output = makeOutput(io, json)
+    const status = yield* withSignals(work, io.signal).pipe(
       Effect.provideService(Output, output),
-      Effect.provide([platform, Logger.replace(Logger.defaultLogger, loggerOf(output))]),
+      Effect.provide(Logger.replace(Logger.defaultLogger, loggerOf(output))),
       Effect.matchCauseEffect({
         onSuccess: () => Effect.succeed(ExitStatus.done),
         onFailure: (cause) => report(output, cause)

@@ -1,7 +1,6 @@
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs"
 import { expect, it } from "@effect/vitest"
 import { rewake as root } from "../src/commands/rewake.js"
-import { grammarOf } from "../src/parsing/Grammar.js"
 import { workspace } from "./harness.js"
 
 const firstInput = async (rewake, id) => (await rewake("show", "--json", "--", id)).json[0].inputs[0]
@@ -110,16 +109,60 @@ it("never prints the password of a database that it cannot reach", async () => {
   expect(stderr).not.toContain("hunter2")
 })
 
-it("has help, and a place in the reference, for every command and flag", async () => {
-  const reference = readFileSync(new URL("../../../docs/cli.md", import.meta.url), "utf8")
+it("never prints a password that was typed in the wrong place", async () => {
+  const url = `postgres://me:hunter2${"x".repeat(40)}@127.0.0.1:1/app`
   const { rewake } = workspace()
-  const overview = (await rewake()).stdout
-  for (const { name, flags } of grammarOf(root.descriptor).subcommands) {
-    const { stdout, status } = await rewake(name, "--help")
-    expect([status, overview.includes(`  ${name} `), reference.includes(`\`${name}`)], name).toEqual([0, true, true])
-    for (const flag of flags.map(({ names }) => names[0])) {
-      expect(stdout).toMatch(new RegExp(`${flag}.*  \\S`))
-      expect(reference).toContain(flag)
+  for (const args of [
+    [url],
+    ["list", url],
+    ["list", `--bd=${url}`],
+    ["list", "--limit", url],
+    ["list", "--state", url]
+  ]) {
+    const { status, stderr } = await rewake(...args)
+    expect([status, stderr]).toEqual([2, expect.not.stringContaining("hunter2")])
+  }
+})
+
+it.each([
+  [["list", "--db"], "--db needs a value. See rewake list --help."],
+  [["list", "--json=no"], "--json takes no value. See rewake list --help."],
+  [["list", "--limit", ""], '--limit takes an integer. It is "".'],
+  [["request", "s", "1.5"], 'SEQ takes an integer. It is "1.5".'],
+  [["--db", "x.db", "demo"], 'There is no flag "--db". See rewake demo --help.'],
+  [["help", "loop", "go"], 'There is no command "go". See rewake loop --help.'],
+  [["\x1b[2J\u202e"], 'There is no command "\\u001b[2J\\u202e". See rewake --help.']
+])("says what is wrong with %j", async (args, said) => {
+  expect(await workspace().rewake(...args)).toMatchObject({ status: 2, stdout: "", stderr: `rewake: ${said}\n` })
+})
+
+it("takes a shared flag at any level, and the last of two", async () => {
+  const { rewake, directory } = workspace()
+  expect((await rewake("--db", "a.db", "where", "--db", "b.db")).stdout).toBe(`${directory}/b.db\n`)
+  await rewake("--json", "schedule", "--db", "a.db", "add", "s", "hi", "--id=--yes", "--cron", "0 9 * * *")
+  expect((await rewake("--json", "schedule", "--db", "a.db", "list")).json).toMatchObject([{ id: "--yes" }])
+  expect((await rewake("--version", "--json")).json).toEqual([{ version: expect.stringMatching(/^\d/) }])
+})
+
+it("has help, and a place in the reference, for every command and flag", async () => {
+  const pages = ["cli", "loop", "loop-reference"].map((page) => new URL(`../../../docs/${page}.md`, import.meta.url))
+  const reference = pages.map((page) => readFileSync(page, "utf8")).join("")
+  const { rewake } = workspace()
+  const check = async (group, path) => {
+    const overview = (await rewake(...path)).stdout
+    for (const command of group.body) {
+      const name = [...path, command.name]
+      const { stdout, status } = await rewake(...name, "--help")
+      expect([status, overview.includes(`  ${command.name} `)], command.name).toEqual([0, true])
+      expect(reference).toMatch(new RegExp(`\`(rewake )?(${name.join(" ")}|${command.name})`))
+      expect((await rewake("help", ...name)).stdout).toBe(stdout)
+      for (const [key, { syntax }] of Object.entries(command.parameters).filter(([, { syntax }]) => syntax.long)) {
+        expect(syntax.attributeName()).toBe(key)
+        expect(stdout).toMatch(new RegExp(`${syntax.long}.*  \\S`))
+        expect(reference).toContain(syntax.long)
+      }
+      if (Array.isArray(command.body)) await check(command, name)
     }
   }
+  await check(root, [])
 })

@@ -1,9 +1,15 @@
 // The arguments and flags of the commands that copy, check or remove stored sessions.
-import * as Args from "@effect/cli/Args"
-import * as Command from "@effect/cli/Command"
-import { integerFlag, labelFilter, requiredFlag, sharedFlags, switchFlag, textFlag } from "../flags.js"
-import { argument, optionalArgument, sessionId } from "./arguments.js"
-import { lazily } from "./lazily.js"
+import { labelFilter, sessionId, sharedFlags } from "../flags.js"
+import { command } from "../parsing/Command.js"
+import {
+  argument,
+  integerArgument,
+  integerFlag,
+  optionalArgument,
+  requiredFlag,
+  switchFlag,
+  textFlag
+} from "../parsing/parameters.js"
 
 const history = () => import("../sessions/history.js")
 const transfer = () => import("../sessions/transfer.js")
@@ -11,94 +17,88 @@ const maintain = () => import("../sessions/maintain.js")
 const locate = () => import("../sessions/where.js")
 const remove = () => import("../sessions/remove.js")
 
-export const fork = Command.make(
-  "fork",
-  {
-    sessionId,
-    at: integerFlag("at", "SEQ", "The last event to copy. All by default."),
-    to: textFlag("to", "NEW", "The copy's id. Random by default."),
-    ...sharedFlags
-  },
-  lazily(history, (module) => module.fork)
-).pipe(Command.withDescription("Copy a session as it was at any event."))
-
-export const compact = Command.make(
-  "compact",
-  { sessionId, ...sharedFlags },
-  lazily(history, (module) => module.compact)
-).pipe(Command.withDescription("Replace older messages with a summary."))
-
-export const request = Command.make(
-  "request",
-  { sessionId, seq: Args.withDescription(Args.integer({ name: "SEQ" }), "An event of the step."), ...sharedFlags },
-  lazily(history, (module) => module.request)
-).pipe(Command.withDescription("Print exactly what the model was given in a step."))
-
-export const exportSessions = Command.make(
-  "export",
-  {
-    sessionId: optionalArgument("ID", "The session. Its subagents come with it."),
-    all: switchFlag("all", "Every session, in place of ID."),
-    ...sharedFlags
-  },
-  lazily(transfer, (module) => module.exportSessions)
-).pipe(Command.withDescription("Write sessions to standard output, as JSON Lines."))
-
-export const importSessions = Command.make(
-  "import",
-  {
-    file: argument("FILE", "An export. A dash alone reads standard input."),
-    resume: switchFlag("resume", "Let workers go on with the unfinished sessions."),
-    ...sharedFlags
-  },
-  lazily(transfer, (module) => module.importSessions)
-).pipe(Command.withDescription("Store all the sessions of an export, or none."))
-
-export const where = Command.make(
-  "where",
-  sharedFlags,
-  lazily(locate, (module) => module.where)
-).pipe(Command.withDescription("Print where the database is."))
-
-export const verify = Command.make(
-  "verify",
-  {
-    sessionId: optionalArgument("ID", "The session. All by default."),
-    rebuild: switchFlag("rebuild", "Mend the read tables from the log."),
-    ...sharedFlags
-  },
-  lazily(maintain, (module) => module.verify)
-).pipe(Command.withDescription("Check the log, and the read tables against it."))
-
-export const backup = Command.make(
-  "backup",
-  { file: argument("FILE", "A new file."), ...sharedFlags },
-  lazily(maintain, (module) => module.backup)
-).pipe(Command.withDescription("Copy the database consistently, while workers run."))
-
-export const migrate = Command.make(
-  "migrate",
-  sharedFlags,
-  lazily(maintain, (module) => module.migrate)
-).pipe(Command.withDescription("Bring the database to this release's format, once older workers have stopped."))
-
-export const deleteSession = Command.make(
-  "delete",
-  { sessionId, ...sharedFlags },
-  lazily(remove, (module) => module.deleteSession)
-).pipe(Command.withDescription("Remove a session and its subagents for good."))
-
-export const prune = Command.make(
-  "prune",
-  {
-    olderThan: requiredFlag(
-      "older-than",
-      "DURATION",
-      "Required. How long a session must have been still, such as 30d."
-    ),
-    label: labelFilter,
-    dryRun: switchFlag("dry-run", "Only count them."),
-    ...sharedFlags
-  },
-  lazily(remove, (module) => module.prune)
-).pipe(Command.withDescription("Remove old sessions that have no work, for good."))
+export const dataCommands = [
+  command(
+    "fork",
+    "Copy a session as it was at any event.",
+    {
+      sessionId,
+      at: integerFlag("at", "SEQ", "The last event to copy. All by default."),
+      to: textFlag("to", "NEW", "The copy's id. Random by default."),
+      ...sharedFlags
+    },
+    async () => (await history()).fork
+  ),
+  command(
+    "compact",
+    "Replace older messages with a summary.",
+    { sessionId, ...sharedFlags },
+    async () => (await history()).compact
+  ),
+  command(
+    "request",
+    "Print exactly what the model was given in a step.",
+    { sessionId, seq: integerArgument("SEQ", "An event of the step."), ...sharedFlags },
+    async () => (await history()).request
+  ),
+  command(
+    "export",
+    "Write sessions to standard output, as JSON Lines.",
+    {
+      sessionId: optionalArgument("ID", "The session. Its subagents come with it."),
+      all: switchFlag("all", "Every session, in place of ID."),
+      ...sharedFlags
+    },
+    async () => (await transfer()).exportSessions
+  ),
+  command(
+    "import",
+    "Store all the sessions of an export, or none.",
+    {
+      file: argument("FILE", "An export. A dash alone reads standard input."),
+      resume: switchFlag("resume", "Let workers go on with the unfinished sessions."),
+      ...sharedFlags
+    },
+    async () => (await transfer()).importSessions
+  ),
+  command("where", "Print where the database is.", sharedFlags, async () => (await locate()).where),
+  command(
+    "verify",
+    "Check the log, and the read tables against it.",
+    {
+      sessionId: optionalArgument("ID", "The session. All by default."),
+      rebuild: switchFlag("rebuild", "Mend the read tables from the log."),
+      ...sharedFlags
+    },
+    async () => (await maintain()).verify
+  ),
+  command(
+    "backup",
+    "Copy the database consistently, while workers run.",
+    { file: argument("FILE", "A new file."), ...sharedFlags },
+    async () => (await maintain()).backup
+  ),
+  command(
+    "migrate",
+    "Bring the database to this release's format, once older workers have stopped.",
+    sharedFlags,
+    async () => (await maintain()).migrate
+  ),
+  command(
+    "delete",
+    "Remove a session and its subagents for good.",
+    { sessionId, ...sharedFlags },
+    async () => (await remove()).deleteSession
+  ),
+  command(
+    "prune",
+    "Remove old sessions that have no work, for good.",
+    {
+      olderThan: requiredFlag("older-than", "DURATION", "How long a session must have been still, such as 30d."),
+      label: labelFilter,
+      dryRun: switchFlag("dry-run", "Only count them."),
+      ...sharedFlags
+    },
+    async () => (await remove()).prune
+  )
+]

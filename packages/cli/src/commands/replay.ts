@@ -1,11 +1,11 @@
 // The arguments and flags of `rewake replay`.
-import * as Command from "@effect/cli/Command"
-import { choiceFlag, repeatedFlag, sharedFlags, switchFlag, textFlag } from "../flags.js"
-import { optionalArgument } from "./arguments.js"
-import { lazily } from "./lazily.js"
+import { sharedFlags } from "../flags.js"
+import { command } from "../parsing/Command.js"
+import { choiceFlag, optionalArgument, repeatedFlag, switchFlag, textFlag } from "../parsing/parameters.js"
 
-export const replay = Command.make(
+export const replay = command(
   "replay",
+  "Say what today's agents would do differently in recorded sessions.",
   {
     what: optionalArgument("ID|FILE", "A session, or an export. A dash alone reads standard input."),
     all: switchFlag("all", "Every session of the database, in place of ID."),
@@ -13,13 +13,11 @@ export const replay = Command.make(
     realTool: repeatedFlag("real-tool", "NAME", "A tool that really runs."),
     approvals: choiceFlag(
       "approvals",
+      "MODE",
       ["ask"],
       "No worker waives approvals, so report a call that would now need one."
     ),
     ...sharedFlags
   },
-  lazily(
-    () => import("../replay/replay.js"),
-    (module) => module.replay
-  )
-).pipe(Command.withDescription("Say what today's agents would do differently in recorded sessions."))
+  async () => (await import("../replay/replay.js")).replay
+)

@@ -1,39 +1,39 @@
 // The arguments and flags of `rewake schedule`.
-import * as Command from "@effect/cli/Command"
-import { labelFilter, requiredFlag, sharedFlags, textFlag } from "../flags.js"
-import { listing } from "../parsing/Grammar.js"
-import { argument, optionalArgument, promptParameters, sessionId } from "./arguments.js"
-import { lazily } from "./lazily.js"
+import { labelFilter, promptParameters, sessionId, sharedFlags } from "../flags.js"
+import { type Command, command } from "../parsing/Command.js"
+import { argument, optionalArgument, requiredFlag, textFlag } from "../parsing/parameters.js"
 
 const schedules = () => import("../sessions/schedules.js")
 
-const scheduleCommands = [
-  Command.make(
-    "add",
-    {
-      sessionId,
-      ...promptParameters,
-      id: requiredFlag("id", "KEY", "Required. Names the schedule, and replaces one of that name."),
-      cron: requiredFlag("cron", "CRON", 'Required. When it fires, as in "0 9 * * 1-5".'),
-      timeZone: textFlag("time-zone", "ZONE", "As in Europe/Oslo. This machine's by default."),
-      ...sharedFlags
-    },
-    lazily(schedules, (module) => module.add)
-  ).pipe(Command.withDescription("Queue a prompt at each time that a cron expression names.")),
-  Command.make(
-    "list",
-    { sessionId: optionalArgument("ID", "The session. All by default."), label: labelFilter, ...sharedFlags },
-    lazily(schedules, (module) => module.list)
-  ).pipe(Command.withDescription("List schedules, and when each fires next.")),
-  Command.make(
-    "remove",
-    { sessionId, id: argument("KEY", "The schedule's id."), ...sharedFlags },
-    lazily(schedules, (module) => module.remove)
-  ).pipe(Command.withDescription("Remove a schedule. Inputs that it has queued stay."))
-] as const
-
-export const schedule = Command.make("schedule").pipe(
-  Command.withDescription("Add, list and remove prompts that repeat."),
-  Command.withSubcommands(scheduleCommands),
-  listing(scheduleCommands)
-)
+export const schedule: Command = {
+  name: "schedule",
+  description: "Add, list and remove prompts that repeat.",
+  parameters: sharedFlags,
+  body: [
+    command(
+      "add",
+      "Queue a prompt at each time that a cron expression names.",
+      {
+        sessionId,
+        ...promptParameters,
+        id: requiredFlag("id", "KEY", "Names the schedule, and replaces one of that name."),
+        cron: requiredFlag("cron", "CRON", 'When it fires, as in "0 9 * * 1-5".'),
+        timeZone: textFlag("time-zone", "ZONE", "As in Europe/Oslo. This machine's by default."),
+        ...sharedFlags
+      },
+      async () => (await schedules()).add
+    ),
+    command(
+      "list",
+      "List schedules, and when each fires next.",
+      { sessionId: optionalArgument("ID", "The session. All by default."), label: labelFilter, ...sharedFlags },
+      async () => (await schedules()).list
+    ),
+    command(
+      "remove",
+      "Remove a schedule. Inputs that it has queued stay.",
+      { sessionId, id: argument("KEY", "The schedule's id."), ...sharedFlags },
+      async () => (await schedules()).remove
+    )
+  ]
+}

@@ -1,27 +1,26 @@
 // The arguments and flags of `rewake subscription`.
-import * as Command from "@effect/cli/Command"
 import { sharedFlags } from "../flags.js"
-import { listing } from "../parsing/Grammar.js"
-import { argument } from "./arguments.js"
-import { lazily } from "./lazily.js"
+import { type Command, command } from "../parsing/Command.js"
+import { argument } from "../parsing/parameters.js"
 
 const subscriptions = () => import("../sessions/subscriptions.js")
 
-const subscriptionCommands = [
-  Command.make(
-    "list",
-    sharedFlags,
-    lazily(subscriptions, (module) => module.list)
-  ).pipe(Command.withDescription("List subscriptions, and how far behind each is.")),
-  Command.make(
-    "remove",
-    { name: argument("NAME", "The subscription."), ...sharedFlags },
-    lazily(subscriptions, (module) => module.remove)
-  ).pipe(Command.withDescription("Forget a subscription, and the events that it has not had."))
-] as const
-
-export const subscription = Command.make("subscription").pipe(
-  Command.withDescription("List and remove subscriptions to events."),
-  Command.withSubcommands(subscriptionCommands),
-  listing(subscriptionCommands)
-)
+export const subscription: Command = {
+  name: "subscription",
+  description: "List and remove subscriptions to events.",
+  parameters: sharedFlags,
+  body: [
+    command(
+      "list",
+      "List subscriptions, and how far behind each is.",
+      sharedFlags,
+      async () => (await subscriptions()).list
+    ),
+    command(
+      "remove",
+      "Forget a subscription, and the events that it has not had.",
+      { name: argument("NAME", "The subscription."), ...sharedFlags },
+      async () => (await subscriptions()).remove
+    )
+  ]
+}

@@ -1,12 +1,11 @@
 // The arguments and flags of `rewake loop`.
-import * as Command from "@effect/cli/Command"
-import { argument, optionalArgument } from "../commands/arguments.js"
-import { lazily } from "../commands/lazily.js"
-import { integerFlag, repeatedFlag, sharedFlags, switchFlag, textFlag } from "../flags.js"
-import { listing } from "../parsing/Grammar.js"
+import { sharedFlags } from "../flags.js"
+import { type Command, command } from "../parsing/Command.js"
+import { argument, integerFlag, optionalArgument, repeatedFlag, switchFlag, textFlag } from "../parsing/parameters.js"
 
-const start = Command.make(
+const start = command(
   "start",
+  "Work through a plan's open tasks, or go on after a stop or a crash.",
   {
     plan: argument("PLAN", "A Markdown file with a task list."),
     check: textFlag("check", "COMMAND", "Runs the tests. A task's own paths are in REWAKE_TESTS."),
@@ -24,50 +23,36 @@ const start = Command.make(
     label: repeatedFlag("label", "NAME=VALUE", "A label of each session that the run makes."),
     ...sharedFlags
   },
-  lazily(
-    () => import("./start.js"),
-    (module) => module.start
-  )
-).pipe(Command.withDescription("Work through a plan's open tasks, or go on after a stop or a crash."))
+  async () => (await import("./start.js")).start
+)
 
 const load = () => import("./manage.js")
 const names = "A run's id, or a plan's path or name."
 const run = optionalArgument("RUN", `${names} The live run by default, or else the last.`)
 
 const onRun = (name: "status" | "pause" | "resume" | "stop", description: string) =>
-  Command.withDescription(
-    Command.make(
-      name,
-      { run, ...sharedFlags },
-      lazily(load, (module) => module[name])
-    ),
-    description
-  )
+  command(name, description, { run, ...sharedFlags }, async () => (await load())[name])
 
-const list = Command.make(
-  "list",
-  sharedFlags,
-  lazily(load, (module) => module.list)
-).pipe(Command.withDescription("List runs, newest first."))
+const list = command("list", "List runs, newest first.", sharedFlags, async () => (await load()).list)
 
-const forget = Command.make(
+const forget = command(
   "forget",
+  "Release a plan from its branch, its decisions and its unfinished work.",
   { run: argument("PLAN", names), ...sharedFlags },
-  lazily(load, (module) => module.forget)
-).pipe(Command.withDescription("Release a plan from its branch, its decisions and its unfinished work."))
-
-const subcommands = [
-  start,
-  onRun("status", "Show a run and its checks."),
-  list,
-  onRun("pause", "Hold a running run."),
-  onRun("resume", "Let a paused run go on."),
-  onRun("stop", "End a run. The next start goes on from there."),
-  forget
-] as const
-
-export const loop = Command.make("loop").pipe(
-  Command.withDescription("Work through a Markdown plan unattended."),
-  Command.withSubcommands(subcommands),
-  listing(subcommands)
+  async () => (await load()).forget
 )
+
+export const loop: Command = {
+  name: "loop",
+  description: "Work through a Markdown plan unattended.",
+  parameters: sharedFlags,
+  body: [
+    start,
+    onRun("status", "Show a run and its checks."),
+    list,
+    onRun("pause", "Hold a running run."),
+    onRun("resume", "Let a paused run go on."),
+    onRun("stop", "End a run. The next start goes on from there."),
+    forget
+  ]
+}

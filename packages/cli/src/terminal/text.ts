@@ -81,3 +81,6 @@ export const quoted = (word: string): string => {
 /** Takes the passwords out of any URLs in `text`. */
 export const withoutPasswords = (text: string): string =>
   text.replace(/([?&](?:ssl)?password=)[^\s&]*/gi, "$1").replace(/(:\/\/[^\s:/]*):\S*@/g, "$1@")
+
+/** A word of the command line, for an error. A password goes first, because a URL that is cut short would keep it. */
+export const shown = (word: string): string => JSON.stringify(brief(withoutPasswords(word), 40))
