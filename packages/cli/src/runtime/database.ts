@@ -69,8 +69,10 @@ type Target =
   | { readonly file: string }
   | {
       readonly url: string
-      readonly poolMode: "session" | "transaction" | undefined
-      readonly signalsUrl: string | undefined
+      readonly options: {
+        readonly poolMode: "session" | "transaction" | undefined
+        readonly signalsUrl: string | undefined
+      }
     }
 
 /** The database that the flags name, once they are checked. A SQLite file must exist, unless `create` is set. */
@@ -88,7 +90,7 @@ const targetOf = Effect.fnUntraced(function* (
     }
     if (signalsUrl !== undefined && !isPostgres(signalsUrl))
       return yield* wrongUsage("--signals-url takes a postgres:// URL.")
-    return { url: location, poolMode, signalsUrl }
+    return { url: location, options: { poolMode, signalsUrl } }
   }
   if (flags.poolMode !== undefined || signalsUrl !== undefined)
     return yield* wrongUsage("--pool-mode and --signals-url need a postgres:// database.")
@@ -111,7 +113,7 @@ export const databaseLayer = (
   Layer.unwrapEffect(
     Effect.gen(function* () {
       const target = yield* targetOf(flags, options)
-      if ("url" in target) return (yield* loadCluster).database(target.url, target)
+      if ("url" in target) return (yield* loadCluster).database(target.url, target.options)
       const isNamed = (yield* namedLocation(flags)) !== undefined
       return Rewake.database(isNamed ? target.file : yield* (yield* currentProject).prepareDatabase)
     })
@@ -122,7 +124,7 @@ export const readOnlyDriverLayer = (flags: SharedFlags): Layer.Layer<Driver, Sto
   Layer.unwrapEffect(
     Effect.gen(function* () {
       const target = yield* targetOf(flags, { create: false })
-      if ("url" in target) return (yield* loadCluster).driver(target.url, target)
+      if ("url" in target) return (yield* loadCluster).driver(target.url, target.options)
       return Rewake.driver(target.file, { readOnly: true })
     })
   )
@@ -144,6 +146,18 @@ const migratedCopy = (file: string): Layer.Layer<Database, StorageError | Invali
     })
   )
 
+/** The database as it is. An empty one in memory stands in for one that has no tables of Rewake's. */
+const unmigrated: Layer.Layer<Database, StorageError | InvalidConfig, Driver> = Layer.unwrapEffect(
+  Effect.gen(function* () {
+    const { dialect, query } = yield* Driver
+    const isEmpty =
+      dialect === "postgres" &&
+      (yield* query("SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'rewake_format'"))
+        .length === 0
+    return isEmpty ? Rewake.database(":memory:") : Database.layerWith({ migrate: "never" })
+  })
+)
+
 /** A runtime for a command that only reads. It never migrates, since an older release may still be using the database. */
 export const readerLayer = (
   flags: SharedFlags,
@@ -152,8 +166,9 @@ export const readerLayer = (
   Layer.unwrapEffect(
     Effect.gen(function* () {
       const target = yield* targetOf(flags, { create: false })
-      const driver = "url" in target ? (yield* loadCluster).driver(target.url, target) : Rewake.driver(target.file)
-      const database = Layer.catchAll(Layer.provide(Database.layerWith({ migrate: "never" }), driver), (error) =>
+      const driver =
+        "url" in target ? (yield* loadCluster).driver(target.url, target.options) : Rewake.driver(target.file)
+      const database = Layer.catchAll(Layer.provide(unmigrated, driver), (error) =>
         error._tag === "StorageError" && error.reason === "incompatible" && "file" in target && !follow
           ? migratedCopy(target.file)
           : Layer.fail(error)

@@ -52,6 +52,15 @@ it("has worker and serve join one cluster, and leave it on SIGTERM", async () =>
   expect(await query(url, "SELECT address FROM rewake_cluster_runners")).toEqual([])
 })
 
+it("reads a database without Rewake's tables as empty, and creates nothing in it", async () => {
+  const { rewake } = await withModel()
+  const url = await freshSchema(server)
+  for (const command of ["list", "usage", "verify"])
+    expect(await rewake(command, "--db", url), command).toMatchObject({ status: 0 })
+  expect((await rewake("show", "s", "--db", url)).status).toBe(1)
+  expect(await query(url, "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()")).toEqual([])
+})
+
 it("never prints the URL's password", async () => {
   const { rewake } = await withModel(callsBash("echo ran"))
   const url = new URL(await freshSchema(server))

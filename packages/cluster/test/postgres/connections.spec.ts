@@ -2,7 +2,7 @@ import { once } from "node:events"
 import { describe, expect, it } from "@effect/vitest"
 import { Deferred, Effect, Fiber, Layer, Logger, Stream } from "effect"
 import pg from "pg"
-import { driverAt, freshDatabaseUrl, freshUrl, nodeAt, rows, until } from "./harness.js"
+import { driverAt, freshDatabaseUrl, freshUrl, migrated, nodeAt, rows, until } from "./harness.js"
 import { proxyTo } from "./proxy.js"
 
 const clientAt = (url) =>
@@ -69,7 +69,7 @@ describe("an application that uses up its connections", () => {
 
 it.scopedLive("a stream of rows is read only as far as it is taken, and reports the server's errors", () =>
   Effect.gen(function* () {
-    const { sql } = yield* nodeAt(yield* freshUrl, { worker: false })
+    const { sql } = yield* nodeAt(yield* freshUrl, migrated, { worker: false })
     const endless = sql`WITH RECURSIVE t(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM t) SELECT n FROM t`.stream
     expect(yield* Stream.runSum(Stream.map(Stream.take(endless, 3000), ({ n }) => n))).toBe(4_501_500)
     const failing = sql`SELECT 1 / (900 - n) FROM generate_series(1, 1000) n`.stream
@@ -108,7 +108,7 @@ it.scopedLive("a node that connected while the database was read-only writes onc
 
 it.scopedLive("a listener's defect and an outage of signals are logged, and signals go on", () =>
   Effect.gen(function* () {
-    const url = yield* freshUrl
+    const url = yield* migrated(yield* freshUrl)
     const proxy = yield* proxyTo(url)
     const [logged, heard] = [[], []]
     const logger = Logger.make(({ message }) => logged.push(String(message)))
@@ -118,13 +118,13 @@ it.scopedLive("a listener's defect and an outage of signals are logged, and sign
       if (heard.push(sessionId) === 1) throw new Error("a defect")
     })
     const tell = () => other.signals.send({ type: "changed", sessionId: "s", runnable: false })
-    tell()
-    yield* until(() => heard.length)
+    yield* until(() => tell() ?? heard.length)
     proxy.down = true
     proxy.dropAll()
     for (let tries = 0; tries < 2; tries++) yield* Effect.promise(() => once(proxy.server, "connection"))
     proxy.down = false
-    yield* until(() => tell() ?? heard.length > 1)
+    const before = heard.length
+    yield* until(() => tell() ?? heard.length > before)
     expect(logged).toEqual([expect.stringContaining("a defect"), expect.stringContaining("so this process polls")])
   })
 )

@@ -13,6 +13,9 @@ export const rows = (url, text, values) => Effect.promise(() => query(url, text,
 export const driverAt = (url, options) =>
   Effect.map(Layer.build(RewakeCluster.driver(url, options)), Context.get(Driver))
 
+/** Makes Rewake's tables. Signals need them, since their channel is named after a secret there. */
+export const migrated = (url) => Effect.as(Effect.scoped(Layer.build(RewakeCluster.database(url))), url)
+
 export const agentNamed = (name, tools = []) => Agent.make({ name, model: "test:model", tools })
 
 /** A runtime that lasts until its `close`, or the test's end. */

@@ -5,7 +5,7 @@ import { Tool } from "rewake"
 import { startPgBouncer } from "../../../../scripts/pgbouncer.mjs"
 import { endsConnection } from "../../src/postgres/errors.js"
 import { detectPoolMode } from "../../src/postgres/poolMode.js"
-import { agentNamed, driverAt, freshDatabaseUrl, nodeAt, rows, until } from "./harness.js"
+import { agentNamed, driverAt, freshDatabaseUrl, migrated, nodeAt, rows, until } from "./harness.js"
 
 const behind = (mode, settings = {}) =>
   Effect.gen(function* () {
@@ -97,13 +97,17 @@ describe.each(["session", "transaction"])("behind PgBouncer in %s mode", (mode) 
   it.scopedLive("a signal reaches the others once, and does not come back to its sender", () =>
     Effect.gen(function* () {
       const { url, direct } = yield* behind(mode)
+      yield* migrated(direct)
       const options = mode === "transaction" ? { signalsUrl: direct } : {}
       const [a, b, plain] = yield* Effect.all([listening(url, options), listening(url, options), listening(url)])
+      // Each begins to listen a moment after it is asked to.
+      yield* until(() => plain.tell("ready?") ?? (a.heard.length && b.heard.length))
       a.tell("from a")
-      yield* until(() => b.heard.length)
+      yield* until(() => b.heard.includes("from a"))
       plain.tell("from plain")
       yield* until(() => a.heard.includes("from plain") && b.heard.includes("from plain"))
-      expect([a.heard, b.heard]).toEqual([["from plain"], ["from a", "from plain"]])
+      const told = [a, b].map(({ heard }) => heard.filter((text) => text !== "ready?"))
+      expect(told).toEqual([["from plain"], ["from a", "from plain"]])
     })
   )
 })

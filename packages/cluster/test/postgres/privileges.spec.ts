@@ -7,9 +7,9 @@ import { freshDatabaseUrl, nodeAt, rows } from "./harness.js"
 
 const newRole = (url) => {
   const role = `role_${crypto.randomUUID().slice(0, 8)}`
-  return Effect.as(rows(url, `CREATE ROLE ${role} LOGIN`), {
+  return Effect.as(rows(url, `CREATE ROLE ${role} LOGIN PASSWORD '${role}'`), {
     role,
-    url: Object.assign(new URL(url), { username: role }).href
+    url: Object.assign(new URL(url), { username: role, password: role }).href
   })
 }
 const tables = "SELECT relname FROM pg_class WHERE relkind = 'r' AND starts_with(relname, 'rewake_')"
