@@ -157,7 +157,7 @@ describe("subscribe", () => {
     })
   )
 
-  it.scopedLive("ends when it is removed, and then costs a step nothing", () =>
+  it.scopedLive("ends when it is removed, and then stores nothing", () =>
     Effect.gen(function* () {
       const runtime = yield* start()
       const { fiber } = yield* listen(runtime)

@@ -16,6 +16,8 @@ export interface Dialect {
   readonly strings: string
   /** Follows a column that must be among the integers in one parameter, which is a JSON array. */
   readonly amongKeys: string
+  /** The time in milliseconds, by the clock that all processes share. */
+  readonly now: string
   /** Gives a row if the table named by the parameter exists. */
   readonly hasTable: string
   /** Keeps other processes from migrating until COMMIT. */
@@ -32,6 +34,7 @@ export const dialects: Record<DriverService["dialect"], Dialect> = {
     rowLocks: false,
     strings: "(SELECT value FROM json_each(?))",
     amongKeys: "IN (SELECT value FROM json_each(?))",
+    now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
     hasTable: "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?",
     migrationLock: undefined
   },
@@ -44,6 +47,7 @@ export const dialects: Record<DriverService["dialect"], Dialect> = {
     rowLocks: true,
     strings: "(SELECT json_array_elements_text(CAST(? AS json)))",
     amongKeys: "= ANY (ARRAY(SELECT CAST(json_array_elements_text(CAST(? AS json)) AS BIGINT)))",
+    now: "CAST(extract(epoch FROM statement_timestamp()) * 1000 AS BIGINT)",
     hasTable: "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = ?",
     migrationLock: "SELECT pg_advisory_xact_lock(hashtext('rewake_format'))"
   }

@@ -1,7 +1,6 @@
 // The steps from each format to the next. They are plain SQL, and never change once they are released. Whatever is
 // derived from the logs is made anew after the last of them, by today's code.
 
-import { backlogTrigger } from "./backlogTrigger.js"
 import type { Dialect } from "./dialect.js"
 
 type Migration = (dialect: Dialect) => ReadonlyArray<string>
@@ -24,6 +23,13 @@ const format1: Migration = ({ integer, serial, clustered }) => [
   `CREATE TABLE rewake_recoveries (
       log ${integer} NOT NULL, input_id TEXT NOT NULL, wake_pending INTEGER NOT NULL,
       PRIMARY KEY (log, input_id))${clustered}`
+]
+
+const format2Trigger = [
+  `CREATE FUNCTION rewake_enter_backlog() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO rewake_backlog (subscription, log, seq) SELECT s.id, NEW.log, OLD.seq + 1 FROM rewake_subscriptions s
+  WHERE NOT EXISTS (SELECT 1 FROM rewake_backlog b WHERE b.subscription = s.id AND b.log = NEW.log); RETURN NULL; END $$`,
+  "CREATE TRIGGER rewake_backlog_entry AFTER UPDATE OF seq ON rewake_logs FOR EACH ROW WHEN (NEW.seq > OLD.seq) EXECUTE FUNCTION rewake_enter_backlog()",
+  "ALTER TABLE rewake_logs DISABLE TRIGGER rewake_backlog_entry"
 ]
 
 const format2: Migration = ({ name, integer, serial, clustered }) => [
@@ -58,7 +64,7 @@ const format2: Migration = ({ name, integer, serial, clustered }) => [
   `CREATE TABLE rewake_feed (
         subscription ${integer} NOT NULL, place ${integer} NOT NULL, log ${integer} NOT NULL, seq ${integer} NOT NULL,
         PRIMARY KEY (subscription, place))${clustered}`,
-  ...backlogTrigger[name].install,
+  ...(name === "postgres" ? format2Trigger : []),
   `CREATE TABLE rewake_schedules (
         log ${integer} NOT NULL, id TEXT NOT NULL, next_at ${integer} NOT NULL, definition TEXT NOT NULL, PRIMARY KEY (log, id))`,
   "CREATE INDEX rewake_schedules_due ON rewake_schedules (next_at)",
@@ -89,6 +95,14 @@ const format3: Migration = ({ name, integer, clustered }) => [
   `UPDATE rewake_format SET id = '${crypto.randomUUID()}', secret = '${crypto.randomUUID()}'`,
   `ALTER TABLE rewake_subscriptions ADD COLUMN handled ${integer} NOT NULL DEFAULT 0`,
   "UPDATE rewake_subscriptions SET handled = resumed",
+  "ALTER TABLE rewake_subscriptions ADD COLUMN opening TEXT",
+  name === "postgres" ? "DROP FUNCTION rewake_enter_backlog CASCADE" : "DROP TRIGGER IF EXISTS rewake_backlog_entry",
+  `CREATE TABLE rewake_filters (
+    subscription ${integer} NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, is_key INTEGER NOT NULL,
+    PRIMARY KEY (subscription, name))${clustered}`,
+  "CREATE INDEX rewake_filters_key ON rewake_filters (name, value) WHERE is_key = 1",
+  "DROP INDEX rewake_backlog_due",
+  "CREATE INDEX rewake_backlog_due ON rewake_backlog (subscription, sign(failures), due, log)",
   "CREATE INDEX rewake_feed_log ON rewake_feed (log)",
   `CREATE TABLE rewake_cancellations (
     id TEXT PRIMARY KEY, needs TEXT NOT NULL, due_at ${integer} NOT NULL, tries INTEGER NOT NULL, data TEXT NOT NULL)`,

@@ -46,7 +46,7 @@ export const makeSubscriptions = (
     // Not an error, since another process may have an extension that stores it.
     for (const type of options.types ?? [])
       if (!isKnown(type)) yield* Effect.logWarning(`The subscription ${options.name} names the unknown type ${type}.`)
-    return yield* database.writeAlone((tx) => openSubscription(tx, kind, options))
+    return yield* openSubscription(database, kind, options)
   })
 
   return {

@@ -7,6 +7,7 @@ import { inOrder } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
 import type { LogRef } from "../log/headsTable.js"
 import type { StorageError } from "../schema/errors.js"
+import { enterLogs } from "../subscriptions/backlog.js"
 import { projectedTables } from "./projections.js"
 
 export interface ImportRow {
@@ -71,11 +72,7 @@ export const unstageLogs = Effect.fnUntraced(function* (
       ON CONFLICT (id) DO NOTHING`,
     [list]
   )
-  yield* tx.write(
-    `INSERT INTO rewake_backlog (subscription, log, seq)
-      SELECT s.id, log, 0 FROM rewake_subscriptions s CROSS JOIN rewake_logs WHERE ${where}`,
-    [list]
-  )
+  yield* enterLogs(tx, keys)
   return yield* tx.query<LogRef>(
     `SELECT log AS "key", id AS "sessionId" FROM rewake_staged_logs s
       WHERE ${where} AND NOT EXISTS (SELECT 1 FROM rewake_logs l WHERE l.log = s.log)`,

@@ -9,6 +9,7 @@ import { migrations } from "../database/migrations.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
 import { OpenTransaction } from "../database/Transaction.js"
 import { StorageError } from "../schema/errors.js"
+import { rebuildSubscriptions } from "../subscriptions/subscriptionsTable.js"
 import { Host } from "./Host.js"
 import { leaseHolders } from "./ownersTable.js"
 import { rebuildAll } from "./projections.js"
@@ -64,7 +65,7 @@ export const migrate = Effect.fnUntraced(function* (
         dialect.rowLocks && found > 0 ? tx.query("LOCK TABLE rewake_owners") : Effect.void,
         Effect.flatMap(isInUse(tx), (inUse) => (inUse ? new OlderWorkers() : Effect.void))
       ),
-    last: (tx, from) => rebuildAll(tx, { entersUsage: from < 2 })
+    last: (tx, from) => Effect.zipRight(rebuildAll(tx, { entersUsage: from < 2 }), rebuildSubscriptions(tx))
   })
 
   const upgrade = `from format ${found} to format ${current}`

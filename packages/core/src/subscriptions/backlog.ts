@@ -1,10 +1,12 @@
 // `rewake_backlog`: for each subscription, the sessions that it is behind in, and the next seq to deliver from each.
-// That is its whole position. A session that it has caught up with has no row.
+// That is its whole position. A session that it has caught up with has no row. Sessions are served in the order of `due`,
+// which is by the database's clock.
 
 import type { Cause } from "effect/Cause"
 import * as Effect from "effect/Effect"
 import { backoff, messageIn } from "../database/background.js"
 import type { DatabaseService } from "../database/Database.js"
+import type { Dialect } from "../database/dialect.js"
 import { allOf, type Condition, ManyRows, writeAll } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
 import { decodeRows, type ReadError, readPage } from "../log/eventsTable.js"
@@ -26,11 +28,58 @@ export interface Entry extends LogRef {
 const hasLabels = ({ labels = {} }: StoredSubscription): Condition =>
   allOf([["1 = 1"], ...Object.entries(labels).map(hasLabel)])
 
-/** Puts a new subscription at the start of every log. */
-export const enterEveryLog = (tx: Transaction, subscription: number): Effect.Effect<void, StorageError> =>
-  tx.write("INSERT INTO rewake_backlog (subscription, log, seq) SELECT CAST(? AS BIGINT), log, 0 FROM rewake_logs", [
-    subscription
+/** Where to find the labels of some logs. */
+interface LabelSource {
+  /** Gives `log`, `name` and `value`. */
+  readonly rows: string
+  /** Gives a row if the log `x.log` has the label `f`. */
+  readonly has: string
+}
+
+/** `logs` gives the logs, and `where` is the same as a condition on `log`. */
+export const storedLabels = (logs: string, where: string): LabelSource => ({
+  rows: `SELECT log, name, value FROM rewake_labels WHERE ${where} UNION ALL SELECT log, '', '' FROM (${logs}) l`,
+  has: "SELECT 1 FROM rewake_labels y WHERE y.name = f.name AND y.value = f.value AND y.log = x.log"
+})
+
+/**
+ * The statement that enters logs at `seq` for each subscription that is for them. ON CONFLICT alone would not do: on
+ * Postgres it waits for a transactional handler that has updated the row.
+ */
+export const enterMatching = ({ now }: Dialect, { rows, has }: LabelSource, seq: string): string =>
+  `INSERT INTO rewake_backlog (subscription, log, seq, due) SELECT k.subscription, x.log, ${seq}, ${now}
+    FROM (${rows}) x CROSS JOIN rewake_filters k WHERE k.is_key = 1 AND k.name = x.name AND k.value = x.value
+      AND NOT EXISTS (SELECT 1 FROM rewake_backlog b WHERE b.subscription = k.subscription AND b.log = x.log)
+      AND NOT EXISTS (SELECT 1 FROM rewake_filters f WHERE f.subscription = k.subscription AND f.is_key = 0 AND NOT EXISTS (${has}))
+    ON CONFLICT DO NOTHING`
+
+/** Puts the subscriptions at the start of logs that have just become visible. */
+export const enterLogs = (tx: Transaction, keys: ReadonlyArray<number>): Effect.Effect<void, StorageError> => {
+  const [where, list] = [`log ${tx.dialect.amongKeys}`, JSON.stringify(keys)]
+  const labels = storedLabels(`SELECT log FROM rewake_logs WHERE ${where}`, where)
+  return tx.write(enterMatching(tx.dialect, labels, "0"), [list, list])
+}
+
+/** Puts a new subscription at the start of every log that it is for. */
+export const enterEveryLog = (tx: Transaction, subscription: StoredSubscription): Effect.Effect<void, StorageError> => {
+  const [matches, ...params] = hasLabels(subscription)
+  return tx.write(
+    `INSERT INTO rewake_backlog (subscription, log, seq, due) SELECT CAST(? AS BIGINT), l.log, 0, ${tx.dialect.now}
+      FROM rewake_logs l WHERE ${matches}
+        AND NOT EXISTS (SELECT 1 FROM rewake_backlog b WHERE b.subscription = ? AND b.log = l.log AND b.seq = 0)
+      ON CONFLICT (log, subscription) DO UPDATE SET seq = 0`,
+    [subscription.id, ...params, subscription.id]
+  )
+}
+
+/** Drops the entries of sessions that lack the subscription's labels. */
+export const dropUnmatched = (tx: Transaction, subscription: StoredSubscription): Effect.Effect<void, StorageError> => {
+  const [matches, ...params] = hasLabels(subscription)
+  return tx.write(`DELETE FROM rewake_backlog AS l WHERE subscription = ? AND NOT (${matches})`, [
+    subscription.id,
+    ...params
   ])
+}
 
 export const deleteBacklog = (tx: Transaction, subscription: number): Effect.Effect<void, StorageError> =>
   tx.write("DELETE FROM rewake_backlog WHERE subscription = ?", [subscription])
@@ -65,21 +114,27 @@ export const replaceBacklog = (
 
 /** Ends the pauses of the sessions whose handler has failed. */
 export const retryAllNow = (tx: Transaction, subscription: number): Effect.Effect<void, StorageError> =>
-  tx.write("UPDATE rewake_backlog SET due = 0 WHERE subscription = ? AND due > ?", [subscription, Date.now()])
+  tx.write(
+    `UPDATE rewake_backlog SET due = ${tx.dialect.now} WHERE subscription = ? AND sign(failures) = 1 AND due > ${tx.dialect.now}`,
+    [subscription]
+  )
 
-/** The entries whose turn has come. Pauses are in real time, like those between tries at the database. */
+/** The entries whose turn has come. One that has not failed is always due, even if the clock has gone back. */
 export const dueEntries = (
   reader: Reader,
   subscription: StoredSubscription,
   limit: number
 ): Effect.Effect<ReadonlyArray<Entry>, StorageError> => {
   const [matches, ...params] = hasLabels(subscription)
+  const first = (where: string): string =>
+    `SELECT * FROM (SELECT b.log, l.id, b.seq, l.seq AS last_seq, b.failures, b.due FROM rewake_backlog b CROSS JOIN rewake_logs l
+      WHERE l.log = b.log AND b.subscription = ? AND ${where} ORDER BY b.due, b.log LIMIT ?) e`
   return reader.query(
-    `SELECT l.log AS "key", l.id AS "sessionId", b.seq, l.seq AS "lastSeq", b.failures,
+    `SELECT l.log AS "key", l.id AS "sessionId", l.seq, l.last_seq AS "lastSeq", l.failures,
         CASE WHEN ${matches} THEN 1 ELSE 0 END AS matches
-      FROM rewake_backlog b CROSS JOIN rewake_logs l WHERE l.log = b.log AND b.subscription = ? AND b.due <= ?
-      ORDER BY b.due, b.log LIMIT ?`,
-    [...params, subscription.id, Date.now(), limit]
+      FROM (${first("sign(failures) = 0")} UNION ALL ${first(`sign(failures) = 1 AND due <= ${reader.dialect.now}`)}) l
+      ORDER BY l.due, l.log LIMIT ?`,
+    [...params, subscription.id, limit, subscription.id, limit, limit]
   )
 }
 
@@ -109,7 +164,7 @@ export const advance = Effect.fnUntraced(function* (
   ])
   const where = "WHERE subscription = ? AND log = ? AND seq = ? RETURNING log"
   const moved = yield* log !== undefined && log.seq >= to
-    ? tx.query(`UPDATE rewake_backlog SET seq = ?, failures = 0, due = ? ${where}`, [to, Date.now(), id, key, from])
+    ? tx.query(`UPDATE rewake_backlog SET seq = ?, failures = 0, due = ${tx.dialect.now} ${where}`, [to, id, key, from])
     : tx.query(`DELETE FROM rewake_backlog ${where}`, [id, key, from])
   return moved.length > 0
 })
@@ -125,11 +180,10 @@ export const putOff = (
     Effect.annotateLogs({ sessionId }),
     Effect.zipRight(
       database.write(sessionId, (tx) =>
-        tx.write("UPDATE rewake_backlog SET failures = failures + 1, due = ? WHERE subscription = ? AND log = ?", [
-          Date.now() + backoff(failures, 100, 60_000),
-          id,
-          key
-        ])
+        tx.write(
+          `UPDATE rewake_backlog SET failures = failures + 1, due = ${tx.dialect.now} + ? WHERE subscription = ? AND log = ?`,
+          [Math.round(backoff(failures, 100, 60_000)), id, key]
+        )
       )
     )
   )

@@ -1,11 +1,13 @@
 // `rewake_subscriptions`: each one's name and filter, who delivers it, and how far its feed has got.
 import * as Effect from "effect/Effect"
-import { backlogTrigger } from "../database/backlogTrigger.js"
+import type { DatabaseService } from "../database/Database.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
-import { InvalidArgument, type StorageError } from "../schema/errors.js"
-import { deleteBacklog, enterEveryLog } from "./backlog.js"
+import { InvalidArgument, type RuntimeError, type StorageError } from "../schema/errors.js"
+import { deleteBacklog, dropUnmatched, enterEveryLog } from "./backlog.js"
 import { deleteFeed } from "./feedTable.js"
+import { deleteFilter, saveFilter } from "./filtersTable.js"
 import type { Filter, StoredSubscription, SubscriptionOptions } from "./StoredSubscription.js"
+import { dropTriggers, makeTriggers, outlastWriters } from "./triggers.js"
 
 type Row = Omit<StoredSubscription, keyof Filter> & { readonly filters: string }
 
@@ -16,43 +18,92 @@ export const allSubscriptions = (reader: Reader): Effect.Effect<ReadonlyArray<St
     rows.map(({ filters, ...row }) => ({ ...row, ...JSON.parse(filters) }))
   )
 
-/** Makes the subscription, unless it is there. */
-export const openSubscription = Effect.fnUntraced(function* (
+/** Makes the subscription or changes its filter, if need be. On Postgres, it is then `opening` until `openSubscription` ends. */
+export const saveSubscription = Effect.fnUntraced(function* (
   tx: Transaction,
   kind: StoredSubscription["kind"],
   options: SubscriptionOptions
 ): Effect.fn.Return<StoredSubscription, StorageError | InvalidArgument> {
-  const { name, types, labels, from } = options
+  const { name, types, labels, from = "now" } = options
   const filters = JSON.stringify({ types, labels })
+  const { rowLocks } = tx.dialect
   const [known] = yield* tx.query<Row>(`${select} WHERE name = ?`, [name])
   if (known !== undefined) {
     if (known.kind !== kind)
       return yield* new InvalidArgument({ path: "name", detail: `${name} is taken by a ${known.kind}'s subscription.` })
-    if (known.filters !== filters)
-      yield* tx.write("UPDATE rewake_subscriptions SET filters = ? WHERE id = ?", [filters, known.id])
-    return { id: known.id, name, kind, types, labels }
+    const subscription = { id: known.id, name, kind, types, labels }
+    if (known.filters === filters) return subscription
+    const changed = yield* tx.query(
+      "UPDATE rewake_subscriptions SET filters = ?, opening = coalesce(opening, ?) WHERE id = ? RETURNING id",
+      [filters, rowLocks ? "now" : null, known.id]
+    )
+    if (changed.length > 0) yield* saveFilter(tx, subscription)
+    return subscription
   }
-  yield* tx.write(backlogTrigger[tx.dialect.name].on)
+  yield* makeTriggers(tx)
   const [made] = yield* tx.query<{ id: number }>(
-    "INSERT INTO rewake_subscriptions (name, kind, filters) VALUES (?, ?, ?) ON CONFLICT (name) DO NOTHING RETURNING id",
-    [name, kind, filters]
+    "INSERT INTO rewake_subscriptions (name, kind, filters, opening) VALUES (?, ?, ?, ?) ON CONFLICT (name) DO NOTHING RETURNING id",
+    [name, kind, filters, rowLocks ? from : null]
   )
-  if (made !== undefined && from === "start") yield* enterEveryLog(tx, made.id)
-  return yield* openSubscription(tx, kind, options)
+  if (made === undefined) return yield* saveSubscription(tx, kind, options)
+  const subscription = { id: made.id, name, kind, types, labels }
+  yield* saveFilter(tx, subscription)
+  if (from === "start") yield* enterEveryLog(tx, subscription)
+  return subscription
 })
 
+/** Once this returns, every commit reaches the subscription. If it is cut short, the next call does the rest. */
+export const openSubscription = Effect.fnUntraced(function* (
+  database: DatabaseService,
+  kind: StoredSubscription["kind"],
+  options: SubscriptionOptions
+): Effect.fn.Return<StoredSubscription, RuntimeError | InvalidArgument> {
+  const { outside } = database
+  // Apart from the rest, which may be long.
+  if (outside.dialect.rowLocks) yield* database.writeAlone(makeTriggers)
+  const subscription = yield* database.writeAlone((tx) => saveSubscription(tx, kind, options))
+  const [row] = yield* outside.query<{ opening: string }>(
+    "SELECT opening FROM rewake_subscriptions WHERE id = ? AND opening IS NOT NULL",
+    [subscription.id]
+  )
+  if (row === undefined) return subscription
+  yield* outlastWriters(outside)
+  yield* database.writeAlone((tx) =>
+    Effect.flatMap(
+      tx.query("UPDATE rewake_subscriptions SET opening = NULL WHERE id = ? AND opening = ? RETURNING id", [
+        subscription.id,
+        row.opening
+      ]),
+      // Again, for the logs that those writers made.
+      (opened) => (opened.length > 0 && row.opening === "start" ? enterEveryLog(tx, subscription) : Effect.void)
+    )
+  )
+  return subscription
+})
+
+/** A writer that is under way may still add an entry. Nothing reads it, and it goes with its session. */
 export const removeSubscription = Effect.fnUntraced(function* (
   tx: Transaction,
   name: string
 ): Effect.fn.Return<void, StorageError> {
-  const { on, off } = backlogTrigger[tx.dialect.name]
-  // First, so that no writer can still be adding to the backlog.
-  yield* tx.write(off)
   const [removed] = yield* tx.query<{ id: number }>("DELETE FROM rewake_subscriptions WHERE name = ? RETURNING id", [
     name
   ])
-  if (removed !== undefined) yield* Effect.zipRight(deleteBacklog(tx, removed.id), deleteFeed(tx, removed.id))
-  if ((yield* tx.query(`${select} LIMIT 1`)).length > 0) yield* tx.write(on)
+  if (removed === undefined) return
+  for (const remove of [deleteFilter, deleteBacklog, deleteFeed]) yield* remove(tx, removed.id)
+  if ((yield* tx.query(`${select} LIMIT 1`)).length === 0) yield* dropTriggers(tx)
+})
+
+/** For a migration, once the sessions' labels are rebuilt: makes anew what is derived from the subscriptions. */
+export const rebuildSubscriptions = Effect.fnUntraced(function* (
+  tx: Transaction
+): Effect.fn.Return<void, StorageError> {
+  const subscriptions = yield* allSubscriptions(tx)
+  if (subscriptions.length > 0) yield* makeTriggers(tx)
+  for (const subscription of subscriptions) {
+    yield* saveFilter(tx, subscription)
+    yield* dropUnmatched(tx, subscription)
+  }
 })
 
 export interface LeaseRow {

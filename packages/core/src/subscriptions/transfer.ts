@@ -8,7 +8,7 @@ import { replaceBacklog, wholeBacklog } from "./backlog.js"
 import { fillFeed, wholeFeed } from "./feedTable.js"
 import type { StoredSubscription } from "./StoredSubscription.js"
 import type { FeedMarks } from "./subscriptionsTable.js"
-import { allSubscriptions, feedProgress, openSubscription, startFeedAt } from "./subscriptionsTable.js"
+import { allSubscriptions, feedProgress, saveSubscription, startFeedAt } from "./subscriptionsTable.js"
 
 export interface SubscriptionState extends Omit<StoredSubscription, "id">, FeedMarks {
   readonly backlog: ReadonlyArray<readonly [sessionId: string, seq: number]>
@@ -43,7 +43,7 @@ export const restoreSubscription = Effect.fnUntraced(function* (
   keys: ReadonlyMap<string, number>
 ): Effect.fn.Return<void, StorageError | InvalidArgument> {
   const known = (yield* allSubscriptions(tx)).find((subscription) => subscription.name === name)
-  const { id } = yield* openSubscription(tx, kind, known ?? { name, types, labels })
+  const { id } = yield* saveSubscription(tx, kind, known ?? { name, types, labels })
   // A feed that has given out positions here keeps them, and gets the imported sessions from their start.
   if (!(yield* startFeedAt(tx, id, marks))) return
   const inLog = <Row>(sessionId: string, row: (key: number) => Row): ReadonlyArray<Row> => {
