@@ -107,16 +107,17 @@ const encodings = {
   utf8: (text) => Buffer.from(text),
   bom: (text) => Buffer.from(`\uFEFF${text}`),
   utf16le: (text) => Buffer.from(`\uFEFF${text}`, "utf16le"),
-  utf16be: (text) => Buffer.from(`\uFEFF${text}`, "utf16le").swap16(),
-  bare16: (text) => Buffer.from(text, "utf16le"),
-  latin1: (text) => Buffer.from(text.replace(/[^ -ÿ\s]/gu, "é"), "latin1")
+  utf16be: (text) => Buffer.from(`\uFEFF${text}`, "utf16le").swap16()
 }
 
-it("reads a plan in Windows-1252 with its quotes and signs", async () => {
+it.each([
+  ["Windows-1252", "- [ ] One\r\n- [ ] Café\r\n", "latin1", 2],
+  ["UTF-16 without a BOM", "- [ ] One\r\n", "utf16le", 1]
+])("refuses a plan in %s, and names the line", async (_, text, encoding, line) => {
   const { path, write } = folder()
-  write("PLAN.md", Buffer.from("- [ ] Show \x93caf\xe9\x94 in \x80\r\n", "latin1"))
-  const { tasks } = await Effect.runPromise(readPlan(path("PLAN.md")))
-  expect(tasks.map(({ text }) => text)).toEqual(["Show “café” in €"])
+  write("PLAN.md", Buffer.from(text, encoding))
+  const error = await Effect.runPromise(Effect.flip(readPlan(path("PLAN.md"))))
+  expect(error).toMatchObject({ _tag: "InvalidPlan", detail: expect.stringContaining(`Line ${line} is not UTF-8`) })
 })
 
 it("ticking changes one byte and one task, in any text and encoding", async () => {
@@ -126,7 +127,7 @@ it("ticking changes one byte and one task, in any text and encoding", async () =
     piece("", "", "  ", "\t", "> ", "    "),
     piece("- ", "* ", "+   ", "1. ", "-\t", "- - ", "-\n  ", "# ", "```", "", "---"),
     piece("[ ] ", "[ ] ", "[x] ", "[X]\t", "[\t] ", "[ ]", "[\n] ", ""),
-    piece("same", "same", "café [ ] 🎉", "*a* `[x]` tests=t", "日本語", "a\0b", "&amp; \\[", "")
+    piece("same", "same", "café [ ] 🎉", "*a* `[x]` tests=t", "日本語", "&amp; \\[", "")
   )
   const plans = fc.tuple(
     fc.array(line, { maxLength: 10 }),

@@ -227,8 +227,8 @@ it.scopedLive("a refusal is JSON with a tag, a status and a message that names t
 it.scopedLive("a body that was saved with a BOM, CRLF or as UTF-16 is read like a clean one", () =>
   Effect.gen(function* () {
     const { http, sessions } = yield* serve()
-    const utf16 = (text) => Buffer.from(text, "utf16le")
-    for (const save of [(text) => `\ufeff${text}`, (text) => utf16(`\ufeff${text}`), (text) => utf16(text).swap16()]) {
+    const utf16 = (text) => Buffer.from(`\ufeff${text}`, "utf16le")
+    for (const save of [(text) => `\ufeff${text}`, utf16, (text) => utf16(text).swap16()]) {
       expect((yield* http("POST", "/v1/sessions", save('{"id":"é"}\r\n'))).json.id).toBe("é")
       const { text } = yield* http("GET", "/v1/export")
       yield* sessions.delete("é")

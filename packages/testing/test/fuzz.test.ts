@@ -69,7 +69,8 @@ const savings = fc.record({
 
 it("an export imports as itself, however it was saved and wherever its chunks end", () =>
   holds(savings, 40, reader, function* ({ newline, encoding, bom, ending, cuts }, sessions) {
-    const bytes = Buffer.from(bom + lines.join(newline) + ending, encoding === "utf8" ? "utf8" : "utf16le")
+    const text = lines.join(newline) + ending
+    const bytes = encoding === "utf8" ? Buffer.from(bom + text) : Buffer.from(`\uFEFF${text}`, "utf16le")
     yield* emptied(sessions)
     yield* sessions.import(inChunks(encoding === "utf16be" ? bytes.swap16() : bytes, cuts))
     expect(yield* exported(sessions)).toBe(sample)

@@ -17,10 +17,7 @@ const formats: Record<string, (text: string) => Buffer> = {
   "UTF-8 with CR": (text) => Buffer.from(text.replaceAll("\n", "\r")),
   "UTF-8 with a BOM": (text) => Buffer.from(`\uFEFF${crlf(text)}`),
   "UTF-16LE": (text) => utf16le(`\uFEFF${crlf(text)}`),
-  "UTF-16BE": (text) => utf16le(`\uFEFF${text}`).swap16(),
-  "UTF-16LE without a BOM": (text) => utf16le(text),
-  "UTF-16BE without a BOM": (text) => utf16le(crlf(text)).swap16(),
-  "Windows-1252": (text) => latin1(crlf(text).replaceAll("€", "\x80"))
+  "UTF-16BE": (text) => utf16le(`\uFEFF${text}`).swap16()
 }
 
 it("only read is replayed, and only read runs without approval", () => {
@@ -34,7 +31,7 @@ it("only read is replayed, and only read runs without approval", () => {
 
 it.each(Object.entries(formats))("a file in %s reads as a clean one, and stays as it was saved", async (_, save) => {
   const { run, bytes } = workspace({ f: save("café\n5 €\nend\n") })
-  expect((await run(read, { path: "f" })).ok).toMatch(/^café\n5 €\nend\n($|\n\[Not UTF-8)/)
+  expect((await run(read, { path: "f" })).ok).toBe("café\n5 €\nend\n")
   expect((await run(read, { path: "f", offset: 2, limit: 1 })).ok).toMatch(/^5 €\n\n\[Lines 2 to 2/)
   expect(await run(edit, { path: "f", oldText: "é\n5 €", newText: "è\nnew\n6 €€" })).toEqual({
     ok: "Edited f at line 1."
@@ -214,12 +211,12 @@ describe("write", () => {
     expect(text("f")).toBe("a\r\nnew\r\n}\nb\r\n}\r\nlast")
   })
 
-  it("writes no second BOM, and says when the text needs another encoding", async () => {
+  it("writes no second BOM, and says when a file was not UTF-8 before", async () => {
     const { run, text } = workspace({ marked: "\uFEFFa", legacy: latin1("caf\xE9\r\n") })
     await run(write, { path: "marked", content: "\uFEFFb" })
     expect(text("marked")).toBe("\uFEFFb")
     expect((await run(write, { path: "legacy", content: "猫\n" })).ok).toContain("It is now UTF-8")
-    expect(text("legacy")).toBe("猫\r\n")
+    expect(text("legacy")).toBe("猫\n")
   })
 
   it("is known never to have happened if its draft is still there", async () => {
@@ -246,8 +243,8 @@ describe("edit", () => {
     expect(text("f")).toBe("a.c $& $1 $$ \\n abc")
   })
 
-  it("changes nothing unless there is one place and a change that the file can hold", async () => {
-    const content = latin1("aaa caf\xE9 ?\n")
+  it("changes nothing unless there is one place and a change", async () => {
+    const content = Buffer.from("aaa café 😀\n")
     const { run, bytes } = workspace({ f: content })
     for (const [oldText, newText, reason] of [
       ["b", "c", "not in the file"],
@@ -255,7 +252,7 @@ describe("edit", () => {
       ["aa", "c", "more than once"],
       ["", "c", "must not be empty"],
       ["café", "café", "are the same"],
-      ["café", "猫", 'has no "猫"']
+      ["\uD83D", "c", "not in the file"]
     ]) {
       expect((await run(edit, { path: "f", oldText, newText })).error).toContain(reason)
     }
@@ -274,14 +271,16 @@ describe("edit", () => {
     expect(text("f")).toBe("a\r\nb\nC\r\nC2\r\nd\ne\r\n")
   })
 
-  it("keeps bytes that are not valid in the file's encoding", async () => {
-    const stray = (word: string) => Buffer.concat([Buffer.from("é😀 "), latin1("\xFF "), Buffer.from(word)])
-    const odd = (word: string) => Buffer.concat([utf16le(`\uFEFF\uD800 ${word}`), latin1("!")])
-    const { run, bytes } = workspace({ stray: stray("old"), odd: odd("old") })
-    expect((await run(read, { path: "stray" })).ok).toBe("é😀 \uFFFD old")
-    expect((await run(edit, { path: "stray", oldText: "\uFFFD old", newText: "" })).error).toContain("without one")
-    for (const path of ["stray", "odd"]) await run(edit, { path, oldText: "old", newText: "né" })
-    expect([bytes("stray"), bytes("odd")]).toEqual([stray("né"), odd("né")])
+  it.each([
+    ["Windows-1252", latin1("old\ncaf\xE9\n"), "Line 2 is not UTF-8"],
+    ["a stray byte after its first MiB", latin1(`old\n${"\n".repeat(2 ** 20)}\xFF`), "Line 1048578 is not UTF-8"],
+    ["half a character", utf16le("\uFEFFold \uD800 "), "Line 1 is not UTF-8"],
+    ["UTF-16 and no BOM", utf16le("old\n"), "UTF-16 with a BOM"]
+  ])("refuses a file with %s, as read does, and leaves it as it was", async (_, content, reason) => {
+    const { run, bytes } = workspace({ f: content })
+    expect((await run(read, { path: "f", offset: 2 ** 20 + 1 })).error).toContain(reason)
+    expect((await run(edit, { path: "f", oldText: "old", newText: "new" })).error).toContain(reason)
+    expect(bytes("f").equals(content)).toBe(true)
   })
 
   it("gives what a plain replacement would, in any format", () => {

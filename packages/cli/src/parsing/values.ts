@@ -4,7 +4,7 @@ import { buffer } from "node:stream/consumers"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Predicate from "effect/Predicate"
-import { decodeText } from "#shared/text"
+import { toText } from "#shared/text"
 import { Failure, messageOf, wrongUsage } from "../Failure.js"
 import { Output } from "../Output.js"
 
@@ -12,7 +12,7 @@ type JsonObject = Readonly<Record<string, unknown>>
 
 const readText = (what: string, bytes: () => Promise<Uint8Array>): Effect.Effect<string, Failure> =>
   Effect.tryPromise({
-    try: async () => decodeText(await bytes()),
+    try: async () => toText(await bytes()),
     catch: (error) => new Failure({ message: `Cannot read ${what}: ${messageOf(error)}` })
   })
 

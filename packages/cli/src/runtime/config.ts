@@ -11,7 +11,7 @@ import * as Schema from "effect/Schema"
 import { type Agent, type Database, type Extension, type Model, type RuntimeOptions, runtimeChecks } from "rewake"
 import { definedMembers } from "#shared/members"
 import { type Check, configFault, listOf, only, satisfying } from "#shared/options"
-import { decodeText } from "#shared/text"
+import { toText } from "#shared/text"
 import { Failure, messageOf } from "../Failure.js"
 import type { SharedFlags } from "../flags.js"
 import { brief } from "../terminal/text.js"
@@ -62,7 +62,7 @@ const entryPoints = (name: string): ReadonlyArray<readonly [string, string]> => 
 const evaluate = async (filename: string): Promise<unknown> => {
   const { createJiti } = await import("jiti")
   const alias = Object.fromEntries(["rewake", "effect", "@effect/sql"].flatMap(entryPoints))
-  const source = decodeText(readFileSync(filename))
+  const source = toText(readFileSync(filename))
   // Transpiled even if Node could import it, because Node knows nothing of the aliases.
   const jiti = createJiti(filename, { alias, interopDefault: false })
   const module: unknown = await jiti.evalModule(source, { filename, async: true, forceTranspile: true })

@@ -5,7 +5,7 @@ import { join, resolve, sep } from "node:path"
 import { diffArrays } from "diff"
 import * as Either from "effect/Either"
 import { unlessDatabaseFile } from "#shared/databaseFiles"
-import { decodeText } from "#shared/text"
+import { toText } from "#shared/text"
 import { count, dim, escapeInvisible, green, red, type Text, yellow } from "./text.js"
 
 const contextLines = 3
@@ -50,7 +50,9 @@ const currentText = (directory: string, path: string): string | undefined =>
       const file = realpathSync(resolve(directory, path))
       const stats = statSync(file)
       const isSafe = file.startsWith(join(realpathSync(directory), sep)) && stats.isFile() && stats.size <= maxFileBytes
-      return isSafe ? decodeText(readFileSync(unlessDatabaseFile(file))).replace(/\r\n?/g, "\n") : undefined
+      return isSafe
+        ? toText(readFileSync(unlessDatabaseFile(file)), { allowNul: true }).replace(/\r\n?/g, "\n")
+        : undefined
     })
   )
 

@@ -1,6 +1,6 @@
 // Splits an export into numbered lines, however an editor or a shell saved it.
 import * as Either from "effect/Either"
-import { makeStrictDecoder, NotText } from "#shared/text"
+import { makeDecoder, NotText } from "#shared/text"
 import { InvalidExport } from "../schema/errors.js"
 
 export interface Line {
@@ -22,18 +22,17 @@ export function* piecesOf(chunk: string | Uint8Array): Iterable<string | Uint8Ar
 export const makeLineReader = (): ((
   chunk?: string | Uint8Array
 ) => Either.Either<ReadonlyArray<Line>, InvalidExport>) => {
-  const decoder = makeStrictDecoder()
+  const decoder = makeDecoder()
   let partial = ""
   let number = 1
   let afterReturn = false
 
   const decode = (chunk: Uint8Array | undefined): Either.Either<string, InvalidExport> => {
     try {
-      return Either.right(decoder(chunk))
+      return Either.right(decoder(chunk ?? new Uint8Array(), chunk === undefined))
     } catch (error) {
       if (!(error instanceof NotText)) throw error
-      const line = number + (error.validText.match(/\r\n?|\n/g)?.length ?? 0)
-      return Either.left(new InvalidExport({ line, detail: error.message }))
+      return Either.left(new InvalidExport({ line: error.line, detail: error.detail }))
     }
   }
 

@@ -4,7 +4,7 @@ import { fileURLToPath } from "node:url"
 import * as Either from "effect/Either"
 import { XMLParser, XMLValidator } from "fast-xml-parser"
 import { messageOf } from "#shared/errors"
-import { decodeText } from "#shared/text"
+import { toText } from "#shared/text"
 import type { TestResult } from "../record/cursor.js"
 import { clip, plain } from "../text.js"
 import { isSourceFile } from "./paths.js"
@@ -126,7 +126,8 @@ const resultsIn = (roots: ReadonlyArray<Element>, directory: string): ReadonlyAr
 export const parseReport = (bytes: Buffer, directory: string): Either.Either<ReadonlyArray<TestResult>, string> =>
   Either.try({
     try: () => {
-      const xml = decodeText(bytes).trimStart()
+      // A test may have printed a NUL.
+      const xml = toText(bytes, { allowNul: true }).trimStart()
       if (xml === "") throw new Error("it is empty")
       // The parser alone would take half a report for a whole one.
       const validity = XMLValidator.validate(xml)

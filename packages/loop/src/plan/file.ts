@@ -2,10 +2,9 @@
 
 import { closeSync, fsyncSync, openSync, readFileSync, statSync, writeSync } from "node:fs"
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
 import { unlessDatabaseFile } from "#shared/databaseFiles"
 import { messageOf } from "#shared/errors"
-import { decodeText, encodingOf } from "#shared/text"
+import { encodingOf, toText } from "#shared/text"
 import { InvalidPlan } from "../errors.js"
 import type { TaskKey } from "../record/views.js"
 import { retryWhile } from "../retry.js"
@@ -34,7 +33,7 @@ const load = (file: string): Effect.Effect<Plan, InvalidPlan> =>
       if (stats.size > maxBytes)
         throw new InvalidPlan({ file, detail: "is over 1 MiB, and every task's session is given all of it. Split it." })
       const bytes = readFileSync(unlessDatabaseFile(file))
-      const text = decodeText(bytes)
+      const text = toText(bytes)
       const tasks = parsePlan(text)
       if (tasks.length > 0) return { text, bytes, tasks }
       throw new InvalidPlan({ file, detail: `has no task. ${howToWrite}` })
@@ -59,30 +58,18 @@ export const readWholePlan = (file: string): Effect.Effect<Plan, InvalidPlan> =>
     return Effect.fail(new InvalidPlan({ file, detail }))
   })
 
-/** Gives the place in the file of a box's mark, from its index in the text. */
-const locateBoxes = ({ bytes, text }: Plan): ((box: number) => number) => {
+/** The place in the file of a box's mark, from its index in the text. It counts from the end, where no BOM is. */
+const placeOf = ({ bytes, text }: Plan, box: number): number => {
   const encoding = encodingOf(bytes)
-  if (encoding.startsWith("utf-16")) {
-    // An odd last byte is read as a character too.
-    const bom = Math.ceil(bytes.length / 2) - text.length
-    return (box) => (bom + box) * 2 + (encoding === "utf-16be" ? 1 : 0)
-  }
-  // Characters have different lengths, and invalid bytes none that is known. But a "[" is always its own byte.
-  const places = new Map<number, number>()
-  let place = 0
-  for (const { index } of text.matchAll(/\[/g)) {
-    place = bytes.indexOf("[", place) + 1
-    places.set(index + 1, place)
-  }
-  return (box) => Option.getOrThrow(Option.fromNullable(places.get(box)))
+  const rest = Buffer.byteLength(text.slice(box), encoding === "utf-8" ? "utf8" : "utf16le")
+  return bytes.length - rest + (encoding === "utf-16be" ? 1 : 0)
 }
 
 const writeMarks = (file: string, plan: Plan, tasks: ReadonlyArray<Task>, mark: string): void => {
-  const placeOf = locateBoxes(plan)
   const descriptor = openSync(file, "r+")
   try {
     if (!readFileSync(descriptor).equals(plan.bytes)) throw new Error("it keeps changing")
-    for (const place of tasks.map(({ box }) => placeOf(box))) {
+    for (const place of tasks.map(({ box }) => placeOf(plan, box))) {
       // In UTF-8 a no-break space takes two bytes, so the bracket moves up.
       const bytes = Buffer.from(plan.bytes[place] === 0xc2 ? `${mark}] ` : mark)
       writeSync(descriptor, bytes, 0, bytes.length, place)

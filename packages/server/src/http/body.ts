@@ -8,7 +8,7 @@ import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { InvalidArgument } from "rewake"
-import { decodeText, makeStrictDecoder, NotText } from "#shared/text"
+import { NotText, toText } from "#shared/text"
 import { BodyTooLarge } from "../api/errors.js"
 
 type Read<A> = Effect.Effect<A, BodyTooLarge | InvalidArgument, HttpServerRequest>
@@ -39,9 +39,8 @@ export const readText = (maximum: number): Read<string> =>
       return size > maximum ? new BodyTooLarge({ maximum }) : Effect.void
     })
     return yield* Effect.try({
-      try: () => decodeText(Buffer.concat(chunks), makeStrictDecoder()),
-      catch: (error) =>
-        refuse(`it is not ${error instanceof NotText ? error.encoding.toUpperCase() : "readable"} text.`)
+      try: () => toText(Buffer.concat(chunks)),
+      catch: (error) => refuse(error instanceof NotText ? "it is not UTF-8 text." : "it is not readable text.")
     })
   })
 

@@ -1,48 +1,43 @@
 // Whether a file is text, and how it was saved.
-import { encodingOf, sampleSize } from "#shared/text"
-import { type Encoding, encodings, windows1252 } from "./encoding.js"
+import { countOf, type Encoding, encodingOf, makeDecoder } from "#shared/text"
+
+/** How much of a file decides its format. */
+export const sampleSize = 1024 * 1024
 
 /** How a text file was saved. The model sees none of it: for the model, text is Unicode and lines end with LF. */
 export interface TextFormat {
   readonly encoding: Encoding
-  /** Empty if there is none. */
-  readonly bom: Buffer
+  readonly hasBom: boolean
   /** The commonest. It is CR only in a file without any LF. */
   readonly lineEnd: "\n" | "\r\n" | "\r"
 }
 
-export const countOf = (text: string, part: string): number => {
-  let count = 0
-  for (let at = text.indexOf(part); at !== -1; at = text.indexOf(part, at + 1)) count++
-  return count
-}
-
 // A log may hold a stray NUL. Binary data has many, or other control characters beside them.
-const isBinary = (units: string): boolean => {
-  const start = units.slice(0, 8192)
-  const nuls = countOf(start, "\0")
-  return start.startsWith("%PDF-") || (nuls > 0 && (nuls * 20 > start.length || /[^\0\t\n\f\r -\uFFFF]/.test(start)))
+const isBinary = (text: string): boolean => {
+  const nuls = countOf(text, "\0")
+  return text.startsWith("%PDF-") || (nuls > 0 && (nuls * 20 > text.length || /[^\0\t\n\f\r -\uFFFF]/.test(text)))
 }
 
-const lineEndOf = (units: string): TextFormat["lineEnd"] => {
-  const all = countOf(units, "\n")
-  if (all === 0) return units.includes("\r") ? "\r" : "\n"
-  return countOf(units, "\r\n") * 2 > all ? "\r\n" : "\n"
+const lineEndOf = (text: string): TextFormat["lineEnd"] => {
+  const all = countOf(text, "\n")
+  if (all === 0) return text.includes("\r") ? "\r" : "\n"
+  return countOf(text, "\r\n") * 2 > all ? "\r\n" : "\n"
 }
 
-/** The format of the file that starts with `bytes`, or `undefined` if it is not text. */
-export const formatOf = (bytes: Buffer): TextFormat | undefined => {
-  const sample = bytes.subarray(0, sampleSize)
-  const encoding = encodings[encodingOf(sample)]
-  const mark = encoding.encode("\uFEFF")
-  const bom = encoding !== windows1252 && sample.subarray(0, mark.length).equals(mark) ? mark : Buffer.alloc(0)
-  const units = encoding.units(sample)
-  // Tables of small numbers look like UTF-16 that has no BOM, but for their control characters.
-  const isTable = encoding.width === 2 && bom.length === 0 && /[^\t\n\f\r -\uFFFF]/.test(units.slice(0, 4096))
-  return isTable || isBinary(units) ? undefined : { encoding, bom, lineEnd: lineEndOf(units) }
+/** The text of a file's first `bytes`, or of all of them, and its format. It throws if the file is not text. */
+export const decodeFile = (bytes: Buffer, isWhole: boolean): { readonly text: string; readonly format: TextFormat } => {
+  const encoding = encodingOf(bytes)
+  const start = new TextDecoder(encoding, { ignoreBOM: true }).decode(bytes.subarray(0, 8192))
+  if (isBinary(start)) throw new Error("It is binary, or text that is neither UTF-8 nor UTF-16 with a BOM.")
+  const text = makeDecoder({ allowNul: true })(bytes, isWhole)
+  return { text, format: { encoding, hasBom: start.startsWith("\uFEFF"), lineEnd: lineEndOf(text) } }
 }
 
-export const notText = "It is binary, or text in an encoding other than UTF-8, UTF-16 and Windows-1252."
+/** The reverse of `decodeFile`. */
+export const encodeFile = (text: string, { encoding, hasBom }: TextFormat): Buffer => {
+  const bytes = Buffer.from((hasBom ? "\uFEFF" : "") + text.toWellFormed(), encoding === "utf-8" ? "utf8" : "utf16le")
+  return encoding === "utf-16be" ? bytes.swap16() : bytes
+}
 
 /** A file's text with its line ends as the model sees them. */
 export const withLf = (text: string, format: TextFormat): string =>

@@ -2,12 +2,11 @@
 import type { FileHandle } from "node:fs/promises"
 import * as Schema from "effect/Schema"
 import { Tool } from "rewake"
-import { sampleSize } from "#shared/text"
+import { makeDecoder } from "#shared/text"
 import { imageOf, imageTypeOf, maxImageBytes } from "../image.js"
 import { lineCount, Path } from "../parameters.js"
 import { attempt, closing, openFile, startOf } from "./disk.js"
-import { windows1252 } from "./encoding.js"
-import { formatOf, notText, type TextFormat, withLf } from "./format.js"
+import { decodeFile, sampleSize, type TextFormat, withLf } from "./format.js"
 import { withFile } from "./locate.js"
 
 const defaultLimit = 2000
@@ -16,21 +15,21 @@ const maxBytes = 60_000
 
 /** A file's text, piece by piece, as the model sees it. */
 async function* textOf(handle: FileHandle, format: TextFormat, signal: AbortSignal): AsyncGenerator<string> {
-  const decode = format.encoding.decoder()
+  const decode = makeDecoder({ allowNul: true })
   const buffer = Buffer.allocUnsafe(256 * 1024)
-  let position = format.bom.length
+  let position = 0
   let held = ""
   while (true) {
     signal.throwIfAborted()
     const { bytesRead } = await handle.read(buffer, 0, buffer.length, position)
     if (bytesRead === 0) break
     position += bytesRead
-    const text = held + decode(buffer.subarray(0, bytesRead))
+    const text = held + decode(buffer.subarray(0, bytesRead), false)
     // The LF that belongs to this CR may be in the next chunk.
     held = text.endsWith("\r") ? "\r" : ""
     yield withLf(text.slice(0, text.length - held.length), format)
   }
-  yield withLf(held + decode(undefined), format)
+  yield withLf(held + decode(new Uint8Array(), true), format)
 }
 
 /** The text from line `offset` on, until it is more than a page holds. */
@@ -89,10 +88,8 @@ export const read: Tool = Tool.make({
           if (!call.model.images) throw new Error(`It is an image (${imageType}), and this model takes no images.`)
           return Tool.content(imageOf(await startOf(handle, maxImageBytes + 1)))
         }
-        const format = formatOf(sample)
-        if (format === undefined) throw new Error(notText)
-        const page = pageOf(await textFrom(textOf(handle, format, signal), offset), offset, limit)
-        return format.encoding === windows1252 ? `${page}\n[Not UTF-8. Shown as Windows-1252, which is a guess.]` : page
+        const { format } = decodeFile(sample, sample.length < sampleSize)
+        return pageOf(await textFrom(textOf(handle, format, signal), offset), offset, limit)
       })
     )
 })

@@ -1,14 +1,13 @@
 // The `write` tool.
 import { basename } from "node:path"
 import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
 import { Tool } from "rewake"
 import { tolerate } from "#shared/errors"
-import { sampleSize } from "#shared/text"
 import { Path } from "../parameters.js"
 import { attempt, closing, discardDraft, openFile, replaceFile, startOf } from "./disk.js"
-import { utf8 } from "./encoding.js"
-import { formatOf } from "./format.js"
+import { decodeFile, encodeFile, sampleSize } from "./format.js"
 import { withFile } from "./locate.js"
 import { spelledOut } from "./spelling.js"
 
@@ -30,15 +29,11 @@ const withLineEnds = (text: string, old: string, commonest: string): string => {
 
 /** `content` in the format of the file that starts with `sample`, and a note if it had to change. */
 const encode = (content: string, sample: Buffer): { readonly bytes: Buffer; readonly note: string } => {
-  const format = formatOf(sample)
-  if (format === undefined) return { bytes: utf8.encode(content), note: "" }
-  const { bom, encoding, lineEnd } = format
-  const old = encoding.decoder()(sample.subarray(bom.length))
-  const text = withLineEnds(bom.length > 0 ? content.replace(/^\uFEFF/, "") : content, old, lineEnd)
-  const lacking = encoding.lacks(text)
-  return lacking === undefined
-    ? { bytes: Buffer.concat([bom, encoding.encode(text)]), note: "" }
-    : { bytes: utf8.encode(text), note: ` It is now UTF-8, as ${encoding.name} has no "${lacking}".` }
+  const old = Either.try(() => decodeFile(sample, sample.length < sampleSize))
+  if (Either.isLeft(old)) return { bytes: Buffer.from(content), note: " It is now UTF-8, which it was not before." }
+  const { text, format } = old.right
+  const lines = withLineEnds(format.hasBom ? content.replace(/^\uFEFF/, "") : content, text, format.lineEnd)
+  return { bytes: encodeFile(lines, format), note: "" }
 }
 
 /** Guessing would either replace the wrong file, or make two that nobody can tell apart. */
