@@ -115,9 +115,8 @@ export const demo = (flags: { readonly serve: boolean; readonly port: number | u
       ])
     )
     if (!flags.serve) return
-    const [{ demoRuntime }, { serveUntilSignal }] = yield* Effect.promise(() =>
-      Promise.all([import("./script.js"), import("../worker/serve.js")])
-    )
+    const demoRuntime = yield* Effect.promise(async () => (await import("./script.js")).demoRuntime)
+    const serveUntilSignal = yield* Effect.promise(async () => (await import("../worker/serve.js")).serveUntilSignal)
     yield* (yield* Output).say("")
     yield* Effect.provide(
       serveUntilSignal({ port: flags.port, host: undefined, allowOrigin: [], root: stage.directory }),
