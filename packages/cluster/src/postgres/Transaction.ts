@@ -17,6 +17,8 @@ export interface TransactionContext {
   /** Runs on another connection. */
   readonly run: Run
   readonly attempt: <A>(work: () => Promise<A>) => Effect.Effect<A, StorageError>
+  /** The runtime's writers cut their waits for locks short, so a lock timeout is no fault of the code that meets it. */
+  readonly isWriter: boolean
   /** Frees a receipt's row for the next transaction, once this one is known to be over. */
   readonly releaseWriter: (writer: string) => void
 }
@@ -128,7 +130,9 @@ class Transaction {
       // Once a statement has failed, the server gives this answer to all that follow.
       if (codeOf(error) === "25P02") throw this.aborted()
       this.lastError = error
-      if (reasonOf(error) === "conflict" || endsConnection(error)) this.noteFault(error)
+      const reason = reasonOf(error)
+      if (reason === "conflict" || (reason === "busy" && this.context.isWriter) || endsConnection(error))
+        this.noteFault(error)
       throw error
     })
     this.last = result.catch(() => undefined)

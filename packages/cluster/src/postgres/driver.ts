@@ -73,12 +73,20 @@ export const makePostgresDriver = (
     const writers = Math.min(maxWriters, Math.floor(maxTransactions / 2))
     const run = runOn(yield* makePool(server, readConnections), server)
 
+    let sweptAt = Number.NEGATIVE_INFINITY
+    /** Writers time out on a lock several times a second, so most of them skip this. */
+    const sweep = async (): Promise<void> => {
+      if (performance.now() - sweptAt < Math.min(1000, server.lockMillis)) return
+      sweptAt = performance.now()
+      await endStalled(run, server.idleTransactionMillis).catch(() => undefined)
+    }
+
     const attempt = <A>(work: () => Promise<A>): Effect.Effect<A, StorageError> =>
       Effect.async((resume) => {
         work().then(
           (value) => resume(Effect.succeed(value)),
           async (error: unknown) => {
-            if (reasonOf(error) === "busy") await endStalled(run, server.idleTransactionMillis).catch(() => undefined)
+            if (reasonOf(error) === "busy") await sweep()
             resume(Effect.fail(toStorageError(server.name, error)))
           }
         )
@@ -86,7 +94,7 @@ export const makePostgresDriver = (
 
     yield* attempt(() => inspect(server, run))
     const freeWriters: Array<string> = []
-    const context: TransactionContext = {
+    const context: Omit<TransactionContext, "isWriter"> = {
       server,
       run,
       attempt,
@@ -98,23 +106,28 @@ export const makePostgresDriver = (
       freeWriters.length === 0 ? Effect.void : Effect.ignore(attempt(() => forgetWriters(run, freeWriters)))
     )
 
-    const beginOn = (pool: Pool): DriverService["begin"] =>
+    const beginOn = (pool: Pool, isWriter: boolean): DriverService["begin"] =>
       attempt(async () => {
         // Not before the first write, so that a database that is only read, or is refused, stays untouched.
         if (!prepared) await prepareCommits(run)
         prepared = true
         const client = await pool.connect()
-        return openTransaction(client, { writer: freeWriters.pop() ?? randomUUID(), number: ++receipts }, context)
+        return openTransaction(
+          client,
+          { writer: freeWriters.pop() ?? randomUUID(), number: ++receipts },
+          { ...context, isWriter }
+        )
       }).pipe(Effect.uninterruptible)
 
     const driver: DriverService = {
       dialect: "postgres",
       writers,
+      lockMillis: server.lockMillis,
       compiler: PgClient.makeCompiler(),
       query: <Row>(sql: string, params: ReadonlyArray<string | number | null> = []) =>
         attempt(() => run<Row>({ sql, params })),
-      begin: beginOn(yield* makePool(server, writers)),
-      beginForApplication: beginOn(yield* makePool(server, maxTransactions - writers)),
+      begin: beginOn(yield* makePool(server, 2 * writers), true),
+      beginForApplication: beginOn(yield* makePool(server, maxTransactions - writers), false),
       reserve: reserveFrom(yield* makePool(server, applicationConnections)),
       signals: yield* makeSignals(signalsServer, () => channelIn(run)),
       backup: () =>

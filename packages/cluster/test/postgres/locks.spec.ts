@@ -1,7 +1,8 @@
 import { SqlClient } from "@effect/sql/SqlClient"
 import { describe, expect, it } from "@effect/vitest"
-import { Deferred, Effect, Fiber, Schema, Stream } from "effect"
-import { Tool } from "rewake"
+import { Context, Deferred, Effect, Fiber, Layer, Schema, Stream } from "effect"
+import { Database, Tool } from "rewake"
+import { RewakeCluster } from "rewake/cluster"
 import { agentNamed, driverAt, freshUrl, nodeAt, rows, until } from "./harness.js"
 import { proxyTo } from "./proxy.js"
 
@@ -194,6 +195,72 @@ describe("an application's SQL", () => {
       yield* checks
       yield* sql.withTransaction(checks)
       expect((yield* Effect.flip(sql`SELECT 1 / 0`)).message).toBe("division by zero")
+    })
+  )
+})
+
+describe("sessions that a slow transaction has locked", () => {
+  const patient = { idleTransactionTimeout: "1 minute" }
+  const lock = (url, statement) =>
+    Effect.flatMap(driverAt(url, patient), ({ begin }) => Effect.tap(begin, (tx) => tx.query(statement)))
+  const blocked = (url) =>
+    until(
+      Effect.map(
+        rows(url, "SELECT 1 FROM pg_locks WHERE locktype = 'transactionid' AND NOT granted"),
+        (found) => found.length
+      )
+    )
+
+  it.scopedLive("delay no other, however many they are, and keep the order of their writes", () =>
+    Effect.gen(function* () {
+      const url = yield* freshUrl
+      // One writer, so that all sessions share it.
+      const { sessions, ask } = yield* nodeAt(url, { maxTransactions: 2, lockTimeout: "1 minute" })
+      const ids = ["a", "b", "c", "d"]
+      for (const id of ids) yield* sessions.create({ id })
+      const slow = yield* lock(url, "SELECT 1 FROM rewake_logs WHERE id <> 'd' FOR UPDATE")
+      const brief = yield* lock(url, "SELECT 1 FROM rewake_logs WHERE id = 'd' FOR UPDATE")
+      const send = (input) =>
+        Effect.forEach(ids, (id) => Effect.fork(sessions.prompt(id, { id: input, content: "Go.", resume: false })))
+      const first = yield* send("first")
+      yield* blocked(url)
+      const second = yield* send("second")
+      expect(yield* ask("free")).toMatchObject({ finishReason: "completed" })
+      yield* brief.rollback
+      yield* Fiber.join(second.at(-1))
+      yield* slow.rollback
+      yield* Fiber.joinAll([...first, ...second, ...(yield* send("third"))])
+      const inputs = yield* rows(url, "SELECT id FROM rewake_inputs WHERE wake = 0 ORDER BY log, seq")
+      expect(inputs.map(({ id }) => id)).toEqual(ids.flatMap(() => ["first", "second", "third"]))
+    })
+  )
+
+  it.scopedLive("fail their writes after lockTimeout, and work again once they are free", () =>
+    Effect.gen(function* () {
+      const url = yield* freshUrl
+      const { sessions } = yield* nodeAt(url, { worker: false, lockTimeout: 600 })
+      yield* sessions.create({ id: "s" })
+      const slow = yield* lock(url, "SELECT 1 FROM rewake_logs FOR UPDATE")
+      const prompt = sessions.prompt("s", { content: "Go." })
+      expect(yield* Effect.flip(prompt)).toMatchObject({ reason: "busy" })
+      yield* slow.rollback
+      expect(yield* prompt).toMatchObject({ seq: 1 })
+    })
+  )
+
+  it.scopedLive("are waited for by a write that hides its statement's error", () =>
+    Effect.gen(function* () {
+      const url = yield* withCounters
+      const database = Context.get(yield* Layer.build(RewakeCluster.database(url)), Database)
+      const slow = yield* lock(url, "SELECT 1 FROM counters FOR UPDATE")
+      let tries = 0
+      const { sql } = database
+      const hiding = Effect.ignore(sql.withTransaction(sql`UPDATE counters SET n = n + 1`))
+      const writing = yield* Effect.fork(database.write("s", () => Effect.tap(hiding, () => tries++)))
+      yield* until(() => tries > 0)
+      yield* slow.rollback
+      yield* Fiber.join(writing)
+      expect(yield* rows(url, "SELECT n FROM counters")).toEqual([{ n: 1 }, { n: 1 }])
     })
   )
 })

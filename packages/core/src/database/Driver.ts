@@ -22,7 +22,7 @@ export interface DriverTransaction extends Queries {
   /** Returns once the transaction is durable. A failure means that it is rolled back, unless it is `unsettled`. */
   readonly commit: Effect.Effect<void, StorageError>
   readonly rollback: Effect.Effect<void>
-  /** The deadlock or lost connection that has hit the transaction, if any. The code that runs in it is not to blame. */
+  /** The deadlock, lost connection or writer's lock timeout that has hit the transaction. The code that runs in it is not to blame. */
   readonly fault?: (() => StorageError | undefined) | undefined
 }
 
@@ -45,6 +45,11 @@ export interface DriverService extends Queries {
   readonly dialect: "sqlite" | "postgres"
   /** How many transactions of the runtime's own may be open at once. */
   readonly writers: number
+  /**
+   * On Postgres, how long a write may wait for a locked row. Each writer then waits for those in a second transaction,
+   * so `begin` must allow twice `writers` at once.
+   */
+  readonly lockMillis?: number | undefined
   /** Opens a write transaction, and waits its turn for that without blocking the event loop. */
   readonly begin: Effect.Effect<DriverTransaction, StorageError>
   /** The same for a transaction that runs a user's code, so that slow ones can't starve the runtime of connections. */

@@ -1,12 +1,15 @@
 // Group commit. A writer takes all the transactions that are waiting, commits them with one fsync, and answers their
-// callers only after that.
+// callers only after that. Where writers lock rows, a job that meets a locked row moves to a side lane, so that the
+// rest need not wait for it.
 import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
+import { identity } from "effect/Function"
 import type * as Scope from "effect/Scope"
 import { realSleep } from "#shared/realTime"
 import { RuntimeClosed, type RuntimeError, StorageError } from "../schema/errors.js"
+import { BlockedJobs } from "./BlockedJobs.js"
 import { backoff, messageIn } from "./background.js"
 import type { DriverService, DriverTransaction } from "./Driver.js"
 import { HeldRows } from "./HeldRows.js"
@@ -33,6 +36,21 @@ interface Job {
  */
 const maxGroup = 64
 
+/** Where transactions run, one after another. */
+interface Lane {
+  /** See `Writing`. */
+  readonly id: string
+  /** How long a statement waits for a row. */
+  readonly waitMillis: number
+  /** Gives those of the jobs that may run here now. */
+  readonly admit: (jobs: ReadonlyArray<Job>) => ReadonlyArray<Job>
+  /** Takes over a job that has waited for that long. */
+  readonly onBlocked: (job: Job, error: StorageError) => void
+}
+
+/** How long to wait for a row: in a group, then to find which of its jobs are blocked, and in each turn in the side lane. */
+const waits = { group: 100, probe: 5, turn: 250 }
+
 const failAll = (jobs: ReadonlyArray<Job>, error: RuntimeError): Effect.Effect<void> =>
   Effect.sync(() => jobs.forEach((job) => void job.answer(Effect.fail(error))))
 
@@ -51,40 +69,58 @@ export const makeWriter = Effect.fnUntraced(function* (
   driver: DriverService,
   { inside }: OwnTransactions
 ): Effect.fn.Return<Submit, never, Scope.Scope> {
-  const lane = driver.writers > 1 || driver.dialect === "postgres" ? crypto.randomUUID().slice(0, 8) : ""
-  const queue: Array<Job> = []
+  const { lockMillis } = driver
+  const id = driver.writers > 1 || driver.dialect === "postgres" ? crypto.randomUUID().slice(0, 8) : ""
+  let queue: Array<Job> = []
+  const blocked = new BlockedJobs<Job>()
+  const hasBlocked = Effect.unsafeMakeLatch(false)
   let closed = false
   let wake: (() => void) | undefined
 
-  const again = (groups: ReadonlyArray<ReadonlyArray<Job>>, tries: number): Effect.Effect<void> =>
-    Effect.forEach(
-      groups.filter((group) => group.length > 0),
-      (group) =>
-        Effect.matchCauseEffect(driver.begin, {
-          onFailure: (cause) => failAll(group, errorIn(cause)),
-          onSuccess: (open) => commitGroup(open, group, tries + 1)
-        }),
-      { discard: true }
-    )
+  const main: Lane = {
+    id,
+    waitMillis: waits.group,
+    admit: (jobs) => blocked.divert(jobs),
+    onBlocked: (job) => {
+      blocked.block(job)
+      hasBlocked.unsafeOpen()
+    }
+  }
 
-  const failed = (jobs: ReadonlyArray<Job>, error: StorageError, tries: number): Effect.Effect<void> => {
+  const again = (jobs: ReadonlyArray<Job>, lane: Lane, tries: number): Effect.Effect<void> =>
+    Effect.suspend(() => {
+      const group = lane.admit(jobs)
+      if (group.length === 0) return Effect.void
+      return Effect.matchCauseEffect(driver.begin, {
+        onFailure: (cause) => failAll(group, errorIn(cause)),
+        onSuccess: (open) => commitGroup(open, group, lane, tries + 1)
+      })
+    })
+
+  const oneByOne = (jobs: ReadonlyArray<Job>, lane: Lane, tries: number): Effect.Effect<void> =>
+    Effect.forEach(jobs, (job) => again([job], lane, tries), { discard: true })
+
+  const failed = (jobs: ReadonlyArray<Job>, error: StorageError, lane: Lane, tries: number): Effect.Effect<void> => {
+    const isBlocked = error.reason === "busy" && lockMillis !== undefined
     const oneMayBeToBlame = !["unavailable", "full", "unsettled", "lost"].includes(error.reason)
     if (jobs.length > 1 && oneMayBeToBlame)
-      return again(
-        jobs.map((job) => [job]),
-        tries
-      )
+      return oneByOne(jobs, isBlocked ? { ...lane, waitMillis: waits.probe } : lane, tries)
+    if (isBlocked) return Effect.sync(() => jobs.forEach((job) => void lane.onBlocked(job, error)))
     if (error.reason !== "conflict" || tries >= maxTries) return failAll(jobs, error)
-    return Effect.zipRight(realSleep(backoff(tries, 2, 200)), again([jobs], tries))
+    return Effect.zipRight(realSleep(backoff(tries, 2, 200)), again(jobs, lane, tries))
   }
 
   /** Uses no savepoints: in the rare case that one job must be undone, all are run again. */
   const commitGroup = Effect.fnUntraced(function* (
     open: DriverTransaction,
     jobs: ReadonlyArray<Job>,
+    lane: Lane,
     tries: number
   ): Effect.fn.Return<void> {
-    const writing = { lane, keys: jobs.map(({ key }) => key) }
+    // The driver sends this with the next statement, which fails if this one does.
+    if (lockMillis !== undefined)
+      yield* Effect.exit(open.write(`SET LOCAL lock_timeout = ${Math.min(lane.waitMillis, lockMillis)}`))
+    const writing = { lane: lane.id, keys: jobs.map(({ key }) => key) }
     const held = new HeldRows(open)
     const answers: Array<() => void> = []
     for (const [write, batch] of batchesOf(jobs)) {
@@ -99,16 +135,13 @@ export const makeWriter = Effect.fnUntraced(function* (
         })
       }
       answers.push(answer)
-      if (Exit.isSuccess(exit)) continue
-      const error = open.fault?.() ?? storageErrorIn(exit.cause)
-      if (error === undefined && !tx.wrote && batch.length === 1) continue
+      // A job may have caught the error of a wait that was cut short, and gone on.
+      const error = open.fault?.() ?? (Exit.isSuccess(exit) ? undefined : storageErrorIn(exit.cause))
+      if (error === undefined && (Exit.isSuccess(exit) || (!tx.wrote && batch.length === 1))) continue
       yield* Effect.exit(open.rollback)
-      if (error !== undefined) return yield* failed(jobs, error, tries)
+      if (error !== undefined) return yield* failed(jobs, error, lane, tries)
       if (jobs.length === 1) return answer()
-      return yield* again(
-        jobs.map((job) => [job]),
-        tries
-      )
+      return yield* oneByOne(jobs, lane, tries)
     }
     const written = Effect.catchAllCause(held.before(Effect.void), (cause) =>
       Effect.zipRight(Effect.exit(open.rollback), Effect.failCause(cause))
@@ -116,7 +149,7 @@ export const makeWriter = Effect.fnUntraced(function* (
     return yield* Effect.matchCauseEffect(
       Effect.flatMap(written, () => open.commit),
       {
-        onFailure: (cause) => failed(jobs, errorIn(cause), tries),
+        onFailure: (cause) => failed(jobs, errorIn(cause), lane, tries),
         onSuccess: () => {
           countCommit()
           for (const answer of answers) answer()
@@ -126,21 +159,42 @@ export const makeWriter = Effect.fnUntraced(function* (
     )
   })
 
+  /** The side lane. Blocked keys take turns in it, so that any number of them hold one connection. */
+  const takeTurns = Effect.fnUntraced(function* (patienceMillis: number) {
+    const job = blocked.nextTurn()
+    if (job === undefined) return yield* Effect.zipRight(hasBlocked.await, hasBlocked.close)
+    let outcome: Parameters<typeof blocked.endTurn>[1] = "ran"
+    const onBlocked: Lane["onBlocked"] = (_, error) => {
+      outcome = blocked.millisWaitedBy(job) < patienceMillis ? "blocked" : "expired"
+      if (outcome === "expired") job.answer(Effect.fail(error))
+    }
+    yield* again([job], { id: `${id}+`, waitMillis: waits.turn, admit: identity, onBlocked }, 0)
+    blocked.endTurn(job, outcome)
+    if (blocked.hasFreed) wake?.()
+  }, Effect.forever)
+
+  const isDone = (): boolean => closed && queue.length === 0 && blocked.isEmpty
   // The tick lets I/O in between commits, and lets every fiber that the last commit resumed bring its next transaction.
   const nextWork = Effect.async<void>((resume) => {
     wake = () => {
       wake = undefined
       setImmediate(() => resume(Effect.void))
     }
-    if (closed || queue.length > 0) wake()
+    if (queue.length > 0 || blocked.hasFreed || isDone()) wake()
   })
   const commitWaiting = Effect.matchCauseEffect(driver.begin, {
     onFailure: (cause) => failAll(queue.splice(0), errorIn(cause)),
-    onSuccess: (open) => commitGroup(open, queue.splice(0, maxGroup), 1)
+    onSuccess: (open) => {
+      const group = main.admit(queue.splice(0, maxGroup))
+      return group.length === 0 ? Effect.exit(open.rollback) : commitGroup(open, group, main, 1)
+    }
   })
   const fiber = yield* Effect.gen(function* () {
-    while (!closed || queue.length > 0) {
+    // It ends with this fiber, which may have been forked where nothing can be interrupted.
+    if (lockMillis !== undefined) yield* Effect.fork(Effect.interruptible(takeTurns(lockMillis)))
+    while (!isDone()) {
       yield* nextWork
+      if (blocked.hasFreed) queue = [...blocked.takeFreed(), ...queue]
       if (queue.length > 0) yield* commitWaiting
     }
   }).pipe(Effect.forkDaemon)
