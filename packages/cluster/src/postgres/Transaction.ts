@@ -17,8 +17,6 @@ export interface TransactionContext {
   /** Runs on another connection. */
   readonly run: Run
   readonly attempt: <A>(work: () => Promise<A>) => Effect.Effect<A, StorageError>
-  /** The runtime's writers cut their waits for locks short, so a lock timeout is no fault of the code that meets it. */
-  readonly isWriter: boolean
   /** Frees a receipt's row for the next transaction, once this one is known to be over. */
   readonly releaseWriter: (writer: string) => void
 }
@@ -37,6 +35,7 @@ class Transaction {
   private sentAt = performance.now()
   private needsReceipt = true
   private ended = false
+  private isHasty = false
   private lastError: unknown
   /** A connection runs one thing at a time, and sibling fibers may share a transaction. */
   private last: Promise<unknown> = Promise.resolve()
@@ -48,6 +47,11 @@ class Transaction {
   ) {
     client.on("error", this.noteFault)
     if (context.server.poolMode === "transaction") this.held.push(...setTimeouts(context.server, "LOCAL"))
+  }
+
+  limitWaits(millis: number): void {
+    this.isHasty = true
+    this.held.push(plain(`SET LOCAL lock_timeout = ${millis}`))
   }
 
   query<Row>(sql: string, params: Statement["params"] = []): Effect.Effect<ReadonlyArray<Row>, StorageError> {
@@ -131,8 +135,7 @@ class Transaction {
       if (codeOf(error) === "25P02") throw this.aborted()
       this.lastError = error
       const reason = reasonOf(error)
-      if (reason === "conflict" || (reason === "busy" && this.context.isWriter) || endsConnection(error))
-        this.noteFault(error)
+      if (reason === "conflict" || (reason === "busy" && this.isHasty) || endsConnection(error)) this.noteFault(error)
       throw error
     })
     this.last = result.catch(() => undefined)
@@ -196,6 +199,7 @@ export const openTransaction = (
     connection: connectionOver((query) => tx.runForApplication(query)),
     commit: tx.commit,
     rollback: tx.rollback,
+    limitWaits: (millis) => tx.limitWaits(millis),
     fault: () => tx.fault
   }
 }

@@ -94,7 +94,7 @@ export const makePostgresDriver = (
 
     yield* attempt(() => inspect(server, run))
     const freeWriters: Array<string> = []
-    const context: Omit<TransactionContext, "isWriter"> = {
+    const context: TransactionContext = {
       server,
       run,
       attempt,
@@ -106,17 +106,13 @@ export const makePostgresDriver = (
       freeWriters.length === 0 ? Effect.void : Effect.ignore(attempt(() => forgetWriters(run, freeWriters)))
     )
 
-    const beginOn = (pool: Pool, isWriter: boolean): DriverService["begin"] =>
+    const beginOn = (pool: Pool): DriverService["begin"] =>
       attempt(async () => {
         // Not before the first write, so that a database that is only read, or is refused, stays untouched.
         if (!prepared) await prepareCommits(run)
         prepared = true
         const client = await pool.connect()
-        return openTransaction(
-          client,
-          { writer: freeWriters.pop() ?? randomUUID(), number: ++receipts },
-          { ...context, isWriter }
-        )
+        return openTransaction(client, { writer: freeWriters.pop() ?? randomUUID(), number: ++receipts }, context)
       }).pipe(Effect.uninterruptible)
 
     const driver: DriverService = {
@@ -126,8 +122,8 @@ export const makePostgresDriver = (
       compiler: PgClient.makeCompiler(),
       query: <Row>(sql: string, params: ReadonlyArray<string | number | null> = []) =>
         attempt(() => run<Row>({ sql, params })),
-      begin: beginOn(yield* makePool(server, 2 * writers), true),
-      beginForApplication: beginOn(yield* makePool(server, maxTransactions - writers), false),
+      begin: beginOn(yield* makePool(server, 2 * writers)),
+      beginForApplication: beginOn(yield* makePool(server, maxTransactions - writers)),
       reserve: reserveFrom(yield* makePool(server, applicationConnections)),
       signals: yield* makeSignals(signalsServer, () => channelIn(run)),
       backup: () =>

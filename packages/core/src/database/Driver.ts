@@ -22,7 +22,9 @@ export interface DriverTransaction extends Queries {
   /** Returns once the transaction is durable. A failure means that it is rolled back, unless it is `unsettled`. */
   readonly commit: Effect.Effect<void, StorageError>
   readonly rollback: Effect.Effect<void>
-  /** The deadlock, lost connection or writer's lock timeout that has hit the transaction. The code that runs in it is not to blame. */
+  /** Before the first statement: a wait for a lock that lasts this long fails as `busy`, and is the transaction's `fault`. */
+  readonly limitWaits?: ((millis: number) => void) | undefined
+  /** The deadlock or lost connection that has hit the transaction, if any. The code that runs in it is not to blame. */
   readonly fault?: (() => StorageError | undefined) | undefined
 }
 

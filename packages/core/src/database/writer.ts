@@ -117,9 +117,7 @@ export const makeWriter = Effect.fnUntraced(function* (
     lane: Lane,
     tries: number
   ): Effect.fn.Return<void> {
-    // The driver sends this with the next statement, which fails if this one does.
-    if (lockMillis !== undefined)
-      yield* Effect.exit(open.write(`SET LOCAL lock_timeout = ${Math.min(lane.waitMillis, lockMillis)}`))
+    if (lockMillis !== undefined) open.limitWaits?.(Math.min(lane.waitMillis, lockMillis))
     const writing = { lane: lane.id, keys: jobs.map(({ key }) => key) }
     const held = new HeldRows(open)
     const answers: Array<() => void> = []
