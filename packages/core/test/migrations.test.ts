@@ -7,7 +7,7 @@ import { Database, Driver, SessionRuntime } from "rewake"
 import { Rewake } from "rewake/node"
 import { freshDatabase, query } from "../../../scripts/postgres.mjs"
 import { databaseAt, driverAt, freshLocation, onPostgres, temporaryDirectory } from "./databases.mjs"
-import { eventually } from "./harness.js"
+import { eventually, start } from "./harness.js"
 
 const fixture = (name) => new URL(`../../../test/fixtures/format-2/${name}`, import.meta.url)
 
@@ -48,6 +48,18 @@ it.scopedLive("a migration waits until no older worker holds a lease, and says s
     yield* write("DELETE FROM rewake_owners WHERE id = 'old'")
     yield* Fiber.join(opening)
     expect([said[1], yield* format]).toEqual([expect.stringContaining("Migrating the database from format 2"), 3])
+  })
+)
+
+it.scopedLive("a migrated subscription keeps only the backlog that its labels match, and gets new sessions", () =>
+  Effect.gen(function* () {
+    const { location, write } = yield* ofFormat2
+    yield* write(`UPDATE rewake_subscriptions SET filters = '{"labels":{"tenant":"acme"}}' WHERE name = 'crm'`)
+    const { sessions, sql } = yield* start({ location, worker: false })
+    for (const tenant of ["acme", "zeta"]) yield* sessions.create({ id: tenant, labels: { tenant } })
+    const behind = yield* sql`SELECT l.id FROM rewake_backlog b JOIN rewake_logs l ON l.log = b.log
+      JOIN rewake_subscriptions s ON s.id = b.subscription WHERE s.name = 'crm' ORDER BY l.id`
+    expect(behind.map(({ id }) => id)).toEqual(["acme", "ask", "job", "nap", "outage"])
   })
 )
 
