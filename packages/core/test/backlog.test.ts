@@ -154,6 +154,24 @@ describe.runIf(onPostgres)("beside a slow transaction", () => {
     })
   )
 
+  it.scopedLive("a feed goes on past a session that is locked", () =>
+    Effect.gen(function* () {
+      const { sessions, sql } = yield* start({ worker: false })
+      yield* read({ sessions }, { name: "all" })
+      for (const id of ["locked", "free"]) yield* sessions.create({ id })
+      const [open, got] = [gate(), []]
+      const feed = sessions.feed({ name: "all", follow: false })
+      yield* Effect.fork(sql.withTransaction(Effect.tap(sessions.prompt("locked", { content: "Hi" }), open.pass)))
+      yield* open.reached
+      const reading = yield* Effect.fork(
+        Stream.runForEach(feed, ({ event }) => Effect.sync(() => got.push(event.sessionId)))
+      )
+      yield* eventually(Effect.void, () => got.length > 0)
+      yield* Effect.zipRight(open.open, Fiber.join(reading))
+      expect(got).toEqual(["free", "locked", "locked"])
+    })
+  )
+
   it.scopedLive("subscriptions come and go, and one that was interrupted as it began misses nothing", () =>
     Effect.gen(function* () {
       const { runtime, commit } = yield* withSlowTransaction((runtime) => read(runtime, { name: "first" }))

@@ -3,8 +3,11 @@
 
 import * as Chunk from "effect/Chunk"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as FiberMap from "effect/FiberMap"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
+import { realSleep } from "#shared/realTime"
 import { breathe } from "../database/background.js"
 import type { DatabaseService } from "../database/Database.js"
 import type { Transaction } from "../database/Transaction.js"
@@ -46,6 +49,8 @@ export interface FeedOptions<Types extends string = string> extends Subscription
 
 const pageSize = 64
 const sessionsAtOnce = 16
+/** A session that takes longer is probably locked. The feed goes on with the others meanwhile. */
+const patienceMillis = 200
 
 const numberPage = Effect.fnUntraced(function* (
   tx: Transaction,
@@ -69,15 +74,27 @@ const numberPage = Effect.fnUntraced(function* (
 /** Numbers some of the backlog, and says whether there was any. */
 const fill = Effect.fnUntraced(function* (
   database: DatabaseService,
-  subscription: StoredSubscription
+  subscription: StoredSubscription,
+  underWay: FiberMap.FiberMap<number, void, RuntimeError>
 ): Effect.fn.Return<boolean, RuntimeError> {
-  const entries = yield* dueEntries(database.outside, subscription, sessionsAtOnce)
+  const entries = yield* dueEntries(database.outside, subscription, sessionsAtOnce + (yield* FiberMap.size(underWay)))
   const fillFrom = (entry: Entry): Effect.Effect<void, RuntimeError> =>
     Effect.matchCauseEffect(nextPage(database.outside, subscription, entry), {
       onSuccess: (page) => database.write(entry.sessionId, (tx) => numberPage(tx, subscription, entry, page)),
       onFailure: (cause) => putOff(database, subscription, entry, cause)
-    })
-  yield* Effect.forEach(entries, fillFrom, { concurrency: "unbounded", discard: true })
+    }).pipe(
+      Effect.catchIf(
+        (error) => error._tag === "StorageError" && error.reason === "busy",
+        () => Effect.void
+      )
+    )
+  const started = yield* Effect.forEach(
+    entries.filter(({ key }) => !FiberMap.unsafeHas(underWay, key)),
+    (entry) => FiberMap.run(underWay, entry.key, fillFrom(entry))
+  )
+  const ended = started.length > 0 ? Effect.asVoid(Fiber.awaitAll(started)) : FiberMap.awaitEmpty(underWay)
+  if (entries.length > 0)
+    yield* Effect.raceFirst(FiberMap.join(underWay), Effect.race(ended, realSleep(patienceMillis)))
   return entries.length > 0
 })
 
@@ -92,6 +109,7 @@ export const readFeed = (
     Effect.gen(function* () {
       const { id } = subscription
       const news = yield* makeNews(notices, subscription)
+      const underWay = yield* FiberMap.make<number, void, RuntimeError>()
       if (after !== undefined) yield* database.write(subscription.name, (tx) => noteResumed(tx, id, after))
       let cursor = after
       /** The positions of the last page. */
@@ -113,7 +131,7 @@ export const readFeed = (
             return yield* new InvalidArgument({ path: "after", detail })
           }
           if (cursor === lastPosition) {
-            if (yield* fill(database, subscription)) continue
+            if (yield* fill(database, subscription, underWay)) continue
             if (!follow) return Option.none()
             yield* news.next
             continue
