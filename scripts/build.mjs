@@ -48,7 +48,10 @@ const bundleCore = async (options) => {
     external: ["#shared/*"]
   })
   // The simulation imports these. They are not packed.
-  const kernel = await build({ ...options, entryPoints: filesIn(join(options.outbase, "kernel")) })
+  const kernel = await build({
+    ...options,
+    entryPoints: sourcesOf("core").filter((file) => file.includes(`${sep}kernel${sep}`))
+  })
   const index = { path: join(options.outdir, "index.js"), text: 'export * from "./core.js";\n' }
   return { outputFiles: [...outputFiles, ...kernel.outputFiles, index] }
 }

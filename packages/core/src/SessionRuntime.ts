@@ -5,8 +5,10 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
 import { withOwnMembers } from "#shared/members"
-import { type Checks, callback, configFault, flag, only, pick } from "#shared/options"
+import { type Checks, configFault, flag, only, pick, satisfying } from "#shared/options"
 import type { Agent } from "./agent/Agent.js"
 import type { Extension } from "./agent/Extension.js"
 import { toEffect } from "./agent/promises.js"
@@ -18,7 +20,7 @@ import type { Model } from "./model/Model.js"
 import { InvalidConfig } from "./schema/errors.js"
 import { type Limits, limitsCheck } from "./schema/limits.js"
 import { Sessions } from "./sessions/Sessions.js"
-import { LeaseMillis, leaseMillisIn } from "./store/LeaseMillis.js"
+import { LeaseMillis, leaseMillisIn } from "./store/Lease.js"
 import { SessionInput } from "./store/SessionInput.js"
 import { SessionProjector } from "./store/SessionProjector.js"
 import { SessionStore } from "./store/SessionStore.js"
@@ -26,28 +28,54 @@ import { type ConcurrencyOptions, concurrencyChecks, SessionExecution } from "./
 import { SessionRecovery } from "./worker/SessionRecovery.js"
 import { type RunnerOptions, runnerChecks } from "./worker/SessionRunner.js"
 
-type Wrapper<Service> = (real: Service) => Service | Effect.Effect<Service>
+const services = { SessionProjector, EventV2, SessionStore, SessionInput, SessionRunner, SessionExecution }
 
-/** For each service, a function from the real one to the one that the rest of the runtime gets. */
-interface Wrappers {
-  readonly EventV2?: Wrapper<EventV2["Type"]> | undefined
-  readonly SessionProjector?: Wrapper<SessionProjector["Type"]> | undefined
-  readonly SessionStore?: Wrapper<SessionStore["Type"]> | undefined
-  readonly SessionInput?: Wrapper<SessionInput["Type"]> | undefined
-  readonly SessionRunner?: Wrapper<SessionRunner["Type"]> | undefined
-  readonly SessionExecution?: Wrapper<SessionExecution["Type"]> | undefined
+/** A function from the real service to the one that the rest of the runtime gets, or a Layer to take its place. */
+type Wrapper<Id, Service> = ((real: Service) => Service | Effect.Effect<Service>) | Layer.Layer<Id, never, Database>
+
+export type Wrappers = {
+  readonly [Name in keyof typeof services]?:
+    | Wrapper<Context.Tag.Identifier<(typeof services)[Name]>, Context.Tag.Service<(typeof services)[Name]>>
+    | undefined
 }
 
-const wrapped = <Id, Service, E, R>(
+/** The services that runtimes have made. One runtime may be built inside another's context. */
+const made = new WeakSet<object>()
+
+/** A turn that began in its prompt's commit would go around a wrapper's `wake` or `run`. `publish` finds `append` through `this`. */
+const settled = <Service extends object>(service: Service, real: object | undefined): Service => ({
+  ...withOwnMembers(service),
+  ...(real && "begin" in real && Reflect.get(service, "begin") === real.begin && { begin: undefined }),
+  ...("publish" in service && Predicate.isFunction(service.publish) && { publish: service.publish.bind(service) })
+})
+
+const wrapped = <Id, Service extends object, E, R>(
   tag: Context.Tag<Id, Service>,
   layer: Layer.Layer<Id, E, R>,
-  wrap: Wrapper<Service> | undefined
-): Layer.Layer<Id, E, R> =>
-  wrap === undefined
-    ? layer
-    : Layer.flatMap(layer, (context) =>
-        Layer.effect(tag, Effect.orDie(toEffect<Service>(() => wrap(Context.get(context, tag)))))
-      )
+  wrap: Wrapper<Id, Service> | undefined
+): Layer.Layer<Id, E, R | Database> =>
+  Layer.flatMap<Id, E, R | Database, Id, never, never>(typeof wrap === "object" ? wrap : layer, (context) => {
+    const real = Context.get(context, tag)
+    const service =
+      typeof wrap === "function"
+        ? Effect.map(Effect.orDie(toEffect<Service>(() => wrap(real))), (given) => settled(given, real))
+        : Effect.succeed(real)
+    return Layer.effect(
+      tag,
+      Effect.tap(service, (each) => made.add(each))
+    )
+  })
+
+/** The runtime makes these services itself, so one that the application provides would be passed over. */
+const refuseOthers: Layer.Layer<never, InvalidConfig> = Layer.effectDiscard(
+  Effect.flatMap(Effect.context<never>(), ({ unsafeMap }) => {
+    const name = Object.entries(services).find(
+      ([, { key }]) => unsafeMap.has(key) && !made.has(unsafeMap.get(key))
+    )?.[0]
+    const detail = `The application provides a ${name} to the runtime, which makes its own. Give yours in the option wrap, or compose the layers by hand.`
+    return name === undefined ? Effect.void : new InvalidConfig({ detail })
+  })
+)
 
 const twoClients = `The application provides a SqlClient of its own to the runtime, whose tools, hooks and callers would get \
 the session database in its place. Provide yours only to the services that use it, and have tools use those services.`
@@ -82,14 +110,11 @@ export const runtimeChecks: Checks<AnyOptions> = {
   ...runnerChecks,
   ...concurrencyChecks,
   worker: flag,
-  wrap: only({
-    EventV2: callback,
-    SessionProjector: callback,
-    SessionStore: callback,
-    SessionInput: callback,
-    SessionRunner: callback,
-    SessionExecution: callback
-  }),
+  wrap: only<Partial<Record<keyof Wrappers, unknown>>>(
+    Record.map(services, () =>
+      satisfying<unknown>("a function or a Layer", (given) => Predicate.isFunction(given) || Layer.isLayer(given))
+    )
+  ),
   limits: limitsCheck
 }
 
@@ -124,18 +149,19 @@ const layer = <
   InvalidConfig | E,
   Database | RuntimeNeeds<A, X, Worker> | Exclude<R, RuntimeServices>
 > => {
-  const database = Layer.merge(Layer.service(Database), sqlClient)
+  const database = Layer.mergeAll(Layer.service(Database), sqlClient, refuseOthers)
   const detail = configFault("the runtime", only<AnyOptions>(runtimeChecks), options)
   if (detail !== undefined)
     return Layer.fail(new InvalidConfig({ detail })) as Layer.Layer<RuntimeServices<Worker>, InvalidConfig>
   const wrap = withOwnMembers(options.wrap ?? {})
   const base = Layer.mergeAll(
     wrapped(SessionInput, SessionInput.layer, wrap.SessionInput),
-    wrapped(SessionStore, SessionStore.layer, wrap.SessionStore),
+
     Registry.layer({ agents: options.agents, extensions: options.extensions, outage: options.outage })
   ).pipe(
-    Layer.provideMerge(wrapped(SessionProjector, SessionProjector.layer, wrap.SessionProjector)),
+    Layer.provideMerge(wrapped(SessionStore, SessionStore.layer, wrap.SessionStore)),
     Layer.provideMerge(wrapped(EventV2, EventV2.layerWith({ limits: options.limits }), wrap.EventV2)),
+    Layer.provideMerge(wrapped(SessionProjector, SessionProjector.layer, wrap.SessionProjector)),
     Layer.provideMerge(database)
   )
   const local =

@@ -6,17 +6,16 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { oneOf, only, required } from "#shared/options"
-import type { Registry } from "./agent/Registry.js"
 import { Database as DatabaseTag, makeDatabase } from "./database/Database.js"
 import { Driver } from "./database/Driver.js"
-import type { EventV2 } from "./log/EventV2.js"
 import type { Model } from "./model/Model.js"
 import { checkedLayer } from "./schema/checkedLayer.js"
 import type { InvalidConfig, StorageError } from "./schema/errors.js"
+import type { SessionsNeeds } from "./sessions/Sessions.js"
 import { makeSessions, Sessions } from "./sessions/Sessions.js"
 import type { Migrating } from "./store/migrate.js"
 import { migrate } from "./store/migrate.js"
-import type { SessionInput } from "./store/SessionInput.js"
+import { SessionExecution } from "./worker/SessionExecution.js"
 import {
   makeRunner,
   type RunnerOptions,
@@ -44,18 +43,20 @@ export class Database extends DatabaseTag {
   static readonly layer: Layer.Layer<Database | SqlClient, StorageError, Driver> = databaseLayer("when-safe")
 }
 
-type RunnerNeeds = Database | EventV2 | SessionInput | Registry | Model
+type RunnerNeeds = Exclude<SessionsNeeds, SessionExecution> | Model
 
 const runnerLayer = (options: RunnerOptions): Layer.Layer<SessionRunnerTag, never, RunnerNeeds> =>
   Layer.scoped(
     SessionRunnerTag,
     // Tools and hooks may use `Sessions`.
     makeRunner(options, (execution) =>
-      Effect.map(makeSessions(execution), ({ sessions }) => Context.make(Sessions, sessions))
+      Effect.map(Effect.provideService(makeSessions, SessionExecution, execution), ({ sessions }) =>
+        Context.make(Sessions, sessions)
+      )
     )
   )
 
-/** Claims sessions, and runs them step by step. It reads through the `SessionStore` that it is given, if there is one. */
+/** Claims sessions, and runs them step by step.  */
 export class SessionRunner extends SessionRunnerTag {
   /** With other options than the default ones. */
   static readonly layerWith = (options: RunnerOptions): Layer.Layer<SessionRunner, InvalidConfig, RunnerNeeds> =>

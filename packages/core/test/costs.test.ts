@@ -27,12 +27,12 @@ const costOf = Effect.fnUntraced(function* ({ counts }, work) {
 
 const turn = ({ sessions, wait }, id = "s") => Effect.flatMap(sessions.prompt(id, { content: "Go on." }), wait)
 
-it.scopedLive("a chat's turn takes five commits and reads no event, however long the chat is", () =>
+it.scopedLive("a chat's turn takes four commits and reads no event, however long the chat is", () =>
   Effect.gen(function* () {
     const app = yield* start({ tools: [tool("look")], script: stepsInEachTurn(1) })
     yield* app.ask("Hi")
     const second = yield* costOf(app, turn(app))
-    expect(second).toEqual({ commits: 5, statements: 20, logReads: 0 })
+    expect(second).toEqual({ commits: 4, statements: 20, logReads: 0 })
     yield* Effect.replicateEffect(turn(app), 30)
     expect(yield* costOf(app, turn(app))).toEqual(second)
   })
@@ -42,7 +42,7 @@ it.scopedLive("each further step takes two commits of two statements", () =>
   Effect.gen(function* () {
     const app = yield* start({ tools: [tool("look")], script: stepsInEachTurn(11) })
     yield* app.ask("Hi")
-    expect(yield* costOf(app, turn(app))).toEqual({ commits: 5 + 10 * 2, statements: 20 + 10 * 4, logReads: 0 })
+    expect(yield* costOf(app, turn(app))).toEqual({ commits: 4 + 10 * 2, statements: 20 + 10 * 4, logReads: 0 })
   })
 )
 
@@ -77,7 +77,7 @@ it.scopedLive.each(["model call", "check"])(
       const receipt = yield* first.send("Hi")
       yield* Effect.zipRight(stuck.reached, first.until(place === "check" ? "assistant/message" : "step/start"))
       const observer = yield* start({ location, worker: false })
-      const searched = observer.sql`SELECT log FROM rewake_sessions WHERE run_at >= 0`
+      const searched = observer.sql`SELECT log FROM rewake_sessions WHERE run_at >= -9000000000000000`
       expect(yield* searched).toHaveLength(0)
       expect((yield* observer.sessions.verify()).problems).toEqual([])
       yield* first.close

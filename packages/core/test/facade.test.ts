@@ -1,14 +1,14 @@
 import { expect, it } from "@effect/vitest"
 import { Effect, Layer } from "effect"
-import { EventV2, SessionInput, SessionProjector, SessionStore, Sessions } from "rewake"
+import { EventV2, Registry, SessionInput, SessionProjector, SessionStore, Sessions } from "rewake"
 import { RecordingExecution } from "rewake/testing"
 import { databaseAt, freshLocation } from "./databases.mjs"
 
 const composed = Sessions.layer.pipe(
   Layer.provideMerge(RecordingExecution.layer),
-  Layer.provide([SessionInput.layer, SessionStore.layer]),
+  Layer.provide([SessionInput.layer, Registry.layer({})]),
+  Layer.provide([EventV2.layer, SessionStore.layer]),
   Layer.provide(SessionProjector.layer),
-  Layer.provide(EventV2.layer),
   Layer.provide(Layer.unwrapEffect(Effect.map(Effect.promise(freshLocation), databaseAt)))
 )
 

@@ -1,47 +1,53 @@
 import { expect, it } from "vitest"
+import { prompt } from "./simulation/callers.mjs"
 import { simulate } from "./simulation/simulate.mjs"
 import { World } from "./simulation/World.mjs"
 
-it("keeps the promise through seeded schedules of prompts, controls, answers, crashes and stale owners", () => {
-  const waits = ["approval/decided", "answer", "time", "provider", "code", "answer/received"]
+it("keeps the promise through seeded schedules of commands, crashes, stale owners, slow reads and lost commits", () => {
+  const waits = [
+    "approval/decided",
+    "answer",
+    "time",
+    "provider",
+    "code",
+    "subagent",
+    "answer/received",
+    "answer/discarded"
+  ]
+  const commands = ["input/cancelled", "history/rewound", "task/ended", "deleted", "subagent/ended"]
   const others = ["recovery/scheduled", "interrupt/requested", "model/fallback", "durable/cancelled", "session/stopped"]
-  expect([...simulate(3000)]).toEqual(expect.arrayContaining([...waits, ...others]))
+  expect([...simulate(4000)]).toEqual(expect.arrayContaining([...waits, ...commands, ...others]))
 })
 
-/** With no chance in it: one steer, and a model that answers in words. */
-const claimed = () => {
+/** With no chance in it: one steer, and a model that answers in words. `commitOf` gives the events that an act has stored. */
+const prompted = () => {
   const world = new World(() => 0)
   world.isSettling = true
-  world.prompt()
-  world.claim()
-  const decision = () => {
-    const from = world.log.length
-    world.decide(world.workers[0])
-    return world.log.slice(from).map(({ type }) => type)
+  prompt(world)
+  const [log] = world.store.logs
+  const commitOf = (act) => {
+    const from = log.events.length
+    act()
+    return log.events.slice(from).map(({ type }) => type)
   }
-  return { world, decision }
+  return { world, log, commitOf }
 }
 
 it("takes a plain turn in two decisions, and the second releases the claim", () => {
-  const { world, decision } = claimed()
-  expect(decision()).toEqual(["turn/start", "input/promoted", "step/start", "request/header"])
-  for (const _ of [1, 2]) world.work(world.workers[0])
-  expect(decision()).toEqual(["assistant/message", "step/end", "turn/end"])
-  expect(world.head.claim.owner).toBeNull()
+  const { world, log, commitOf } = prompted()
+  expect(commitOf(() => world.execute("s"))).toEqual(["turn/start", "input/promoted", "step/start", "request/header"])
+  const [execution] = world.executions
+  for (const _ of [1, 2]) execution.work()
+  expect(commitOf(() => execution.decide())).toEqual(["assistant/message", "step/end", "turn/end"])
+  expect(log.head.claim.owner).toBeNull()
 })
 
-it("repairs a crash and goes on in one decision, with a continuation that the model doesn't see", () => {
-  const { world, decision } = claimed()
-  decision()
+it("repairs a crash in one decision, and promotes a continuation that the model doesn't see in the next", () => {
+  const { world, log, commitOf } = prompted()
+  world.execute("s")
   world.crash()
-  world.claim()
-  expect(decision().slice(-6)).toEqual([
-    "turn/end",
-    "input/admitted",
-    "recovery/scheduled",
-    "turn/start",
-    "input/promoted",
-    "step/start"
-  ])
-  expect(world.log.at(-2).data.silent).toBe(true)
+  expect(commitOf(() => world.execute("s")).slice(-3)).toEqual(["turn/end", "input/admitted", "recovery/scheduled"])
+  const { epoch } = log.head.claim
+  expect(commitOf(() => world.executions[0].decide())).toEqual(["turn/start", "input/promoted", "step/start"])
+  expect([log.events.at(-2).data.silent, log.head.claim.epoch]).toEqual([true, epoch + 1])
 })

@@ -102,9 +102,9 @@ it.scopedLive("a worker keeps state that it doesn't know, and leaves a newer for
     const first = yield* start({ worker: false })
     const [receipt] = yield* Effect.forEach(["s", "newer"], (id) => first.send("Hi", {}, id))
     const rewrite = (id, to) =>
-      first.sql`UPDATE rewake_logs SET state = replace(state, '"format":2', ${to}) WHERE id = ${id}`
-    yield* rewrite("s", '"format":2,"later":1')
-    yield* rewrite("newer", '"format":3')
+      first.sql`UPDATE rewake_logs SET state = replace(state, '"format":3', ${to}) WHERE id = ${id}`
+    yield* rewrite("s", '"format":3,"later":1')
+    yield* rewrite("newer", '"format":4')
     const old = yield* start({ location: first.location })
     yield* old.wait(receipt)
     yield* eventually(old.sql`SELECT 1 FROM rewake_claims WHERE halt = 'too-new'`, (rows) => rows.length === 1)
@@ -112,7 +112,7 @@ it.scopedLive("a worker keeps state that it doesn't know, and leaves a newer for
     expect((yield* first.sql`SELECT state FROM rewake_logs WHERE id = 's'`)[0].state).toContain('"later":1')
 
     // A worker that can read it takes it up, with nobody to resume it.
-    yield* first.sql`UPDATE rewake_logs SET state = replace(state, '"format":3', '"format":2')`
+    yield* first.sql`UPDATE rewake_logs SET state = replace(state, '"format":4', '"format":3')`
     yield* (yield* start({ location: first.location })).until("turn/end", 1, "newer")
   })
 )

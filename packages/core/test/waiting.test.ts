@@ -370,16 +370,16 @@ it.scoped("an early answer over the limit is refused, until an older one has bee
     yield* sessions.create({ id: "early" })
     yield* sessions.answer("early", "first", 1)
     const refused = yield* Effect.flip(sessions.answer("early", "second", 2))
-    expect([refused._tag, refused.message]).toEqual(["InvalidArgument", expect.stringContaining("limits.earlyAnswers")])
+    expect([refused._tag, refused.message]).toEqual(["LimitExceeded", expect.stringContaining("earlyAnswers")])
     yield* TestClock.setTime(8 * 86_400_000)
     expect(yield* sessions.answer("early", "second", 2)).toBe("kept")
   })
 )
 
-it.scopedLive("an asynchronous approval reads as true on the tool, and the runtime awaits its real decision", () =>
+it.scopedLive("the runtime awaits an asynchronous approval, even on a copy of its tool", () =>
   Effect.gen(function* () {
     const pay = tool("pay", () => Effect.succeed("paid"), { approval: async () => false })
-    expect(pay.approval({}, {})).toBe(true)
+
     const runtime = yield* start(using({ ...pay, description: "A copy." }))
     const { result } = yield* runtime.sessions.resultOrWaits("s", (yield* runtime.send("Go")).id)
     expect([result?.finishReason, told(runtime)]).toEqual(["completed", "paid"])

@@ -66,14 +66,17 @@ const join = Effect.fnUntraced(function* (local: ExecutionService, address: Addr
         )
     )
   }
+  const isHere = (sessionId: string): boolean =>
+    sharding.hasShardId(sharding.getShardId(EntityId.make(sessionId), group))
+  const begin: ExecutionService["begin"] = (head, input, tx) =>
+    (isHere(head.sessionId) && local.begin?.(head, input, tx)) || Effect.void
+
   const wake: ExecutionService["wake"] = (sessionId, options) =>
     Effect.suspend(() =>
-      options?.claimedHere || sharding.hasShardId(sharding.getShardId(EntityId.make(sessionId), group))
-        ? local.wake(sessionId)
-        : Effect.sync(() => forward(sessionId))
+      options?.claimedHere || isHere(sessionId) ? local.wake(sessionId) : Effect.sync(() => forward(sessionId))
     )
   // Another runner reads an interrupt from the log, wherever the session's entity is by now.
-  return SessionExecution.of({ ...local, wake, resume: wake })
+  return SessionExecution.of({ ...local, wake, resume: wake, begin })
 })
 
 /** `SessionExecution` on @effect/cluster. On closing, it leaves the cluster first and then hands its sessions over. */

@@ -10,7 +10,7 @@ import { externalKey } from "../kernel/waits.js"
 import type { ModelInfo } from "../model/Model.js"
 import type { Content, JsonObject } from "../schema/Message.js"
 import type { Agent } from "./Agent.js"
-import { toSynchronous } from "./approvals.js"
+
 import type { DurableOperations } from "./durable.js"
 import { describeParameters, noteFault } from "./parameters.js"
 import { type Eventually, toEffect } from "./promises.js"
@@ -116,7 +116,7 @@ export interface Tool<R = never> extends Basics, RunOptions {
    * Whether a call waits for `Sessions.approve`. If the tool was made with a function that gives an Effect or a promise,
    * this one gives `true`, and the runtime awaits the real decision.
    */
-  readonly approval?: boolean | ((input: unknown, context: SessionContext) => boolean) | undefined
+  readonly approval?: boolean | ((input: unknown, context: SessionContext) => Eventually<boolean, R>) | undefined
   /** The JSON Schema that the model is shown. */
   readonly parameters: JsonObject
   /** Turns the model's arguments into `execute`'s input, or says what is wrong with them. */
@@ -163,14 +163,14 @@ export const madeFrom = <Options extends { readonly name?: string }, Made extend
 const build = (options: AnyBehaviour): Tool<unknown> => {
   // The overloads tie each function's input to what `decode` gives, which a list of different tools cannot express.
   const tool = options as Tool<unknown>
-  const { execute, reconcile, approval } = tool
+  const { execute, reconcile } = tool
   const { jsonSchema: parameters, decode } = describeParameters(options.name, options.parameters)
   return {
     ...tool,
     parameters,
     decode,
     execute: typeof execute === "function" ? (input, call) => toEffect(() => execute(input, call)) : execute,
-    ...(typeof approval === "function" && { approval: toSynchronous(approval) }),
+
     ...(typeof reconcile === "function" && { reconcile: (input, call) => toEffect(() => reconcile(input, call)) })
   }
 }

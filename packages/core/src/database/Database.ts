@@ -1,4 +1,5 @@
 // The migrated database: reads, transactions, and the writers that commit them in groups.
+
 import { SqlClient } from "@effect/sql/SqlClient"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -11,7 +12,7 @@ import type { DriverService, Params } from "./Driver.js"
 import { dialects } from "./dialect.js"
 import { type AnyFiber, fenced, isFenced, unlessFenced } from "./fence.js"
 import { makeOwnTransactions } from "./ownTransaction.js"
-import { maxTries, type Reader, type Transaction, type WriteMany } from "./Transaction.js"
+import { maxTries, type Reader, readerOn, type Transaction, type WriteMany } from "./Transaction.js"
 import { makeWriter, type Submit } from "./writer.js"
 
 export interface DatabaseService extends Pick<DriverService, "signals" | "scrub"> {
@@ -73,9 +74,11 @@ export const makeDatabase = Effect.fnUntraced(function* (
     reader: {
       dialect: dialects[driver.dialect],
       query: <Row>(statement: string, params?: Params) =>
-        own.current((tx) => (tx ?? driver).query<Row>(statement, params))
+        own.current((tx) => (tx ?? driver).query<Row>(statement, params)),
+      queryOf: <Row>(sessionId: string, statement: string, params: Params) =>
+        own.current((tx) => tx?.queryOf<Row>(sessionId, statement, params) ?? driver.query<Row>(statement, params))
     },
-    outside: { dialect: dialects[driver.dialect], query: (statement, params) => driver.query(statement, params) },
+    outside: readerOn(driver),
     transaction: own.current((tx) => Effect.succeed(tx)),
     write: (key, body) =>
       own.current((tx, fiber) =>

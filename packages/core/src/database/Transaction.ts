@@ -11,9 +11,21 @@ import { type RowWrite, writeAll } from "./statements.js"
 
 /** Somewhere to run SQL: a transaction, or the committed data. */
 export interface Reader extends Queries {
-  /** @internal */
   readonly dialect: Dialect
+  /** The same as `query`, for a statement that reads no rows but this session's. */
+  readonly queryOf: <Row>(
+    sessionId: string,
+    sql: string,
+    params: Params
+  ) => Effect.Effect<ReadonlyArray<Row>, StorageError>
 }
+
+/** Reads what is committed. */
+export const readerOn = (driver: DriverService): Reader => ({
+  dialect: dialects[driver.dialect],
+  query: (sql, params) => driver.query(sql, params),
+  queryOf: (_sessionId, sql, params) => driver.query(sql, params)
+})
 
 /** Writes the items of all its callers in one commit at once, and gives each one's result. */
 export type WriteMany<Item, A, E> = (tx: Transaction, items: ReadonlyArray<Item>) => Effect.Effect<ReadonlyArray<A>, E>
@@ -26,16 +38,9 @@ export interface Transaction extends Reader {
   readonly onCommit: (callback: () => void) => void
   /** Runs an effect after that, in the caller's fiber. */
   readonly afterCommit: (effect: Effect.Effect<void>) => void
-  /** @internal */
   readonly writer: Writing
-  /** @internal Writes one session's rows, in order. In a group commit they may fail a later statement instead. */
+  /** Writes one session's rows, in order. In a group commit they may fail a later statement instead. */
   readonly writeRows: (sessionId: string, writes: ReadonlyArray<RowWrite>) => Effect.Effect<void, StorageError>
-  /** @internal The same as `query`, for a statement that reads no rows but this session's. */
-  readonly queryOf: <Row>(
-    sessionId: string,
-    sql: string,
-    params: Params
-  ) => Effect.Effect<ReadonlyArray<Row>, StorageError>
 }
 
 /** Which writer commits a transaction, and for whom. */

@@ -1,42 +1,34 @@
 // A change to one log while it is being decided. Each event is checked and folded as it is appended, in memory.
-
-import type { DataOf, Draft, IgnorableDraft, SessionEvent } from "../schema/events.js"
-import type { JsonObject } from "../schema/Message.js"
-import type { Usage } from "../schema/Usage.js"
+import type { Draft, IgnorableDraft, SessionEvent } from "../schema/events.js"
+import type { Related } from "./commands/family.js"
 import { fold } from "./fold.js"
-import type { OwnState } from "./foldStep.js"
-import type { Change, Claim, Head, WaitChange } from "./Head.js"
-import { copyState, type Facts, type Folded, type State } from "./state.js"
-import { outcomeOf } from "./waits.js"
+import type { Folding } from "./foldStep.js"
+import type { Change, Claim, Head, LogRef, Trouble } from "./Head.js"
+import { unclaimed } from "./Head.js"
+import type { Facts, State } from "./state.js"
+import { BrokenInvariant, copyState, emptyState, noFacts } from "./state.js"
 
-/** What a change asks of the session's parent or its subagents, in the same transaction. */
-export type FamilyRequest =
-  | {
-      readonly type: "createChild"
-      readonly sessionId: string
-      readonly created: DataOf<"session/created">
-      readonly task: DataOf<"input/admitted">
-    }
-  | { readonly type: "interruptChild"; readonly sessionId: string; readonly reason: string | undefined }
-  /** A subagent has begun a wait, whose answer may be kept at its root. */
-  | { readonly type: "takeAnswerFromRoot"; readonly waitSeq: number; readonly schema: JsonObject | undefined }
-  | {
-      readonly type: "answerParent"
-      /** Why the subagent has no proper answer. */
-      readonly failure?: string | undefined
-      readonly answerSeq?: number | undefined
-      readonly usage?: Usage | undefined
-    }
+/** An event that happened before, with its data as it is stored. */
+export type Copied = readonly [event: SessionEvent, storedData: string]
 
-export class Edit implements Folded {
+export const emptyHead = ({ sessionId, key }: LogRef, claim: Claim = unclaimed): Head => ({
+  sessionId,
+  key,
+  state: emptyState,
+  facts: noFacts,
+  claim,
+  unreadable: undefined
+})
+
+export class Edit implements Head {
   readonly sessionId: string
   readonly key: number
   claim: Claim
-  readonly familyRequests: Array<FamilyRequest> = []
+  /** The commands for its parent and its subagents, which must commit with it. */
+  readonly related: Array<Related> = []
   private before: Head
-  private folded: { state: OwnState; facts: Facts }
+  private folded: Folding
   private events: Array<SessionEvent> = []
-  private waits: Array<WaitChange> = []
   private copiedFrom: Array<string> | undefined
 
   constructor(
@@ -47,7 +39,7 @@ export class Edit implements Folded {
     this.key = head.key
     this.claim = head.claim
     this.before = head
-    this.folded = { state: head.state, facts: head.facts }
+    this.folded = { state: head.state, facts: head.facts, waitChanges: [] }
   }
 
   /** An append may change this very object, so read it again after one. */
@@ -59,13 +51,17 @@ export class Edit implements Folded {
     return this.folded.facts
   }
 
-  /** The events that `finish` has not handed over yet. */
-  get appended(): ReadonlyArray<SessionEvent> {
-    return this.events
+  get unreadable(): Trouble | undefined {
+    return this.before.unreadable
   }
 
   get isChanged(): boolean {
     return this.events.length > 0 || this.claim !== this.before.claim
+  }
+
+  /** An event that `finish` has not handed over yet. */
+  appendedAt(seq: number): SessionEvent | undefined {
+    return this.events[seq - this.before.state.seq - 1]
   }
 
   /** Gives the event's seq. Throws `BrokenInvariant` if the log does not allow it. */
@@ -78,11 +74,19 @@ export class Edit implements Folded {
     return seq
   }
 
-  /** Appends an event that happened before. Finish the change before you append new ones. */
-  copy(event: SessionEvent, storedData: string): void {
-    this.add(event)
+  /** Appends events that happened before, and no new one may follow them. Says which is out of place, if one is. */
+  copy(events: Iterable<Copied>, audit?: (event: SessionEvent) => void): Misplaced | undefined {
     this.copiedFrom ??= []
-    this.copiedFrom.push(storedData)
+    for (const [event, storedData] of events) {
+      const seq = this.state.seq + 1
+      const detail = faultOf(() => {
+        this.add(event.sessionId === this.sessionId ? event : { ...event, sessionId: this.sessionId })
+        audit?.(event)
+      })
+      if (detail !== undefined) return { seq, detail }
+      this.copiedFrom.push(storedData)
+    }
+    return undefined
   }
 
   /** Passes the claim to another owner, or to none, under a new epoch. */
@@ -92,32 +96,44 @@ export class Edit implements Folded {
 
   /** The change so far. Whatever is appended afterwards belongs to the next one. */
   finish(): Change {
-    const { sessionId, key, state, facts, claim, before, events, waits, copiedFrom } = this
+    const { sessionId, key, state, facts, claim, before, events, copiedFrom } = this
     const after: Head = { sessionId, key, state, facts, claim, unreadable: before.unreadable }
     this.before = after
     this.events = []
-    this.waits = []
     this.copiedFrom = undefined
-    return { sessionId, events, copiedFrom, before, after, waits }
+    return { sessionId, events, copiedFrom, before, after, waits: this.folded.waitChanges.splice(0) }
   }
 
   private add(event: SessionEvent): void {
     // One copy serves all the events of a change.
-    if (this.events.length === 0) this.folded = { state: copyState(this.state), facts: this.facts }
-    const { waits } = this.state
+    if (this.events.length === 0) this.folded = { state: copyState(this.state), facts: this.facts, waitChanges: [] }
     fold(this.folded, event)
     this.events.push(event)
-    const { waits: now, step } = this.state
-    if (now === waits) return
-    const [had, has] = [new Set(waits), new Set(now)]
-    for (const wait of waits) {
-      if (!has.has(wait)) this.waits.push({ wait, ended: { seq: event.seq, outcome: outcomeOf(event) } })
-    }
-    for (const wait of now) {
-      if (had.has(wait)) continue
-      const tool = step?.calls[wait.index ?? -1]?.name
-      const isSessionsOwn = this.facts.config?.externalTools?.some(({ name }) => name === tool)
-      this.waits.push({ wait, tool: isSessionsOwn ? undefined : tool })
-    }
   }
+}
+
+export interface Misplaced {
+  readonly seq: number
+  readonly detail: string
+}
+
+/** Why the log doesn't allow what `appending` tries, if it doesn't. */
+export const faultOf = (appending: () => void): string | undefined => {
+  try {
+    appending()
+    return undefined
+  } catch (error) {
+    if (error instanceof BrokenInvariant) return error.message
+    throw error
+  }
+}
+
+/** Folds stored events onto a head, as a rebuild and a replay do. */
+export const refolded = (
+  head: Head,
+  events: Iterable<Copied>,
+  audit?: (event: SessionEvent) => void
+): Change | Misplaced => {
+  const edit = new Edit(head, 0)
+  return edit.copy(events, audit) ?? edit.finish()
 }

@@ -1,6 +1,7 @@
 // The end of a log, and a change to it: what the kernel decides on, and what it decides.
+
 import type { SessionEvent } from "../schema/events.js"
-import type { Facts, State } from "./state.js"
+import type { Folded, Wait } from "./state.js"
 
 /** Why no worker takes a session up. */
 export type Halt =
@@ -15,7 +16,7 @@ export interface Claim {
   readonly owner: string | null
   /** Rises whenever the claim is taken, released or halted. A write is refused unless it names the current one. */
   readonly epoch: number
-  /** Set from the admission of an input until its execution begins. Nothing has run, so losing it is no crash. */
+  /** Set from the admission of an input or a continuation until its execution begins. Nothing has run, so losing it is no crash. */
   readonly reserved: boolean
   /** The last owner stopped in mid-turn, and the log has not been repaired yet. */
   readonly recovering: boolean
@@ -42,27 +43,33 @@ export const unclaimed: Claim = {
   halt: undefined
 }
 
-/** A session's log as of its last event. Only the runtime makes one, and a wrapper passes it on as it is. */
-export interface Head {
+/** A log, by its session's id and by its key in the tables. An id may be used again, and a key never is. */
+export interface LogRef {
   readonly sessionId: string
-  /** @internal The log's key in the tables, which is never reused. */
   readonly key: number
-  /** @internal */
-  readonly state: State
-  /** @internal */
-  readonly facts: Facts
-  /** @internal */
-  readonly claim: Claim
-  /** @internal Set if the stored state can't be used. `state` then has only its seq. */
-  readonly unreadable?: Exclude<Halt, { type: "imported" }> | undefined
 }
+
+/** A session's log as of its last event. */
+export interface Head extends LogRef, Folded {
+  readonly claim: Claim
+  /** Set if the stored state can't be used. `state` then has only its seq. */
+  readonly unreadable?: Trouble | undefined
+}
+
+/** Why a session can't be run. */
+export type Trouble = Exclude<Halt, { type: "imported" }>
 
 /** A wait that a change began or ended. */
 export interface WaitChange {
-  readonly wait: State["waits"][number]
-  /** The tool that a worker must have for the call to go on. */
-  readonly tool?: string | undefined
-  readonly ended?: { readonly seq: number; readonly outcome: string } | undefined
+  readonly wait: Wait
+  readonly begun?: {
+    /** The events that hold its call's name and input, and the model's response that asked for the call. */
+    readonly callSeq: number | undefined
+    readonly responseSeq: number | undefined
+    /** The tool that a worker must have for the call to go on. */
+    readonly tool: string | undefined
+  }
+  readonly ended?: { readonly seq: number; readonly outcome: string }
 }
 
 /** One write to one log. It may have no events, if it only takes, releases or checks a claim. */
@@ -71,10 +78,8 @@ export interface Change {
   readonly events: ReadonlyArray<SessionEvent>
   /** Set if the events happened before, and come from a fork's parent, an import or a rebuild: their data as stored. */
   readonly copiedFrom?: ReadonlyArray<string> | undefined
-  /** @internal What it was decided on. It is refused if the log's seq or epoch is another by now. */
+  /** What it was decided on. It is refused unless the log still ends there, under the same epoch. */
   readonly before: Head
-  /** @internal */
   readonly after: Head
-  /** @internal */
   readonly waits: ReadonlyArray<WaitChange>
 }

@@ -26,6 +26,8 @@ export class History {
   calls: ReadonlyArray<ToolCallPart> = []
   /** The events since the last `step/start`. */
   stepEvents: Array<SessionEvent> = []
+  /** The events of each task that has not ended, by its id. */
+  readonly taskEvents = new Map<number, Array<SessionEvent>>()
   /** The inputs that it has been shown and that are still pending, by seq. */
   readonly inputs = new Map<number, DataOf<"input/admitted">>()
   /** The positions of the calls that have their results among `messages`. */
@@ -45,9 +47,18 @@ export class History {
     return isEvent(event, "input/promoted") && !this.inputs.has(event.data.admitted) ? event.data.admitted : undefined
   }
 
+  /** A task may have begun before the context does, so it can be shown such events too. */
+  addToTask(event: SessionEvent): void {
+    if (event.ignorable) return
+    if (event.type === "task/started") this.taskEvents.set(event.seq, [event])
+    else if (event.type === "task/ended") this.taskEvents.delete(event.data.task)
+    else if ("task" in event.data) this.taskEvents.get(event.data.task ?? -1)?.push(event)
+  }
+
   add(event: SessionEvent): void {
     this.seq = event.seq
     if (event.ignorable) return
+    this.addToTask(event)
     if (event.type === "step/start" || event.type === "step/end") this.stepEvents = []
     else if (!event.type.startsWith("input/")) this.stepEvents.push(event)
     switch (event.type) {

@@ -1,5 +1,9 @@
 // What the log holds of one durable call: its steps and waits, and the order in which its code met them.
+
+import { kindOf } from "#shared/waitKinds"
 import type { DataOf, SessionEvent } from "../schema/events.js"
+import { isSame } from "./stages.js"
+import type { Whose } from "./state.js"
 
 export type OperationKind = "step" | "answer" | "time"
 
@@ -44,17 +48,16 @@ export class Journal {
   private readonly waitsBySeq = new Map<number, Operation>()
   private read = 0
 
-  /** `index` is the call's position in its step. */
-  constructor(private readonly index: number) {}
+  constructor(private readonly whose: Whose) {}
 
   find(kind: OperationKind, name: string): Operation | undefined {
     return this.byName.get(`${kind} ${name}`)
   }
 
-  /** Takes the step's events, which may have grown since the last time. */
+  /** Takes the events of the call's step or of the task, which may have grown since the last time. */
   catchUp(events: ReadonlyArray<SessionEvent>): this {
     for (const event of events.slice(this.read)) this.add(event)
-    this.read = events.length
+    this.read = Math.max(this.read, events.length)
     return this
   }
 
@@ -62,11 +65,12 @@ export class Journal {
     if (event.ignorable) return
     const { type, data, seq } = event
     if (type === "wait/ended") this.end(this.waitsBySeq.get(data.wait), { ...data, seq })
-    if (!("index" in data) || data.index !== this.index) return
+    if (type !== "durable/step" && type !== "durable/result" && type !== "wait/started") return
+    if (!isSame(data, this.whose)) return
     if (type === "durable/result") this.end(this.find("step", data.name), { ...data, seq })
     if (type === "durable/step")
       this.begin({ kind: "step", name: data.name, seq, after: data.after, nested: data.nested, step: data })
-    if (type === "wait/started" && (data.kind === "answer" || data.kind === "time")) {
+    if (type === "wait/started" && kindOf(data).isJournalled) {
       const wait = { kind: data.kind, name: data.key, seq, after: data.after, nested: data.nested }
       this.waitsBySeq.set(seq, wait)
       this.begin(wait)

@@ -11,8 +11,10 @@ import type { Edit } from "./Edit.js"
 import { isOneRepeatTooMany } from "./guards.js"
 import { text } from "./messages.js"
 import { unanswered } from "./repair.js"
-import { type Call, isInFlight, metadataOf, rootOf } from "./state.js"
-import { isResting, waitForCode } from "./waits.js"
+import { isDone, isInFlight, isResting } from "./stages.js"
+import type { Call } from "./state.js"
+import { startSubagent } from "./turns.js"
+import { beginWait, deadlineIn } from "./waits.js"
 import type { Job, Policy, Result, Runnable, Situation, Verdict } from "./work.js"
 
 /** What checks have found, and the log doesn't hold yet, by the position of the call. */
@@ -27,15 +29,14 @@ const answer = (edit: Edit, index: number, { content, code, recovered }: Result)
 
 /** The result of a call that is refused whatever its tool would say. */
 const refusal = (edit: Edit, call: Call, policy: Policy): Result | undefined => {
-  if (call.result !== undefined || call.startedSeq !== undefined || call.parked) return undefined
-  if (call.approval !== undefined) {
-    const { approved, reason = "" } = call.approval
-    return approved ? undefined : failure("TOOL_DENIED", `The call was denied. ${reason}`.trim())
-  }
+  const { stage } = call
+  if (stage.is === "decided" && !stage.approved)
+    return failure("TOOL_DENIED", `The call was denied. ${stage.reason ?? ""}`.trim())
+  if (stage.is !== "requested") return undefined
   if (isOneRepeatTooMany(call, policy)) {
     return failure("TOOL_REPEATED", `The call was not run: it is the same as the ${call.repeat - 1} before it.`)
   }
-  if (call.cutOff) {
+  if (stage.cutOff) {
     const why = "your response reached its token limit, so the call may not be whole"
     return failure(
       "TOOL_INVALID_INPUT",
@@ -57,42 +58,9 @@ export const storeResults = (edit: Edit, verdicts: Verdicts, policy: Policy): vo
     const verdict = verdicts.get(index)
     const refused = turn?.interrupt === undefined ? refusal(edit, call, policy) : undefined
     const result = refused ?? (verdict?.type === "result" ? verdict.result : undefined)
-    if (call.result === undefined && result !== undefined) answer(edit, index, result)
-    else if (call.result === undefined && verdict?.type === "needsCode" && turn?.interrupt === undefined)
-      edit.append(waitForCode(edit.state.lastStep, index, verdict.reason))
-    if (call.result !== undefined || result !== undefined || verdict?.type === "needsCode") verdicts.delete(index)
+    if (!isDone(call) && result !== undefined) answer(edit, index, result)
+    if (isDone(call) || result !== undefined) verdicts.delete(index)
   }
-}
-
-const startSubagent = (edit: Edit, index: number, sessionId: string, task: NonNullable<Runnable["subagent"]>): void => {
-  const { state, facts } = edit
-  const depth = (facts.parent?.depth ?? 0) + 1
-  const parent = {
-    sessionId: edit.sessionId,
-    rootId: rootOf(edit.sessionId, facts),
-    depth,
-    step: state.lastStep,
-    index
-  }
-  edit.familyRequests.push({
-    type: "createChild",
-    sessionId,
-    created: {
-      agent: task.agent,
-      directory: facts.directory,
-      metadata: metadataOf(edit),
-      labels: facts.labels,
-      parent
-    },
-    task: {
-      id: "task",
-      content: text(task.prompt),
-      delivery: "queue",
-      resume: true,
-      approvals: state.turn?.approvals,
-      output: task.output
-    }
-  })
 }
 
 /** Records a call before it starts. Gives its job, unless a subagent does the work. */
@@ -100,16 +68,19 @@ const start = (edit: Edit, runnable: Runnable, { newId }: Situation): Job | unde
   const { index, mode, call, subagent } = runnable
   if (mode !== "start") return { type: "runCall", runnable }
   const child = subagent && newId()
-  edit.append({ type: "tool/call", data: { step: edit.state.lastStep, index, ...call, child } })
+  const step = edit.state.lastStep
+  if (child !== undefined) beginWait(edit, { key: child, kind: "subagent", index })
+  edit.append({ type: "tool/call", data: { step, index, ...call, child } })
   if (subagent === undefined || child === undefined) return { type: "runCall", runnable }
-  startSubagent(edit, index, child, subagent)
+  startSubagent(edit, { step, index }, child, subagent)
   return undefined
 }
 
 const askForApproval = (edit: Edit, verdict: Extract<Verdict, { type: "ask" }>, { newId }: Situation): void => {
   const { index, name, input, timeoutMillis } = verdict
   const id = newId().replaceAll("-", "").slice(0, 12)
-  const deadline = timeoutMillis === undefined ? undefined : Math.min(Math.ceil(edit.now + timeoutMillis), 8.64e15)
+  const deadline = deadlineIn(edit, timeoutMillis)
+  beginWait(edit, { key: id, kind: "approval", index }, timeoutMillis)
   edit.append({ type: "approval/requested", data: { step: edit.state.lastStep, index, id, name, input, deadline } })
 }
 
@@ -139,7 +110,7 @@ export const startCalls = (edit: Edit, verdicts: Verdicts, situation: Situation)
     const call = step?.calls[index]
     if (step === undefined || call === undefined) break
     const verdict = verdicts.get(index)
-    if (call.result !== undefined || verdict?.type === "lost" || (edit.claim.recovering && !isInFlight(call))) continue
+    if (isDone(call) || verdict?.type === "lost" || (edit.claim.recovering && !isInFlight(call))) continue
     const { access, exclusive } = policy.traitsOf(call.name) ?? {}
     const follows = access === undefined ? [] : access === "write" ? [...lastWrite, ...reads] : lastWrite
     if (access === "write") [lastWrite, reads] = [[index], []]

@@ -1,5 +1,6 @@
 // The decision between any two pieces of work. It moves the log on as far as it goes without a model or a tool, and says
 // what to do next. It reads no clock, database or service, so it is the same in a worker, a test and a simulation.
+
 import { startCalls, storeResults, type Verdicts } from "./calls.js"
 import type { Edit } from "./Edit.js"
 import { budgetTrip, correction, loopTrip, mistakesTrip } from "./guards.js"
@@ -8,9 +9,10 @@ import { applyOutcome, isVerdict, noteProgress } from "./outcomes.js"
 import { continueTurn, repair } from "./recovery.js"
 import { unanswered } from "./repair.js"
 import { modelInUse } from "./retries.js"
-import { isInFlight, must, type State, type Step, type Turn } from "./state.js"
+import { isDone, isInFlight } from "./stages.js"
+import { isBusy, must, type State, type Step, type Turn } from "./state.js"
 import { abortTurn, endTurn, trip } from "./turns.js"
-import { expiries, isBetweenTries, nextDeadline } from "./waits.js"
+import { expiries, holdsUpTurn, isBetweenTries, nextDeadline } from "./waits.js"
 import { type CompactionTrigger, type Job, type Next, type Outcome, type Policy, type Situation, work } from "./work.js"
 
 export interface Decision {
@@ -40,7 +42,8 @@ export const decide = (edit: Edit, inbox: Inbox, outcomes: ReadonlyArray<Outcome
     if (isVerdict(outcome)) verdicts.set(outcome.index, outcome)
     else applyOutcome(edit, outcome, situation)
   }
-  const { policy, running, closing, random, newId, newHeader } = situation
+  const { policy, closing, random, newId, newHeader } = situation
+  const running = situation.running.filter(({ type }) => type !== "runTask")
   const deciding: Deciding = {
     policy,
     running,
@@ -55,12 +58,42 @@ export const decide = (edit: Edit, inbox: Inbox, outcomes: ReadonlyArray<Outcome
   }
   let next: Next | undefined
   while (next === undefined) next = advance(deciding)
+  const isTurnAtRest = next.type === "rest"
+  if (edit.state.tasks !== undefined || running.length < situation.running.length)
+    next = withTasks(deciding, next, situation.running)
   if (next.type === "rest") edit.transferClaim({ owner: null })
-  const until = next.type === "work" ? nextDeadline(edit.state) : undefined
+  const until = next.type === "work" ? nextLookAt(deciding, isTurnAtRest) : undefined
   return {
-    next: next.type === "work" && until !== undefined ? { ...next, until } : next,
+    next: next.type === "work" && until !== undefined ? { until, ...next } : next,
     carried: verdicts.size === 0 ? [] : [...verdicts.values()]
   }
+}
+
+/** Tasks run beside the turn, and keep the claim when it rests. None starts during a recovery. */
+const withTasks = (deciding: Deciding, next: Next, running: ReadonlyArray<Job>): Next => {
+  const { state, claim } = deciding.edit
+  if (next.type === "stop" || next.type === "again") return next
+  const jobs = running.filter((job) => job.type === "runTask")
+  const open = new Set(state.tasks?.map(({ id }) => id))
+  const ended = jobs.filter(({ task }) => !open.has(task))
+  const wanted = next.type === "work" ? next.jobs : []
+  // Whatever the turn has just recorded a start for must start, so the stop waits for the next decision.
+  if (ended.length > 0)
+    return wanted.length === 0 ? { type: "stop", jobs: ended } : { type: "work", jobs: wanted, until: 0 }
+  const started = new Set(jobs.map(({ task }) => task))
+  const ready = mustRest(deciding) || claim.recovering ? [] : (state.tasks ?? [])
+  const starting = ready.flatMap(
+    ({ id, stage }): Array<Job> => (stage.is === "parked" || started.has(id) ? [] : [{ type: "runTask", task: id }])
+  )
+  return next.type === "rest" && starting.length + jobs.length === 0
+    ? next
+    : { type: "work", jobs: [...wanted, ...starting] }
+}
+
+/** While only tasks run, a timed input may come due too. */
+const nextLookAt = ({ edit: { state, now }, inbox }: Deciding, isTurnAtRest: boolean): number | undefined => {
+  const due = isTurnAtRest && !isBusy(state) ? inboxWakesAt(state, inbox.entries) : null
+  return due === null || due <= now ? nextDeadline(state) : Math.min(due, nextDeadline(state) ?? due)
 }
 
 /** Gives `undefined` if it only appended events, and must then be called again. */
@@ -72,11 +105,11 @@ const advance = (deciding: Deciding): Next | undefined => {
   }
   storeResults(edit, verdicts, policy)
   const { turn, step } = edit.state
-  if (turn?.interrupt !== undefined) return running.length > 0 ? { type: "stop" } : void abortTurn(edit)
+  if (turn?.interrupt !== undefined) return running.length > 0 ? { type: "stop", jobs: running } : void abortTurn(edit)
   if (edit.claim.recovering) return recover(deciding)
   if (step?.responseSeq !== undefined) return runCalls(deciding, step)
   if (running.length > 0) return work()
-  if (edit.state.waits.length > 0) return waitOrRest(deciding)
+  if (edit.state.waits.some(holdsUpTurn)) return waitOrRest(deciding)
   if (step !== undefined) return callModel(deciding, step)
   return turn === undefined ? betweenTurns(deciding) : betweenSteps(deciding, turn)
 }
@@ -96,14 +129,8 @@ const recover = (deciding: Deciding): Next | undefined => {
   if (jobs.length > 0 || running.length > 0) return work(...jobs)
   if (closing && edit.state.step?.calls.some(isInFlight)) return rest
   verdicts.clear()
-  const continuation = repair(edit, deciding.newId)
-  if (continuation === undefined) return undefined
-  const { entries, inputs } = deciding.inbox
-  deciding.inbox = {
-    entries: [...entries, ...continuation.entries],
-    inputs: new Map([...inputs, ...continuation.inputs])
-  }
-  return undefined
+  // The continuation is promoted in a transaction of its own, which has to clear its `wake_pending`.
+  return repair(edit, deciding.newId) ? { type: "again" } : undefined
 }
 
 const callModel = ({ edit, closing }: Deciding, { number: step }: Step): Next | undefined => {
@@ -120,7 +147,7 @@ const runCalls = (deciding: Deciding, step: Step): Next | undefined => {
   if (lost.length > 0) return undefined
   const jobs: ReadonlyArray<Job> = closing ? [] : startCalls(edit, verdicts, deciding)
   if (jobs.length > 0 || running.length > 0) return work(...jobs)
-  if (step.calls.some((call) => call.result === undefined)) return rest
+  if (!step.calls.every(isDone)) return rest
   edit.append({ type: "step/end", data: { step: step.number } })
   noteProgress(edit)
   return undefined

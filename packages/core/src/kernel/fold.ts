@@ -1,30 +1,34 @@
 // The fold from events to state. It refuses any event that would break the log's order, so the same code checks an
 // append, an import and `verify`.
+
 import type { DataOf, SessionEvent } from "../schema/events.js"
 import { foldCompacted, foldReplaced, foldRewound } from "./foldContext.js"
-import {
-  betweenSteps,
-  type Folding,
-  foldResponse,
-  foldResult,
-  foldStepEnd,
-  openCall,
-  openStep,
-  spend,
-  updateCall
-} from "./foldStep.js"
+import { betweenSteps, type Folding, foldResponse, foldStepEnd, openStep, spend } from "./foldStep.js"
 import { foldAdmitted, foldPromoted, foldTrip, foldTurnEnd, foldTurnStart } from "./foldTurn.js"
 import {
-  addWait,
   dropEarlyAnswer,
+  foldApprovalRequested,
   foldDecision,
   foldWaitEnded,
   foldWaitStarted,
   keepEarlyAnswer,
+  park,
   removeWaits
 } from "./foldWaits.js"
+import {
+  foldCall,
+  foldCancelled,
+  foldDeferred,
+  foldResult,
+  foldTaskEnded,
+  foldTaskStarted,
+  mustBeDurable
+} from "./foldWork.js"
+import { isSame, startedSeqOf } from "./stages.js"
+import type { Stage } from "./state.js"
 import { must } from "./state.js"
 import { noUsage } from "./usage.js"
+import { holdsUpTurn } from "./waits.js"
 
 /**
  * Folds one more event. It assigns to `session.state`, which must be the caller's own copy, and never changes what that
@@ -66,7 +70,7 @@ export const fold = (session: Folding, event: SessionEvent): void => {
       state.paused = state.stopped = undefined
       state.heldThroughSeq = -1
       state.runRequestedThroughSeq = state.resumedThroughSeq = seq
-      removeWaits(state, (wait) => wait.endsOnResume === true)
+      removeWaits(session, (wait) => wait.endsOnResume === true)
       return
     case "session/stopped":
       state.stopped = event.data.reason
@@ -93,7 +97,7 @@ export const fold = (session: Folding, event: SessionEvent): void => {
       must(state.turn?.id === event.data.turn, `turn ${event.data.turn} is not open`)
       state.heldThroughSeq = seq
       state.turn = { ...state.turn, interrupt: { reason: event.data.reason } }
-      removeWaits(state, () => true)
+      removeWaits(session, holdsUpTurn)
       return
 
     case "step/start": {
@@ -123,34 +127,14 @@ export const fold = (session: Folding, event: SessionEvent): void => {
     case "assistant/message":
       foldResponse(state, event.data)
       return
-    case "tool/call": {
-      const { index, child, durable, cancellable } = event.data
-      const call = openCall(state, event.data)
-      must(call.startedSeq === undefined, "the call was started already")
-      must(call.approval === undefined || call.approval.approved, "the call is not approved")
-      updateCall(state, index, {
-        startedSeq: seq,
-        child,
-        durable,
-        cancellable,
-        parked: child === undefined ? undefined : true
-      })
-      if (child !== undefined) addWait(state, { seq, key: child, kind: "subagent", index })
+    case "tool/call":
+      foldCall(session, event.data)
       return
-    }
-    case "tool/deferred": {
-      const { index, behind } = event.data
-      must(openCall(state, event.data).startedSeq === undefined, "the call was started already")
-      must(
-        behind.every((earlier) => earlier < index),
-        "a call follows only earlier calls"
-      )
-      updateCall(state, index, { behind })
+    case "tool/deferred":
+      foldDeferred(state, event.data)
       return
-    }
     case "tool/result":
-      foldResult(state, event.data)
-      removeWaits(state, (wait) => wait.index === event.data.index)
+      foldResult(session, event.data)
       return
     case "step/end":
       foldStepEnd(state, event.data)
@@ -161,38 +145,35 @@ export const fold = (session: Folding, event: SessionEvent): void => {
       spend(state, event.data.usage)
       return
 
+    case "task/started":
+      foldTaskStarted(state, event.data)
+      return
+    case "task/ended":
+      foldTaskEnded(session, event.data)
+      return
     case "durable/step":
     case "durable/result":
-      must(openCall(state, event.data).durable, "the call is not of a durable tool")
+      mustBeDurable(state, event.data)
       return
     case "durable/parked":
-      must(openCall(state, event.data).durable, "the call is not of a durable tool")
+      mustBeDurable(state, event.data)
       must(
-        state.waits.some(({ index }) => index === event.data.index),
+        state.waits.some((wait) => isSame(wait, event.data)),
         "the call waits for nothing"
       )
-      updateCall(state, event.data.index, { parked: true })
+      park(state, event.data)
       return
-    case "durable/cancelled": {
-      must(state.cancellations?.includes(event.data.call), `the call at seq ${event.data.call} is not being cancelled`)
-      const left = state.cancellations?.filter((call) => call !== event.data.call)
-      state.cancellations = left?.length ? left : undefined
+    case "durable/cancelled":
+      foldCancelled(state, event.data)
       return
-    }
-
-    case "approval/requested": {
-      const { index, id, deadline } = event.data
-      const call = openCall(state, event.data)
-      must(call.startedSeq === undefined && call.approval === undefined, "the call is past asking for approval")
-      updateCall(state, index, { approval: { inputSeq: seq }, parked: true })
-      addWait(state, { seq, key: id, kind: "approval", index, deadline })
+    case "approval/requested":
+      foldApprovalRequested(session, event.data)
       return
-    }
     case "approval/decided":
-      foldDecision(state, event.data)
+      foldDecision(session, event.data)
       return
     case "wait/started":
-      foldWaitStarted(state, event.data)
+      foldWaitStarted(session, event.data)
       return
     case "wait/ended":
       foldWaitEnded(session, event.data)
@@ -251,15 +232,16 @@ const configured = (session: Folding, data: DataOf<"session/configured">): void 
 const forked = (session: Folding, forkedFrom: DataOf<"session/forked">): void => {
   const { state } = session
   session.facts = { ...session.facts, forkedFrom, createdAt: state.time, parent: undefined, earlyAnswers: undefined }
-  removeWaits(state, () => true)
-  state.paused = state.stopped = state.crashed = state.retry = undefined
+  removeWaits(session, () => true)
+  state.paused = state.stopped = state.crashed = state.retry = state.tasks = undefined
   state.compactionRequested = state.cancellations = state.finishReason = undefined
   state.pending = 0
   state.heldThroughSeq = -1
   state.usage = noUsage
   state.turn &&= { ...state.turn, interrupt: undefined }
-  state.step &&= {
-    ...state.step,
-    calls: state.step.calls.map((call) => ({ ...call, approval: undefined, child: undefined, cancellable: undefined }))
+  const inherited = (stage: Stage): Stage => {
+    const startedSeq = startedSeqOf(stage)
+    return stage.is === "done" ? stage : startedSeq === undefined ? { is: "requested" } : { is: "running", startedSeq }
   }
+  state.step &&= { ...state.step, calls: state.step.calls.map((call) => ({ ...call, stage: inherited(call.stage) })) }
 }

@@ -1,7 +1,11 @@
 // The part of the fold that follows a step: its response, its calls and its end.
+
 import type { DataOf } from "../schema/events.js"
 import type { Usage } from "../schema/Usage.js"
-import { callsOf, textOf } from "./messages.js"
+import type { WaitChange } from "./Head.js"
+import { callsOf } from "./messages.js"
+import { isDone, workOf } from "./stages.js"
+import type { Stage, Whose } from "./state.js"
 import { type Call, type Facts, must, type State, type Step, type Turn } from "./state.js"
 import { estimateParts } from "./tokens.js"
 import { addUsage, totalTokens } from "./usage.js"
@@ -14,6 +18,7 @@ export type OwnState = { -readonly [Key in keyof State]: State[Key] }
 export interface Folding {
   readonly state: OwnState
   facts: Facts
+  readonly waitChanges: Array<WaitChange>
 }
 
 /** Two 32-bit multiplicative hashes. A collision could only miscount a repeat. */
@@ -41,15 +46,22 @@ export const openStep = ({ turn, step }: State, number: number): { turn: Turn; s
 export const openCall = (state: State, at: { readonly step: number; readonly index: number }): Call => {
   const call = openStep(state, at.step).step.calls[at.index]
   must(call !== undefined, `step ${at.step} has no call ${at.index}`)
-  must(call.result === undefined, `call ${at.index} of step ${at.step} already has its result`)
+  must(!isDone(call), `call ${at.index} of step ${at.step} already has its result`)
   return call
 }
 
-export const updateCall = (state: OwnState, index: number, changes: Partial<Call>): void => {
-  const { step } = state
+export const openStage = (state: State, whose: Whose): Exclude<Stage, { is: "done" }> => {
+  const stage = workOf(state, whose)?.stage
+  must(stage !== undefined && stage.is !== "done", "the call or task is not open")
+  return stage
+}
+
+export const setStage = (state: OwnState, { index = -1, task }: Whose, stage: Stage): void => {
+  const { step, tasks } = state
   const call = step?.calls[index]
-  must(step !== undefined && call !== undefined, `the open step has no call ${index}`)
-  state.step = { ...step, calls: step.calls.with(index, { ...call, ...changes }) }
+  if (task !== undefined) state.tasks = tasks?.map((each) => (each.id === task ? { ...each, stage } : each))
+  else if (step !== undefined && call !== undefined)
+    state.step = { ...step, calls: step.calls.with(index, { ...call, stage }) }
 }
 
 export const spend = (state: OwnState, usage: Usage | undefined): void => {
@@ -67,7 +79,12 @@ export const foldResponse = (state: OwnState, data: DataOf<"assistant/message">)
     const { repeats } = state
     state.repeats = repeats?.hash === hash ? { ...repeats, count: repeats.count + 1 } : { name, hash, count: 1 }
     // Even a call that looks whole may depend on one that the model never got to write.
-    return { name, hash, repeat: state.repeats.count, cutOff: stopReason === "max-tokens" || undefined }
+    return {
+      name,
+      hash,
+      repeat: state.repeats.count,
+      stage: { is: "requested", cutOff: stopReason === "max-tokens" || undefined }
+    }
   })
   state.step = { number: data.step, responseSeq: state.seq, calls }
   state.model = data.model
@@ -92,36 +109,22 @@ export const foldResponse = (state: OwnState, data: DataOf<"assistant/message">)
   }
 }
 
-export const foldResult = (state: OwnState, data: DataOf<"tool/result">): void => {
-  const { name, hash, startedSeq, cancellable } = openCall(state, data)
-  const { code, content } = data
-  const { repeats, turn } = state
-  state.tokens += estimateParts(content)
-  const repaired = code === "TOOL_NOT_STARTED" || code === "TOOL_OUTCOME_UNKNOWN"
-  const result = code === undefined ? "ok" : repaired ? "repaired" : "failed"
-  updateCall(state, data.index, { result, error: result === "failed" ? textOf(content).slice(0, 1000) : undefined })
-  if (code === "TOOL_REPEATED") state.turn = turn && { ...turn, loopingTool: name }
-  // The model is invited to retry a call that never started, so that retry is no repeat.
-  if (code === "TOOL_NOT_STARTED" && repeats?.hash === hash) state.repeats = { ...repeats, count: repeats.count - 1 }
-  if (repaired && cancellable && startedSeq !== undefined && turn?.interrupt !== undefined) {
-    state.cancellations = [...(state.cancellations ?? []), startedSeq]
-  }
-}
-
 const maxFailuresKept = 16
 
 export const foldStepEnd = (state: OwnState, data: DataOf<"step/end">): void => {
   const { turn, step } = openStep(state, data.step)
   const { calls } = step
-  const open = calls.findIndex((call) => call.result === undefined)
+  const open = calls.findIndex((call) => !isDone(call))
   must(open === -1, `step ${data.step} ends before call ${open} has its result`)
   state.step = undefined
   if (data.repaired && step.responseSeq === undefined) state.turn = { ...turn, requestLost: true }
-  if (calls.some((call) => call.result === "ok")) {
+  if (calls.some(({ stage }) => stage.is === "done" && stage.result === "ok")) {
     state.mistakes = undefined
     return
   }
-  const failures = calls.flatMap(({ name, error }) => (error === undefined ? [] : [{ tool: name, error }]))
+  const failures = calls.flatMap(({ name, stage }) =>
+    stage.is === "done" && stage.error !== undefined ? [{ tool: name, error: stage.error }] : []
+  )
   if (failures.length === 0) return
   const earlier = state.mistakes?.failures.filter(({ tool }) => !failures.some((failure) => failure.tool === tool))
   const count = (state.mistakes?.count ?? 0) + 1

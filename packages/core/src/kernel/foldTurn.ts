@@ -1,4 +1,5 @@
 // The part of the fold that follows inputs and turns.
+
 import type { DataOf } from "../schema/events.js"
 import { betweenSteps, type Folding } from "./foldStep.js"
 import { removeWaits } from "./foldWaits.js"
@@ -6,6 +7,7 @@ import { textOf } from "./messages.js"
 import { must } from "./state.js"
 import { estimateText } from "./tokens.js"
 import { noUsage } from "./usage.js"
+import { holdsUpTurn } from "./waits.js"
 
 const titleLength = 120
 
@@ -61,11 +63,12 @@ export const foldTurnStart = (session: Folding, { continues }: DataOf<"turn/star
   forgetTurnOptions(session)
 }
 
-export const foldTurnEnd = ({ state }: Folding, { turn: id, finishReason }: DataOf<"turn/end">): void => {
+export const foldTurnEnd = (session: Folding, { turn: id, finishReason }: DataOf<"turn/end">): void => {
+  const { state } = session
   const turn = betweenSteps(state)
   must(turn.id === id, `turn ${id} is not open`)
   state.turn = undefined
-  removeWaits(state, () => true)
+  removeWaits(session, holdsUpTurn)
   state.unfinished = finishReason === "completed" ? undefined : { approvals: turn.approvals }
   if (finishReason !== "aborted") state.runRequestedThroughSeq = state.seq
   if (finishReason === "completed") state.repeats = undefined

@@ -1,37 +1,54 @@
 // The part of the fold that begins and ends waits.
 
+import { kindOf } from "#shared/waitKinds"
 import type { DataOf } from "../schema/events.js"
-import { type Folding, type OwnState, openCall, updateCall } from "./foldStep.js"
-import { must, type Wait } from "./state.js"
-import { isForCode } from "./waits.js"
+import type { Folding, OwnState } from "./foldStep.js"
+import { openCall, openStage, setStage } from "./foldStep.js"
+import { asDurable, isSame, startedSeqOf, workOf } from "./stages.js"
+import type { Wait, Whose } from "./state.js"
+import { must } from "./state.js"
 
-export const addWait = (state: OwnState, wait: Wait): void => {
-  state.waits = [...state.waits, wait]
+const addWait = (session: Folding, wait: Wait, callSeq: number | undefined): void => {
+  const { state, facts } = session
+  state.waits = state.waits.concat(wait)
+  const tool = workOf(state, wait)?.name
+  const isSessionsOwn = facts.config?.externalTools?.some(({ name }) => name === tool)
+  const responseSeq = wait.index === undefined ? undefined : state.step?.responseSeq
+  session.waitChanges.push({ wait, begun: { callSeq, responseSeq, tool: isSessionsOwn ? undefined : tool } })
 }
 
-/** The end of any wait of a parked call lets that call go on, unless it still waits for code. */
-export const removeWaits = (state: OwnState, ends: (wait: Wait) => boolean): void => {
+/** The end of any wait of a parked call or task lets that go on, unless it still waits for code. */
+export const removeWaits = (session: Folding, ends: (wait: Wait) => boolean, outcome = "withdrawn"): void => {
+  const { state } = session
+  if (!state.waits.some(ends)) return
   const ended = state.waits.filter(ends)
-  if (ended.length === 0) return
   state.waits = state.waits.filter((wait) => !ends(wait))
-  const lackingCode = new Set(state.waits.filter(isForCode).map(({ index }) => index))
-  for (const { index } of ended) {
-    if (index !== undefined && !lackingCode.has(index)) updateCall(state, index, { parked: undefined })
+  for (const wait of ended) {
+    session.waitChanges.push({ wait, ended: { seq: state.seq, outcome } })
+    const stage = workOf(state, wait)?.stage
+    if (stage?.is !== "parked" || state.waits.some((other) => isSame(other, wait) && kindOf(other).isForCode)) continue
+    setStage(state, wait, stage.from)
   }
 }
 
-export const foldWaitStarted = (state: OwnState, data: DataOf<"wait/started">): void => {
-  const { key, kind, index, deadline, outage } = data
-  if (index === undefined)
-    must(state.step?.responseSeq === undefined, "only a call can wait once the model has answered")
-  else
-    must(
-      openCall(state, { step: state.lastStep, index }).durable || isForCode(data),
-      "the call is not of a durable tool"
-    )
-  if (index !== undefined && isForCode(data)) updateCall(state, index, { parked: true })
-  addWait(state, { seq: state.seq, key, kind, index, deadline, endsOnResume: isForCode(data) || outage })
-  if (kind !== "provider") return
+export const park = (state: OwnState, whose: Whose): void => {
+  const stage = openStage(state, whose)
+  if (stage.is !== "parked") setStage(state, whose, { is: "parked", from: stage })
+}
+
+export const foldWaitStarted = (session: Folding, data: DataOf<"wait/started">): void => {
+  const { state } = session
+  const { key, kind, task, deadline, outage } = data
+  const { isJournalled, isForCode, isRetry } = kindOf(data)
+  const index = task === undefined ? data.index : undefined
+  const wait = { seq: state.seq, key, kind, index, task, deadline, endsOnResume: isForCode ?? outage }
+  const stage = (index ?? task) === undefined ? undefined : openStage(state, wait)
+  must(stage !== undefined || state.step?.responseSeq === undefined, "only a call can wait once the model has answered")
+  must(!isJournalled || asDurable(stage) !== undefined, "the call is not of a durable tool")
+  // A call that has not started is described by the event that follows its wait.
+  addWait(session, wait, stage && (startedSeqOf(stage) ?? (isForCode ? undefined : state.seq + 1)))
+  if (stage !== undefined && isForCode) park(state, wait)
+  if (!isRetry) return
   const { failures = 0, position = 0, outage: before } = state.retry ?? {}
   // After each wait of an outage, the models are tried again from the first.
   state.retry = outage
@@ -39,21 +56,37 @@ export const foldWaitStarted = (state: OwnState, data: DataOf<"wait/started">): 
     : { failures: failures + 1, position, outage: before }
 }
 
+/** Logs of the formats 1 and 2 have no `wait/started` before an approval or a subagent. */
+export const impliedWait = (session: Folding, wait: Omit<Wait, "seq">): void => {
+  const { seq, waits } = session.state
+  if (waits.at(-1)?.key !== wait.key) addWait(session, { seq, ...wait }, seq)
+}
+
 export const foldWaitEnded = (session: Folding, data: DataOf<"wait/ended">): void => {
   const wait = session.state.waits.find(({ seq }) => seq === data.wait)
   must(wait !== undefined, `the wait ${data.key} is not pending`)
-  must(wait.kind !== "approval" && wait.kind !== "subagent", `the wait ${data.key} ends with an event of its own`)
-  removeWaits(session.state, (other) => other === wait)
+  const { takes, isForChild } = kindOf(wait)
+  must(takes !== "decision" && !isForChild, `the wait ${data.key} ends with an event of its own`)
+  removeWaits(session, (other) => other === wait, data.outcome)
   if (data.answer !== undefined) dropEarlyAnswer(session, data.answer)
 }
 
-export const foldDecision = (state: OwnState, { id, approved, reason, input }: DataOf<"approval/decided">): void => {
-  const wait = state.waits.find(({ key, kind }) => key === id && kind === "approval")
-  must(wait?.index !== undefined, `approval ${id} is not pending`)
-  removeWaits(state, (other) => other === wait)
-  updateCall(state, wait.index, {
-    approval: { inputSeq: input === undefined ? wait.seq : state.seq, approved, reason }
-  })
+export const foldApprovalRequested = (session: Folding, data: DataOf<"approval/requested">): void => {
+  const { state } = session
+  const { index, id: key, deadline } = data
+  must(openCall(state, data).stage.is === "requested", "the call is past asking for approval")
+  setStage(state, { index }, { is: "awaitingApproval", inputSeq: state.seq })
+  impliedWait(session, { key, kind: "approval", index, deadline })
+}
+
+export const foldDecision = (session: Folding, data: DataOf<"approval/decided">): void => {
+  const { state } = session
+  const { id, approved, reason, input, expired } = data
+  const wait = state.waits.find((each) => each.key === id && kindOf(each).takes === "decision")
+  const stage = wait && workOf(state, wait)?.stage
+  must(wait !== undefined && stage?.is === "awaitingApproval", `approval ${id} is not pending`)
+  removeWaits(session, (other) => other === wait, expired ? "expired" : approved ? "approved" : "denied")
+  setStage(state, wait, { is: "decided", inputSeq: input === undefined ? stage.inputSeq : state.seq, approved, reason })
 }
 
 export const keepEarlyAnswer = (session: Folding, { key, step }: DataOf<"answer/received">): void => {

@@ -43,18 +43,32 @@ export const inboxWakesAt = (state: State, entries: Inbox["entries"]): number | 
   return earliest
 }
 
-/** When the session next has work for a worker: 0 for now, null for never, or whenever its inbox says. */
-export const hasWorkAt = (state: State): number | null | "inbox" => {
-  if (state.stopped !== undefined || state.paused) return null
-  if (isWaiting(state)) return nextDeadline(state) ?? null
-  if (isBusy(state) || state.compactionRequested || state.cancellations !== undefined) return 0
-  return state.pending > 0 ? "inbox" : null
+const isHeldBack = ({ stopped, paused }: State): boolean => stopped !== undefined || paused === true
+
+/** When the session next has work that is not in its inbox: 0 for now, and null for never. */
+export const ownWorkAt = (state: State): number | null => {
+  if (isHeldBack(state)) return null
+  const hasTurnWork = isBusy(state) || state.compactionRequested || state.cancellations !== undefined
+  if ((hasTurnWork && !isWaiting(state)) || state.tasks?.some(({ stage }) => stage.is !== "parked")) return 0
+  return nextDeadline(state) ?? null
 }
 
+/** Whether a pending input could start a turn. */
+export const inboxMatters = (state: State): boolean =>
+  state.pending > 0 && !isHeldBack(state) && !isBusy(state) && !isWaiting(state) && ownWorkAt(state) !== 0
+
 export const runsAt = (state: State, entries: Inbox["entries"]): number | null => {
-  const at = hasWorkAt(state)
-  return at === "inbox" ? inboxWakesAt(state, entries) : at
+  const own = ownWorkAt(state)
+  const asked = inboxMatters(state) ? inboxWakesAt(state, entries) : null
+  return own === null || asked === null ? (own ?? asked) : Math.min(own, asked)
 }
+
+export const entryOf = (seq: number, { delivery, resume, deliverAt }: DataOf<"input/admitted">): InboxEntry => ({
+  seq,
+  delivery,
+  resume,
+  deliverAt
+})
 
 export const promote = (edit: Edit, admitted: number, input: DataOf<"input/admitted">): void => {
   const { id, content, approvals, metadata, output } = input

@@ -1,21 +1,26 @@
 // Turns what came of a job into events. An outcome that the log has moved past, as after an interrupt, changes nothing.
+
+import { kindOf } from "#shared/waitKinds"
 import type { Edit } from "./Edit.js"
 import { mistakesTrip } from "./guards.js"
 import { actionFor, applyAction } from "./retries.js"
+import { isOpen } from "./stages.js"
+import type { Whose } from "./state.js"
 import { endTurn, trip } from "./turns.js"
-import { endWait } from "./waits.js"
+import { beginWait, endWait } from "./waits.js"
 import type { ModelFailure, Outcome, Situation, Verdict } from "./work.js"
 
 type OutcomeOf<Type> = Extract<Outcome, { type: Type }>
 
 export const isVerdict = (outcome: Outcome): outcome is Verdict =>
-  ["run", "result", "ask", "lost", "needsCode"].includes(outcome.type)
+  outcome.type === "run" || outcome.type === "result" || outcome.type === "ask" || outcome.type === "lost"
 
 export const applyOutcome = (edit: Edit, outcome: Exclude<Outcome, Verdict>, situation: Situation): void => {
   const { step, turn, waits, cancellations } = edit.state
   const interrupted = turn?.interrupt !== undefined
   const awaitsResponse = step !== undefined && step.responseSeq === undefined
-  const isOpen = (index: number): boolean => step?.calls[index] !== undefined && step.calls[index].result === undefined
+  // An interrupt ends the turn, and leaves tasks alone.
+  const mayGoOn = (whose: Whose): boolean => isOpen(edit.state, whose) && (whose.task !== undefined || !interrupted)
 
   switch (outcome.type) {
     case "prepared":
@@ -43,14 +48,27 @@ export const applyOutcome = (edit: Edit, outcome: Exclude<Outcome, Verdict>, sit
       return
 
     case "stepStarting":
-      if (isOpen(outcome.step.index) && !interrupted && !situation.closing)
-        edit.append({ type: "durable/step", data: outcome.step })
+      if (mayGoOn(outcome.step) && !situation.closing) edit.append({ type: "durable/step", data: outcome.step })
       return
     case "stepEnded":
-      if (isOpen(outcome.step.index)) edit.append({ type: "durable/result", data: outcome.step })
+      if (isOpen(edit.state, outcome.step)) edit.append({ type: "durable/result", data: outcome.step })
       return
     case "waitStarting":
-      if (isOpen(outcome.wait.index) && !interrupted) startWait(edit, outcome)
+      if (mayGoOn(outcome.wait)) startWait(edit, outcome)
+      return
+    case "needsCode": {
+      const { whose, reason } = outcome
+      const key = `code:${whose.task ?? `${step?.number}.${whose.index}`}`
+      if (mayGoOn(whose)) beginWait(edit, { key, kind: "code", ...whose, reason })
+      return
+    }
+    case "taskEnded":
+      if (!isOpen(edit.state, outcome)) return
+      edit.append({
+        type: "task/ended",
+        data: { task: outcome.task, content: outcome.result.content, code: outcome.result.code }
+      })
+      noteProgress(edit)
       return
     case "waitAbandoned": {
       const wait = waits.find(({ seq }) => seq === outcome.waitSeq)
@@ -59,15 +77,23 @@ export const applyOutcome = (edit: Edit, outcome: Exclude<Outcome, Verdict>, sit
     }
     case "parked":
       // If one of its waits has ended meanwhile, the call is not parked, and simply runs again.
-      if (step === undefined || !outcome.waitSeqs.every((waitSeq) => waits.some(({ seq }) => seq === waitSeq))) return
-      edit.append({ type: "durable/parked", data: { step: step.number, index: outcome.index } })
+      if (new Set([...waits.map(({ seq }) => seq), ...outcome.waitSeqs]).size > waits.length) return
+      edit.append({ type: "durable/parked", data: outcome.at })
       noteProgress(edit)
       return
     case "cancelled":
-      if (!cancellations?.includes(outcome.callSeq)) return
-      edit.append({ type: "durable/cancelled", data: { call: outcome.callSeq, error: outcome.error } })
+    case "cannotCancel": {
+      const { callSeq } = outcome
+      if (!cancellations?.includes(callSeq)) return
+      if (outcome.type === "cannotCancel") edit.related.push({ type: "leaveCancellation", callSeq })
+      const error =
+        outcome.type === "cancelled"
+          ? outcome.error
+          : "The worker had no onCancel for the tool, and left it to one that has."
+      edit.append({ type: "durable/cancelled", data: { call: callSeq, error } })
       if (edit.claim.inputAttempts > 0) edit.claim = { ...edit.claim, attempts: 0, inputAttempts: 0 }
       return
+    }
 
     case "compacted":
       endCompaction(edit, outcome, situation)
@@ -108,17 +134,17 @@ const failModelCall = (edit: Edit, failure: ModelFailure, situation: Situation):
 
 const startWait = (edit: Edit, { wait, timeoutMillis, early }: OutcomeOf<"waitStarting">): void => {
   const { key, kind } = wait
-  const kept = kind === "answer" ? edit.facts.earlyAnswers?.find((answer) => answer.key === key) : undefined
+  const takesAnswer = kindOf(wait).takes === "answer"
+  const kept = takesAnswer ? edit.facts.earlyAnswers?.find((answer) => answer.key === key) : undefined
   // An answer came after the job had looked. The job will check it, and ask again.
   if (kept?.seq !== early?.seq) return
-  const deadline = timeoutMillis === undefined ? undefined : Math.min(Math.ceil(edit.now + timeoutMillis), 8.64e15)
-  const seq = edit.append({ type: "wait/started", data: { ...wait, deadline } })
-  if (kind === "answer" && edit.facts.parent !== undefined)
-    edit.familyRequests.push({ type: "takeAnswerFromRoot", waitSeq: seq, schema: wait.schema })
+  const seq = beginWait(edit, wait, timeoutMillis)
+  if (takesAnswer && edit.facts.parent !== undefined)
+    edit.related.push({ type: "takeAnswerFromRoot", waitSeq: seq, schema: wait.schema })
   if (early === undefined) return
   edit.append(
     early.problem === undefined
-      ? endWait({ seq, key, kind }, "answered", early.seq)
+      ? endWait({ seq, key, kind, task: wait.task }, "answered", early.seq)
       : { type: "answer/discarded", data: { answer: early.seq, key, reason: early.problem } }
   )
 }

@@ -4,14 +4,16 @@
 //     └──────────────────▲    ├─ its owner dies ─▶ abandoned ─▶ held by another, recovering ─▶ held
 //                             └─ the log can't be read ─▶ halted
 
+import { kindOf } from "#shared/waitKinds"
 import type { Edit } from "./Edit.js"
 import type { Claim } from "./Head.js"
 import { type Inbox, promote, runsAt } from "./inbox.js"
 import { text } from "./messages.js"
 import { repairStep, unanswered } from "./repair.js"
-import { type Call, isBusy, isInFlight } from "./state.js"
+import { isInFlight } from "./stages.js"
+import { type Call, isBusy } from "./state.js"
 import { abortTurn, closeTurn, endTurn, interruptChildren, reopenCrashed } from "./turns.js"
-import { endWait, isForCode } from "./waits.js"
+import { endWait, holdsUpTurn } from "./waits.js"
 
 export interface RecoveryLimits {
   readonly inARow: number
@@ -61,7 +63,7 @@ export const takeClaim = (edit: Edit, inbox: Inbox, claimant: Claimant): boolean
   const { claim } = edit
   if (claim.halt !== undefined && claim.halt.type !== "too-new") return false
   for (const wait of edit.state.paused ? [] : edit.state.waits) {
-    if (isForCode(wait) && !claimant.tried?.has(wait.key)) edit.append(endWait(wait, "withdrawn"))
+    if (kindOf(wait).isForCode && !claimant.tried?.has(wait.key)) edit.append(endWait(wait, "withdrawn"))
   }
   const { state } = edit
   const abandoned = claim.owner !== null && !claim.reserved
@@ -80,7 +82,7 @@ export const takeClaim = (edit: Edit, inbox: Inbox, claimant: Claimant): boolean
 
   // With no owner named, work that is under way was cut off by a shutdown or came in an import.
   const { step, turn, waits } = state
-  const awaitsModel = step !== undefined && step.responseSeq === undefined && waits.length === 0
+  const awaitsModel = step !== undefined && step.responseSeq === undefined && !waits.some(holdsUpTurn)
   const cutOff = abandoned || awaitsModel || step?.calls.some(isInFlight) === true
   // Count the attempt before any user code runs: that code may be what kills the process.
   edit.transferClaim({
@@ -97,10 +99,8 @@ export const takeClaim = (edit: Edit, inbox: Inbox, claimant: Claimant): boolean
 }
 
 /** A call that waits, has waited and not started, or starts again by itself, lost nothing in the crash. */
-const survives = (call: Call): boolean =>
-  call.result === undefined &&
-  (call.parked === true ||
-    (!isInFlight(call) && (call.startedSeq !== undefined || call.approval !== undefined || call.behind !== undefined)))
+const survives = ({ stage }: Call): boolean =>
+  stage.is !== "done" && stage.is !== "running" && (stage.is !== "requested" || stage.behind !== undefined)
 
 const goOn = text(
   "The process that ran this session stopped, and another has taken over. Go on with the task from where it stands."
@@ -108,30 +108,32 @@ const goOn = text(
 
 /**
  * Answers the calls that the crash left without a result. Unless something survives, it also closes the step and the
- * turn, and admits the input that continues them, which it gives.
+ * turn, and admits the input that continues them. Says whether it did.
  */
-export const repair = (edit: Edit, newId: () => string): Inbox | undefined => {
+export const repair = (edit: Edit, newId: () => string): boolean => {
   const { turn, step, time, waits } = edit.state
   edit.claim = { ...edit.claim, recovering: false }
-  if (turn === undefined) return undefined
-  if (waits.length > 0 || step?.calls.some(survives)) {
+  if (turn === undefined) return false
+  if (waits.some(holdsUpTurn) || step?.calls.some(survives)) {
     if (step !== undefined) for (const draft of unanswered(step, "crash", survives)) edit.append(draft, time)
-    return undefined
+    return false
   }
   // If every call has its real result, the model needs to hear nothing of the crash.
-  const content = step?.calls.some(({ result = "repaired" }) => result === "repaired") ? goOn : []
+  const content = step?.calls.some(({ stage }) => stage.is !== "done" || stage.result === "repaired") ? goOn : []
   for (const draft of repairStep(edit.state, "crash")) edit.append(draft, time)
   closeTurn(edit, { finishReason: "interrupted" }, time)
   const id = `continuation-${newId()}`
   const input = { id, content, delivery: "steer", resume: true, source: "continuation", continues: turn.id } as const
-  const seq = edit.append({ type: "input/admitted", data: input })
+  edit.append({ type: "input/admitted", data: input })
   edit.append({ type: "recovery/scheduled", data: { turn: turn.id, inputId: id, attempt: edit.claim.attempts } })
-  return { entries: [{ seq, delivery: "steer", resume: true }], inputs: new Map([[seq, input]]) }
+  edit.claim = { ...edit.claim, reserved: true }
+  return true
 }
 
-/** Starts the turn that continues a crashed one, with its continuation and nothing else. Gives that input's seq. */
+/** Starts the turn that continues a crashed one, with its continuation and nothing else, under a fresh claim. Gives that input's seq. */
 export const continueTurn = (edit: Edit, inbox: Inbox): number | undefined => {
   const { crashed } = edit.state
+  edit.transferClaim({ isolated: edit.claim.isolated })
   edit.append({ type: "turn/start", data: { continues: crashed?.turn.id } })
   const [seq, input] = [...inbox.inputs].find(([, { id }]) => id === crashed?.continuation) ?? []
   if (seq !== undefined && input !== undefined) promote(edit, seq, input)

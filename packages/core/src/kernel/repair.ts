@@ -1,7 +1,9 @@
 // Results that the runtime makes up, so that every call has one whatever stopped its turn.
+
 import type { Draft } from "../schema/events.js"
 import type { Message, ToolCallPart, ToolResultPart } from "../schema/Message.js"
 import { callsOf, text } from "./messages.js"
+import { isDone, startedSeqOf } from "./stages.js"
 import type { Call, State, Step } from "./state.js"
 
 export type RepairCause = "crash" | "interrupt" | "error" | "fork" | "restore"
@@ -37,11 +39,12 @@ export const unanswered = (
   keep: (call: Call, index: number) => boolean = () => false
 ): ReadonlyArray<Draft> =>
   step.calls.flatMap((call, index): ReadonlyArray<Draft> => {
-    if (call.result !== undefined || keep(call, index)) return []
+    if (isDone(call) || keep(call, index)) return []
+    const cites = startedSeqOf(call.stage)
     const result =
-      call.startedSeq === undefined
+      cites === undefined
         ? { code: "TOOL_NOT_STARTED", content: text(notStarted(cause)) }
-        : { code: "TOOL_OUTCOME_UNKNOWN", content: text(outcomeUnknown(cause)), cites: call.startedSeq }
+        : { code: "TOOL_OUTCOME_UNKNOWN", content: text(outcomeUnknown(cause)), cites }
     return [{ type: "tool/result", data: { step: step.number, index, ...result } }]
   })
 

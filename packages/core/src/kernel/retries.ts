@@ -1,6 +1,8 @@
 // What follows a failed model call: another try, the next model, waiting out an outage, or the end of the turn.
+
 import type { Edit } from "./Edit.js"
 import type { State } from "./state.js"
+import { beginWait } from "./waits.js"
 import type { ModelFailure, Policy, Situation } from "./work.js"
 
 /** Without `outage`, a provider that asks for a longer wait than this ends the turn. */
@@ -67,6 +69,5 @@ export const applyAction = (edit: Edit, action: Exclude<FailureAction, { type: "
     return
   }
   const outage = action.type === "outage" || undefined
-  const deadline = Math.min(edit.now + action.waitMillis, 8.64e15)
-  edit.append({ type: "wait/started", data: { key: "provider", kind: "provider", deadline, reason, outage } })
+  beginWait(edit, { key: "provider", kind: "provider", reason, outage }, action.waitMillis)
 }

@@ -10,20 +10,54 @@ import { noUsage } from "./usage.js"
  * Raise this when older workers would misread the state. They then leave the session to newer ones. A new field that
  * they can safely carry along needs no raise, since the fold keeps fields that it doesn't know.
  */
-export const stateFormat = 2
+export const stateFormat = 3
+
+/** A call of the open step by its position, or a task by its id. With neither, the session as a whole. */
+export interface Whose {
+  readonly index?: number | undefined
+  readonly task?: number | undefined
+}
 
 /** Something outside the session that it rests on. */
-export interface Wait {
+export interface Wait extends Whose {
   /** The seq of the event that began it. */
   readonly seq: number
   readonly key: string
   readonly kind: string
-  /** The position of the call that waits, in the open step. Without one, the whole session waits. */
-  readonly index?: number | undefined
   readonly deadline?: number | undefined
   /** Whether `resume` ends it. */
   readonly endsOnResume?: boolean | undefined
 }
+
+/** How far a call or a task has got, unless it rests or is done. `behind` are the calls that must have their results first. */
+export type ActiveStage =
+  /** With `cutOff`, the token limit ended the response. */
+  | { readonly is: "requested"; readonly cutOff?: boolean | undefined; readonly behind?: ReadonlyArray<number> }
+  /** `inputSeq` is the event that holds the input to run. */
+  | { readonly is: "awaitingApproval"; readonly inputSeq: number }
+  | {
+      readonly is: "decided"
+      readonly inputSeq: number
+      readonly approved: boolean
+      readonly reason?: string | undefined
+      readonly behind?: ReadonlyArray<number>
+    }
+  /** An ordinary tool has started. It may not simply start again. */
+  | { readonly is: "running"; readonly startedSeq: number }
+  /** Durable work with a journal of its own: a durable tool's events, or the log of the subagent `child`. */
+  | {
+      readonly is: "durable"
+      readonly startedSeq: number
+      readonly child?: string | undefined
+      readonly cancellable?: boolean | undefined
+    }
+
+export type Stage =
+  | ActiveStage
+  /** Nothing runs for it until one of its waits ends. */
+  | { readonly is: "parked"; readonly from: ActiveStage }
+  /** `repaired` is a result that the runtime made up, which says nothing about the tool. */
+  | { readonly is: "done"; readonly result: "ok" | "failed" | "repaired"; readonly error?: string | undefined }
 
 /** A call that the open step's response asked for. */
 export interface Call {
@@ -32,22 +66,14 @@ export interface Call {
   readonly hash: string
   /** How many times in a row the model has now asked for just this. */
   readonly repeat: number
-  /** The token limit ended the response, so none of its calls runs. */
-  readonly cutOff?: boolean | undefined
-  /** `inputSeq` is the event that holds the input to run. `approved` is missing until somebody decides. */
-  readonly approval?: { readonly inputSeq: number; readonly approved?: boolean; readonly reason?: string } | undefined
-  /** The positions of calls that must have their results first. */
-  readonly behind?: ReadonlyArray<number> | undefined
-  /** The seq of its `tool/call`. */
-  readonly startedSeq?: number | undefined
-  readonly child?: string | undefined
-  readonly durable?: boolean | undefined
-  readonly cancellable?: boolean | undefined
-  /** Nothing runs for it until one of its waits ends. */
-  readonly parked?: boolean | undefined
-  /** `repaired` is a result that the runtime made up, which says nothing about the tool. */
-  readonly result?: "ok" | "failed" | "repaired" | undefined
-  readonly error?: string | undefined
+  readonly stage: Stage
+}
+
+/** Durable work that no step waits for. Its id is the seq of its `task/started`. */
+export interface Task {
+  readonly id: number
+  readonly name: string
+  readonly stage: Stage
 }
 
 export interface Step {
@@ -117,12 +143,13 @@ export interface State {
   readonly turn?: Turn | undefined
   readonly step?: Step | undefined
   readonly waits: ReadonlyArray<Wait>
+  readonly tasks?: ReadonlyArray<Task> | undefined
   readonly retry?: Retry | undefined
   /** A turn that a crash ended, and the id of the input that will take it up. */
   readonly crashed?: { readonly turn: Turn; readonly continuation?: string } | undefined
   /** Set if the history ends on work that was cut short, with the choice that its inputs had made. */
   readonly unfinished?: Pick<Turn, "approvals"> | undefined
-  /** The seqs of the `tool/call`s whose `onCancel` has yet to run. */
+  /** The seqs at which the calls and tasks began whose `onCancel` has yet to run. */
   readonly cancellations?: ReadonlyArray<number> | undefined
   /** Of the last turn that ended for good. */
   readonly finishReason?: Exclude<DataOf<"turn/end">["finishReason"], "interrupted" | "forked"> | undefined
@@ -209,6 +236,7 @@ export const copyState = (state: State): EveryField<State> => ({
   turn: state.turn,
   step: state.step,
   waits: state.waits,
+  tasks: state.tasks,
   retry: state.retry,
   crashed: state.crashed,
   unfinished: state.unfinished,
@@ -266,10 +294,6 @@ export function must(condition: unknown, otherwise: string): asserts condition {
 
 /** Whether a turn is under way, or about to be continued. */
 export const isBusy = (state: State): boolean => state.turn !== undefined || state.crashed !== undefined
-
-/** Whether the call's tool was started, may not simply start again, and nothing says how it ended. */
-export const isInFlight = (call: Call): boolean =>
-  call.result === undefined && call.startedSeq !== undefined && call.child === undefined && !call.durable
 
 export const rootOf = (sessionId: string, facts: Facts): string => facts.parent?.rootId ?? sessionId
 

@@ -1,5 +1,5 @@
 // Estimates of size in tokens, for as long as no provider has counted them.
-import { type AssistantPart, type Content, type Message, type ToolResultPart, toolRunOf } from "../schema/Message.js"
+import type { AssistantPart, Content, Message, ToolResultPart } from "../schema/Message.js"
 
 /** On the high side for prose, and near the mark for code and for scripts other than Latin. */
 export const bytesPerToken = 3.5
@@ -14,7 +14,7 @@ const estimatePart = (part: Content | AssistantPart | ToolResultPart): number =>
     case "reasoning":
       return estimateText(part.text)
     case "provider-tool":
-      return estimateText(JSON.stringify(toolRunOf(part)))
+      return estimateText(JSON.stringify([part.name, part.input, part.output]))
     case "image":
       return imageTokens
     case "file":

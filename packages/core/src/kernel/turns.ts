@@ -4,10 +4,15 @@
 //             ▲   ├─ an interrupt ─────────────────────────────────────▶ ended (aborted)
 //             │   └─ a crash ─▶ crashed, with a continuation in the inbox
 //             └──────────────────┘
+
 import type { DataOf } from "../schema/events.js"
+import type { JsonObject } from "../schema/Message.js"
 import type { Edit } from "./Edit.js"
 import type { Trip } from "./guards.js"
+import { text } from "./messages.js"
 import { type RepairCause, repairStep } from "./repair.js"
+import { durableWork } from "./stages.js"
+import { metadataOf, rootOf } from "./state.js"
 
 export type Ending = Pick<DataOf<"turn/end">, "finishReason" | "reason">
 
@@ -43,7 +48,7 @@ export const endTurn = (edit: Edit, ending: Ending, cause?: RepairCause): void =
   const { finishReason, reason } = ending
   const failure =
     finishReason === "completed" ? undefined : `The subagent ended as ${finishReason}${reason ? `: ${reason}` : "."}`
-  edit.familyRequests.push({ type: "answerParent", failure, answerSeq: turn.answerSeq, usage: turn.usage })
+  edit.related.push({ type: "answerParent", failure, answerSeq: turn.answerSeq, usage: turn.usage })
 }
 
 export const trip = (edit: Edit, data: Trip): void => {
@@ -60,9 +65,9 @@ export const reopenCrashed = (edit: Edit): void => {
 }
 
 export const interruptChildren = (edit: Edit, reason: string | undefined): void => {
-  for (const { child, result } of edit.state.step?.calls ?? []) {
-    if (child !== undefined && result === undefined)
-      edit.familyRequests.push({ type: "interruptChild", sessionId: child, reason })
+  for (const { child, task } of durableWork(edit.state)) {
+    if (child !== undefined && task === undefined)
+      edit.related.push({ type: "interruptChild", sessionId: child, reason })
   }
 }
 
@@ -78,3 +83,35 @@ export const requestInterrupt = (edit: Edit, reason: string | undefined): void =
 /** Ends a turn that was asked to stop. Nothing of it may be running. */
 export const abortTurn = (edit: Edit): void =>
   endTurn(edit, { finishReason: "aborted", reason: edit.state.turn?.interrupt?.reason }, "interrupt")
+
+/** What a subagent is asked. */
+export interface Assignment {
+  readonly agent: string
+  readonly prompt: string
+  readonly output?: JsonObject | undefined
+}
+
+/** Has the subagent `sessionId` made, for the call or the task `at`. */
+export const startSubagent = (
+  edit: Edit,
+  at: { readonly step: number; readonly index: number; readonly task?: number },
+  sessionId: string,
+  { agent, prompt, output }: Assignment
+): void => {
+  const { state, facts } = edit
+  const depth = (facts.parent?.depth ?? 0) + 1
+  const parent = { sessionId: edit.sessionId, rootId: rootOf(edit.sessionId, facts), depth, ...at }
+  edit.related.push({
+    type: "createChild",
+    sessionId,
+    created: { agent, directory: facts.directory, metadata: metadataOf(edit), labels: facts.labels, parent },
+    input: {
+      id: "task",
+      content: text(prompt),
+      delivery: "queue",
+      resume: true,
+      approvals: state.turn?.approvals,
+      output
+    }
+  })
+}

@@ -1,9 +1,11 @@
 // The kernel's side of its conversation with a worker: the jobs that it asks for, and the outcomes that come back.
+
 import type { DataOf, Draft } from "../schema/events.js"
-import type { Content, JsonObject } from "../schema/Message.js"
+import type { Content } from "../schema/Message.js"
 import type { RequestHeader } from "../schema/request.js"
 import type { Usage } from "../schema/Usage.js"
-import type { Folded } from "./state.js"
+import type { Folded, Whose } from "./state.js"
+import type { Assignment } from "./turns.js"
 
 /** What the kernel needs to know of a tool before any of its code runs. */
 export interface ToolTraits {
@@ -57,9 +59,7 @@ export interface Runnable {
   readonly call: Omit<DataOf<"tool/call">, "step" | "index" | "child">
   /** The input as its tool takes it. */
   readonly decoded: unknown
-  readonly subagent?:
-    | { readonly agent: string; readonly prompt: string; readonly output?: JsonObject | undefined }
-    | undefined
+  readonly subagent?: Assignment | undefined
 }
 
 /** What is to be done with one call of the open step. */
@@ -75,8 +75,16 @@ export type Verdict =
     }
   /** It was running at a crash, and its result can't be had. */
   | { readonly type: "lost"; readonly index: number }
-  /** This worker lacks its tool, or has code that doesn't fit what the call has done so far. */
-  | { readonly type: "needsCode"; readonly index: number; readonly reason: string }
+
+/** This worker lacks the tool, or has code that doesn't fit what the call or task has done so far. */
+export type NeedsCode = { readonly type: "needsCode"; readonly whose: Whose; readonly reason: string }
+
+/** A durable tool has stopped running, because all that it does is blocked on these waits. */
+export type Parked = {
+  readonly type: "parked"
+  readonly at: DataOf<"durable/parked">
+  readonly waitSeqs: ReadonlyArray<number>
+}
 
 export type CompactionTrigger = "request" | "threshold" | "overflow"
 
@@ -86,6 +94,7 @@ export type Job =
   | { readonly type: "callModel" }
   | { readonly type: "checkCalls"; readonly indexes: ReadonlyArray<number> }
   | { readonly type: "runCall"; readonly runnable: Runnable }
+  | { readonly type: "runTask"; readonly task: number }
   | { readonly type: "cancelCall"; readonly callSeq: number }
   | { readonly type: "compact"; readonly trigger: CompactionTrigger }
   | { readonly type: "askAboutMistakes" }
@@ -102,6 +111,9 @@ export type Summary = Pick<DataOf<"history/replaced">, "shadows" | "messages" | 
 /** What came of a job. A job may have several. */
 export type Outcome =
   | Verdict
+  | NeedsCode
+  | Parked
+  | { readonly type: "taskEnded"; readonly task: number; readonly result: Result }
   /** Whatever of the open step's request the history alone would not give. */
   | { readonly type: "prepared"; readonly drafts: ReadonlyArray<Draft> }
   | { readonly type: "response"; readonly response: DataOf<"assistant/message"> }
@@ -114,15 +126,15 @@ export type Outcome =
   | { readonly type: "stepEnded"; readonly step: DataOf<"durable/result"> }
   | {
       readonly type: "waitStarting"
-      readonly wait: DataOf<"wait/started"> & { readonly index: number }
+      readonly wait: DataOf<"wait/started"> & { readonly kind: "answer" | "time" }
       readonly timeoutMillis?: number | undefined
       /** The early answer that the job has seen for this key, and what is wrong with it. */
       readonly early?: { readonly seq: number; readonly problem?: string | undefined } | undefined
     }
   | { readonly type: "waitAbandoned"; readonly waitSeq: number }
-  /** A durable tool has stopped running, because all that it does is blocked on these waits. */
-  | { readonly type: "parked"; readonly index: number; readonly waitSeqs: ReadonlyArray<number> }
   | { readonly type: "cancelled"; readonly callSeq: number; readonly error?: string | undefined }
+  /** This worker has no `onCancel` for the tool. */
+  | { readonly type: "cannotCancel"; readonly callSeq: number }
   | {
       readonly type: "compacted"
       readonly trigger: CompactionTrigger
@@ -138,8 +150,8 @@ export type Outcome =
 export type Next =
   /** Start these jobs. Decide again when any job has an outcome, when the log changes, or at the time `until`. */
   | { readonly type: "work"; readonly jobs: ReadonlyArray<Job>; readonly until?: number | undefined }
-  /** Stop every running job, and decide again. */
-  | { readonly type: "stop" }
+  /** Stop these running jobs, and decide again. */
+  | { readonly type: "stop"; readonly jobs: ReadonlyArray<Job> }
   /** Read the inbox anew, and decide again. */
   | { readonly type: "again" }
   /** The claim is released. */

@@ -24,22 +24,15 @@ import type { LiveDelta, SessionEvent } from "../schema/events.js"
 import { defaultLimits, type Limits, limitsCheck } from "../schema/limits.js"
 import { deleteEvents, eventRows } from "./eventsTable.js"
 import { type FollowOptions, follow } from "./follow.js"
-import { deleteHead, factsAndClaim, insertHead, lockedMove, lockHead, moveHeads } from "./headsTable.js"
+import { deleteHead, headRows, insertHead, lockedMove, lockHead, moveHeads } from "./headsTable.js"
 import { makeNotices, type Notices } from "./notices.js"
+import { Projector } from "./Projector.js"
 import { makePublish, type Publishable } from "./publish.js"
-
-/** What keeps tables in step with the log, inside the transaction that changes it. */
-export interface Projector {
-  /** A change has no events if only the session's owner changed. */
-  readonly project: (change: Change, tx: Transaction) => Effect.Effect<void, StorageError>
-  /** Removes a session's rows. */
-  readonly remove: (head: Head, tx: Transaction) => Effect.Effect<void, StorageError>
-}
 
 export interface EventService extends Notices {
   /**
    * Appends events to existing sessions, with their projections and `commit`, in one transaction. If any part fails,
-   * nothing is stored and nobody is told.
+   * nothing is stored and nobody is told. It stores them with the `append` of the object that it is called on.
    */
   readonly publish: <E = never, R = never>(
     events: ReadonlyArray<Publishable>,
@@ -58,15 +51,14 @@ export interface EventService extends Notices {
   readonly create: (sessionId: string, tx: Transaction) => Effect.Effect<Head | undefined, StorageError>
   /** Deletes a locked log, and its projections. */
   readonly remove: (head: Head, tx: Transaction) => Effect.Effect<void, StorageError>
-  /** Sends every later change through this projector, in place of the last one. */
-  readonly projectThrough: (projector: Projector) => Effect.Effect<void>
+
   readonly limits: Limits
 }
 
 const make = Effect.fnUntraced(function* (limits: Limits) {
   const database = yield* Database
   const notices = yield* makeNotices(database.reader, database.signals)
-  let projector: Projector | undefined
+  const projector = yield* Projector
 
   const announce = (change: Change): void => {
     for (const event of change.events) countEvent(event)
@@ -81,10 +73,10 @@ const make = Effect.fnUntraced(function* (limits: Limits) {
   ): Effect.Effect<void, StorageError> => {
     // A copy may be a whole import, which must not stay in memory until its commit.
     if (change.copiedFrom === undefined) tx.onCommit(() => announce(change))
-    const written = tx.writeRows(change.sessionId, [...move, eventRows(change), ...factsAndClaim(change)])
+    const written = tx.writeRows(change.sessionId, [...move, eventRows(change), ...headRows(change)])
     return change.events.length === 0 && change.before.claim.owner === change.after.claim.owner
       ? written
-      : Effect.flatMap(written, () => projector?.project(change, tx) ?? Effect.void)
+      : Effect.flatMap(written, () => projector.project(change, tx))
   }
 
   const appendGuarded: WriteMany<Change, boolean, StorageError> = (tx, changes) =>
@@ -104,26 +96,22 @@ const make = Effect.fnUntraced(function* (limits: Limits) {
   const append: EventService["append"] = (change, options) =>
     database.writeMany(change.sessionId, options?.locked ? appendLocked : appendGuarded, change)
 
+  const publish = makePublish(database, limits)
+
   return EventV2.of({
     ...notices,
     limits,
     append,
-    publish: makePublish(database, append, yield* Effect.clock, limits),
+    publish(this: Partial<EventService> | undefined, events, options) {
+      return publish(this?.append ?? append, events, options?.commit)
+    },
     read: (sessionId, options = {}) => follow(database.reader, notices, sessionId, options),
     lock: (sessionId, tx) => lockHead(tx, sessionId),
     create: (sessionId, tx) => insertHead(tx, sessionId),
     remove: (head, tx) =>
       Effect.suspend(() => {
         tx.onCommit(() => notices.notify({ type: "changed", sessionId: head.sessionId }))
-        return inOrder([
-          projector?.remove(head, tx) ?? Effect.void,
-          deleteEvents(tx, head.key),
-          deleteHead(tx, head.key)
-        ])
-      }),
-    projectThrough: (next) =>
-      Effect.sync(() => {
-        projector = next
+        return inOrder([projector.remove(head, tx), deleteEvents(tx, head.key), deleteHead(tx, head.key)])
       })
   })
 })
@@ -133,10 +121,10 @@ export class EventV2 extends Context.Tag("rewake/EventV2")<EventV2, EventService
   /** With other limits than the default ones. */
   static readonly layerWith = (options: {
     readonly limits?: Partial<Limits> | undefined
-  }): Layer.Layer<EventV2, InvalidConfig, Database> =>
+  }): Layer.Layer<EventV2, InvalidConfig, Database | Projector> =>
     checkedLayer("EventV2.layerWith", only<typeof options>({ limits: limitsCheck }), options, () =>
       Layer.scoped(EventV2, make({ ...defaultLimits, ...definedMembers(options.limits ?? {}) }))
     )
 
-  static readonly layer: Layer.Layer<EventV2, never, Database> = Layer.scoped(EventV2, make(defaultLimits))
+  static readonly layer: Layer.Layer<EventV2, never, Database | Projector> = Layer.scoped(EventV2, make(defaultLimits))
 }

@@ -1,22 +1,18 @@
 // `rewake_events`: the log itself.
+
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { firstToReach, pageBytes } from "../database/pages.js"
 import { ManyRows, type RowWrite } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
-import { isEvent } from "../kernel/events.js"
-import type { Change } from "../kernel/Head.js"
+import type { Copied } from "../kernel/Edit.js"
+import type { Change, LogRef } from "../kernel/Head.js"
+import type { StoreLookups } from "../kernel/lookups.js"
+import { damageOf } from "../kernel/lookups.js"
 import { deepFreeze } from "../kernel/values.js"
 import { SessionDamaged, type SessionNotFound, type StorageError } from "../schema/errors.js"
-import {
-  decodeEvent,
-  type EventOf,
-  type EventRow,
-  isKnownType,
-  type SessionEvent,
-  type Type
-} from "../schema/events.js"
-import { type LogRef, notFound, SessionTooNew, stillExists } from "./headsTable.js"
+import { decodeEvent, type EventRow, isKnownType, type SessionEvent } from "../schema/events.js"
+import { notFound, stillExists } from "./marks.js"
 
 export type ReadError = StorageError | SessionDamaged | SessionNotFound
 
@@ -37,7 +33,7 @@ export const decodeRow = (log: LogRef, row: EventRow): Either.Either<SessionEven
   if (Either.isRight(event)) return Either.right(deepFreeze(event.right))
   const { sessionId, detail } = damagedAt(log, row.seq, event.left)
   const isKnown = row.ignorable || isKnownType(row.type)
-  return Either.left(isKnown ? new SessionDamaged({ sessionId, detail }) : new SessionTooNew({ sessionId, detail }))
+  return Either.left(new SessionDamaged(damageOf(sessionId, { type: isKnown ? "damaged" : "too-new", detail })))
 }
 
 export const decodeRows = (
@@ -63,7 +59,7 @@ export const eventRows = ({ after: { key }, events, copiedFrom }: Change): RowWr
 })
 
 /** The rows from `from` to `to`, which must exist. */
-export const readRows = (
+const readRows = (
   reader: Reader,
   log: LogRef,
   from: number,
@@ -100,62 +96,47 @@ export const readPage = Effect.fnUntraced(function* (
   return yield* readRows(reader, log, from, last)
 })
 
+export const readEvents = (
+  reader: Reader,
+  log: LogRef,
+  from: number,
+  to: number
+): Effect.Effect<ReadonlyArray<SessionEvent>, ReadError> =>
+  Effect.flatMap(readPage(reader, log, from, to), (rows) => decodeRows(log, rows))
+
+export const copiedFrom = (
+  log: LogRef,
+  rows: ReadonlyArray<EventRow>
+): Either.Either<ReadonlyArray<Copied>, SessionDamaged> =>
+  Either.all(rows.map((row) => Either.map(decodeRow(log, row), (event) => [event, row.data] as const)))
+
 /** Hands over the events from 0 to `to`, a page at a time, each with its data as it is stored. */
 export const forEachPage = Effect.fnUntraced(function* <E, R>(
   reader: Reader,
   log: LogRef,
   to: number,
-  use: (page: ReadonlyArray<readonly [SessionEvent, string]>) => Effect.Effect<unknown, E, R>
+  use: (page: ReadonlyArray<Copied>) => Effect.Effect<unknown, E, R>
 ): Effect.fn.Return<void, E | ReadError, R> {
   for (let from = 0; from <= to; ) {
     const rows = yield* readPage(reader, log, from, to)
-    yield* use(
-      yield* Either.all(rows.map((row) => Either.map(decodeRow(log, row), (event) => [event, row.data] as const)))
-    )
+    yield* use(yield* copiedFrom(log, rows))
     from += rows.length
   }
 })
 
-export const readEvent = (reader: Reader, log: LogRef, seq: number): Effect.Effect<SessionEvent, ReadError> =>
-  Effect.flatMap(
-    reader.query<EventRow>(`SELECT ${columns} FROM rewake_events WHERE log = ? AND seq = ?`, [log.key, seq]),
-    ([row]) => (row === undefined ? missing(reader, log, seq) : decodeRow(log, row))
-  )
-
-export const expectType = <T extends Type>(
-  log: LogRef,
-  seq: number,
-  event: SessionEvent | undefined,
-  type: T
-): Effect.Effect<EventOf<T>, SessionDamaged> =>
-  event !== undefined && isEvent(event, type) ? Effect.succeed(event) : damagedAt(log, seq, `it should be a ${type}.`)
-
-/** The event that another one, or a read table, points at. */
-export const eventAt = <T extends Type>(
-  reader: Reader,
-  log: LogRef,
-  seq: number,
-  type: T
-): Effect.Effect<EventOf<T>, ReadError> =>
-  Effect.flatMap(readEvent(reader, log, seq), (event) => expectType(log, seq, event, type))
-
 /** The nearest event of one of `types`, at or before `seq`, or after it. */
-export const findEvent = Effect.fnUntraced(function* <T extends Type>(
+export const nearestEvent = (
   reader: Reader,
-  log: LogRef,
-  types: ReadonlyArray<T>,
-  where: "upTo" | "after",
-  seq: number
-): Effect.fn.Return<EventOf<T> | undefined, ReadError> {
-  const [row] = yield* reader.query<EventRow>(
-    `SELECT ${columns} FROM rewake_events WHERE log = ? AND ignorable = 0 AND type IN ${reader.dialect.strings}
+  ...[log, types, where, seq]: Parameters<StoreLookups["findEvent"]>
+): Effect.Effect<SessionEvent | undefined, ReadError> =>
+  Effect.flatMap(
+    reader.query<EventRow>(
+      `SELECT ${columns} FROM rewake_events WHERE log = ? AND ignorable = 0 AND type IN ${reader.dialect.strings}
         AND ${where === "upTo" ? "seq <= ? ORDER BY seq DESC" : "seq > ? ORDER BY seq"} LIMIT 1`,
-    [log.key, JSON.stringify(types), seq]
+      [log.key, JSON.stringify(types), seq]
+    ),
+    ([row]) => (row === undefined ? Effect.succeed(undefined) : decodeRow(log, row))
   )
-  const event = row && (yield* decodeRow(log, row))
-  for (const type of types) if (event !== undefined && isEvent(event, type)) return event
-  return undefined
-})
 
 export const timeAt = (reader: Reader, { key }: LogRef, seq: number): Effect.Effect<number | undefined, StorageError> =>
   Effect.map(

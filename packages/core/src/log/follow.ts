@@ -11,9 +11,9 @@ import { bytesIn, deepFreeze } from "../kernel/values.js"
 import { RuntimeClosed, type SessionError, SessionNotFound, StorageError } from "../schema/errors.js"
 import type { LiveDelta, SessionEvent } from "../schema/events.js"
 import { DeltaBuffer } from "./DeltaBuffer.js"
-import { decodeRows, readPage, timeAt } from "./eventsTable.js"
-import type { Mark } from "./headsTable.js"
-import { readMark } from "./headsTable.js"
+import { readEvents, timeAt } from "./eventsTable.js"
+import type { Mark } from "./marks.js"
+import { readMark } from "./marks.js"
 import type { Notice, Notices } from "./notices.js"
 import { withoutSlot } from "./slot.js"
 
@@ -114,7 +114,7 @@ export const follow = (
           stored = head.seq
         }
         if (cursor >= stored) return []
-        return yield* decodeRows(log, yield* readPage(reader, log, cursor + 1, stored))
+        return yield* readEvents(reader, log, cursor + 1, stored)
       })
 
       const pull = Effect.gen(function* () {

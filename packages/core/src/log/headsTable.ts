@@ -1,32 +1,18 @@
 // The three rows that make a head. `rewake_logs` has what every write changes, and is the row that writers lock.
 // `rewake_facts` and `rewake_claims` are written only when they change.
+
 import * as Effect from "effect/Effect"
-import { breathe } from "../database/background.js"
 import { dialects } from "../database/dialect.js"
 import { inOrder, ManyRows, type RowWrite, writeAll } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
-import { type Change, type Claim, type Halt, type Head, unclaimed } from "../kernel/Head.js"
-import {
-  emptyState,
-  type Facts,
-  type Folded,
-  fromStored,
-  noFacts,
-  type State,
-  stateFormat,
-  toStored
-} from "../kernel/state.js"
+import { emptyHead, refolded } from "../kernel/Edit.js"
+import type { Change, Claim, Halt, Head, LogRef } from "../kernel/Head.js"
+import { emptyState, type Facts, type Folded, fromStored, noFacts, type State, stateFormat } from "../kernel/state.js"
 import { isStorable } from "../kernel/values.js"
-import { SessionDamaged, SessionNotFound, type StorageError } from "../schema/errors.js"
-
-/** A log, by its key in the tables and by its session's id. */
-export interface LogRef {
-  readonly key: number
-  readonly sessionId: string
-}
-
-/** The session holds something that a newer version wrote, and that this one would have to understand. */
-export class SessionTooNew extends SessionDamaged {}
+import type { SessionNotFound, StorageError } from "../schema/errors.js"
+import { readEvents } from "./eventsTable.js"
+import { isMarker, recall, remember, snapshotRows, stateColumn } from "./largeStates.js"
+import { selectById } from "./marks.js"
 
 export interface HeadRow extends LogRef {
   readonly seq: number
@@ -70,7 +56,7 @@ const claimOf = (row: HeadRow): Claim => ({
 })
 
 /** Stored states are the runtime's own, so this looks only for the damage that would make the fold throw. */
-const parseFolded = (row: HeadRow): Folded | "too-new" | undefined => {
+const parseFolded = (row: Pick<HeadRow, "state" | "facts">): Folded | "too-new" | undefined => {
   try {
     const state: State = JSON.parse(row.state)
     if (state.format > stateFormat) return "too-new"
@@ -78,17 +64,16 @@ const parseFolded = (row: HeadRow): Folded | "too-new" | undefined => {
     const hasParts = typeof state.context.from === "number" && typeof state.usage.inputTokens === "number"
     const hasCalls = !("step" in state) || state.step?.calls.every((call) => typeof call.name === "string")
     const isSound = hasParts && hasCalls && Array.isArray(state.waits) && typeof facts.agent === "string"
-    return isSound && state.seq === row.seq ? { state: fromStored(state), facts } : undefined
+    return isSound ? { state: fromStored(state), facts } : undefined
   } catch {
     return undefined
   }
 }
 
-export const decodeHead = (row: HeadRow): Head => {
+const headWith = (row: HeadRow, folded: ReturnType<typeof parseFolded>): Head => {
   const { key, sessionId, seq } = row
-  const folded = parseFolded(row)
   const claim = claimOf(row)
-  if (typeof folded === "object")
+  if (typeof folded === "object" && folded.state.seq === seq)
     return { sessionId, key, state: folded.state, facts: folded.facts, claim, unreadable: undefined }
   const unreadable =
     folded === "too-new"
@@ -97,32 +82,41 @@ export const decodeHead = (row: HeadRow): Head => {
   return { sessionId, key, state: { ...emptyState, seq }, facts: noFacts, claim, unreadable }
 }
 
-export const errorFor = (sessionId: string, { type, detail }: Exclude<Halt, { type: "imported" }>): SessionDamaged =>
-  type === "too-new" ? new SessionTooNew({ sessionId, detail }) : new SessionDamaged({ sessionId, detail })
-
-/** Fails if the head's state can't be used. */
-export const readable = (head: Head): Effect.Effect<Head, SessionDamaged> =>
-  head.unreadable === undefined ? Effect.succeed(head) : errorFor(head.sessionId, head.unreadable)
-
-export const notFound = (sessionId: string): SessionNotFound => new SessionNotFound({ sessionId: String(sessionId) })
-
-export const selectById = <Row>(
-  reader: Reader,
-  sql: string,
-  sessionId: string,
-  ...more: ReadonlyArray<string | null>
-): Effect.Effect<Row, StorageError | SessionNotFound> =>
-  isStorable(sessionId)
-    ? Effect.flatMap(reader.query<Row>(sql, [...more, sessionId]), ([row]) =>
-        row ? Effect.succeed(row) : notFound(sessionId)
+/** It reads the rows again, so that they and the snapshot are of one instant. */
+const fromSnapshot = Effect.fnUntraced(function* (reader: Reader, seen: HeadRow): Effect.fn.Return<Head, StorageError> {
+  const [row] = yield* reader.query<HeadRow & { readonly snapshot: string | null }>(
+    `SELECT ${headColumns}, n.state AS snapshot FROM ${headTables} LEFT JOIN rewake_snapshots n ON n.log = l.log WHERE l.log = ?`,
+    [seen.key]
+  )
+  if (row === undefined || !isMarker(row.state)) return headWith(row ?? seen, row && parseFolded(row))
+  let folded = parseFolded({ state: row.snapshot ?? "", facts: row.facts })
+  while (typeof folded === "object" && folded.state.seq < row.seq) {
+    const page = readEvents(reader, row, folded.state.seq + 1, row.seq)
+    const events = yield* Effect.catchTag(page, "SessionDamaged", "SessionNotFound", () => Effect.succeed(undefined))
+    const change =
+      events &&
+      refolded(
+        { ...emptyHead(row), ...folded },
+        events.map((event) => [event, ""])
       )
-    : notFound(sessionId)
+    folded = change && "after" in change ? change.after : undefined
+  }
+  if (typeof folded === "object") remember(row.state, folded)
+  return headWith(row, folded)
+})
 
-export const readHead = (reader: Reader, sessionId: string): Effect.Effect<Head, StorageError | SessionNotFound> =>
-  Effect.map(selectById<HeadRow>(reader, selectHead, sessionId), decodeHead)
+export const headFrom = (reader: Reader, row: HeadRow): Effect.Effect<Head, StorageError> => {
+  if (!isMarker(row.state)) return Effect.succeed(headWith(row, parseFolded(row)))
+  const known = recall(row.state)
+  return known === undefined ? fromSnapshot(reader, row) : Effect.succeed(headWith(row, known))
+}
 
-export const stillExists = (reader: Reader, { key }: LogRef): Effect.Effect<boolean, StorageError> =>
-  Effect.map(reader.query("SELECT 1 FROM rewake_logs WHERE log = ?", [key]), (rows) => rows.length > 0)
+export const readHead = (
+  reader: Reader,
+  sessionId: string,
+  sql: string = selectHead
+): Effect.Effect<Head, StorageError | SessionNotFound> =>
+  Effect.flatMap(selectById<HeadRow>(reader, sql, sessionId), (row) => headFrom(reader, row))
 
 const lockedGroups = new WeakSet<Transaction["writer"]>()
 
@@ -137,15 +131,7 @@ const afterLockingGroup = <A, E>(tx: Transaction, next: Effect.Effect<A, E>): Ef
 
 /** Locks a head until COMMIT. */
 export const lockHead = (tx: Transaction, sessionId: string): Effect.Effect<Head, StorageError | SessionNotFound> =>
-  isStorable(sessionId)
-    ? Effect.flatMap(
-        afterLockingGroup(
-          tx,
-          tx.queryOf<HeadRow>(sessionId, tx.dialect.rowLocks ? lockedHead : selectHead, [sessionId])
-        ),
-        ([row]) => (row ? Effect.succeed(decodeHead(row)) : notFound(sessionId))
-      )
-    : notFound(sessionId)
+  afterLockingGroup(tx, readHead(tx, sessionId, tx.dialect.rowLocks ? lockedHead : selectHead))
 
 /** Starts an empty log, unless the id is taken. Its first change writes its other rows. */
 export const insertHead = (tx: Transaction, sessionId: string): Effect.Effect<Head | undefined, StorageError> =>
@@ -155,7 +141,7 @@ export const insertHead = (tx: Transaction, sessionId: string): Effect.Effect<He
       "INSERT INTO rewake_logs (id, seq, state) VALUES (?, -1, '') ON CONFLICT (id) DO NOTHING RETURNING log",
       [sessionId]
     ),
-    ([row]) => row && { sessionId, key: row.log, state: emptyState, facts: noFacts, claim: unclaimed }
+    ([row]) => row && emptyHead({ sessionId, key: row.log })
   )
 
 const moves = (ending: string): ManyRows =>
@@ -169,13 +155,14 @@ const moves = (ending: string): ManyRows =>
   )
 const [lockedMoves, guardedMoves] = [moves(""), moves(" RETURNING log")]
 
-const moveOf = ({ before, after: { key, state, claim } }: Change, isLocked: boolean): Array<string | number | null> => {
+const moveOf = ({ before, after }: Change, isLocked: boolean): Array<string | number | null> => {
+  const { key, state, claim } = after
   const moved = state !== before.state
   return [
     state.seq,
     claim.epoch,
     moved ? state.time : null,
-    moved ? toStored(state) : null,
+    moved ? stateColumn(after) : null,
     key,
     before.state.seq,
     before.claim.epoch,
@@ -248,74 +235,32 @@ const claimRow = ({ key, claim }: Head): Array<string | number | null> => {
   ]
 }
 
-/** The facts and the claim, where they have changed. */
-export const factsAndClaim = ({ before, after }: Change): Array<RowWrite> => {
-  const writes: Array<RowWrite> = []
+/** The head's other rows, where they have changed. */
+export const headRows = ({ before, after }: Change): Array<RowWrite> => {
+  const writes = [...snapshotRows(before, after)]
   if (after.facts !== before.facts) writes.push(factsWrites.of([after.key, JSON.stringify(after.facts)]))
   if (after.claim !== before.claim || before.state.seq === -1) writes.push(claimWrites.of(claimRow(after)))
   return writes
 }
 
 /** Puts what a rebuild has folded in the place of what was stored. */
-export const replaceFolded = (
-  tx: Transaction,
-  key: number,
-  { state, facts }: Folded
-): Effect.Effect<void, StorageError> =>
-  Effect.zipRight(
+export const replaceFolded = (tx: Transaction, head: Head): Effect.Effect<void, StorageError> => {
+  const { key, state, facts } = head
+  return inOrder([
     tx.write("UPDATE rewake_logs SET seq = ?, time = ?, state = ? WHERE log = ?", [
       state.seq,
       state.time,
-      toStored(state),
+      stateColumn(head),
       key
     ]),
-    writeAll(tx, [factsWrites.of([key, JSON.stringify(facts)])])
-  )
+    tx.write("DELETE FROM rewake_snapshots WHERE log = ?", [key]),
+    writeAll(tx, [factsWrites.of([key, JSON.stringify(facts)]), ...snapshotRows(emptyHead(head), head)])
+  ])
+}
 
 export const deleteHead = (tx: Transaction, key: number): Effect.Effect<void, StorageError> =>
   inOrder(
-    ["backlog", "feed", "schedules", "facts", "claims", "logs"].map((table) =>
+    ["backlog", "feed", "schedules", "snapshots", "facts", "claims", "logs"].map((table) =>
       tx.write(`DELETE FROM rewake_${table} WHERE log = ?`, [key])
     )
   )
-
-/** How far a log has got. */
-export interface Mark extends LogRef {
-  readonly seq: number
-  readonly epoch: number
-  /** Of its last event. */
-  readonly time: number
-}
-
-const selectMarks = `SELECT log AS "key", id AS "sessionId", seq, epoch, time FROM rewake_logs`
-
-export const readMark = (reader: Reader, sessionId: string): Effect.Effect<Mark, StorageError | SessionNotFound> =>
-  selectById(reader, `${selectMarks} WHERE id = ?`, sessionId)
-
-/** How far each of these logs has got, all at one instant. */
-export const marksOf = (reader: Reader, ids: ReadonlyArray<string>): Effect.Effect<ReadonlyArray<Mark>, StorageError> =>
-  reader.query(`${selectMarks} WHERE id IN ${reader.dialect.strings} ORDER BY log`, [JSON.stringify(ids)])
-
-/** Each log's last seq by its key, all at one instant. It comes as one value, which is many times quicker than a row each. */
-export const lastSeqsAtOnce = (reader: Reader): Effect.Effect<Partial<Record<number, number>>, StorageError> =>
-  Effect.map(
-    reader.query<{ pairs: string | null }>(
-      `SELECT string_agg('"' || log || '":' || seq, ',') AS pairs FROM rewake_logs`
-    ),
-    ([row]) => JSON.parse(`{${row?.pairs ?? ""}}`)
-  )
-
-/** Every log, oldest first, but not at one instant. It reads a page at a time, so that a large database doesn't hold up the event loop. */
-export const allMarks = Effect.fnUntraced(function* (
-  reader: Reader
-): Effect.fn.Return<ReadonlyArray<Mark>, StorageError> {
-  const marks: Array<Mark> = []
-  while (true) {
-    const page = yield* reader.query<Mark>(`${selectMarks} WHERE log > ? ORDER BY log LIMIT 1024`, [
-      marks.at(-1)?.key ?? 0
-    ])
-    if (page.length === 0) return marks
-    marks.push(...page)
-    yield* breathe
-  }
-})

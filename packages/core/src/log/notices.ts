@@ -1,4 +1,5 @@
 // News of sessions, from this process's commits, from other processes' signals, and from a poll that misses nothing.
+
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { realSleep } from "#shared/realTime"
@@ -8,7 +9,8 @@ import type { Reader } from "../database/Transaction.js"
 import { hasTrait } from "../kernel/events.js"
 import type { Change, Head } from "../kernel/Head.js"
 import type { PlacedDelta } from "../schema/events.js"
-import { type Mark, marksOf } from "./headsTable.js"
+import type { Mark } from "./marks.js"
+import { marksOf } from "./marks.js"
 
 /** News of a session. */
 export type Notice =
@@ -29,8 +31,8 @@ export interface Notices {
   /** Tells this process's listeners, and other processes where the driver can. */
   readonly notify: (notice: Notice) => void
   /**
-   * Hears of one session, whichever process changes it, until the function that it returns is called. If the last that
-   * was heard of the session is an input that was admitted a moment ago, the listener is told of that at once.
+   * Hears of one session, whichever process changes it, until the function that it returns is called. If this process
+   * has admitted an input a moment ago, the listener is told at once of that change and of those since.
    */
   readonly watch: (sessionId: string, listener: Listener) => () => void
   /** Hears of every commit of this process, and of other processes' hints, but of no delta. */
@@ -64,14 +66,15 @@ export const makeNotices = Effect.fnUntraced(function* (
   const global = new Set<Listener>()
   const anyWatched = Effect.unsafeMakeLatch(false)
   /** The admissions of this turn of the event loop. A caller that waits for its input does so at once. */
-  const fresh = new Map<string, Change>()
+  const fresh = new Map<string, Array<Change>>()
   let closed = false
 
   const remember = (notice: Notice): void => {
     if (notice.type === "committed" && notice.change.events.at(-1)?.type === "input/admitted") {
       if (fresh.size === 0) setImmediate(() => fresh.clear())
-      fresh.set(notice.sessionId, notice.change)
-    } else if (notice.type === "committed" || notice.type === "changed") fresh.delete(notice.sessionId)
+      fresh.set(notice.sessionId, [notice.change])
+    } else if (notice.type === "committed") fresh.get(notice.sessionId)?.push(notice.change)
+    else if (notice.type === "changed") fresh.delete(notice.sessionId)
   }
 
   const deliver = (notice: Notice): void => {
@@ -136,12 +139,13 @@ export const makeNotices = Effect.fnUntraced(function* (
       signals.send({ type: "changed", sessionId: notice.sessionId, runnable, wantsText })
     },
     watch: (sessionId, listener) => {
-      const change = fresh.get(sessionId)
-      const entry = watched.get(sessionId) ?? { listeners: new Set(), mark: change && markOf(change.after) }
+      const changes = fresh.get(sessionId) ?? []
+      const last = changes.at(-1)
+      const entry = watched.get(sessionId) ?? { listeners: new Set(), mark: last && markOf(last.after) }
       watched.set(sessionId, entry)
       entry.listeners.add(listener)
       anyWatched.unsafeOpen()
-      if (change !== undefined) listener({ type: "committed", sessionId, change })
+      for (const change of changes) listener({ type: "committed", sessionId, change })
       return () => {
         if (entry.listeners.delete(listener) && entry.listeners.size === 0) watched.delete(sessionId)
       }

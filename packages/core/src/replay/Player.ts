@@ -3,16 +3,16 @@
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import type { ResolvedAgent } from "../agent/contributions.js"
+import type { DatabaseService } from "../database/Database.js"
 import { isEvent } from "../kernel/events.js"
 import { budgetTrip } from "../kernel/guards.js"
 import type { ExtensionFailed, SessionError } from "../schema/errors.js"
 import type { EventOf } from "../schema/events.js"
-import type { Parts } from "../sessions/parts.js"
+import type { Limits } from "../schema/limits.js"
 import type { RunOptions } from "../step/DurableRun.js"
 import type { JobContext } from "../step/JobContext.js"
 import { prepareRequest } from "../step/request.js"
 import type { SetUp, Setup } from "../step/setup.js"
-import { eventFrom } from "../store/history.js"
 import {
   checkEventOf,
   compareCheck,
@@ -33,7 +33,8 @@ export interface ReplayContext {
   readonly realTools: ReadonlyArray<string>
   /** Whether a call that ran without an approval may have had it waived. */
   readonly waiveApprovals: boolean
-  readonly parts: Parts
+  readonly database: DatabaseService
+  readonly limits: Limits
   readonly setUp: SetUp
   readonly patienceMillis: RunOptions["patienceMillis"]
   readonly scratch: Scratch
@@ -180,7 +181,7 @@ export class Player {
   private jobAt(seq: number): Effect.Effect<JobContext, PlayError> {
     return Effect.gen(this, function* () {
       const { playback } = this
-      const { parts, waiveApprovals, scratch, setUp } = this.run
+      const { database, limits, waiveApprovals, scratch, setUp } = this.run
       const { head, history } = yield* playback.moveTo(seq)
       yield* scratch.fill(playback, seq)
       const { config } = head.facts
@@ -192,7 +193,7 @@ export class Player {
         setup: this.setup,
         trace: undefined,
         options: {
-          limits: parts.events.limits,
+          limits,
           idleTimeoutMillis: 0,
           waiveApprovals,
           hasDirectory: () => true
@@ -202,14 +203,13 @@ export class Player {
           fail: nothing,
           stream: nothing,
           stored: Effect.void,
-          leaveToOthers: () => Effect.void,
+          history: () => history,
           latest: () => head,
           onDecision: () => nothing,
           watch: () => ({ alive: nothing }),
           unwatch: nothing,
-          eventAt: (at, type) => eventFrom(playback, head, at, type),
-          events: (from, to) => playback.events(head, from, to),
-          transact: (_index, work) => parts.database.writeAlone(() => work, { once: true })
+          read: (ask) => playback.read(ask),
+          transact: (_at, work) => database.writeAlone(() => work, { once: true })
         }
       }
     })

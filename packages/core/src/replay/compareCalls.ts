@@ -3,17 +3,21 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
+import { kindOf } from "#shared/waitKinds"
 import { describeSchema } from "../agent/schemas.js"
 import { decodeInput } from "../agent/toolInput.js"
 import { failure } from "../kernel/calls.js"
 import { isEvent } from "../kernel/events.js"
 import { textOf } from "../kernel/messages.js"
 import { isVerdict } from "../kernel/outcomes.js"
+import { unparked } from "../kernel/stages.js"
+import type { Stage } from "../kernel/state.js"
 import { defaultOutputBytes, truncate } from "../kernel/truncate.js"
 import { canonical } from "../kernel/values.js"
-import type { Outcome, Result, Runnable, Verdict } from "../kernel/work.js"
+import type { Outcome, Result, Runnable } from "../kernel/work.js"
 import type { SessionError } from "../schema/errors.js"
 import type { DataOf, EventOf } from "../schema/events.js"
+import type { Checked } from "../step/checkCalls.js"
 import { checkCalls } from "../step/checkCalls.js"
 import type { RunOptions } from "../step/DurableRun.js"
 import type { JobContext } from "../step/JobContext.js"
@@ -29,11 +33,11 @@ const verdictOn = Effect.fnUntraced(function* (
   job: JobContext,
   index: number,
   waiveApprovals = false
-): Effect.fn.Return<Verdict | undefined, SessionError> {
+): Effect.fn.Return<Checked | undefined, SessionError> {
   const outcomes: Array<Outcome> = []
   const channel = { ...job.channel, report: (outcome: Outcome) => void outcomes.push(outcome) }
   yield* checkCalls({ ...job, channel, options: { ...job.options, waiveApprovals } }, [index])
-  return outcomes.find(isVerdict)
+  return outcomes.find((outcome) => isVerdict(outcome) || outcome.type === "needsCode")
 })
 
 /** The first event that shows how a call's check ended: it waited for approval, started, or was refused. */
@@ -60,7 +64,8 @@ export const compareCheck = Effect.fnUntraced(function* (
   recordedCheck: CheckEvent
 ): Effect.fn.Return<Finding | undefined, SessionError> {
   const { index } = recordedCheck.data
-  const { name = "", cutOff } = job.head.state.step?.calls[index] ?? {}
+  const { name = "", stage } = job.head.state.step?.calls[index] ?? {}
+  const cutOff = stage?.is === "requested" && stage.cutOff
   const change = (what: string, texts?: Finding["texts"]): Finding => ({
     kind: "call",
     headline: `A recorded call of ${name} would now ${what}.`,
@@ -164,7 +169,7 @@ export const compareResult = (job: JobContext, call: DataOf<"tool/call">, record
 /** An answer is checked against its wait's stored schema, and then against today's. */
 const compareAnswer = (job: JobContext, name: string, index: number): Finding["texts"] => {
   const { answer } = job.setup.available.get(name) ?? {}
-  const wait = job.head.state.waits.find((each) => each.index === index && each.kind === "answer")
+  const wait = job.head.state.waits.find((each) => each.index === index && kindOf(each).takes === "answer")
   const started = job.history.stepEvents.find(({ seq }) => seq === wait?.seq)
   if (answer === undefined || started === undefined || !isEvent(started, "wait/started")) return undefined
   const today = Either.getOrUndefined(describeSchema(answer, "allow"))?.jsonSchema
@@ -199,6 +204,18 @@ const mismatchOf = Effect.fnUntraced(function* (
   return mismatch
 })
 
+/** A subagent answers its call whether the tool is there or not, and an ordinary tool that has started doesn't wait. */
+const waitsForItsTool = (stage: Stage): boolean => {
+  const active = unparked(stage)
+  if (active.is === "durable") return active.child === undefined
+  if (active.is === "decided") return active.approved
+  return (
+    stage.is === "parked" ||
+    active.is === "awaitingApproval" ||
+    (active.is === "requested" && active.behind !== undefined)
+  )
+}
+
 /** Says why today's agent could not finish a call that has no result where the log ends. */
 export const compareWaiting = Effect.fnUntraced(function* (
   job: JobContext,
@@ -206,10 +223,8 @@ export const compareWaiting = Effect.fnUntraced(function* (
   patienceMillis: RunOptions["patienceMillis"]
 ): Effect.fn.Return<Finding | undefined, SessionError> {
   const call = job.head.state.step?.calls[index]
-  if (call === undefined || call.result !== undefined || call.approval?.approved === false) return undefined
-  const { name, startedSeq, durable, approval, behind, parked, child } = call
-  // A subagent answers its call whether the tool is there or not, and an ordinary tool that has started doesn't wait.
-  if (child !== undefined || !(parked || (startedSeq === undefined ? (approval ?? behind) : durable))) return undefined
+  if (call === undefined || !waitsForItsTool(call.stage)) return undefined
+  const { name } = call
   const breaks = (what: string, texts?: Finding["texts"]): Finding => ({
     kind: "waiting",
     headline: `Its waiting call of ${name} ${what}`,

@@ -6,17 +6,16 @@ import * as Option from "effect/Option"
 import type { ResolvedAgent } from "../agent/contributions.js"
 import { Registry, type RegistryService } from "../agent/Registry.js"
 import { breathe } from "../database/background.js"
-import type { Database } from "../database/Database.js"
+import { Database } from "../database/Database.js"
 import { isEvent } from "../kernel/events.js"
 import { isBusy } from "../kernel/state.js"
-import type { EventV2 } from "../log/EventV2.js"
+import { EventV2 } from "../log/EventV2.js"
 import { Model, type ModelService } from "../model/Model.js"
 import { InvalidConfig } from "../schema/errors.js"
 import type { Progress } from "../sessions/api.js"
-import { makeSessions } from "../sessions/Sessions.js"
+import type { Sessions } from "../sessions/Sessions.js"
 import { makeSetUp } from "../step/setup.js"
-import type { SessionInput } from "../store/SessionInput.js"
-import { SessionExecution } from "../worker/SessionExecution.js"
+import type { SessionStore } from "../store/SessionStore.js"
 import { makePatience } from "./compareCalls.js"
 import { type PlayError, Player, type ReplayContext } from "./Player.js"
 import { firstOf, Playback, type Recording } from "./recording.js"
@@ -124,25 +123,22 @@ const neverCalled: ModelService = { call: () => Effect.dieMessage("A replay call
 export const play = Effect.fnUntraced(function* (
   recording: Recording,
   options: PlayOptions
-): Effect.fn.Return<
-  ReplayReport,
-  PlayError | InvalidConfig,
-  Database | EventV2 | SessionInput | SessionExecution | Registry
-> {
+): Effect.fn.Return<ReplayReport, PlayError | InvalidConfig, Database | EventV2 | SessionStore | Sessions | Registry> {
   const { sessionId, updatedAfter, realTools = [], onProgress } = options
   const registry = yield* Registry
   yield* checkRealTools(registry, realTools)
-  const { parts, sessions } = yield* makeSessions(yield* SessionExecution)
+
   const model = Option.getOrElse(yield* Effect.serviceOption(Model), () => neverCalled)
   const run: Run = {
     recording,
-    parts,
+    database: yield* Database,
+    limits: (yield* EventV2).limits,
     registry,
     realTools,
     waiveApprovals: options.approvals !== "ask",
     playSubagent: (id) => playSession(run, id),
     setUp: makeSetUp(model, registry.extensions),
-    scratch: makeScratch(parts, sessions),
+    scratch: yield* makeScratch,
     reporter: new Reporter(),
     patienceMillis: makePatience(),
     played: new Set(),

@@ -2,19 +2,22 @@
 
 import * as Effect from "effect/Effect"
 import type { DriverService } from "../database/Driver.js"
-import { dialects } from "../database/dialect.js"
-import { Edit } from "../kernel/Edit.js"
+import { readerOn } from "../database/Transaction.js"
+import { catchUp, loadContext } from "../kernel/context.js"
+import { emptyHead, refolded } from "../kernel/Edit.js"
 import { isEvent } from "../kernel/events.js"
-import { type Head, unclaimed } from "../kernel/Head.js"
+import type { Head, LogRef } from "../kernel/Head.js"
 import type { History } from "../kernel/History.js"
+import type { Asking } from "../kernel/lookups.js"
+import { eventAt } from "../kernel/lookups.js"
 import { applyChanges } from "../kernel/requestChanges.js"
-import { BrokenInvariant, emptyState, noFacts } from "../kernel/state.js"
-import { forEachPage, type ReadError, readEvent } from "../log/eventsTable.js"
-import { type LogRef, notFound } from "../log/headsTable.js"
+import { emptyState } from "../kernel/state.js"
+import { answering } from "../log/answering.js"
+import { forEachPage, type ReadError, readEvents } from "../log/eventsTable.js"
+import { notFound } from "../log/marks.js"
 import { SessionDamaged, StorageError } from "../schema/errors.js"
 import type { EventOf, SessionEvent, Type } from "../schema/events.js"
 import type { ModelRequest } from "../schema/request.js"
-import { catchUp, type EventSource, eventFrom, loadContext } from "../store/history.js"
 import { formatOf } from "../store/migrate.js"
 
 export type Log = ReadonlyArray<SessionEvent>
@@ -30,7 +33,7 @@ export interface Recording {
 export const recordingIn = Effect.fnUntraced(function* (
   driver: DriverService
 ): Effect.fn.Return<Recording, StorageError> {
-  const reader = { dialect: dialects[driver.dialect], query: driver.query }
+  const reader = readerOn(driver)
   const unmigrated = new StorageError({ reason: "incompatible", detail: "The database holds no tables of Rewake's." })
   if ((yield* formatOf(driver)) === 0) return yield* unmigrated
   const rows = yield* reader.query<LogRef & { readonly seq: number }>(
@@ -46,7 +49,12 @@ export const recordingIn = Effect.fnUntraced(function* (
       yield* forEachPage(reader, log, log.seq, (page) => Effect.sync(() => events.push(...page.map(([each]) => each))))
       return events
     }),
-    lastEvent: (sessionId) => Effect.flatMap(find(sessionId), (log) => readEvent(reader, log, log.seq))
+    lastEvent: (sessionId) =>
+      Effect.flatMap(find(sessionId), (log) =>
+        Effect.flatMap(readEvents(reader, log, log.seq, log.seq), (events) =>
+          Effect.orDie(Effect.fromNullable(events[0]))
+        )
+      )
   }
 })
 
@@ -67,8 +75,8 @@ export interface Moment {
 }
 
 /** Moves forward through a log, with the folds that a worker uses. */
-export class Playback implements EventSource {
-  private readonly edit: Edit
+export class Playback {
+  private head: Head
   private history: History | undefined
   private context = emptyState.context
 
@@ -76,28 +84,31 @@ export class Playback implements EventSource {
     readonly sessionId: string,
     readonly log: Log
   ) {
-    this.edit = new Edit({ sessionId, key: 0, state: emptyState, facts: noFacts, claim: unclaimed }, 0)
+    this.head = emptyHead({ sessionId, key: 0 })
   }
 
-  events(_head: Head, from: number, to: number): Effect.Effect<Log> {
-    return Effect.succeed(this.log.slice(from, to + 1))
+  read<A>(ask: () => Asking<A>): Effect.Effect<A, ReadError> {
+    return answering({ events: (_log, from, to) => Effect.succeed(this.log.slice(from, to + 1)) }, ask)
   }
 
   moveTo(seq: number): Effect.Effect<Moment, ReadError> {
     return Effect.gen(this, function* () {
-      const { edit, sessionId } = this
-      try {
-        for (const event of this.log.slice(edit.state.seq + 1, seq + 1)) edit.copy(event, "")
-      } catch (error) {
-        if (!(error instanceof BrokenInvariant)) throw error
-        return yield* new SessionDamaged({ sessionId, detail: `an event is out of place: ${error.message}.` })
-      }
-      const head = edit.finish().after
+      const { sessionId, history: known } = this
+      const change = refolded(
+        this.head,
+        this.log.slice(this.head.state.seq + 1, seq + 1).map((event) => [event, ""])
+      )
+      if ("detail" in change)
+        return yield* new SessionDamaged({ sessionId, detail: `an event is out of place: ${change.detail}.` })
+      const head = change.after
+      this.head = head
       const { context, headerSeq } = head.state
-      const history = yield* this.history !== undefined && context === this.context
-        ? catchUp(this, head, this.history, seq)
-        : loadContext(this, head, context, seq)
-      if (headerSeq !== undefined) history.header = yield* eventFrom(this, head, headerSeq, "request/header")
+      const history = yield* this.read(() =>
+        known !== undefined && context === this.context
+          ? catchUp(head, known, seq)
+          : loadContext(head, context, seq, head.state.tasks)
+      )
+      if (headerSeq !== undefined) history.header = yield* this.read(() => eventAt(head, headerSeq, "request/header"))
       this.history = history
       this.context = context
       return { head, history }

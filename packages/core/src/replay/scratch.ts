@@ -1,15 +1,20 @@
 // The world that hooks see during a replay: a database in which each log ends where the replay has got to, and a clock
 // that shows the recorded time. So a hook that reads its session, or its extension's tables, finds what it found then.
+
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
+import { Registry } from "../agent/Registry.js"
+import type { DatabaseService } from "../database/Database.js"
+import { Database } from "../database/Database.js"
+import type { Copied } from "../kernel/Edit.js"
 import type { ExtensionFailed, SessionError } from "../schema/errors.js"
 import type { SessionsService } from "../sessions/api.js"
 import { blamingExtensions } from "../sessions/extensions.js"
-import { type Parts, withEdits } from "../sessions/parts.js"
 import { Sessions } from "../sessions/Sessions.js"
+import { makeWriteGate } from "../store/WriteGate.js"
 import type { Playback } from "./recording.js"
 
 export interface Scratch {
@@ -25,7 +30,7 @@ export interface Scratch {
 class RolledBack extends Data.TaggedError("RolledBack")<{ readonly result: unknown }> {}
 
 /** Rolls back each call of `Sessions`, because the recording already has whatever the hook wrote. */
-const withoutWrites = ({ database }: Parts, sessions: SessionsService): SessionsService => {
+const withoutWrites = (database: DatabaseService, sessions: SessionsService): SessionsService => {
   const rolledBack = (call: Effect.Effect<unknown, unknown, unknown>): Effect.Effect<unknown, unknown, unknown> =>
     Effect.catchIf(
       database.writeAlone(() => Effect.flatMap(call, (result) => new RolledBack({ result })), { once: true }),
@@ -58,30 +63,34 @@ const clockFrom = (real: Clock.Clock, time: number): Clock.Clock => {
   }
 }
 
-export const makeScratch = (parts: Parts, sessions: SessionsService): Scratch => {
-  const { database, events, registry, clock } = parts
-  const services = Context.add(registry?.services ?? Context.empty(), Sessions, withoutWrites(parts, sessions))
-  const stored = new Set<string>()
+export const makeScratch = Effect.gen(function* () {
+  const [database, registry, gate, clock] = [
+    yield* Database,
+    yield* Registry,
+    yield* makeWriteGate,
+    yield* Effect.clock
+  ]
+  const services = Context.add(registry.services, Sessions, withoutWrites(database, yield* Sessions))
+  /** How many events of each log are stored. */
+  const stored = new Map<string, number>()
 
-  return {
-    fill: ({ sessionId, log }, seq) => {
-      const copy = withEdits(parts, (edits) =>
-        Effect.gen(function* () {
-          const edit = yield* stored.has(sessionId) ? edits.open(sessionId) : edits.create(sessionId)
-          // Stop here, or `empty` would remove a log that the replay did not make.
-          if (edit === undefined) return yield* Effect.dieMessage("A replay needs an empty database.")
-          edits.tx.onCommit(() => stored.add(sessionId))
-          for (const event of log.slice(edit.state.seq + 1, seq + 1))
-            edit.copy({ ...event, sessionId }, JSON.stringify(event.data))
-          return edit
-        })
-      )
-      return blamingExtensions(database.writeAlone(copy))
-    },
+  const scratch: Scratch = {
+    fill: ({ sessionId, log }, seq) =>
+      Effect.suspend(() => {
+        const from = stored.get(sessionId) ?? 0
+        if (from > seq) return Effect.void
+        const events = log.slice(from, seq + 1).map((event): Copied => [event, JSON.stringify(event.data)])
+        const copied = database.writeAlone((tx) =>
+          gate.carryOut(tx, sessionId, { type: "copy", isNew: from === 0, events })
+        )
+        // The playback has folded these events already, and the database was empty.
+        const sound = Effect.catchTag(blamingExtensions(copied), "SessionExists", "InvalidArgument", Effect.die)
+        return Effect.map(sound, () => void stored.set(sessionId, seq + 1))
+      }),
     empty: blamingExtensions(
       database.writeAlone(
         Effect.fnUntraced(function* (tx) {
-          for (const sessionId of stored) yield* events.remove(yield* events.lock(sessionId, tx), tx)
+          for (const sessionId of stored.keys()) yield* gate.carryOut(tx, sessionId, { type: "discard" })
           stored.clear()
         })
       )
@@ -89,4 +98,5 @@ export const makeScratch = (parts: Parts, sessions: SessionsService): Scratch =>
     runAt: (time, code) =>
       Effect.suspend(() => Effect.withClock(Effect.provide(code, services), clockFrom(clock, time)))
   }
-}
+  return scratch
+})

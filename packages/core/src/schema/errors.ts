@@ -20,10 +20,12 @@ export class StorageError extends Schema.TaggedError<StorageError>()("StorageErr
     "lost",
     "failed"
   ),
-  detail: Schema.String
+  detail: Schema.String,
+  /** Set if an application's or an extension's projection failed. With `isInvalidEvent`, the event's data is to blame. */
+  projection: Schema.optional(Schema.Struct({ name: Schema.String, isInvalidEvent: Schema.Boolean }))
 }) {
   override get message(): string {
-    return this.detail
+    return this.projection ? `The projection ${this.projection.name} failed: ${this.detail}` : this.detail
   }
 }
 
@@ -53,7 +55,15 @@ export class InvalidArgument extends Schema.TaggedError<InvalidArgument>()("Inva
 
 /** Something is over one of the runtime's limits. */
 export class LimitExceeded extends Schema.TaggedError<LimitExceeded>()("LimitExceeded", {
-  limit: Schema.Literal("inputBytes", "jsonDepth", "pendingInputs", "idLength", "responseBytes", "metadataBytes"),
+  limit: Schema.Literal(
+    "inputBytes",
+    "jsonDepth",
+    "pendingInputs",
+    "idLength",
+    "responseBytes",
+    "metadataBytes",
+    "earlyAnswers"
+  ),
   maximum: Schema.Number
 }) {
   override get message(): string {
@@ -63,7 +73,8 @@ export class LimitExceeded extends Schema.TaggedError<LimitExceeded>()("LimitExc
       pendingInputs: "pending inputs in a session",
       idLength: "characters in an id",
       responseBytes: "bytes in a model response",
-      metadataBytes: "bytes of metadata"
+      metadataBytes: "bytes of metadata",
+      earlyAnswers: "answers that a session keeps for waits which have not begun"
     }[this.limit]
     return `Over the limit of ${this.maximum} ${what} (${this.limit}).`
   }
@@ -94,7 +105,9 @@ export class SessionExists extends Schema.TaggedError<SessionExists>()("SessionE
 /** The session's log cannot be read: a row is damaged, or a newer version wrote an event that this one must know. */
 export class SessionDamaged extends Schema.TaggedError<SessionDamaged>()("SessionDamaged", {
   sessionId: Schema.String,
-  detail: Schema.String
+  detail: Schema.String,
+  /** Set if nothing is wrong with the log, and a newer version can read it. */
+  isTooNew: Schema.optional(Schema.Boolean)
 }) {
   override get message(): string {
     return `Session ${this.sessionId} cannot go on: ${this.detail}`

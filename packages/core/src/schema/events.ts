@@ -28,6 +28,9 @@ export type Labels = typeof Labels.Type
 /** A call is known by its step and its position among that step's calls. */
 const call = { step: Num, index: Num }
 
+/** Set on the events of a task that no step waits for: the seq of its `task/started`. */
+const task = { task: optional(Num) }
+
 /** Where a durable tool's code was when it asked for a step or a wait. */
 const place = {
   /** The seq of the last result or end of a wait that it had been given, or 0. */
@@ -47,7 +50,7 @@ export const EventData = {
     metadata: optional(JsonObject),
     labels: optional(Labels),
     /** For a subagent: the call that it answers. */
-    parent: optional(Struct({ sessionId: Text, rootId: Text, depth: Num, ...call }))
+    parent: optional(Struct({ sessionId: Text, rootId: Text, depth: Num, ...call, ...task }))
   }),
   "session/configured": Struct({
     directory: optional(Text),
@@ -163,9 +166,21 @@ export const EventData = {
     /** How a crashed call got its real result: `replayed` or `reconciled`. */
     recovered: optional(Text)
   }),
+  /** Durable work that no step waits for, and that may outlive its turn. The call is the one that began it, or 0 and 0. */
+  "task/started": Struct({
+    ...call,
+    name: Text,
+    input: Schema.Unknown,
+    idempotencyKey: Text,
+    child: optional(Text),
+    cancellable: optional(Flag)
+  }),
+  /** An error result has a `code`. That of a task which was cancelled is `TASK_CANCELLED`. */
+  "task/ended": Struct({ task: Num, content: List(Content), code: optional(Text) }),
   /** A durable tool's step is about to start. */
   "durable/step": Struct({
     ...call,
+    ...task,
     ...place,
     name: Text,
     idempotencyKey: Text,
@@ -174,6 +189,7 @@ export const EventData = {
   /** How that step ended. `abandoned` is a step that its own tool interrupted, as the loser of a race. */
   "durable/result": Struct({
     ...call,
+    ...task,
     name: Text,
     outcome: openEnum(["done", "failed", "unknown", "abandoned"], "unknown"),
     value: optional(Schema.Unknown),
@@ -182,11 +198,12 @@ export const EventData = {
     error: optional(Text)
   }),
   /** The durable tool has stopped running, until one of its waits ends. */
-  "durable/parked": Struct(call),
+  "durable/parked": Struct({ ...call, ...task }),
   /** The `onCancel` of the `tool/call` at the seq `call` has run. */
   "durable/cancelled": Struct({ call: Num, error: optional(Text) }),
-  /** A wait of the kind `answer`, `time`, `provider` or `code`. Approvals and subagents begin with events of their own. */
+  /** Every wait begins with this. The `approval/requested` or `tool/call` that an approval or a subagent is for follows it. */
   "wait/started": Struct({
+    ...task,
     ...place,
     key: Text,
     kind: Text,
@@ -201,7 +218,7 @@ export const EventData = {
     outage: optional(Flag)
   }),
   /** The wait that began at the seq `wait` is `answered`, by the event at `answer`, or is `expired` or `withdrawn`. */
-  "wait/ended": Struct({ wait: Num, key: Text, outcome: Text, answer: optional(Num) }),
+  "wait/ended": Struct({ wait: Num, key: Text, outcome: Text, answer: optional(Num), ...task }),
   /** An `early` answer came before its wait, and is kept for it. The value of a `failed` one says what went wrong. */
   "answer/received": Struct({
     key: Text,

@@ -141,6 +141,8 @@ export const Schedule = Struct({
   content: List(Content),
   metadata: optional(JsonObject),
   approvals: optional(Literal("ask", "waive")),
+  /** With `skip`, a firing is left out while the session has a turn under way or an input pending. */
+  ifBusy: Literal("queue", "skip"),
   /** When it fires next. */
   nextAt: Num
 })

@@ -1,54 +1,24 @@
-// Makes many short transactions one import that is all or none, and removes what a failed or dead import has left.
-import * as Effect from "effect/Effect"
-import type * as Scope from "effect/Scope"
-import { realSleep } from "#shared/realTime"
-import { breathe, keepRunning, loggingDefects } from "../database/background.js"
-import type { Transaction } from "../database/Transaction.js"
-import { type RuntimeError, type SessionExists, StorageError } from "../schema/errors.js"
-import { Edits } from "../store/Edits.js"
-import {
-  allImports,
-  beginImport,
-  continueImport,
-  discardSomeStaged,
-  endImport,
-  stageLogs,
-  unstageLogs
-} from "../store/importsTable.js"
-import { sessionExists } from "./lifecycle.js"
-import { makePause } from "./pacing.js"
-import { nowIn, type Parts } from "./parts.js"
+// Makes many short transactions one import that is all or none.
 
-/** An import that has stored nothing for this long is given up, unless its process is seen to live. */
-const maxSilenceMillis = 3_600_000
-const lookMillis = 60_000
+import * as Effect from "effect/Effect"
+import { breathe } from "../database/background.js"
+import type { Transaction } from "../database/Transaction.js"
+import type { RuntimeError } from "../schema/errors.js"
+import { SessionExists, StorageError } from "../schema/errors.js"
+import { beginImport, continueImport, endImport, stageLogs, unstageLogs } from "../store/importsTable.js"
+
 const logsPerStatement = 512
 
-const discard = Effect.fnUntraced(function* ({ database }: Parts, id: string): Effect.fn.Return<void, RuntimeError> {
-  const pause = makePause()
-  yield* database.writeAlone((tx) => endImport(tx, id))
-  while (yield* database.writeAlone((tx) => discardSomeStaged(tx, id))) yield* pause
-})
-
-export const discardDeadImports = Effect.fnUntraced(function* (parts: Parts): Effect.fn.Return<void, RuntimeError> {
-  for (const { id, identity, activeAt } of yield* allImports(parts.database.reader)) {
-    const verdict = identity === null ? "dead" : parts.host.probe(identity)
-    const isSilent = (activeAt ?? 0) < Date.now() - maxSilenceMillis
-    if (verdict === "dead" || (verdict === "unknown" && isSilent)) yield* discard(parts, id)
-  }
-})
-
-/** What a worker does until its scope closes. */
-export const watchForDeadImports = (parts: Parts): Effect.Effect<void, never, Scope.Scope> =>
-  keepRunning("Removing what a dead import left", Effect.zipRight(discardDeadImports(parts), realSleep(lookMillis)))
-
 export class StagedImport {
-  private readonly id = crypto.randomUUID()
   /** The keys of the logs that are committed and hidden. */
   private readonly hidden = new Set<number>()
   private hasBegun = false
 
-  constructor(private readonly parts: Parts) {}
+  /** `id` is that of the import's lease. `agentOf` is for the error if a session's id turns out to be taken. */
+  constructor(
+    private readonly id: string,
+    private readonly agentOf: (sessionId: string) => Effect.Effect<string>
+  ) {}
 
   /** Shows one log inside this transaction, so that it can be written on. `hide` it again before COMMIT. */
   reopen(tx: Transaction, key: number): Effect.Effect<void, RuntimeError | SessionExists> {
@@ -56,7 +26,7 @@ export class StagedImport {
   }
 
   hide(tx: Transaction, keys: ReadonlyArray<number>): Effect.Effect<void, RuntimeError> {
-    const active = this.hasBegun ? this.stayActive(tx) : beginImport(tx, this.id, this.parts.host.identity)
+    const active = this.hasBegun ? this.stayActive(tx) : beginImport(tx, this.id)
     this.hasBegun = true
     for (const key of keys) this.hidden.add(key)
     return Effect.zipRight(active, stageLogs(tx, this.id, keys))
@@ -75,16 +45,9 @@ export class StagedImport {
     })
   }
 
-  /** Run this however the import ends. It spares the logs that were published. A closed runtime leaves it to the next. */
-  readonly cleanUp: Effect.Effect<void> = Effect.suspend(() =>
-    this.hasBegun && !this.parts.events.isClosed()
-      ? loggingDefects("Cleaning up after an import", discard(this.parts, this.id))
-      : Effect.void
-  )
-
   private stayActive(tx: Transaction): Effect.Effect<void, StorageError> {
     if (!this.hasBegun) return Effect.void
-    const detail = "The import stored nothing for an hour, so another process gave it up. Run it again."
+    const detail = "The import was silent for an hour, so another process gave it up. Run it again."
     return Effect.flatMap(continueImport(tx, this.id), (goesOn) =>
       goesOn ? Effect.void : new StorageError({ reason: "failed", detail })
     )
@@ -93,7 +56,12 @@ export class StagedImport {
   private show(tx: Transaction, keys: ReadonlyArray<number>): Effect.Effect<void, RuntimeError | SessionExists> {
     if (keys.length === 0) return Effect.void
     return Effect.flatMap(unstageLogs(tx, keys), ([taken]) =>
-      taken ? sessionExists(new Edits(this.parts, tx, nowIn(this.parts)), taken.sessionId) : Effect.void
+      taken
+        ? Effect.flatMap(
+            this.agentOf(taken.sessionId),
+            (agent) => new SessionExists({ sessionId: taken.sessionId, agent })
+          )
+        : Effect.void
     )
   }
 }

@@ -21,8 +21,8 @@ import type {
   Wait
 } from "../schema/views.js"
 import type { SessionReads } from "../store/SessionStore.js"
+import type { SubscriptionOptions } from "../store/StoredSubscription.js"
 import type { FeedItem, FeedOptions } from "../subscriptions/feed.js"
-import type { SubscriptionOptions } from "../subscriptions/StoredSubscription.js"
 import type { ExportPart } from "./format.js"
 
 type Result<A, Error = never> = Effect.Effect<A, E.SessionError | Error>
@@ -159,25 +159,18 @@ export interface SessionsService extends SessionReads {
   readonly active: Effect.Effect<ReadonlyArray<string>, E.RuntimeClosed>
 
   /** `sessionId` is the session that asked, or its root. An `input` runs in place of the model's, and the model is told. */
-  readonly approve: {
-    (
-      sessionId: string,
-      approvalId: string,
-      options: { readonly by?: string | undefined; readonly input?: unknown } | undefined
-    ): Result<void, Undecidable | E.ArgumentError>
-    // The first release's form stays last, here and in `deny`, since `ReturnType` reads the last.
-    (sessionId: string, approvalId: string): Result<void, Undecidable>
-  }
+  readonly approve: (
+    sessionId: string,
+    approvalId: string,
+    options?: { readonly by?: string | undefined; readonly input?: unknown }
+  ) => Result<void, Undecidable | E.ArgumentError>
   /** The model gets an error result with the reason. */
-  readonly deny: {
-    (
-      sessionId: string,
-      approvalId: string,
-      reason: string | undefined,
-      options: { readonly by?: string | undefined } | undefined
-    ): Result<void, Undecidable | E.ArgumentError>
-    (sessionId: string, approvalId: string, reason?: string): Result<void, Undecidable>
-  }
+  readonly deny: (
+    sessionId: string,
+    approvalId: string,
+    reason?: string,
+    options?: { readonly by?: string | undefined }
+  ) => Result<void, Undecidable | E.ArgumentError>
   /**
    * Answers an external tool, or a durable tool's `waitFor`, of the session or of a subagent whose root it is. One that
    * comes before its wait is kept for the session that it names.
@@ -302,6 +295,8 @@ export interface SessionsService extends SessionReads {
       readonly id: string
       readonly cron: string
       readonly timeZone: string
+      /** `skip` leaves a firing out while the session has a turn under way or an input pending. The default is `queue`. */
+      readonly ifBusy?: Schedule["ifBusy"] | undefined
     }
   ) => Result<Schedule, E.ArgumentError>
   readonly schedules: (options?: {

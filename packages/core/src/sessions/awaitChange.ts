@@ -1,14 +1,19 @@
 // Waits for something to become true of a session, whichever process brings that about.
 
 import * as Effect from "effect/Effect"
+import type { DatabaseService } from "../database/Database.js"
+import { Database } from "../database/Database.js"
 import { hasTrait } from "../kernel/events.js"
 import type { Change } from "../kernel/Head.js"
-import { notFound, readMark, stillExists } from "../log/headsTable.js"
-import type { Notice } from "../log/notices.js"
+import { EventV2 } from "../log/EventV2.js"
+import { notFound } from "../log/marks.js"
+import type { Notice, Notices } from "../log/notices.js"
 import { withoutSlot } from "../log/slot.js"
 import type { SessionError } from "../schema/errors.js"
 import { RuntimeClosed, WaitInTransaction } from "../schema/errors.js"
-import type { Parts } from "./parts.js"
+import { Pins } from "../store/pins.js"
+import type { StoreService } from "../store/SessionStore.js"
+import { SessionStore } from "../store/SessionStore.js"
 
 /** Looking after every commit would slow each step down. */
 const concernsCallers = ({ events, waits, after }: Change): boolean =>
@@ -29,18 +34,17 @@ class Waiter<A, E> {
   private answer: A | undefined
   private hasNews = false
   private looksFirst = true
-  private wake: (() => void) | undefined
-  /** The log that is waited on. Its id may pass to another meanwhile. */
-  private key: number | undefined
+  private readonly news = Effect.unsafeMakeLatch(false)
+  timer: ReturnType<typeof setTimeout> | undefined
 
+  /** `key` is the log that is waited on, once that is known. Its id may pass to another meanwhile. */
   constructor(
-    private readonly parts: Parts,
+    private readonly store: StoreService,
     private readonly sessionId: string,
+    private key: number | undefined,
     private readonly look: Look<A, E>,
     private readonly fromCommits: FromCommits<A> | undefined
-  ) {
-    this.key = parts.pins?.get(sessionId)
-  }
+  ) {}
 
   hear(notice: Notice): void {
     if (notice.type === "committed") this.key ??= notice.change.after.key
@@ -52,55 +56,59 @@ class Waiter<A, E> {
     if (concernsCallers(notice.change)) this.nudge()
   }
 
-  *untilFound(): Effect.fn.Return<A, E | SessionError | WaitInTransaction> {
-    const { database, events } = this.parts
+  *untilFound(database: DatabaseService, events: Notices): Effect.fn.Return<A, E | SessionError | WaitInTransaction> {
     if ((yield* database.transaction) !== undefined) return yield* new WaitInTransaction()
     while (!events.isClosed()) {
       if (this.hasNews || this.looksFirst) {
         this.hasNews = this.looksFirst = false
+        this.news.unsafeClose()
         const found = this.answer ?? (yield* this.lookInOwnLog())
         if (found !== undefined) return found
       }
-      yield* withoutSlot(
-        Effect.async<void>((resume) => {
-          this.wake = () => resume(Effect.void)
-          if (this.hasNews) this.wake()
-        })
-      )
+      yield* withoutSlot(this.news.await)
     }
     return yield* new RuntimeClosed()
   }
 
   private *lookInOwnLog(): Effect.fn.Return<A | undefined, E | SessionError> {
-    const { parts, sessionId } = this
-    const key = this.key ?? (yield* readMark(parts.database.reader, sessionId)).key
-    this.key = key
-    const exit = yield* Effect.exit(this.look((millis) => setTimeout(() => this.nudge(), millis).unref()))
-    return (yield* stillExists(parts.database.reader, { sessionId, key })) ? yield* exit : yield* notFound(sessionId)
+    const { store, sessionId } = this
+    this.key ??= (yield* store.mark(sessionId)).key
+    const exit = yield* Effect.exit(
+      this.look((millis) => {
+        clearTimeout(this.timer)
+        this.timer = setTimeout(() => this.nudge(), millis).unref()
+      })
+    )
+    return (yield* store.mark(sessionId)).key === this.key ? yield* exit : yield* notFound(sessionId)
   }
 
   private nudge(): void {
     this.hasNews = true
-    this.wake?.()
+    this.news.unsafeOpen()
   }
 }
 
 /** Looks until `look` finds something. */
-export const awaitChange = <A, E>(
-  parts: Parts,
+export type AwaitChange = <A, E>(
   sessionId: string,
   look: Look<A, E>,
   fromCommits?: FromCommits<A>
-): Effect.Effect<A, E | SessionError | WaitInTransaction> =>
-  Effect.uninterruptibleMask((restore) => {
-    const waiter = new Waiter(parts, sessionId, look, fromCommits)
-    const stop = parts.events.watch(sessionId, (notice) => waiter.hear(notice))
-    const end = <B, E2>(exit: Effect.Effect<B, E2>): Effect.Effect<B, E2> => {
-      stop()
-      return exit
-    }
-    return Effect.matchCauseEffect(restore(Effect.gen(waiter, waiter.untilFound)), {
-      onSuccess: (found) => end(Effect.succeed(found)),
-      onFailure: (cause) => end(Effect.failCause(cause))
-    })
-  })
+) => Effect.Effect<A, E | SessionError | WaitInTransaction>
+
+export const makeAwaitChange: Effect.Effect<AwaitChange, never, Database | EventV2 | SessionStore> = Effect.map(
+  Effect.all([Database, EventV2, SessionStore]),
+  ([database, events, store]) =>
+    (sessionId, look, fromCommits) =>
+      Effect.acquireUseRelease(
+        Effect.map(Pins, (pins) => {
+          const waiter = new Waiter(store, sessionId, pins?.get(sessionId), look, fromCommits)
+          return { waiter, stop: events.watch(sessionId, (notice) => waiter.hear(notice)) }
+        }),
+        ({ waiter }) => Effect.gen(() => waiter.untilFound(database, events)),
+        ({ waiter, stop }) =>
+          Effect.sync(() => {
+            stop()
+            clearTimeout(waiter.timer)
+          })
+      )
+)

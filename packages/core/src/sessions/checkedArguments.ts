@@ -19,11 +19,10 @@ import {
   satisfying,
   text
 } from "#shared/options"
-import type { RuntimeClosed } from "../schema/errors.js"
-import { InvalidArgument } from "../schema/errors.js"
+import { InvalidArgument, RuntimeClosed } from "../schema/errors.js"
 import { settingsCheck } from "../schema/request.js"
 import { SessionState } from "../schema/views.js"
-import type { SubscriptionOptions } from "../subscriptions/StoredSubscription.js"
+import type { SubscriptionOptions } from "../store/StoredSubscription.js"
 import type { ControlOptions, Prompt, SessionsService } from "./api.js"
 import { exportParts } from "./format.js"
 
@@ -154,7 +153,8 @@ const signatures: { readonly [Name in keyof Methods]: Signature<ArgumentsOf<Meth
           timeZone: anything,
           content: anything,
           metadata: anything,
-          approvals: anything
+          approvals: anything,
+          ifBusy: oneOf("queue", "skip")
         })
       )
     ]
@@ -184,17 +184,19 @@ const faultIn = (
   return Predicate.isRecord(args[index]) ? argumentFault("options", noOptions, args[index]) : undefined
 }
 
-/** Each call that passes its check goes to the service that `current` gives at that time. */
-export const withCheckedArguments = (current: Effect.Effect<SessionsService, RuntimeClosed>): SessionsService => {
+export const withCheckedArguments = (operations: SessionsService, isClosed: () => boolean): SessionsService => {
+  const unlessClosed = <A, E, R>(call: () => Effect.Effect<A, E, R>): Effect.Effect<A, E | RuntimeClosed, R> =>
+    Effect.suspend((): Effect.Effect<A, E | RuntimeClosed, R> => (isClosed() ? new RuntimeClosed() : call()))
   const checked = Object.entries(signatures).map(([name, signature]) => [
     name,
     (...args: ReadonlyArray<unknown>) => {
       const fault = faultIn(signature, args)
-      const service: Effect.Effect<SessionsService, RuntimeClosed | InvalidArgument> =
-        fault === undefined ? current : new InvalidArgument(fault)
-      const call = (on: SessionsService) => Reflect.get(on, name)(...args)
-      return name in givesStream ? Stream.unwrap(Effect.map(service, call)) : Effect.flatMap(service, call)
+      const refusal = fault && new InvalidArgument(fault)
+      const call = () => Reflect.get(operations, name)(...args)
+      return name in givesStream
+        ? Stream.unwrap(unlessClosed(() => refusal ?? Effect.sync(call)))
+        : unlessClosed(() => refusal ?? call())
     }
   ])
-  return { ...Object.fromEntries(checked), active: Effect.flatMap(current, ({ active }) => active) }
+  return { ...Object.fromEntries(checked), active: unlessClosed(() => operations.active) }
 }

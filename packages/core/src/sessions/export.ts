@@ -7,18 +7,19 @@ import * as Either from "effect/Either"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { breathe } from "../database/background.js"
+import { Database } from "../database/Database.js"
 import type { Reader } from "../database/Transaction.js"
-import { damagedAt, type ReadError, readPage } from "../log/eventsTable.js"
-import { allMarks, lastSeqsAtOnce, type Mark, marksOf, readMark } from "../log/headsTable.js"
-import type { SessionDamaged, SessionError, StorageError } from "../schema/errors.js"
+import { damagedAt, type ReadError } from "../log/eventsTable.js"
+import type { Mark } from "../log/marks.js"
+import type { SessionDamaged, StorageError } from "../schema/errors.js"
 import type { EventRow } from "../schema/events.js"
-import { familyOf } from "../store/sessionsTable.js"
+import { holdTo, Pins } from "../store/pins.js"
+import type { StoreService } from "../store/SessionStore.js"
+import { SessionStore } from "../store/SessionStore.js"
 import type { SessionsService } from "./api.js"
 import { readPartRows } from "./exportRows.js"
 import type { ExportPart } from "./format.js"
 import { exportParts, formatVersion } from "./format.js"
-import type { Parts } from "./parts.js"
-import { holdTo } from "./pins.js"
 
 const line = (value: unknown): string => `${JSON.stringify(value)}\n`
 
@@ -37,30 +38,10 @@ const eventLine = (log: Mark, { seq, type, time, ignorable, data }: EventRow): E
     catch: () => damagedAt(log, seq, "its data is not JSON.")
   })
 
-const familyMarks = Effect.fnUntraced(function* (
-  reader: Reader,
-  sessionId: string
-): Effect.fn.Return<ReadonlyArray<Mark>, SessionError> {
-  yield* readMark(reader, sessionId)
-  const marks = yield* marksOf(reader, yield* familyOf(reader, sessionId))
-  // A subagent that was made in between would be called in the export, and not be in it.
-  const grew = (yield* familyOf(reader, sessionId)).length > marks.length
-  return grew ? yield* familyMarks(reader, sessionId) : marks
-})
-
-/** Every log that there is now, with the length that it has now. */
-const everyMark = Effect.fnUntraced(function* (reader: Reader): Effect.fn.Return<ReadonlyArray<Mark>, StorageError> {
-  const lastSeqs = yield* lastSeqsAtOnce(reader)
-  yield* breathe
-  return (yield* allMarks(reader)).flatMap((mark) => {
-    const seq = lastSeqs[mark.key]
-    return seq === undefined ? [] : seq === mark.seq ? mark : { ...mark, seq }
-  })
-})
-
 /** A session that is deleted meanwhile is left out. If some of it has gone out already, a line takes that back. */
 const linesOf = (
   reader: Reader,
+  store: StoreService,
   marks: ReadonlyArray<Mark>,
   named: string | undefined,
   otherParts: ReadonlyArray<ExportPart>
@@ -75,7 +56,7 @@ const linesOf = (
     const log = marks[index]
     if (log === undefined) return [Chunk.empty(), Option.none()]
     yield* breathe
-    const rows = yield* Effect.catchTag(readPage(reader, log, from, log.seq), "SessionNotFound", (error) =>
+    const rows = yield* Effect.catchTag(store.storedEvents(log, from, log.seq), "SessionNotFound", (error) =>
       log.sessionId === named ? error : Effect.succeed(undefined)
     )
     if (rows === undefined)
@@ -100,21 +81,19 @@ const linesOf = (
   )
 }
 
-export const exportSessions = (
-  { database: { reader }, pins }: Parts,
-  ...[what, { without = [] } = {}]: Parameters<SessionsService["export"]>
-): Stream.Stream<string, SessionError> => {
-  const named = typeof what === "string" ? what : undefined
-  const otherParts = exportParts.filter(
-    (part) => !without.includes(part) && (named === undefined || part === "schedules")
-  )
-  const marks = named === undefined ? everyMark(reader) : familyMarks(reader, named)
-  return Stream.unwrap(
-    Effect.map(
-      Effect.tap(marks, (all) =>
-        pins === undefined ? Effect.void : Effect.forEach(all, (mark) => holdTo(pins, mark), { discard: true })
-      ),
-      (all) => linesOf(reader, all, named, otherParts)
+export const makeExport = Effect.gen(function* () {
+  const [{ reader }, store] = [yield* Database, yield* SessionStore]
+  const exportSessions: SessionsService["export"] = (what, { without = [] } = {}) =>
+    Stream.unwrap(
+      Effect.gen(function* () {
+        const named = typeof what === "string" ? what : undefined
+        const otherParts = exportParts.filter(
+          (part) => !without.includes(part) && (named === undefined || part === "schedules")
+        )
+        const [marks, pins] = [yield* named === undefined ? store.everyMark : store.familyMarks(named), yield* Pins]
+        for (const mark of pins === undefined ? [] : marks) yield* holdTo(pins, mark)
+        return linesOf(reader, store, marks, named, otherParts)
+      })
     )
-  )
-}
+  return exportSessions
+})

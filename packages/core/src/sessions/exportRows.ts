@@ -5,14 +5,15 @@ import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
 import type { Reader, Transaction } from "../database/Transaction.js"
 import { isStorable } from "../kernel/values.js"
-import type { Mark } from "../log/headsTable.js"
+import type { Mark } from "../log/marks.js"
+import { Cancellation } from "../schema/Cancellation.js"
 import type { ArgumentError, StorageError } from "../schema/errors.js"
 import { InvalidExport } from "../schema/errors.js"
 import { Labels } from "../schema/events.js"
 import { decode } from "../schema/json.js"
 import type { Limits } from "../schema/limits.js"
 import { Schedule } from "../schema/views.js"
-import { addCancellation, allCancellations, Cancellation } from "../store/cancellationsTable.js"
+import { addCancellation, allCancellations } from "../store/cancellationsTable.js"
 import { checkLabels } from "../store/filters.js"
 import { addReset, allResets } from "../store/resetsTable.js"
 import { saveSchedule, schedulesIn } from "../store/schedulesTable.js"
@@ -26,7 +27,11 @@ const { Array: List, Literal, NonNegativeInt: Count, Struct, optional } = Schema
 const Text = Schema.String.pipe(Schema.filter((text) => isStorable(text) || "it must be well-formed text without NUL"))
 const Name = Text.pipe(Schema.maxLength(2048))
 
-const ScheduleRow = Struct({ ...Schedule.fields, nextAt: Schema.Int })
+const ScheduleRow = Struct({
+  ...Schedule.fields,
+  nextAt: Schema.Int,
+  ifBusy: Schema.optionalWith(Schedule.fields.ifBusy, { default: () => "queue" })
+})
 
 const SubscriptionRow = Struct({
   name: Name,
@@ -113,8 +118,8 @@ export const storeRows = Effect.fnUntraced(function* (
       const key = keys.get(row.sessionId)
       if (key === undefined)
         return yield* refuse(`The schedule is of session ${row.sessionId}, which is not in the file.`)
-      const { sessionId, id, nextAt, cron, timeZone, content, metadata, approvals } = row
-      yield* saveSchedule(tx, key, { sessionId, id, nextAt, cron, timeZone, content, metadata, approvals })
+      const { sessionId, id, nextAt, cron, timeZone, content, metadata, approvals, ifBusy } = row
+      yield* saveSchedule(tx, key, { sessionId, id, nextAt, cron, timeZone, content, metadata, approvals, ifBusy }, 0)
     } else if (part === "subscriptions") {
       yield* Effect.catchTag(restoreSubscription(tx, row, keys), "InvalidArgument", ({ detail }) => refuse(detail))
     } else if (part === "cleanUps") yield* "call" in row ? addCancellation(tx, row, 0) : addReset(tx, row)

@@ -1,42 +1,41 @@
 // The ways into a session, and the waits for what comes of them.
+
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
+import { kindOf, needsSomeone } from "#shared/waitKinds"
 import { describeCause } from "../agent/describe.js"
+import { Registry } from "../agent/Registry.js"
 import { describeSchema } from "../agent/schemas.js"
 import { contextOf } from "../agent/sessionContext.js"
+import { Database } from "../database/Database.js"
 import { withTransactionTimeLimit } from "../database/deadline.js"
+import type { Transaction } from "../database/Transaction.js"
 import { isEvent } from "../kernel/events.js"
-import type { Change } from "../kernel/Head.js"
-import { isBusy } from "../kernel/state.js"
-import { needsSomeone } from "../kernel/waits.js"
-import { readable } from "../log/headsTable.js"
+import type { Change, Head } from "../kernel/Head.js"
+import { ifReadable } from "../log/answering.js"
+import { EventV2 } from "../log/EventV2.js"
+import type { SessionError } from "../schema/errors.js"
 import { InvalidArgument, WaitInTransaction } from "../schema/errors.js"
 import type { DataOf, EventOf } from "../schema/events.js"
 import { decode, snapshot } from "../schema/json.js"
 import { TurnFailed, type TurnResult } from "../schema/views.js"
-import type { Edits } from "../store/Edits.js"
+import type { PinnedLogs } from "../store/pins.js"
+import { holdTo, Pins, pinnedRead } from "../store/pins.js"
+import { SessionInput } from "../store/SessionInput.js"
+import { SessionStore } from "../store/SessionStore.js"
 import { turnResult } from "../store/views.js"
+import { SessionExecution } from "../worker/SessionExecution.js"
 import type { SessionsService } from "./api.js"
 import { checkPrompt } from "./arguments.js"
-import { awaitChange, type FromCommits } from "./awaitChange.js"
+import type { FromCommits } from "./awaitChange.js"
+import { makeAwaitChange } from "./awaitChange.js"
+import { makeCommands } from "./commands.js"
+import type { Provide } from "./extensions.js"
 import { blamingExtensions, runExtension } from "./extensions.js"
-import { askToRun, type Parts, withEdits } from "./parts.js"
+import { makeInTurn } from "./queuedWaiters.js"
 
 /** A subagent's waits are not in its root's log, so no notice tells of them. */
 const subagentPollMillis = 250
-
-const admit = Effect.fnUntraced(function* (
-  parts: Parts,
-  edits: Edits,
-  sessionId: string,
-  input: DataOf<"input/admitted">
-) {
-  const locked = yield* readable(yield* parts.events.lock(sessionId, edits.tx))
-  const admitted = yield* parts.inbox.admit(locked, input, edits.tx)
-  // A repeat wakes too: the first caller may have died between its commit and its wake.
-  if (input.resume) yield* askToRun(parts, edits, edits.adopt(admitted.head))
-  return admitted
-})
 
 /** Tells an input's result from the commits that take it into a turn and end that turn, if it hears all of those. */
 const resultFromCommits = (inputId: string): FromCommits<TurnResult> => {
@@ -62,52 +61,80 @@ const resultFromCommits = (inputId: string): FromCommits<TurnResult> => {
 
 type Prompts = Pick<SessionsService, "prompt" | "cancel" | "wait" | "resultOrWaits" | "ask" | "ingest" | "command">
 
-export const makePrompts = (parts: Parts): Prompts => {
-  const { events, inbox, store, database, registry } = parts
+export const makePrompts = Effect.fnUntraced(function* (provide: Provide) {
+  const [{ sendIn, askToRun }, awaitChange, inTurn] = [yield* makeCommands, yield* makeAwaitChange, yield* makeInTurn]
+  const [database, events, store, inbox] = [yield* Database, yield* EventV2, yield* SessionStore, yield* SessionInput]
+  const [registry, execution] = [yield* Registry, yield* SessionExecution]
 
-  const prompt: Prompts["prompt"] = (sessionId, given) =>
-    Effect.flatMap(checkPrompt(given, events.limits), (input) => {
-      const { commit } = given
-      const stored = withEdits(parts, (edits) => admit(parts, edits, sessionId, input))
-      const admitted =
-        commit === undefined
-          ? database.write(sessionId, stored)
-          : database.writeAlone((tx) =>
-              Effect.tap(stored(tx), ({ repeat }) => (repeat ? Effect.void : withTransactionTimeLimit(commit)))
-            )
-      return Effect.map(admitted, ({ receipt }) => receipt)
-    })
+  const lock = (tx: Transaction, sessionId: string, pins: PinnedLogs | undefined): Effect.Effect<Head, SessionError> =>
+    Effect.flatMap(events.lock(sessionId, tx), (head) => Effect.flatMap(holdTo(pins, head), ifReadable))
+
+  const admit = Effect.fnUntraced(function* (
+    tx: Transaction,
+    sessionId: string,
+    input: DataOf<"input/admitted">,
+    pins: PinnedLogs | undefined
+  ) {
+    const admitted = yield* inbox.admit(yield* lock(tx, sessionId, pins), input, tx)
+    if (!input.resume) return admitted
+    // Whatever else the commit does to the session should come before its turn begins.
+    const { keys } = tx.writer
+    const isAlone = keys.includes(sessionId) && keys.indexOf(sessionId) === keys.lastIndexOf(sessionId)
+    if (isAlone && !admitted.repeat && execution.begin !== undefined) yield* execution.begin(admitted.head, input, tx)
+    // A repeat wakes too: the first caller may have died between its commit and its wake.
+    yield* askToRun(tx, sessionId)
+    return admitted
+  })
+
+  const prompt: Prompts["prompt"] = Effect.fnUntraced(function* (sessionId, given) {
+    const [input, pins, { commit }] = [yield* checkPrompt(given, events.limits), yield* Pins, given]
+    const { receipt } = yield* commit === undefined
+      ? database.write(sessionId, (tx) => admit(tx, sessionId, input, pins))
+      : database.writeAlone((tx) =>
+          Effect.tap(admit(tx, sessionId, input, pins), ({ repeat }) =>
+            repeat ? Effect.void : withTransactionTimeLimit(commit)
+          )
+        )
+    return receipt
+  })
+
   const wait: Prompts["wait"] = (sessionId, inputId) =>
-    awaitChange(parts, sessionId, () => store.result(sessionId, inputId), resultFromCommits(inputId))
+    inTurn(
+      sessionId,
+      inputId,
+      false,
+      awaitChange(sessionId, () => store.result(sessionId, inputId), resultFromCommits(inputId))
+    )
+
+  const resultOrWaits = Effect.fnUntraced(function* (
+    sessionId: string,
+    inputId: string,
+    lookAgainIn: (millis: number) => void
+  ) {
+    const result = yield* store.result(sessionId, inputId)
+    if (result !== undefined) return { result }
+    const all = (yield* store.get(sessionId)).waits
+    const waits = all.filter(needsSomeone)
+    if (waits.length > 0) return { waits }
+    if (all.some((each) => kindOf(each).isForChild)) lookAgainIn(subagentPollMillis)
+    return undefined
+  })
 
   return {
     prompt,
     wait,
-
     cancel: (sessionId, inputId) =>
-      database.write(
-        sessionId,
-        withEdits(parts, (edits) =>
-          Effect.gen(function* () {
-            const locked = yield* Effect.flatMap(events.lock(sessionId, edits.tx), readable)
-            const edit = edits.adopt(yield* inbox.cancel(locked, inputId, edits.tx))
-            if (isBusy(edit.state) || edit.state.pending > 0) return
-            edit.familyRequests.push({ type: "answerParent", failure: "The subagent's task was cancelled." })
-          })
+      Effect.flatMap(Pins, (pins) =>
+        database.write(sessionId, (tx) =>
+          Effect.asVoid(Effect.flatMap(lock(tx, sessionId, pins), (head) => inbox.cancel(head, inputId, tx)))
         )
       ),
-
     resultOrWaits: (sessionId, inputId) =>
-      awaitChange(parts, sessionId, (lookAgainIn) =>
-        Effect.gen(function* () {
-          const result = yield* store.result(sessionId, inputId)
-          if (result !== undefined) return { result }
-          const all = (yield* store.get(sessionId)).waits
-          const waits = all.filter(needsSomeone)
-          if (waits.length > 0) return { waits }
-          if (all.some(({ kind }) => kind === "subagent")) lookAgainIn(subagentPollMillis)
-          return undefined
-        })
+      inTurn(
+        sessionId,
+        inputId,
+        true,
+        awaitChange(sessionId, (lookAgainIn) => resultOrWaits(sessionId, inputId, lookAgainIn))
       ),
 
     ask: <A>(...[sessionId, given]: Parameters<Prompts["ask"]>) =>
@@ -134,7 +161,7 @@ export const makePrompts = (parts: Parts): Prompts => {
 
     ingest: Effect.fnUntraced(function* (sessionId, event) {
       const { type } = event
-      const known = registry?.extensions
+      const known = registry.extensions
         .flatMap((extension) => extension.events ?? [])
         .find((candidate) => candidate.type === type)
       if (known === undefined)
@@ -144,12 +171,13 @@ export const makePrompts = (parts: Parts): Prompts => {
       const input = event.input && (yield* checkPrompt(event.input, events.limits))
       const stored = database.writeAlone((tx) =>
         Effect.gen(function* () {
-          const admitted = input && (yield* withEdits(parts, (edits) => admit(parts, edits, sessionId, input))(tx))
-          if (!admitted?.repeat) {
-            yield* withEdits(parts, (edits) =>
-              Effect.map(edits.open(sessionId), (edit) => edit.append({ type, data, ignorable: true }))
-            )(tx)
-          }
+          const admitted = input && (yield* admit(tx, sessionId, input, yield* Pins))
+          const published = sendIn(tx, sessionId, {
+            type: "publish",
+            draft: { type, data, ignorable: true },
+            path: "event"
+          })
+          if (!admitted?.repeat) yield* published
           return { receipt: admitted?.receipt }
         })
       )
@@ -157,13 +185,13 @@ export const makePrompts = (parts: Parts): Prompts => {
     }),
 
     command: Effect.fnUntraced(function* (sessionId, name, input) {
-      const head = yield* Effect.flatMap(store.head(sessionId), readable)
-      const extension = registry?.extensions.find(({ commands = {} }) => Object.hasOwn(commands, name))
+      const head = yield* Effect.flatMap(pinnedRead(store, store.head)(sessionId), ifReadable)
+      const extension = registry.extensions.find(({ commands = {} }) => Object.hasOwn(commands, name))
       const command = extension?.commands?.[name]
       if (extension === undefined || command === undefined) {
         return yield* new InvalidArgument({ path: "name", detail: `no extension has the command ${name}.` })
       }
-      return yield* runExtension(parts, extension.name, () => command(input, contextOf(head)))
+      return yield* runExtension(provide, extension.name, () => command(input, contextOf(head)))
     })
-  }
-}
+  } satisfies Prompts
+})

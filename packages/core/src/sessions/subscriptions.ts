@@ -1,20 +1,25 @@
 // The calls that make, read, list and remove subscriptions.
+
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { toEffect } from "../agent/promises.js"
+import { Registry } from "../agent/Registry.js"
+import { Database } from "../database/Database.js"
+import { EventV2 } from "../log/EventV2.js"
 import { RuntimeClosed, WaitInTransaction } from "../schema/errors.js"
 import { type EventAmong, isKnownType, type SessionEvent } from "../schema/events.js"
 import { decode } from "../schema/json.js"
+import { lagOf } from "../store/backlogTable.js"
 import { checkLabels } from "../store/filters.js"
-import { lagOf } from "../subscriptions/backlog.js"
+import { leaseServices } from "../store/Lease.js"
+import { Pins } from "../store/pins.js"
+import type { StoredSubscription, SubscriptionOptions } from "../store/StoredSubscription.js"
+import { allSubscriptions, openSubscription, removeSubscription } from "../store/subscriptionsTable.js"
 import { runSubscriber } from "../subscriptions/deliver.js"
 import { type FeedOptions, readFeed } from "../subscriptions/feed.js"
-import type { StoredSubscription, SubscriptionOptions } from "../subscriptions/StoredSubscription.js"
-import { allSubscriptions, openSubscription, removeSubscription } from "../subscriptions/subscriptionsTable.js"
 import type { SessionsService } from "./api.js"
 import { checkId } from "./arguments.js"
-import type { Parts } from "./parts.js"
 
 const { optional } = Schema
 const Options = Schema.Struct({
@@ -29,13 +34,16 @@ const Options = Schema.Struct({
 /** The query that read the event has applied the subscription's `types`. */
 const asFiltered = <Types extends string>(event: SessionEvent): EventAmong<Types> => event as EventAmong<Types>
 
-export const makeSubscriptions = (
-  parts: Parts
-): Pick<SessionsService, "subscribe" | "feed" | "subscriptions" | "unsubscribe"> => {
-  const { database, events, registry } = parts
+export const makeSubscriptions = Effect.gen(function* () {
+  const [database, events, registry, services] = [
+    yield* Database,
+    yield* EventV2,
+    yield* Registry,
+    yield* leaseServices
+  ]
 
   const isKnown = (type: string): boolean =>
-    isKnownType(type) || registry?.extensions.some((each) => each.events?.some((event) => event.type === type)) === true
+    isKnownType(type) || registry.extensions.some((each) => each.events?.some((event) => event.type === type))
 
   const open = Effect.fnUntraced(function* (kind: StoredSubscription["kind"], options: SubscriptionOptions) {
     if (events.isClosed()) return yield* new RuntimeClosed()
@@ -55,7 +63,9 @@ export const makeSubscriptions = (
         const { transactional = false, concurrency = 16 } = options
         const subscription = yield* open("handler", options)
         yield* runSubscriber({
-          ...parts,
+          database,
+          events,
+          services,
           subscription,
           transactional,
           concurrency,
@@ -66,10 +76,11 @@ export const makeSubscriptions = (
     feed: <Types extends string>(options: FeedOptions<Types>) =>
       Stream.unwrap(
         Effect.gen(function* () {
+          const pins = yield* Pins
           const items = readFeed(database, events, yield* open("feed", options), options, (logs) => {
             // Whoever now asks about an event's session means the one that the event is of.
-            parts.pins?.clear()
-            for (const { sessionId, key } of logs) parts.pins?.set(sessionId, key)
+            pins?.clear()
+            for (const { sessionId, key } of logs) pins?.set(sessionId, key)
           })
           return Stream.map(items, ({ position, event }) => ({ position, event: asFiltered<Types>(event) }))
         })
@@ -87,5 +98,5 @@ export const makeSubscriptions = (
       Effect.flatMap(checkId(name, "name", events.limits), () =>
         database.writeAlone((tx) => removeSubscription(tx, name))
       )
-  }
-}
+  } satisfies Partial<SessionsService>
+})

@@ -2,49 +2,44 @@
 
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
-import type { Transaction } from "../database/Transaction.js"
-import { Edit } from "../kernel/Edit.js"
-import { allMarks } from "../log/headsTable.js"
+import { Database } from "../database/Database.js"
+import { makePause } from "../database/pacing.js"
+import { EventV2 } from "../log/EventV2.js"
 import type { RuntimeError, SessionError } from "../schema/errors.js"
 import type { Verification } from "../schema/views.js"
+import { pinnedMark } from "../store/pins.js"
 import { createReadTables, projectedTables } from "../store/projections.js"
+import { SessionProjector } from "../store/SessionProjector.js"
+import { SessionStore } from "../store/SessionStore.js"
 import type { SessionsService } from "./api.js"
+import { makeCommands } from "./commands.js"
 import { blamingExtensions } from "./extensions.js"
-import { makePause } from "./pacing.js"
-import type { Parts } from "./parts.js"
-import { markOf } from "./parts.js"
 
 type Problems = Verification["problems"]
 
 /** Carries what a rebuild found out of its transaction, and so rolls the rebuild back. */
 class Findings extends Data.TaggedError("Findings")<{ readonly differences: ReadonlyArray<string> }> {}
 
-const mendSession = Effect.fnUntraced(function* (
-  { events, projector }: Parts,
-  sessionId: string,
-  tx: Transaction
-): Effect.fn.Return<ReadonlyArray<string>, SessionError> {
-  const head = yield* events.lock(sessionId, tx)
-  const differences = yield* projector.rebuild(head, tx, "all")
-  if (head.claim.halt === undefined || head.claim.halt.type === "imported") return differences
-  // The log has just been read whole, so whatever stopped the session is gone.
-  const edit = new Edit(yield* events.lock(sessionId, tx), 0)
-  edit.transferClaim({ halt: undefined })
-  yield* events.append(edit.finish(), { locked: true })
-  return differences
-})
-
-export const makeVerify = (parts: Parts): SessionsService["verify"] => {
-  const { database, events, projector } = parts
+export const makeVerify = Effect.gen(function* () {
+  const [{ sendIn }, database, events, store, projector] = [
+    yield* makeCommands,
+    yield* Database,
+    yield* EventV2,
+    yield* SessionStore,
+    yield* SessionProjector
+  ]
   const { reader } = database
 
   const check = (sessionId: string, mend: boolean): Effect.Effect<Problems, RuntimeError> => {
     const problems = (details: ReadonlyArray<string>, mended: boolean): Effect.Effect<Problems> =>
       Effect.succeed(details.map((detail) => ({ sessionId, detail, mended })))
     const rebuilt = database.writeAlone((tx): Effect.Effect<ReadonlyArray<string>, SessionError | Findings> => {
-      if (mend) return mendSession(parts, sessionId, tx)
-      const differences = Effect.flatMap(events.lock(sessionId, tx), (head) => projector.rebuild(head, tx, "own"))
-      return Effect.flatMap(differences, (differences) => new Findings({ differences }))
+      const found = Effect.flatMap(events.lock(sessionId, tx), (head) =>
+        projector.rebuild(head, tx, mend ? "all" : "own")
+      )
+      return Effect.tap(found, (differences) =>
+        mend ? sendIn(tx, sessionId, { type: "clearTrouble" }) : new Findings({ differences })
+      )
     })
     return Effect.catchTags(
       Effect.flatMap(blamingExtensions(rebuilt), (differences) => problems(differences, true)),
@@ -57,8 +52,12 @@ export const makeVerify = (parts: Parts): SessionsService["verify"] => {
     )
   }
 
-  return Effect.fnUntraced(function* ({ sessionId: only, rebuild: mend = false, onProgress } = {}) {
-    const logs = only === undefined ? yield* allMarks(reader) : [yield* markOf(parts, only)]
+  const verify: SessionsService["verify"] = Effect.fnUntraced(function* ({
+    sessionId: only,
+    rebuild: mend = false,
+    onProgress
+  } = {}) {
+    const logs = only === undefined ? yield* store.everyMark : [yield* pinnedMark(store, only)]
     const totals = { sessions: logs.length, events: logs.reduce((sum, log) => sum + log.seq + 1, 0) }
     if (mend) yield* database.writeAlone(createReadTables)
     for (const table of projectedTables) {
@@ -75,4 +74,5 @@ export const makeVerify = (parts: Parts): SessionsService["verify"] => {
     }
     return { ...totals, problems }
   })
-}
+  return verify
+})

@@ -9,9 +9,10 @@ import type { Operation, OperationKind } from "../kernel/Journal.js"
 import { describeOperation, isGivenUp, Journal } from "../kernel/Journal.js"
 import type { Asked } from "../kernel/Retrace.js"
 import { Retrace } from "../kernel/Retrace.js"
+import type { Whose } from "../kernel/state.js"
 import { isStorable } from "../kernel/values.js"
 import type { Outcome } from "../kernel/work.js"
-import type { JobContext } from "./JobContext.js"
+import type { At, JobContext } from "./JobContext.js"
 
 /** If only forked fibers wait, the main fiber may be about to start a step. The tool parks after this delay. */
 const lingerMillis = 250
@@ -41,7 +42,7 @@ export class DurableRun {
   /** The fiber that runs the tool's `execute`. */
   mainFiber: FiberId.FiberId | undefined
   readonly retrace: Retrace
-  private readonly journalSoFar: Journal
+  private readonly journal: Journal
   private readonly blocked = new Map<Asked, Blocked>()
   private busy = 0
   private mustStop = false
@@ -50,16 +51,16 @@ export class DurableRun {
   /** `stop` ends the run. */
   constructor(
     readonly job: JobContext,
-    readonly index: number,
+    readonly at: At,
     private readonly options: RunOptions,
     readonly stop: (halting?: Halting) => void
   ) {
-    this.journalSoFar = new Journal(index)
-    this.retrace = new Retrace(this.journal)
+    this.journal = new Journal(at)
+    this.retrace = new Retrace(this.catchUp())
   }
 
   recorded({ kind, name }: Asked): Operation | undefined {
-    return this.journal.find(kind, name)
+    return this.catchUp().find(kind, name)
   }
 
   /** Does one step or wait. `prepare` gets it as far as its ending, and gives what the code gets once its turn has come. */
@@ -118,7 +119,7 @@ export class DurableRun {
 
   /** Ends the run, and leaves the call to code that fits it. */
   leave(reason: string): void {
-    this.stop({ type: "needsCode", index: this.index, reason })
+    this.stop({ type: "needsCode", whose: this.whose, reason })
   }
 
   /** Looks at what is blocked, once the tool's fibers have had their turn. */
@@ -131,8 +132,15 @@ export class DurableRun {
     this.cancelReview = () => clearImmediate(immediate)
   }
 
-  private get journal(): Journal {
-    return this.journalSoFar.catchUp(this.job.history.stepEvents)
+  get whose(): Whose {
+    const { index, task } = this.at
+    return task === undefined ? { index } : { task }
+  }
+
+  private catchUp(): Journal {
+    const { task } = this.at
+    const history = this.job.channel.history()
+    return this.journal.catchUp((task === undefined ? history.stepEvents : history.taskEvents.get(task)) ?? [])
   }
 
   /** A name that came twice would get the first one's stored result, and a loop would never end. */
@@ -169,7 +177,7 @@ export class DurableRun {
   }
 
   private moveOn(): void {
-    this.journalSoFar.catchUp(this.job.history.stepEvents)
+    this.catchUp()
     const hasEnded = (operation: Operation | undefined): boolean => !!operation?.ending && !isGivenUp(operation)
     const free = [...this.blocked].flatMap(([ask, { until }]) =>
       (until === "ending" ? hasEnded(this.recorded(ask)) : until !== "turn" && this.mayStart(ask)) ? ask : []
@@ -199,7 +207,7 @@ export class DurableRun {
       const wait = this.recorded(ask)
       return wait === undefined || wait.ending !== undefined ? [] : wait.seq
     })
-    const park = (): void => this.stop({ type: "parked", index: this.index, waitSeqs })
+    const park = (): void => this.stop({ type: "parked", at: this.at, waitSeqs })
     if (waitSeqs.length === 0) return
     if ([...this.blocked.values()].some(({ isMainFiber }) => isMainFiber)) park()
     else this.later(lingerMillis, park)

@@ -6,11 +6,11 @@ import type { Span } from "effect/Tracer"
 import type { Deadline } from "../database/alarms.js"
 import type { Head } from "../kernel/Head.js"
 import type { History } from "../kernel/History.js"
+import type { Asking } from "../kernel/lookups.js"
 import type { Outcome } from "../kernel/work.js"
 import type { SessionError } from "../schema/errors.js"
-import type { Draft, EventOf, LiveDelta, SessionEvent, Type } from "../schema/events.js"
+import type { DataOf, Draft, LiveDelta } from "../schema/events.js"
 import type { Limits } from "../schema/limits.js"
-import type { Cancellation } from "../store/cancellationsTable.js"
 import type { Setup } from "./setup.js"
 
 /** The options of a worker that its jobs go by. */
@@ -24,6 +24,11 @@ export interface JobOptions {
 /** What a job has to report if it is cut off: by a stop, or because it gave no sign of life. */
 export type LastOutcome = (why: "stopped" | "idle") => Outcome | undefined
 
+/** A call, by its step and its position there. A task has its id too. */
+export type At = DataOf<"durable/parked">
+
+export const callAt = ({ head }: JobContext, index: number): At => ({ step: head.state.lastStep, index })
+
 /** A job's line to the execution that started it. */
 export interface Channel {
   /** The outcome goes out with the next commit. A failed write or an interrupt never drops it. */
@@ -34,22 +39,22 @@ export interface Channel {
   readonly fail: (error: SessionError) => void
   /** The session as of the last decision. */
   readonly latest: () => Head
+  /** The history as of the last decision. It is another object once a compaction has replaced the context. */
+  readonly history: () => History
   /** Calls back after each decision, until the function that it returns is called. */
   readonly onDecision: (listener: () => void) => () => void
   /** Until `unwatch`, the job is stopped if it goes `millis` with no sign of life. That holds even if it ignores interruption. */
   readonly watch: (millis: number, lastOutcome: LastOutcome) => Pick<Deadline, "alive">
   readonly unwatch: () => void
   readonly stream: (delta: Pick<LiveDelta, "kind" | "text" | "index">) => void
-  readonly eventAt: <T extends Type>(seq: number, type: T) => Effect.Effect<EventOf<T>, SessionError>
-  readonly events: (from: number, to: number) => Effect.Effect<ReadonlyArray<SessionEvent>, SessionError>
-  /** Stores an `onCancel` for any worker that has its tool. */
-  readonly leaveToOthers: (cancellation: Cancellation) => Effect.Effect<void, SessionError>
+  /** Runs pure code that reads the session's log. */
+  readonly read: <A>(ask: () => Asking<A>) => Effect.Effect<A, SessionError>
   /**
-   * Runs `work` in the transaction that stores the event which it gives, if the call at `index` is still this execution's
+   * Runs `work` in the transaction that stores the event which it gives, if the call or task `at` is still this execution's
    * to answer. If `work` fails, nothing that it wrote is kept.
    */
   readonly transact: <D extends Draft, E, R>(
-    index: number,
+    at: At,
     work: Effect.Effect<D, E, R>
   ) => Effect.Effect<D, E | SessionError, R>
 }

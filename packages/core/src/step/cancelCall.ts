@@ -5,10 +5,10 @@ import * as Effect from "effect/Effect"
 import { describeCause } from "../agent/describe.js"
 import type { Tool } from "../agent/Tool.js"
 import { decodeInput } from "../agent/toolInput.js"
+import { readCancellation } from "../kernel/cancellation.js"
 import type { ModelInfo } from "../model/Model.js"
+import type { Cancellation } from "../schema/Cancellation.js"
 import type { SessionError } from "../schema/errors.js"
-import type { Cancellation } from "../store/cancellationsTable.js"
-import { readCancellation } from "../store/cancellationsTable.js"
 import type { JobContext } from "./JobContext.js"
 import { withinTimeout, withSignal } from "./toolCall.js"
 
@@ -39,16 +39,9 @@ export const cancelCall = Effect.fnUntraced(function* (
   { channel, head, setup }: JobContext,
   callSeq: number
 ): Effect.fn.Return<void, SessionError> {
-  const cancellation = yield* readCancellation({ events: (_head, from, to) => channel.events(from, to) }, head, callSeq)
+  const cancellation = yield* channel.read(() => readCancellation(head, callSeq))
   const tool = setup.available.get(cancellation.tool)
-  if (tool?.onCancel === undefined) {
-    yield* channel.leaveToOthers(cancellation)
-    return channel.report({
-      type: "cancelled",
-      callSeq,
-      error: "The worker had no onCancel for the tool, and left it to one that has."
-    })
-  }
+  if (tool?.onCancel === undefined) return channel.report({ type: "cannotCancel", callSeq })
   const error = yield* runOnCancel(tool, cancellation, setup.modelFor(head).info)
   channel.report({ type: "cancelled", callSeq, error })
   if (error !== undefined)

@@ -1,21 +1,24 @@
 // The job that checks calls against their tools: the schema, `beforeTool` hooks and the need for approval. For a call
 // that has started before, it finds out how that can go on.
+
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { SubagentInput } from "../agent/Agent.js"
-import { decideApproval } from "../agent/approvals.js"
+import { toEffect } from "../agent/promises.js"
 import { describeSchema } from "../agent/schemas.js"
 import { contextOf } from "../agent/sessionContext.js"
 import type { Tool } from "../agent/Tool.js"
 import { decodeInput, droppedField } from "../agent/toolInput.js"
 import { failure } from "../kernel/calls.js"
 import { isEvent } from "../kernel/events.js"
+import { eventAt } from "../kernel/lookups.js"
+import { unparked } from "../kernel/stages.js"
 import type { Call } from "../kernel/state.js"
 import { deepFreeze } from "../kernel/values.js"
-import type { Result, Runnable, Verdict } from "../kernel/work.js"
+import type { NeedsCode, Result, Runnable, Verdict } from "../kernel/work.js"
 import type { SessionError } from "../schema/errors.js"
 import { snapshot } from "../schema/json.js"
 import type { ToolCallPart } from "../schema/Message.js"
@@ -26,9 +29,11 @@ const invalid = (tool: Tool, problem: string): Result =>
   failure("TOOL_INVALID_INPUT", `The arguments for ${tool.name} are wrong. ${problem}`)
 const blocked = (why: string): Result => failure("TOOL_BLOCKED", `The call was blocked. ${why}`)
 
-const needsCode = (index: number, reason: string): Verdict => ({ type: "needsCode", index, reason })
+export type Checked = Verdict | NeedsCode
 
-const lacksTool = (index: number, name: string): Verdict =>
+const needsCode = (index: number, reason: string): NeedsCode => ({ type: "needsCode", whose: { index }, reason })
+
+const lacksTool = (index: number, name: string): NeedsCode =>
   needsCode(index, `The worker has no tool ${JSON.stringify(name)}, by that name or a former one.`)
 
 const wasOffered = ({ history }: JobContext, name: string): boolean =>
@@ -78,10 +83,13 @@ const needsApproval = ({ head, options }: JobContext, { approval }: Tool, decode
   if (!approval || choice === "waive") return Effect.succeed(false)
   if (approval === true) return Effect.succeed(true)
   // If the approval function fails, ask for approval.
-  return Effect.matchCause(decideApproval(approval, decoded, contextOf(head)), {
-    onSuccess: (answer) => answer !== false,
-    onFailure: () => true
-  })
+  return Effect.matchCause(
+    toEffect(() => approval(decoded, contextOf(head))),
+    {
+      onSuccess: (answer) => answer !== false,
+      onFailure: () => true
+    }
+  )
 }
 
 const toStart = (index: number, tool: Tool, input: unknown, decoded: unknown): Runnable => {
@@ -157,10 +165,12 @@ const checkStarted = Effect.fnUntraced(function* (
   job: JobContext,
   startedSeq: number,
   index: number
-): Effect.fn.Return<Verdict, SessionError> {
+): Effect.fn.Return<Checked, SessionError> {
   const known = job.history.stepEvents.find(({ seq }) => seq === startedSeq)
   const { data: call } =
-    known && isEvent(known, "tool/call") ? deepFreeze(known) : yield* job.channel.eventAt(startedSeq, "tool/call")
+    known && isEvent(known, "tool/call")
+      ? deepFreeze(known)
+      : yield* job.channel.read(() => eventAt(job.head, startedSeq, "tool/call"))
   const tool = job.setup.available.get(call.name)
   const decoded = tool && (yield* Effect.either(decodeInput(tool, call.input)))
   if (tool === undefined || decoded === undefined || Either.isLeft(decoded) || !call.durable !== !tool.durable) {
@@ -189,21 +199,23 @@ const check = (
   part: ToolCallPart,
   call: Call | undefined,
   index: number
-): Effect.Effect<Verdict, SessionError> => {
-  if (call?.startedSeq !== undefined) return checkStarted(job, call.startedSeq, index)
+): Effect.Effect<Checked, SessionError> => {
+  const stage = call && unparked(call.stage)
+  if (stage !== undefined && "startedSeq" in stage) return checkStarted(job, stage.startedSeq, index)
   // The worker that made the request had the tool.
   if (!job.setup.available.has(part.name) && wasOffered(job, part.name) && !hasNewOwnTools(job))
     return Effect.succeed(lacksTool(index, part.name))
-  const checked = call?.approval
-    ? checkApproved(job, part.name, call.approval.inputSeq, index)
-    : checkNew(job, part, index)
+  const checked =
+    stage !== undefined && "inputSeq" in stage
+      ? checkApproved(job, part.name, stage.inputSeq, index)
+      : checkNew(job, part, index)
   return Effect.catchAll(checked, (result) => Effect.succeed({ type: "result", index, result } as const))
 }
 
 /** No call starts before all have been checked, so that they start in order. */
 const reportAll = (
   job: JobContext,
-  checks: ReadonlyArray<Effect.Effect<Verdict, SessionError>>
+  checks: ReadonlyArray<Effect.Effect<Checked, SessionError>>
 ): Effect.Effect<void, SessionError> => {
   const [only] = checks
   if (only !== undefined && checks.length === 1) return Effect.map(only, (verdict) => job.channel.report(verdict))

@@ -12,7 +12,7 @@ import type { Halting, RunOptions } from "./DurableRun.js"
 import { DurableRun } from "./DurableRun.js"
 import { makeStep } from "./durableStep.js"
 import { makeSleep, makeWaitFor } from "./durableWait.js"
-import type { JobContext } from "./JobContext.js"
+import type { At, JobContext } from "./JobContext.js"
 
 /** What a run gives that has no result yet. */
 export const stopped = Symbol("stopped")
@@ -26,7 +26,7 @@ const endedEarly = ({ retrace: { mismatch } }: DurableRun, exit: Exit.Exit<unkno
 
 export const runDurable = (
   job: JobContext,
-  index: number,
+  at: At,
   options: RunOptions,
   code: (operations: DurableOperations) => Effect.Effect<unknown, unknown>
 ): Effect.Effect<unknown, unknown> =>
@@ -34,7 +34,7 @@ export const runDurable = (
     Effect.gen(function* () {
       const over = Effect.unsafeMakeLatch(false)
       let halting: Halting | undefined
-      const run = new DurableRun(job, index, options, (why) => {
+      const run = new DurableRun(job, at, options, (why) => {
         if (run.isStopping) return
         run.isStopping = true
         halting = why

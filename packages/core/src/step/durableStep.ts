@@ -58,19 +58,13 @@ const attempt = <A, R>(
 
 const runOnce = <A, R>(
   run: DurableRun,
-  { step, index, name, idempotencyKey }: DataOf<"durable/step">,
+  { name, idempotencyKey }: DataOf<"durable/step">,
   work: Work<A, R>,
   options: StepOptions<A>
 ): Effect.Effect<void, never, R> => {
   const { channel } = run.job
-  const done = (stored: Stored): StepResult => ({ step, index, name, outcome: "done", ...stored })
-  const failed = (error: string): StepResult => ({
-    step,
-    index,
-    name,
-    outcome: "failed",
-    error: error.slice(0, 16_384)
-  })
+  const done = (stored: Stored): StepResult => ({ ...run.at, name, outcome: "done", ...stored })
+  const failed = (error: string): StepResult => ({ ...run.at, name, outcome: "failed", error: error.slice(0, 16_384) })
   const running = attempt(run, work, idempotencyKey, options)
   const store = (result: StepResult): Effect.Effect<void> => run.record({ type: "stepEnded", step: result })
 
@@ -80,7 +74,7 @@ const runOnce = <A, R>(
       withTransactionTimeLimit(rolledBackOnFailure),
       (value) => ({ type: "durable/result", data: done(value) }) as const
     )
-    return Effect.matchEffect(channel.transact(index, event), {
+    return Effect.matchEffect(channel.transact(run.at, event), {
       onSuccess: () => channel.stored,
       onFailure: (error) =>
         typeof error === "string" || isOwnFault(error)
@@ -101,8 +95,7 @@ const runOnce = <A, R>(
         // Work that fails with an interruption of its own was not given up.
         const isStopped = Exit.isInterrupted(exit) && HashSet.size(interruptors) > 0
         if (!isStopped) channel.report({ type: "stepEnded", step: resultOf(exit) })
-        else if (!run.isStopping)
-          channel.report({ type: "stepEnded", step: { step, index, name, outcome: "abandoned" } })
+        else if (!run.isStopping) channel.report({ type: "stepEnded", step: { ...run.at, name, outcome: "abandoned" } })
         return Effect.void
       })
     )
@@ -118,7 +111,7 @@ const settle = Effect.fnUntraced(function* <A, R>(
   options: StepOptions<A>
 ): Effect.fn.Return<void, never, R> {
   const known = run.recorded(ask)?.step
-  const at = { step: run.job.head.state.lastStep, index: run.index, name: ask.name }
+  const at = { ...run.at, name: ask.name }
   if (known !== undefined) {
     // A transactional step with no result was rolled back, so it has not happened.
     const mayRunAgain = known.replay === "transactional" || (known.replay === "safe" && options.replay === "safe")

@@ -4,16 +4,20 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Exit from "effect/Exit"
+import { kindOf } from "#shared/waitKinds"
 import { describeCause } from "../agent/describe.js"
 import type { DurableOperations } from "../agent/durable.js"
 import type { Described } from "../agent/schemas.js"
 import { describeSchema } from "../agent/schemas.js"
+import { eventAt } from "../kernel/lookups.js"
 import type { Asked } from "../kernel/Retrace.js"
+import { isOpen } from "../kernel/stages.js"
 import { copyOf } from "../kernel/values.js"
 import { InvalidArgument, WaitExpired, WaitFailed } from "../schema/errors.js"
 import type { DurableRun } from "./DurableRun.js"
 
 interface Waiting {
+  readonly kind: "answer" | "time"
   readonly timeout: Duration.DurationInput | undefined
   readonly schema?: Described | undefined
 }
@@ -22,34 +26,38 @@ type AnswerError = InvalidArgument | WaitFailed
 
 /** The answer that the event at `seq` holds, as the tool takes it. */
 const readAnswer = (run: DurableRun, seq: number, schema: Described | undefined): Effect.Effect<unknown, AnswerError> =>
-  Effect.matchEffect(run.job.channel.eventAt(seq, "answer/received"), {
-    // A log that can't be read is no failure of the tool.
-    onFailure: (error) =>
-      Effect.zipRight(
-        Effect.sync(() => run.job.channel.fail(error)),
-        Effect.never
-      ),
-    onSuccess: ({ data: { key, value, failed } }): Effect.Effect<unknown, AnswerError> =>
-      failed
-        ? new WaitFailed({ key, detail: String(value) })
-        : Effect.catchAllCause(
-            schema?.decode(copyOf(value)) ?? Effect.succeed(copyOf(value)),
-            (cause) => new InvalidArgument({ path: "answer", detail: describeCause(cause) })
-          )
-  })
+  Effect.matchEffect(
+    run.job.channel.read(() => eventAt(run.job.head, seq, "answer/received")),
+    {
+      // A log that can't be read is no failure of the tool.
+      onFailure: (error) =>
+        Effect.zipRight(
+          Effect.sync(() => run.job.channel.fail(error)),
+          Effect.never
+        ),
+      onSuccess: ({ data: { key, value, failed } }): Effect.Effect<unknown, AnswerError> =>
+        failed
+          ? new WaitFailed({ key, detail: String(value) })
+          : Effect.catchAllCause(
+              schema?.decode(copyOf(value)) ?? Effect.succeed(copyOf(value)),
+              (cause) => new InvalidArgument({ path: "answer", detail: describeCause(cause) })
+            )
+    }
+  )
 
 const begin = Effect.fnUntraced(function* (
   run: DurableRun,
   ask: Asked,
-  { timeout, schema }: Waiting
+  { kind, timeout, schema }: Waiting
 ): Effect.fn.Return<void> {
-  const { kind, name: key, after, nested } = ask
+  const { name: key, after, nested } = ask
   const millis = timeout === undefined ? Number.POSITIVE_INFINITY : Duration.toMillis(timeout)
-  const wait = { key, kind, index: run.index, schema: schema?.jsonSchema, after, nested }
+  const wait = { key, kind, ...run.whose, schema: schema?.jsonSchema, after, nested }
   while (run.recorded(ask) === undefined) {
     const { facts, state } = run.job.channel.latest()
-    if (state.turn?.interrupt !== undefined) return yield* Effect.never
-    const kept = kind === "answer" ? facts.earlyAnswers?.find((answer) => answer.key === key) : undefined
+    if (!isOpen(state, run.at) || (run.at.task === undefined && state.turn?.interrupt !== undefined))
+      return yield* Effect.never
+    const kept = kindOf(wait).takes === "answer" ? facts.earlyAnswers?.find((answer) => answer.key === key) : undefined
     const checked = kept && (yield* Effect.either(readAnswer(run, kept.seq, schema)))
     const error = checked && Either.getOrUndefined(Either.flip(checked))
     const early = kept && { seq: kept.seq, problem: error instanceof InvalidArgument ? error.detail : undefined }
@@ -79,7 +87,9 @@ const wait = Effect.fnUntraced(function* (
 export const makeSleep =
   (run: DurableRun): DurableOperations["sleep"] =>
   (name, timeout, { formerNames = [] } = {}) =>
-    run.operation("time", [name, ...formerNames], (ask) => Effect.as(wait(run, ask, { timeout }), Exit.void))
+    run.operation("time", [name, ...formerNames], (ask) =>
+      Effect.as(wait(run, ask, { kind: "time", timeout }), Exit.void)
+    )
 
 export const makeWaitFor =
   (run: DurableRun): DurableOperations["waitFor"] =>
@@ -91,7 +101,7 @@ export const makeWaitFor =
       const schema = described.right
 
       const answered = run.operation("answer", [key, ...formerNames], (ask) =>
-        Effect.flatMap(wait(run, ask, { timeout, schema }), (answer) =>
+        Effect.flatMap(wait(run, ask, { kind: "answer", timeout, schema }), (answer) =>
           run.whileBusy(
             Effect.exit<unknown, AnswerError | WaitExpired, never>(
               answer === undefined ? new WaitExpired({ key }) : readAnswer(run, answer, schema)

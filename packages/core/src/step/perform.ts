@@ -1,4 +1,5 @@
 // Does a job that the kernel has asked for.
+
 import * as Effect from "effect/Effect"
 import { contextOf } from "../agent/sessionContext.js"
 import { copyOf } from "../kernel/values.js"
@@ -11,6 +12,7 @@ import { compact } from "./compact.js"
 import { askHook } from "./hooks.js"
 import type { JobContext } from "./JobContext.js"
 import { runCall } from "./runCall.js"
+import { runTask } from "./runTask.js"
 
 /** The first hook with guidance keeps the turn going. Without one, the guard ends it. */
 const askAboutMistakes = Effect.fnUntraced(function* ({ head, setup, channel }: JobContext): Effect.fn.Return<void> {
@@ -34,6 +36,8 @@ export const perform = (job: Job, context: JobContext): Effect.Effect<void, Sess
       return checkCalls(context, job.indexes)
     case "runCall":
       return runCall(context, job.runnable)
+    case "runTask":
+      return runTask(context, job.task)
     case "cancelCall":
       return cancelCall(context, job.callSeq)
     case "compact":

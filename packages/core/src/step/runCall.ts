@@ -10,7 +10,8 @@ import type { SessionError } from "../schema/errors.js"
 import type { RunOptions } from "./DurableRun.js"
 import { runDurable, stopped } from "./durable.js"
 import { understood } from "./hooks.js"
-import type { JobContext } from "./JobContext.js"
+import type { At, JobContext } from "./JobContext.js"
+import { callAt } from "./JobContext.js"
 import { finalResult, resultOf, resultOfFailure } from "./results.js"
 import { callOf, withinTimeout, withSignal } from "./toolCall.js"
 import { traceTool } from "./tracing.js"
@@ -27,19 +28,25 @@ export const runDurableCall = (
   job: JobContext,
   tool: Tool,
   { index, call, decoded }: Runnable,
-  options: RunOptions = runOptionsOf(tool)
+  options: RunOptions,
+  at: At = callAt(job, index)
 ): Effect.Effect<unknown, unknown> =>
-  runDurable(job, index, options, (operations) =>
+  runDurable(job, at, options, (operations) =>
     withSignal(Object.assign(callOf(job, index, call.idempotencyKey), operations), (given) =>
       tool.execute(decoded, given)
     )
   )
 
 /** Gives nothing for a durable tool that has stopped to wait. */
-const execute = (job: JobContext, tool: Tool, runnable: Runnable): Effect.Effect<Result | undefined> => {
+export const executeTool = (
+  job: JobContext,
+  tool: Tool,
+  runnable: Runnable,
+  at?: At
+): Effect.Effect<Result | undefined> => {
   const { index, call, decoded } = runnable
   const code = tool.durable
-    ? runDurableCall(job, tool, runnable)
+    ? runDurableCall(job, tool, runnable, runOptionsOf(tool), at)
     : withSignal(callOf(job, index, call.idempotencyKey), (given) => tool.execute(decoded, given))
   const run = Effect.matchCause(withinTimeout(tool.timeout, code), {
     onSuccess: (value) => (value === stopped ? undefined : resultOf(job, value)),
@@ -58,14 +65,14 @@ const finish = (job: JobContext, runnable: Runnable, result: Result | undefined)
 /** Runs a tool's SQL in the transaction that stores its result. At any crash there is both, or neither. */
 const runTransactional = (job: JobContext, tool: Tool, runnable: Runnable): Effect.Effect<void, SessionError> => {
   const { index } = runnable
-  const work = Effect.flatMap(execute(job, tool, runnable), (ran = failure("TOOL_FAILED", "It gave no result.")) =>
+  const work = Effect.flatMap(executeTool(job, tool, runnable), (ran = failure("TOOL_FAILED", "It gave no result.")) =>
     ran.code === undefined ? finalResult(job, runnable, ran) : Effect.fail(ran)
   )
   const stored = Effect.map(
     withTransactionTimeLimit(work),
     (result) => ({ type: "tool/result", data: { step: job.head.state.lastStep, index, ...result } }) as const
   )
-  return Effect.catchAll(job.channel.transact(index, stored), (error) => {
+  return Effect.catchAll(job.channel.transact(callAt(job, index), stored), (error) => {
     if ("content" in error) return finish(job, runnable, error)
     return isOwnFault(error)
       ? finish(job, runnable, failure("TOOL_FAILED", `Nothing was changed. ${error.detail}`))
@@ -100,5 +107,5 @@ export const runCall = (job: JobContext, runnable: Runnable): Effect.Effect<void
   if (tool === undefined) return Effect.dieMessage(`The tool ${runnable.call.name} passed its check, and is gone.`)
   if (runnable.mode === "reconcile") return reconcile(job, tool, runnable)
   if (tool.transactional) return runTransactional(job, tool, runnable)
-  return Effect.flatMap(execute(job, tool, runnable), (result) => finish(job, runnable, result))
+  return Effect.flatMap(executeTool(job, tool, runnable), (result) => finish(job, runnable, result))
 }

@@ -44,7 +44,7 @@ const jsonOf = (header: RequestHeader): string => {
   return json
 }
 
-export const isLogged = (header: RequestHeader, { header: logged }: History): boolean =>
+export const isLogged = (header: RequestHeader, { header: logged }: Pick<History, "header">): boolean =>
   logged !== undefined && (logged.data === header || jsonOf(logged.data) === jsonOf(header))
 
 const makeSetup = (resolved: ResolvedAgent, config: Configured | undefined, modelNamed: Setup["modelNamed"]): Setup => {

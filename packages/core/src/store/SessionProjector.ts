@@ -1,58 +1,26 @@
 // Every change to a read table goes through here: the runtime's own tables, and those that an application registers.
 
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import type * as Scope from "effect/Scope"
 import { messageIn } from "../database/background.js"
 import { withTransactionTimeLimit } from "../database/deadline.js"
 import { inOrder } from "../database/statements.js"
 import type { Transaction } from "../database/Transaction.js"
 import type { Change, Head } from "../kernel/Head.js"
 import { canonical, deepFreeze } from "../kernel/values.js"
-import { EventV2, type Projector } from "../log/EventV2.js"
-import type { ReadError } from "../log/eventsTable.js"
-import { ProjectionFailed } from "../log/publish.js"
-import type { StorageError } from "../schema/errors.js"
+import type { Projection, ProjectorService } from "../log/Projector.js"
+import { Projector, projectionFailed } from "../log/Projector.js"
+import { StorageError } from "../schema/errors.js"
 import type { SessionEvent } from "../schema/events.js"
 import { projectChange, projectedTables, refold, removeRows, rowsOf } from "./projections.js"
 import { leaveResets, noteProjection, takeResets } from "./resetsTable.js"
 
-/** Keeps a table of your own in step with the log. Its code has 5 s, may be run again, and must do nothing but SQL. */
-export interface Projection<R = never> {
-  readonly name: string
-  /** The types of event that it wants. All, by default. */
-  readonly types?: ReadonlyArray<string> | undefined
-  /**
-   * Runs in the transaction that stores the event, which is not stored if this fails. An event is `copied` if it comes
-   * from a fork's parent, an import or a rebuild.
-   */
-  readonly project: (event: SessionEvent, how: { readonly copied: boolean }) => Effect.Effect<unknown, unknown, R>
-  /** Removes what `project` wrote for a session. With it, a delete and a rebuild cover your table too. */
-  readonly reset?: ((sessionId: string) => Effect.Effect<unknown, unknown, R>) | undefined
-}
-
-export interface ProjectorService extends Projector {
-  /** Adds a projection of what this process stores, until the scope closes. */
-  readonly register: <R>(projection: Projection<R>) => Effect.Effect<void, never, R | Scope.Scope>
-  /** The names of the projections that are registered now. */
-  readonly projections: () => ReadonlyArray<string>
-  /** Has those projections remove their rows for a session with this id, which a process without them has deleted. */
-  readonly finishDelete: (sessionId: string, tx: Transaction) => Effect.Effect<void, StorageError>
-  /** Makes a locked session's state and rows anew from its log, and says what that changed. `all` includes registered projections. */
-  readonly rebuild: (
-    head: Head,
-    tx: Transaction,
-    which: "own" | "all"
-  ) => Effect.Effect<ReadonlyArray<string>, ReadError>
-}
-
 const runCode = (name: string, code: () => Effect.Effect<unknown, unknown>): Effect.Effect<void, StorageError> =>
   withTransactionTimeLimit(
     Effect.catchAllCause(Effect.suspend(code), (cause) =>
-      cause._tag === "Fail" && cause.error instanceof ProjectionFailed
+      cause._tag === "Fail" && cause.error instanceof StorageError && cause.error.projection
         ? cause.error
-        : new ProjectionFailed(name, messageIn(cause))
+        : projectionFailed(name, messageIn(cause))
     )
   )
 
@@ -78,7 +46,7 @@ const resetEach = (
 ): Effect.Effect<void, StorageError> =>
   inOrder([...projections].map(({ name, reset }) => (reset ? runCode(name, () => reset(sessionId)) : Effect.void)))
 
-export const makeProjector = (): ProjectorService => {
+const makeProjector = (): ProjectorService => {
   const registered = new Set<Projection>()
   /** Those that other processes can't know of yet. */
   const unnoted = new Set<Projection>()
@@ -153,11 +121,6 @@ export const makeProjector = (): ProjectorService => {
 }
 
 /** Keeps the read tables in step with the log, and can rebuild them from it. */
-export class SessionProjector extends Context.Tag("rewake/SessionProjector")<SessionProjector, ProjectorService>() {
-  static readonly layer: Layer.Layer<SessionProjector, never, EventV2> = Layer.effect(
-    SessionProjector,
-    Effect.flatMap(EventV2, (events) =>
-      Effect.tap(Effect.sync(makeProjector), (projector) => events.projectThrough(projector))
-    )
-  )
+export class SessionProjector extends Projector {
+  static readonly layer: Layer.Layer<SessionProjector> = Layer.sync(Projector, makeProjector)
 }

@@ -1,35 +1,49 @@
 // Every read of a session goes through here: an application's, and those by which a worker finds and runs its work.
+
+import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Option from "effect/Option"
 import { Database } from "../database/Database.js"
-import type { Head } from "../kernel/Head.js"
-import { History } from "../kernel/History.js"
-import type { InboxEntry } from "../kernel/inbox.js"
-import { eventAt } from "../log/eventsTable.js"
-import { readable, readHead } from "../log/headsTable.js"
+import type { Reader } from "../database/Transaction.js"
+import { rebuildRequest } from "../kernel/context.js"
+import type { Head, LogRef } from "../kernel/Head.js"
+import type { Asking, ErrorTag, StoreLookups } from "../kernel/lookups.js"
+import type { Answering } from "../log/answering.js"
+import { answering, ifReadable } from "../log/answering.js"
+import type { ReadError } from "../log/eventsTable.js"
+import { nearestEvent, readEvents, readPage } from "../log/eventsTable.js"
+import { headFrom, readHead } from "../log/headsTable.js"
+import type { Mark } from "../log/marks.js"
+import { everyMark, readMark } from "../log/marks.js"
+import type { SessionNotFound } from "../schema/errors.js"
 import {
   type ArgumentError,
   InputNotFound,
   type InvalidArgument,
   type RuntimeError,
   type SessionError,
-  type SessionNotFound,
   type StorageError
 } from "../schema/errors.js"
+import type { EventRow, Labels } from "../schema/events.js"
 import type { ModelRequest } from "../schema/request.js"
-import type { PendingInput, Session, StoredMessage, TurnResult } from "../schema/views.js"
+import type { PendingInput, Schedule, Session, StoredMessage, TurnResult } from "../schema/views.js"
+import { isAwaited } from "./awaited.js"
 import { checkListOptions, checkUsageOptions, type UsageOptions } from "./filters.js"
+import type { HostService } from "./Host.js"
 import { Host } from "./Host.js"
-import { catchUp, type EventSource, eventsIn, loadContext, rebuildRequest } from "./history.js"
-import { inboxFront, inputStatus, pendingInputs } from "./inputsTable.js"
+import { findInput, inboxFront, inputStatus, pendingInputs } from "./inputsTable.js"
+import type { SessionRow } from "./listing.js"
 import { findSessionRow, type ListOptions, listSessionRows } from "./listing.js"
-import { looksDead, ownersWithClaims, readOwner } from "./ownersTable.js"
-import { receiptOf } from "./SessionInput.js"
-import { type Claimed, claimedBy, type Runnable, runnableSessions, type WorkerScope } from "./scheduling.js"
+import { ownersWithClaims, readOwner, statusOfOwner } from "./ownersTable.js"
+import { findSchedule, listSchedules } from "./schedulesTable.js"
+import type { WorkReads } from "./scheduling.js"
+import { workReadsIn } from "./scheduling.js"
+import type { OldRootsPage } from "./sessionsTable.js"
+import { childrenOf, familyMarks, rootsOlderThan } from "./sessionsTable.js"
 import { queryUsage, type UsageGroup } from "./usageTable.js"
-import { resultView, sessionView, unlessHalted } from "./views.js"
+import { inputViews, messageViews, resultView, sessionView, unlessHalted, waitViews } from "./views.js"
+import { findWaits, pendingWaits } from "./waitsTable.js"
 
 /** The reads that `Sessions` offers too. */
 export interface SessionReads {
@@ -54,82 +68,109 @@ export interface SessionReads {
   readonly usage: (options?: UsageOptions) => Effect.Effect<ReadonlyArray<UsageGroup>, RuntimeError | ArgumentError>
 }
 
-export interface StoreService extends SessionReads, EventSource {
+/** The reads of logs as a whole, for a fork, an export and maintenance. */
+export interface LogReads {
+  /** How far a session's log has got. */
+  readonly mark: (sessionId: string) => Effect.Effect<Mark, StorageError | SessionNotFound>
+  /** The same for a session and its subagents, at one instant. */
+  readonly familyMarks: (rootId: string) => Effect.Effect<ReadonlyArray<Mark>, ReadError>
+  readonly everyMark: Effect.Effect<ReadonlyArray<Mark>, StorageError>
+  /** The same page as `events`, as it is stored. */
+  readonly storedEvents: (log: LogRef, from: number, to: number) => Effect.Effect<ReadonlyArray<EventRow>, ReadError>
+  /** A page of the sessions that `prune` may remove, as far as their age and their labels tell. */
+  readonly oldRoots: (page: OldRootsPage) => Effect.Effect<ReadonlyArray<LogRef>, StorageError>
+  /** The schedules of one log or of all, in sessions that have these labels. */
+  readonly schedules: (log: LogRef | undefined, labels: Labels) => Effect.Effect<ReadonlyArray<Schedule>, StorageError>
+}
+
+export interface StoreService extends SessionReads, LogReads, WorkReads, Answering<StoreLookups> {
   /** An input's result, or nothing while it has none. */
   readonly result: (
     sessionId: string,
     inputId: string
   ) => Effect.Effect<TurnResult | undefined, SessionError | InputNotFound>
-  /** The end of a session's log, which a worker decides on. */
-  readonly head: (sessionId: string) => Effect.Effect<Head, StorageError | SessionNotFound>
-  /** The pending inputs that a decision at the time `now` has to know. */
-  readonly inbox: (head: Head, now: number) => Effect.Effect<ReadonlyArray<InboxEntry>, StorageError>
-  /** A page of the sessions that have work at the time `now`, and no owner. */
-  readonly runnable: (
-    scope: WorkerScope,
-    now: number,
-    after?: Runnable
-  ) => Effect.Effect<ReadonlyArray<Runnable>, StorageError>
-  /** The sessions whose claims name this owner. */
-  readonly claimed: (scope: WorkerScope, owner: string) => Effect.Effect<ReadonlyArray<Claimed>, StorageError>
 }
+
+const lookupsIn = (reader: Reader, host: HostService): Answering<StoreLookups> => ({
+  events: (log, from, to) => readEvents(reader, log, from, to),
+  findEvent: (...args) => nearestEvent(reader, ...args),
+  head: (sessionId) => readHead(reader, sessionId),
+  input: (log, inputId) => findInput(reader, log, inputId),
+  pendingInputs: ({ key }) => pendingInputs(reader, key),
+  inbox: (head, now) => inboxFront(reader, head, now),
+  waitsWithKey: (head, key) => findWaits(reader, head, key),
+  children: (sessionId) => childrenOf(reader, sessionId),
+  schedule: ({ key }, id) => findSchedule(reader, key, id),
+  isNeeded: Effect.fnUntraced(function* (log) {
+    return (yield* isAwaited(reader, log)) || (yield* listSchedules(reader, log.key)).length > 0
+  }),
+  ownerStatus: (owner) => Effect.map(readOwner(reader, owner), (row) => statusOfOwner(host, row))
+})
 
 const make = Effect.gen(function* () {
   const { reader } = yield* Database
   const host = yield* Host
-  const source = eventsIn(reader)
-  const readableHead = (sessionId: string): Effect.Effect<Head, SessionError> =>
-    Effect.flatMap(readHead(reader, sessionId), readable)
+  const lookups = lookupsIn(reader, host)
+  const fromHead = <A, Tag extends ErrorTag = never>(sessionId: string, read: (head: Head) => Asking<A, Tag>) =>
+    Effect.flatMap(Effect.flatMap(readHead(reader, sessionId), ifReadable), (head) =>
+      answering(lookups, () => read(head))
+    )
+
+  const view = Effect.fnUntraced(function* (
+    row: SessionRow,
+    ownerIsDead: boolean
+  ): Effect.fn.Return<Session, StorageError> {
+    const head = yield* headFrom(reader, row)
+    const records = head.state.waits.length === 0 ? [] : yield* pendingWaits(reader, head)
+    // The view leaves out the waits that it can't read.
+    const waits = yield* Effect.catchTag(
+      answering(lookups, () => waitViews(records)),
+      "SessionDamaged",
+      "SessionNotFound",
+      Effect.die
+    )
+    const isDue =
+      head.state.crashed !== undefined || (row.runAt !== null && row.runAt <= (yield* Clock.currentTimeMillis))
+    return sessionView(head, { waits, isDue, ownerIsDead, agent: row.agent ?? "" })
+  })
 
   return SessionStore.of({
-    ...source,
-    head: (sessionId) => readHead(reader, sessionId),
-    inbox: (head, now) => inboxFront(reader, head, now),
-    runnable: (scope, now, after) => runnableSessions(reader, scope, now, after),
-    claimed: (scope, owner) => claimedBy(reader, scope, owner),
+    ...lookups,
+    ...workReadsIn(reader),
+    mark: (sessionId) => readMark(reader, sessionId),
+    familyMarks: (rootId) => familyMarks(reader, rootId),
+    everyMark: everyMark(reader),
+    storedEvents: (log, from, to) => readPage(reader, log, from, to),
+    oldRoots: (page) => rootsOlderThan(reader, page),
+    schedules: (log, labels) => listSchedules(reader, log?.key, labels),
 
     get: Effect.fnUntraced(function* (sessionId) {
       const row = yield* findSessionRow(reader, sessionId)
-      return yield* sessionView(reader, row, row.owner !== null && looksDead(host, yield* readOwner(reader, row.owner)))
+      return yield* view(row, row.owner !== null && (yield* lookups.ownerStatus(row.owner)) !== "alive")
     }),
 
     list: Effect.fnUntraced(function* (options = {}) {
       const page = yield* checkListOptions(options)
-      const dead = (yield* ownersWithClaims(reader)).filter((owner) => looksDead(host, owner)).map(({ id }) => id)
+      const dead = (yield* ownersWithClaims(reader))
+        .filter((owner) => statusOfOwner(host, owner) !== "alive")
+        .map(({ id }) => id)
       const found = yield* listSessionRows(reader, options, page, dead)
       const rows = found.slice(0, page.size - 1)
-      const sessions = yield* Effect.forEach(rows, (row) => sessionView(reader, row, dead.includes(row.owner ?? "")))
+      const sessions = yield* Effect.forEach(rows, (row) => view(row, dead.includes(row.owner ?? "")))
       return found.length > rows.length ? { sessions, next: String(rows.at(-1)?.key) } : { sessions }
     }),
 
-    inputs: Effect.fnUntraced(function* (sessionId) {
-      const head = yield* readableHead(sessionId)
-      return yield* Effect.forEach(yield* pendingInputs(reader, head.key), ({ seq }) =>
-        Effect.map(eventAt(reader, head, seq, "input/admitted"), (event) => {
-          const { content, deliverAt, source } = event.data
-          return { ...receiptOf(event), content, deliverAt, source, held: seq <= head.state.heldThroughSeq }
-        })
-      )
-    }),
-
-    messages: Effect.fnUntraced(function* (sessionId, options) {
-      const head = yield* readableHead(sessionId)
-      const { context, seq } = head.state
-      const { messages, origins } = yield* options?.view === "context"
-        ? loadContext(source, head, context, seq)
-        : catchUp(source, head, new History(-1, undefined, true), seq)
-      return messages.map((message, index) => Object.freeze({ ...message, seq, time: 0, ...origins[index] }))
-    }),
-
-    request: (sessionId, seq) => Effect.flatMap(readableHead(sessionId), (head) => rebuildRequest(reader, head, seq)),
-
+    inputs: (sessionId) => fromHead(sessionId, inputViews),
+    messages: (sessionId, options) => fromHead(sessionId, (head) => messageViews(head, options?.view ?? "transcript")),
+    request: (sessionId, seq) => fromHead(sessionId, (head) => rebuildRequest(head, seq)),
     usage: (options = {}) => Effect.flatMap(checkUsageOptions(options), (query) => queryUsage(reader, query)),
 
     result: Effect.fnUntraced(function* (sessionId, inputId) {
       const { key, halt, status, settled } = yield* inputStatus(reader, sessionId, inputId)
       if (status === null) return yield* new InputNotFound({ sessionId, inputId })
-      if (settled !== null) return yield* resultView(reader, { key, sessionId }, { id: inputId, status }, settled)
-      return halt === null ? undefined : yield* Effect.flatMap(readableHead(sessionId), unlessHalted)
+      if (settled !== null)
+        return yield* answering(lookups, () => resultView({ key, sessionId }, { id: inputId, status }, settled))
+      return halt === null ? undefined : yield* fromHead(sessionId, unlessHalted)
     })
   })
 })
@@ -138,9 +179,3 @@ const make = Effect.gen(function* () {
 export class SessionStore extends Context.Tag("rewake/SessionStore")<SessionStore, StoreService>() {
   static readonly layer: Layer.Layer<SessionStore, never, Database> = Layer.effect(SessionStore, make)
 }
-
-/** For a layer whose type doesn't demand a store: the one that it is given, or else the default one. */
-export const givenStore: Effect.Effect<StoreService, never, Database> = Effect.flatMap(
-  Effect.serviceOption(SessionStore),
-  Option.match({ onSome: Effect.succeed, onNone: () => make })
-)

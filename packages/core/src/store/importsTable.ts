@@ -1,41 +1,32 @@
 // Imports that are under way. Every reader finds a session through its row in `rewake_logs`. So a long import writes
 // sessions in the usual way, and moves that one row to `rewake_staged_logs` before each commit. Its last transaction
 // moves all the rows back. `rewake_imports` says which imports may still do so.
+
 import * as Effect from "effect/Effect"
 import { firstToReach } from "../database/pages.js"
 import { inOrder } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
-import type { LogRef } from "../log/headsTable.js"
+import type { LogRef } from "../kernel/Head.js"
 import type { StorageError } from "../schema/errors.js"
-import { enterLogs } from "../subscriptions/backlog.js"
+import { enterLogs } from "./backlogTable.js"
 import { projectedTables } from "./projections.js"
-
-export interface ImportRow {
-  readonly id: string
-  /** Its process. Null if the import has ended, and has only left rows behind. */
-  readonly identity: string | null
-  readonly activeAt: number | null
-}
 
 const columns = "log, id, seq, epoch, time, state"
 
 /** A condition on `log`, whose one parameter is a JSON array of keys. */
 const inKeys = ({ dialect }: Reader): string => `log ${dialect.amongKeys}`
 
-export const allImports = (reader: Reader): Effect.Effect<ReadonlyArray<ImportRow>, StorageError> =>
-  reader.query(
-    `SELECT id, identity, active_at AS "activeAt" FROM rewake_imports UNION ALL
-      SELECT DISTINCT import_id, NULL, CAST(NULL AS BIGINT) FROM rewake_staged_logs
-        WHERE import_id NOT IN (SELECT id FROM rewake_imports)`
-  )
+/** The ids of the imports that are under way, and of those that have left rows behind. Each is that of its lease. */
+export const allImports = (reader: Reader): Effect.Effect<ReadonlyArray<{ readonly id: string }>, StorageError> =>
+  reader.query("SELECT id FROM rewake_imports UNION SELECT import_id FROM rewake_staged_logs")
 
-export const beginImport = (tx: Transaction, id: string, identity: string): Effect.Effect<void, StorageError> =>
-  tx.write("INSERT INTO rewake_imports (id, identity, active_at) VALUES (?, ?, ?)", [id, identity, Date.now()])
+export const beginImport = (tx: Transaction, id: string): Effect.Effect<void, StorageError> =>
+  tx.write("INSERT INTO rewake_imports (id) VALUES (?)", [id])
 
-/** Notes that the import goes on, and keeps others from ending it until COMMIT. False if one has ended it already. */
+/** Keeps others from ending it until COMMIT. False if one has ended it already. */
 export const continueImport = (tx: Transaction, id: string): Effect.Effect<boolean, StorageError> =>
   Effect.map(
-    tx.query("UPDATE rewake_imports SET active_at = ? WHERE id = ? RETURNING id", [Date.now(), id]),
+    tx.query(`SELECT id FROM rewake_imports WHERE id = ?${tx.dialect.forUpdate}`, [id]),
     (rows) => rows.length > 0
   )
 
@@ -94,7 +85,7 @@ export const discardSomeStaged = Effect.fnUntraced(function* (
   const remove = (table: string, logs: typeof rows): Effect.Effect<void, StorageError> =>
     tx.write(`DELETE FROM ${table} WHERE ${inKeys(tx)}`, [JSON.stringify(logs.map(({ log }) => log))])
   const hidden = page.filter(({ visible }) => visible === null)
-  for (const table of [...projectedTables, "rewake_events", "rewake_facts", "rewake_claims"])
+  for (const table of [...projectedTables, "rewake_events", "rewake_snapshots", "rewake_facts", "rewake_claims"])
     yield* remove(table, hidden)
   yield* remove("rewake_staged_logs", page)
   return rows.length > 0

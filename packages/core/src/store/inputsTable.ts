@@ -1,22 +1,15 @@
 // `rewake_inputs`: each input's status, the seq of its content, and the seq that settled it.
+
 import * as Effect from "effect/Effect"
 import { dialects } from "../database/dialect.js"
 import { ManyRows, type RowWrite } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
-import type { Change, Head } from "../kernel/Head.js"
+import type { Change, Head, LogRef } from "../kernel/Head.js"
 import type { InboxEntry } from "../kernel/inbox.js"
+import type { InputRecord } from "../kernel/lookups.js"
 import { isStorable } from "../kernel/values.js"
-import { type LogRef, selectById } from "../log/headsTable.js"
+import { selectById } from "../log/marks.js"
 import type { SessionNotFound, StorageError } from "../schema/errors.js"
-
-export interface InputRow {
-  readonly id: string
-  /** Of its `input/admitted`, which holds the content. */
-  readonly seq: number
-  readonly status: "pending" | "promoted" | "cancelled"
-  /** The seq of the event that gave it its result. */
-  readonly settled: number | null
-}
 
 const admissions = new ManyRows(
   (values) => `INSERT INTO rewake_inputs (log, id, seq, delivery, deliver_at, wake, status) VALUES ${values}`,
@@ -70,19 +63,19 @@ const columns = "id, seq, status, settled"
 const selectInput = `SELECT ${columns} FROM rewake_inputs WHERE log = ? AND id = ?`
 
 export const findInput = (
-  tx: Transaction,
+  reader: Reader,
   { key, sessionId }: LogRef,
   id: string
-): Effect.Effect<InputRow | undefined, StorageError> =>
+): Effect.Effect<InputRecord | undefined, StorageError> =>
   isStorable(id)
-    ? Effect.map(tx.queryOf<InputRow>(sessionId, selectInput, [key, id]), (rows) => rows[0])
+    ? Effect.map(reader.queryOf<InputRecord>(sessionId, selectInput, [key, id]), (rows) => rows[0])
     : Effect.succeed(undefined)
 
 /** `status` is null if the session has no such input. */
-type InputStatus = Pick<InputRow, "settled"> & {
+type InputStatus = Pick<InputRecord, "settled"> & {
   readonly key: number
   readonly halt: string | null
-  readonly status: InputRow["status"] | null
+  readonly status: InputRecord["status"] | null
 }
 
 /** Where an input stands, without the cost of reading its session's head. */
@@ -99,7 +92,7 @@ export const inputStatus = (
     isStorable(id) ? id : null
   )
 
-export const pendingInputs = (reader: Reader, key: number): Effect.Effect<ReadonlyArray<InputRow>, StorageError> =>
+export const pendingInputs = (reader: Reader, key: number): Effect.Effect<ReadonlyArray<InputRecord>, StorageError> =>
   reader.query(
     `SELECT ${columns} FROM ${inputsBy(reader, "open")} WHERE log = ? AND settled IS NULL AND status = 'pending' ORDER BY seq`,
     [key]

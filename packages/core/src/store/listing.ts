@@ -1,8 +1,11 @@
 // The query behind `Sessions.list`. Each filter is found through an index, so that finished sessions cost nothing.
+
 import type * as Effect from "effect/Effect"
+import { kindsWhere } from "#shared/waitKinds"
 import { allOf, type Condition } from "../database/statements.js"
 import type { Reader } from "../database/Transaction.js"
-import { type HeadRow, headColumns, selectById } from "../log/headsTable.js"
+import { type HeadRow, headColumns } from "../log/headsTable.js"
+import { selectById } from "../log/marks.js"
 import type { SessionNotFound, StorageError } from "../schema/errors.js"
 import type { Labels } from "../schema/events.js"
 import type { SessionState, TurnResult } from "../schema/views.js"
@@ -65,7 +68,7 @@ const inState = ({ dialect }: Reader, state: SessionState, deadOwners: string): 
     waiting: `l.log IN (${logsWith("'waiting', 'retrying'")}) AND c.owner IS NULL`,
     running:
       "l.log IN (SELECT log FROM rewake_claims WHERE owner IS NOT NULL) AND s.status NOT IN ('stopped', 'paused')",
-    idle: "c.owner IS NULL AND s.status = 'idle'"
+    idle: "c.owner IS NULL AND s.status IN ('idle', 'crashed')"
   }[state]
   return [`${own} AND l.log NOT IN (${stopped})`, deadOwners]
 }
@@ -89,7 +92,10 @@ const conditionsFor = (reader: Reader, options: ListOptions, deadOwners: Readonl
   if (parentId !== undefined) conditions.push(["s.parent_id = ?", parentId])
   if (forkedFrom !== undefined) conditions.push(["s.forked_from = ?", forkedFrom])
   if (needsApproval !== undefined)
-    conditions.push([`${needsApproval ? "" : "NOT "}${hasPendingWait(reader)}`, '["approval"]'])
+    conditions.push([
+      `${needsApproval ? "" : "NOT "}${hasPendingWait(reader)}`,
+      JSON.stringify(kindsWhere(({ takes }) => takes === "decision"))
+    ])
   if (waitsFor !== undefined) conditions.push([hasPendingWait(reader), JSON.stringify(waitsFor)])
   if (finishReason !== undefined) {
     conditions.push([

@@ -1,4 +1,5 @@
 // Brings a database to the current format, once no older worker is using it.
+
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import { formatIn, migrate as runMigrations } from "#shared/migrator"
@@ -7,12 +8,12 @@ import type { DriverService } from "../database/Driver.js"
 import { dialects } from "../database/dialect.js"
 import { migrations } from "../database/migrations.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
-import { OpenTransaction } from "../database/Transaction.js"
+import { OpenTransaction, readerOn } from "../database/Transaction.js"
 import { StorageError } from "../schema/errors.js"
-import { rebuildSubscriptions } from "../subscriptions/subscriptionsTable.js"
 import { Host } from "./Host.js"
 import { leaseHolders } from "./ownersTable.js"
 import { rebuildAll } from "./projections.js"
+import { rebuildSubscriptions } from "./subscriptionsTable.js"
 
 /** `when-safe` waits until no older worker holds a lease. `at-once` is for a copy, whose workers are elsewhere. */
 export type Migrating = "when-safe" | "at-once" | "never"
@@ -27,7 +28,7 @@ export const migrate = Effect.fnUntraced(function* (
   when: Migrating
 ): Effect.fn.Return<void, StorageError> {
   const dialect = dialects[driver.dialect]
-  const reader = { dialect, query: driver.query }
+  const reader = readerOn(driver)
   const host = yield* Host
   const current = migrations.length
   const found = yield* formatOf(driver)

@@ -1,7 +1,9 @@
 // `rewake_owners`: each worker's process identity and lease.
+
 import * as Effect from "effect/Effect"
 import { distinctValues } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
+import type { OwnerStatus } from "../kernel/lookups.js"
 import type { StorageError } from "../schema/errors.js"
 import type { HostService } from "./Host.js"
 
@@ -64,7 +66,7 @@ export const isProvenDead = (host: HostService, owner: OwnerRow): boolean =>
   owner.identity !== null && host.probe(owner.identity) === "dead"
 
 /** A reader's best guess. It can't watch a lease for 15 s, so for a process that it cannot see it trusts the clocks. */
-export const looksDead = (host: HostService, owner: OwnerRow): boolean => {
+export const statusOfOwner = (host: HostService, owner: OwnerRow, graceMillis = 0): OwnerStatus => {
   const probed = owner.identity === null ? "unknown" : host.probe(owner.identity)
-  return probed === "dead" || (probed === "unknown" && (owner.expiresAt ?? 0) < Date.now())
+  return probed !== "unknown" ? probed : (owner.expiresAt ?? 0) + graceMillis < Date.now() ? "silent" : "alive"
 }

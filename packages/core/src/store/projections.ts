@@ -6,20 +6,22 @@ import { breathe } from "../database/background.js"
 import { inOrder, type RowWrite, writeAll } from "../database/statements.js"
 import type { Transaction } from "../database/Transaction.js"
 import { makeAudit } from "../kernel/audit.js"
-import { Edit } from "../kernel/Edit.js"
+import { halted } from "../kernel/commands/claims.js"
+import { emptyHead, refolded } from "../kernel/Edit.js"
 import { isEvent } from "../kernel/events.js"
 import type { Change, Head } from "../kernel/Head.js"
-import { BrokenInvariant, emptyState, noFacts } from "../kernel/state.js"
 import { spentBy } from "../kernel/usage.js"
 import { canonical } from "../kernel/values.js"
+import { troubleIn, unlessMissing } from "../log/answering.js"
 import { forEachPage, lastSeq, type ReadError } from "../log/eventsTable.js"
-import { allMarks, factsAndClaim, lockedMove, lockHead, replaceFolded, SessionTooNew } from "../log/headsTable.js"
+import { headRows, lockedMove, lockHead, replaceFolded } from "../log/headsTable.js"
+import { allMarks } from "../log/marks.js"
 import { SessionDamaged, type StorageError } from "../schema/errors.js"
 import type { SessionEvent } from "../schema/events.js"
 import { projectInputs } from "./inputsTable.js"
 import { projectLabels } from "./labelsTable.js"
 import { readTables } from "./readTables.js"
-import { projectRecoveries } from "./recoveriesTable.js"
+import { clearWake, projectRecoveries } from "./recoveriesTable.js"
 import { projectOwner, projectSession } from "./sessionsTable.js"
 import { projectUsage, usageRows } from "./usageTable.js"
 import { projectWaits } from "./waitsTable.js"
@@ -34,7 +36,9 @@ export const projectChange = (change: Change, tx: Transaction): Effect.Effect<vo
   if (change.events.length === 0) return tx.writeRows(change.sessionId, [projectOwner(change)])
   const writes: Array<RowWrite> = []
   for (const project of projections) project(change, writes, tx)
-  return projectSession(change, writes, tx)
+  const projected = projectSession(change, writes, tx)
+  const cleared = clearWake(change, tx)
+  return cleared === undefined ? projected : Effect.zipRight(cleared, projected)
 }
 
 export const removeRows = ({ key }: Head, tx: Transaction): Effect.Effect<void, StorageError> =>
@@ -53,27 +57,21 @@ export const refold = Effect.fnUntraced(function* <E>(
   each: (page: Change) => Effect.Effect<void, E>
 ): Effect.fn.Return<Head, ReadError | E> {
   const { sessionId, key, claim } = head
-  const edit = new Edit({ sessionId, key, claim, state: emptyState, facts: noFacts }, 0)
+  let folded = emptyHead(head, claim)
   const audit = makeAudit()
   yield* removeRows(head, tx)
   // The head's own seq counts too: events that are missing from the end are lost, not merely unread.
   yield* forEachPage(tx, head, Math.max(head.state.seq, yield* lastSeq(tx, key)), (page) =>
     Effect.suspend((): Effect.Effect<void, SessionDamaged | StorageError | E> => {
-      for (const [event, stored] of page) {
-        try {
-          edit.copy(event, stored)
-          audit(event)
-        } catch (error) {
-          if (!(error instanceof BrokenInvariant)) throw error
-          return new SessionDamaged({ sessionId, detail: `event ${event.seq} is out of place: ${error.message}.` })
-        }
-      }
-      const change = edit.finish()
+      const change = refolded(folded, page, audit)
+      if ("detail" in change)
+        return new SessionDamaged({ sessionId, detail: `event ${change.seq} is out of place: ${change.detail}.` })
+      folded = change.after
       return inOrder<StorageError | E>([projectChange(change, tx), each(change), breathe])
     })
   )
-  yield* replaceFolded(tx, key, edit)
-  return edit.finish().after
+  yield* replaceFolded(tx, folded)
+  return folded
 })
 
 const migrateLog = Effect.fnUntraced(function* (
@@ -114,14 +112,14 @@ export const rebuildAll = Effect.fnUntraced(function* (
   for (const table of projectedTables) yield* tx.query(`DROP TABLE IF EXISTS ${table}`)
   yield* createReadTables(tx)
   for (const { sessionId } of yield* allMarks(tx)) {
-    const head = yield* Effect.catchTag(lockHead(tx, sessionId), "SessionNotFound", () => Effect.succeed(undefined))
+    const head = yield* unlessMissing(lockHead(tx, sessionId))
     if (head === undefined) continue
     yield* Effect.catchTag(migrateLog(tx, head, entersUsage), "SessionDamaged", "SessionNotFound", (error) => {
-      const edit = new Edit(head, 0)
-      const type = error instanceof SessionTooNew ? "too-new" : "damaged"
-      edit.transferClaim({ owner: null, halt: { type, detail: "detail" in error ? error.detail : error.message } })
-      const change = edit.finish()
-      return writeAll(tx, [lockedMove(change), ...factsAndClaim(change)])
+      const change = halted(
+        head,
+        error._tag === "SessionDamaged" ? troubleIn(error) : { type: "damaged", detail: error.message }
+      )
+      return writeAll(tx, [lockedMove(change), ...headRows(change)])
     })
   }
 })

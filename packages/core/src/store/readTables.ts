@@ -1,5 +1,7 @@
 // The shape of the read tables. They hold only what the logs give, so a migration drops them and makes them anew.
+
 import type { Dialect } from "../database/dialect.js"
+import { isForCode } from "./waitsTable.js"
 
 /** The tables that are derived from the log, as they are in the current format. A rebuild makes any that is missing. */
 export const readTables = ({ integer, clustered }: Dialect): ReadonlyArray<string> => [
@@ -22,11 +24,13 @@ export const readTables = ({ integer, clustered }: Dialect): ReadonlyArray<strin
   "CREATE INDEX IF NOT EXISTS rewake_inputs_waking ON rewake_inputs (log, wake, deliver_at, seq) WHERE status = 'pending'",
   `CREATE TABLE IF NOT EXISTS rewake_waits (
     log ${integer} NOT NULL, seq ${integer} NOT NULL, key TEXT NOT NULL, kind TEXT NOT NULL, root_id TEXT NOT NULL,
-    needs TEXT, status TEXT NOT NULL, ended ${integer}, PRIMARY KEY (log, seq))${clustered}`,
+    needs TEXT,
+    call_index INTEGER, call_seq ${integer}, response_seq ${integer}, status TEXT NOT NULL, ended ${integer}, PRIMARY KEY (log, seq))${clustered}`,
   "CREATE INDEX IF NOT EXISTS rewake_waits_key ON rewake_waits (root_id, key)",
   "CREATE INDEX IF NOT EXISTS rewake_waits_pending ON rewake_waits (root_id, kind) WHERE status = 'pending'",
   "CREATE INDEX IF NOT EXISTS rewake_waits_needs ON rewake_waits (needs) WHERE status = 'pending'",
-  "CREATE INDEX IF NOT EXISTS rewake_waits_code ON rewake_waits (log) WHERE status = 'pending' AND kind = 'code'",
+  `CREATE INDEX IF NOT EXISTS rewake_waits_code ON rewake_waits (log) WHERE status = 'pending' AND ${isForCode}`,
+  `CREATE TABLE IF NOT EXISTS rewake_snapshots (log ${integer} PRIMARY KEY, state TEXT NOT NULL)`,
   `CREATE TABLE IF NOT EXISTS rewake_recoveries (
     log ${integer} NOT NULL, input_id TEXT NOT NULL, wake_pending INTEGER NOT NULL, PRIMARY KEY (log, input_id))${clustered}`,
   "CREATE INDEX IF NOT EXISTS rewake_recoveries_pending ON rewake_recoveries (log) WHERE wake_pending = 1"

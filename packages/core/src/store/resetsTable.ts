@@ -3,8 +3,8 @@
 
 import * as Effect from "effect/Effect"
 import type { Reader, Transaction } from "../database/Transaction.js"
+import type { LogRef } from "../kernel/Head.js"
 import { hasEventOf } from "../log/eventsTable.js"
-import type { LogRef } from "../log/headsTable.js"
 import type { StorageError } from "../schema/errors.js"
 
 export interface Reset {

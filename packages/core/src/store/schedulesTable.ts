@@ -16,7 +16,7 @@ const select = (reader: Reader, [where, ...params]: Condition, order = "s.log, s
         FROM rewake_schedules s JOIN rewake_logs l ON l.log = s.log WHERE ${where} ORDER BY ${order}`,
       params
     ),
-    (rows) => rows.map(({ definition, ...row }) => ({ ...row, ...JSON.parse(definition) }))
+    (rows) => rows.map(({ definition, ...row }) => ({ ...row, ifBusy: "queue", ...JSON.parse(definition) }))
   )
 
 /** The schedules of one log or of all, in sessions that have these labels. */
@@ -35,19 +35,41 @@ export const schedulesIn = (reader: Reader, keys: ReadonlyArray<number>): Found 
 
 const isNotHeld = "NOT EXISTS (SELECT 1 FROM rewake_claims c WHERE c.log = s.log AND c.halt = 'imported')"
 
-/** An imported session's schedules are held with it. */
+/** Two machines' clocks may differ by this much without either having jumped. */
+const skewMillis = 60_000
+
+/**
+ * Those that are due, and those whose next time was set by a clock that has since gone back. The oldest and the newest
+ * come alike, so that many which are overdue don't hold up the rest. An imported session's schedules are held with it.
+ */
 export const dueSchedules = (reader: Reader, now: number, limit: number): Found =>
-  select(reader, [`s.next_at <= ? AND ${isNotHeld}`, now], `s.next_at LIMIT ${limit}`)
+  Effect.map(
+    Effect.all([
+      select(reader, [`s.next_at <= ? AND ${isNotHeld}`, now], `s.next_at LIMIT ${limit}`),
+      select(reader, [`s.set_at > ? AND ${isNotHeld}`, now + skewMillis], `s.set_at LIMIT ${limit}`)
+    ]).pipe(
+      Effect.flatMap((found) =>
+        found[0].length < limit
+          ? Effect.succeed(found)
+          : Effect.map(
+              select(reader, [`s.next_at <= ? AND ${isNotHeld}`, now], `s.next_at DESC LIMIT ${limit}`),
+              (newest) => [newest, ...found]
+            )
+      )
+    ),
+    (found) => found.flat()
+  )
 
 export const saveSchedule = (
   tx: Transaction,
   key: number,
-  { sessionId: _sessionId, id, nextAt, ...definition }: Schedule
+  { sessionId: _sessionId, id, nextAt, ...definition }: Schedule,
+  now: number
 ): Effect.Effect<void, StorageError> =>
   tx.write(
-    `INSERT INTO rewake_schedules (log, id, next_at, definition) VALUES (?, ?, ?, ?)
-      ON CONFLICT (log, id) DO UPDATE SET next_at = excluded.next_at, definition = excluded.definition`,
-    [key, id, nextAt, JSON.stringify(definition)]
+    `INSERT INTO rewake_schedules (log, id, next_at, set_at, definition) VALUES (?, ?, ?, ?, ?)
+      ON CONFLICT (log, id) DO UPDATE SET next_at = excluded.next_at, set_at = excluded.set_at, definition = excluded.definition`,
+    [key, id, nextAt, now, JSON.stringify(definition)]
   )
 
 export const deleteSchedule = (tx: Transaction, key: number, id: string): Effect.Effect<void, StorageError> =>

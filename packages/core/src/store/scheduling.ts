@@ -3,10 +3,15 @@
 import * as Effect from "effect/Effect"
 import { allOf, type Condition } from "../database/statements.js"
 import type { Reader } from "../database/Transaction.js"
-import type { LogRef } from "../log/headsTable.js"
+import type { LogRef } from "../kernel/Head.js"
 import type { StorageError } from "../schema/errors.js"
+import type { Schedule } from "../schema/views.js"
+import type { OwnerRow } from "./ownersTable.js"
+import { ownersWithClaims } from "./ownersTable.js"
 import { pendingWakes } from "./recoveriesTable.js"
-import { underWay } from "./sessionsTable.js"
+import { dueSchedules } from "./schedulesTable.js"
+import { earliestTimer, readySince, underWay } from "./sessionsTable.js"
+import { isForCode, toolsWaitedIn } from "./waitsTable.js"
 
 /** Which sessions a worker looks after. */
 export interface WorkerScope {
@@ -33,40 +38,81 @@ export interface Runnable {
   readonly key: number
   /** Set if some worker has found it too new to read. */
   readonly halt: string | null
+  /** It is no part of the page, and is given because it is among the newest. */
+  readonly isOutOfTurn?: boolean
 }
 
 export const runnablePageSize = 1024
 
-/** A page of the sessions that have work now and no owner. The first page also has every pending continuation. */
-export const runnableSessions = (
-  reader: Reader,
-  scope: WorkerScope,
-  now: number,
-  after: Pick<Runnable, "runAt" | "key"> | undefined
-): Effect.Effect<ReadonlyArray<Runnable>, StorageError> => {
-  const [inScope, ...params] = within(reader, scope)
-  const select = `SELECT l.id AS "sessionId", s.run_at AS "runAt", s.log AS "key", c.halt FROM ${sessionsFirst}
-    AND c.owner IS NULL AND (c.halt IS NULL OR c.halt = 'too-new') AND ${inScope}`
-  // The position is the only lower bound. Given a second, SQLite would start every page from that one.
-  const page = `SELECT * FROM (${select} AND s.run_at IS NOT NULL AND s.run_at <= ? AND (s.run_at, s.log) > (?, ?)
-    ORDER BY s.run_at, s.log LIMIT ${runnablePageSize}) page`
-  const from = [...params, now, after?.runAt ?? underWay + 1, after?.key ?? 0]
-  if (after !== undefined) return reader.query(page, from)
-  return reader.query(`${select} AND s.log IN (${pendingWakes}) AND s.status = 'idle' UNION ALL ${page}`, [
-    ...params,
-    ...from
-  ])
+const newestCount = 256
+
+/** The reads by which a worker finds its work. */
+export interface WorkReads {
+  /**
+   * A page of the sessions that have work at the time `now` and no owner, oldest first. A full page, or a later one, begins
+   * with the newest too, so that one tenant's backlog delays no other's prompt or retry.
+   */
+  readonly runnable: (
+    scope: WorkerScope,
+    now: number,
+    after?: Runnable
+  ) => Effect.Effect<ReadonlyArray<Runnable>, StorageError>
+  /** The sessions whose `wake_pending` is set, whoever holds their claims. */
+  readonly pendingWakes: (scope: WorkerScope) => Effect.Effect<ReadonlyArray<Runnable>, StorageError>
+  /** Every owner that holds a claim. */
+  readonly owners: Effect.Effect<ReadonlyArray<OwnerRow>, StorageError>
+  /** The sessions whose claims name this owner, other than those that `pendingWakes` is for. */
+  readonly claimed: (scope: WorkerScope, owner: string) => Effect.Effect<ReadonlyArray<Claimed>, StorageError>
+  /** The waits for code, in sessions that a worker could take now. */
+  readonly waitingForCode: (
+    scope: WorkerScope
+  ) => Effect.Effect<ReadonlyArray<LogRef & { readonly waitKey: string }>, StorageError>
+  /** Whether any session in the scope is held by one of the owners, or only pauses between two tries at a model call. */
+  readonly anyAtWork: (scope: WorkerScope, owners: ReadonlyArray<string>) => Effect.Effect<boolean, StorageError>
+  /** The other agents of sessions that have been ready to run since before `since`, and that nobody has taken. */
+  readonly agentsLeftWaiting: (
+    except: ReadonlyArray<string>,
+    since: number
+  ) => Effect.Effect<ReadonlyArray<string>, StorageError>
+  /** Each tool that some call waits in, with its agent. */
+  readonly toolsWaitedIn: Effect.Effect<ReadonlyArray<{ readonly agent: string; readonly tool: string }>, StorageError>
+  /** Those of the sessions that have work, now or later, or wait for something, or have a subagent that is running. */
+  readonly unfinishedAmong: (ids: ReadonlyArray<string>) => Effect.Effect<ReadonlySet<string>, StorageError>
+  /** Some of the schedules that need a look at the time `now`. */
+  readonly dueSchedules: (now: number, limit: number) => Effect.Effect<ReadonlyArray<Schedule>, StorageError>
 }
 
-/** The waits for code, in sessions that a worker could take now. */
-export const waitingForCode = (
+const selectRunnable = `SELECT l.id AS "sessionId", s.run_at AS "runAt", s.log AS "key", c.halt FROM ${sessionsFirst}
+  AND (c.halt IS NULL OR c.halt = 'too-new')`
+
+const runnableSessions = Effect.fnUntraced(function* (
+  reader: Reader,
+  ...[scope, now, after]: Parameters<WorkReads["runnable"]>
+): Effect.fn.Return<ReadonlyArray<Runnable>, StorageError> {
+  const [inScope, ...params] = within(reader, scope)
+  // The position is the only lower bound. Given a second, SQLite would start every page from that one.
+  const between = (from: Pick<Runnable, "runAt" | "key">, to: number, order: string, limit: number) =>
+    reader.query<Runnable>(
+      `${selectRunnable} AND c.owner IS NULL AND ${inScope} AND s.run_at IS NOT NULL AND s.run_at <= ? AND (s.run_at, s.log) > (?, ?)
+        ORDER BY s.run_at ${order}, s.log ${order} LIMIT ${limit}`,
+      [...params, to, from.runAt, from.key]
+    )
+  const first = { runAt: readySince, key: 0 }
+  const page = yield* between(after ?? first, now, "ASC", runnablePageSize)
+  if (after === undefined && page.length < runnablePageSize) return page
+  const prompted = yield* between(first, earliestTimer - 1, "DESC", newestCount)
+  const timed = yield* between({ runAt: earliestTimer, key: 0 }, now, "DESC", newestCount)
+  return [...[...prompted, ...timed].reverse().map((row) => ({ ...row, isOutOfTurn: true })), ...page]
+})
+
+const waitingForCode = (
   reader: Reader,
   scope: WorkerScope
 ): Effect.Effect<ReadonlyArray<LogRef & { readonly waitKey: string }>, StorageError> => {
   const [inScope, ...params] = within(reader, scope)
   return reader.query(
     `SELECT l.log AS "key", l.id AS "sessionId", w.key AS "waitKey" FROM rewake_waits w CROSS JOIN ${sessionsFirst}
-     AND s.log = w.log AND w.status = 'pending' AND w.kind = 'code' AND s.status NOT IN ('paused', 'stopped')
+     AND s.log = w.log AND w.status = 'pending' AND w.${isForCode} AND s.status NOT IN ('paused', 'stopped')
      AND c.owner IS NULL AND c.halt IS NULL AND ${inScope}`,
     params
   )
@@ -82,7 +128,7 @@ export interface Claimed {
   readonly interrupting: number
 }
 
-export const claimedBy = (
+const claimedBy = (
   reader: Reader,
   scope: WorkerScope,
   owner: string
@@ -90,13 +136,13 @@ export const claimedBy = (
   const [inScope, ...params] = within(reader, scope)
   return reader.query(
     `SELECT l.id AS "sessionId", l.seq, c.reserved, c.attempts, c.input_attempts AS "inputAttempts", s.status, s.interrupting
-      FROM ${claimsFirst} AND c.owner IS NOT NULL AND c.owner = ? AND c.halt IS NULL AND ${inScope} ORDER BY c.log`,
+      FROM ${claimsFirst} AND c.owner IS NOT NULL AND c.owner = ? AND c.halt IS NULL
+      AND (s.status <> 'crashed' OR c.reserved = 0) AND ${inScope} ORDER BY c.log`,
     [owner, ...params]
   )
 }
 
-/** Whether any session in the scope is held by an owner, or only pauses between two tries at a model call. */
-export const anyAtWork = (
+const anyAtWork = (
   reader: Reader,
   scope: WorkerScope,
   owners: ReadonlyArray<string>
@@ -112,8 +158,7 @@ export const anyAtWork = (
   return Effect.map(found, (rows) => rows.length > 0)
 }
 
-/** The agents of sessions that have been ready to run since before `since`, and that nobody has taken. */
-export const agentsLeftWaiting = (
+const agentsLeftWaiting = (
   reader: Reader,
   except: ReadonlyArray<string>,
   since: number
@@ -128,7 +173,7 @@ export const agentsLeftWaiting = (
   )
 
 /** Those of the sessions that have work, now or later, or wait for something, or have a subagent that is running. */
-export const unfinishedAmong = (
+const unfinishedAmong = (
   reader: Reader,
   ids: ReadonlyArray<string>
 ): Effect.Effect<ReadonlySet<string>, StorageError> => {
@@ -141,3 +186,22 @@ export const unfinishedAmong = (
   )
   return Effect.map(found, (rows) => new Set(rows.map(({ id }) => id)))
 }
+
+export const workReadsIn = (reader: Reader): WorkReads => ({
+  runnable: (...args) => runnableSessions(reader, ...args),
+  pendingWakes: (scope) => {
+    const [inScope, ...params] = within(reader, scope)
+    return reader.query(
+      `${selectRunnable} AND s.log IN (${pendingWakes}) AND s.status = 'crashed' AND (c.owner IS NULL OR c.reserved = 1) AND ${inScope}`,
+      params
+    )
+  },
+  owners: ownersWithClaims(reader),
+  claimed: (...args) => claimedBy(reader, ...args),
+  waitingForCode: (scope) => waitingForCode(reader, scope),
+  anyAtWork: (...args) => anyAtWork(reader, ...args),
+  agentsLeftWaiting: (...args) => agentsLeftWaiting(reader, ...args),
+  toolsWaitedIn: toolsWaitedIn(reader),
+  unfinishedAmong: (ids) => unfinishedAmong(reader, ids),
+  dueSchedules: (...args) => dueSchedules(reader, ...args)
+})

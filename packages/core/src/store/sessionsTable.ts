@@ -1,24 +1,20 @@
 // `rewake_sessions`: what lists and workers search by. `run_at` marks a session as runnable, so no wake can be lost.
+
 import * as Effect from "effect/Effect"
 import { allOf, ManyRows, type RowWrite } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
 import { isEvent } from "../kernel/events.js"
-import type { Change, Head } from "../kernel/Head.js"
-import { hasWorkAt, inboxWakesAt } from "../kernel/inbox.js"
-import { rootOf, type State } from "../kernel/state.js"
-import { isBetweenTries, isWaiting } from "../kernel/waits.js"
-import type { LogRef } from "../log/headsTable.js"
+import type { Change, Head, LogRef } from "../kernel/Head.js"
+import { inboxMatters, ownWorkAt, runsAt } from "../kernel/inbox.js"
+import { rootOf } from "../kernel/state.js"
+import { statusOf } from "../kernel/status.js"
+import type { ReadError } from "../log/eventsTable.js"
+import type { Mark } from "../log/marks.js"
+import { marksOf, readMark } from "../log/marks.js"
 import type { StorageError } from "../schema/errors.js"
 import type { Labels } from "../schema/events.js"
 import { inboxFront } from "./inputsTable.js"
 import { hasLabel } from "./labelsTable.js"
-
-/** What the log alone says. Whether a session is running is for its claim to say. */
-export const statusOf = (state: State): "stopped" | "paused" | "retrying" | "waiting" | "idle" => {
-  if (state.stopped !== undefined) return "stopped"
-  if (state.paused) return "paused"
-  return !isWaiting(state) ? "idle" : isBetweenTries(state) ? "retrying" : "waiting"
-}
 
 /** Text in a form in which case makes no difference, in any script. */
 export const foldCase = (text: string): string =>
@@ -44,9 +40,17 @@ const updates = ManyRows.update(
 /** The `run_at` of a session whose owner is at work on it. It is before all real times, so a search for work skips it. */
 export const underWay = Number.MIN_SAFE_INTEGER
 
+/** A session that can run at once has this plus its last event's time as its `run_at`. That is before all timers, and keeps their order. */
+export const readySince = -9e15
+export const earliestTimer = -8.64e15
+
+const ready = ({ state, claim }: Head): number =>
+  claim.owner === null ? readySince + Math.min(Math.max(0, state.time), 1e14) : underWay
+
 const rowOf = ({ before, after }: Change, dueAt: number | null): RowWrite => {
-  const { key, sessionId, state, facts, claim } = after
-  const runAt = dueAt === 0 && claim.owner !== null ? underWay : dueAt
+  const { key, sessionId, state, facts } = after
+  // Until its continuation is promoted, `wake_pending` says that it has work.
+  const runAt = state.crashed !== undefined ? null : dueAt === 0 ? ready(after) : dueAt
   const status = [statusOf(state), runAt, state.turn?.interrupt === undefined ? 0 : 1, state.finishReason ?? null, key]
   if (facts === before.facts) return updates.of(status)
   const { agent, title = null, parent, forkedFrom } = facts
@@ -55,20 +59,21 @@ const rowOf = ({ before, after }: Change, dueAt: number | null): RowWrite => {
   return upserts.of([...status, agent, title, ...family, search])
 }
 
-const ownerUpdates = ManyRows.update("rewake_sessions", ["integer", "integer", "integer"], (to, log, from) => ({
+const ownerUpdates = ManyRows.update("rewake_sessions", ["integer", "integer"], (to, log) => ({
   set: `run_at = ${to}`,
-  where: `log = ${log} AND run_at = ${from}`
+  where: `log = ${log} AND run_at < ${earliestTimer}`
 }))
 
 /** For a change of owner alone. It doesn't go by the state, which this worker may be unable to read. */
-export const projectOwner = ({ after: { key, claim } }: Change): RowWrite =>
-  ownerUpdates.of(claim.owner === null ? [0, key, underWay] : [underWay, key, 0])
+export const projectOwner = ({ after }: Change): RowWrite => ownerUpdates.of([ready(after), after.key])
 
 const hasSameRow = (a: Head, b: Head): boolean =>
   a.facts === b.facts &&
   (a.claim.owner === null) === (b.claim.owner === null) &&
   statusOf(a.state) === statusOf(b.state) &&
-  hasWorkAt(a.state) === hasWorkAt(b.state) &&
+  !inboxMatters(a.state) &&
+  ownWorkAt(a.state) === ownWorkAt(b.state) &&
+  (b.claim.owner !== null || ownWorkAt(b.state) !== 0) &&
   a.state.finishReason === b.state.finishReason &&
   (a.state.turn?.interrupt === undefined) === (b.state.turn?.interrupt === undefined)
 
@@ -79,10 +84,10 @@ export const projectSession = (
   tx: Transaction
 ): Effect.Effect<void, StorageError> => {
   const { sessionId, before, after, events } = change
-  const runAt = hasWorkAt(after.state)
+
   const last = events.at(-1)
-  if (runAt !== "inbox") {
-    if (!hasSameRow(before, after)) writes.push(rowOf(change, runAt))
+  if (!inboxMatters(after.state)) {
+    if (!hasSameRow(before, after)) writes.push(rowOf(change, ownWorkAt(after.state)))
   } else if (
     last !== undefined &&
     isEvent(last, "input/admitted") &&
@@ -92,7 +97,7 @@ export const projectSession = (
     writes.push(rowOf(change, 0))
   } else {
     return Effect.flatMap(Effect.zipRight(tx.writeRows(sessionId, writes), inboxFront(tx, after)), (entries) =>
-      tx.writeRows(sessionId, [rowOf(change, inboxWakesAt(after.state, entries))])
+      tx.writeRows(sessionId, [rowOf(change, runsAt(after.state, entries))])
     )
   }
   return tx.writeRows(sessionId, writes)
@@ -107,10 +112,18 @@ export const childrenOf = (reader: Reader, sessionId: string): Effect.Effect<Rea
     (rows) => rows.map(({ id }) => id)
   )
 
+export interface OldRootsPage {
+  readonly cutoff: number
+  readonly labels: Labels
+  /** The key of the last log of the page before. */
+  readonly after: number
+  readonly limit: number
+}
+
 /** A page of the sessions whose last event came before `cutoff`. A subagent counts only if its parent is not here. */
 export const rootsOlderThan = (
   reader: Reader,
-  page: { readonly cutoff: number; readonly labels: Labels; readonly after: number; readonly limit: number }
+  page: OldRootsPage
 ): Effect.Effect<ReadonlyArray<LogRef>, StorageError> => {
   const [where, ...params] = allOf([
     ["l.log > ? AND l.time < ?", page.after, page.cutoff],
@@ -124,11 +137,23 @@ export const rootsOlderThan = (
 }
 
 /** The session, its subagents and theirs, parents first. */
-export const familyOf = Effect.fnUntraced(function* (
+const familyOf = Effect.fnUntraced(function* (
   reader: Reader,
   sessionId: string
 ): Effect.fn.Return<ReadonlyArray<string>, StorageError> {
   const family = new Set([sessionId])
   for (const parent of family) for (const id of yield* childrenOf(reader, parent)) family.add(id)
   return [...family]
+})
+
+/** How far a session and its subagents have got, at one instant. */
+export const familyMarks = Effect.fnUntraced(function* (
+  reader: Reader,
+  sessionId: string
+): Effect.fn.Return<ReadonlyArray<Mark>, ReadError> {
+  yield* readMark(reader, sessionId)
+  const marks = yield* marksOf(reader, yield* familyOf(reader, sessionId))
+  // A subagent that was made in between would be called in these logs, and not be among them.
+  const grew = (yield* familyOf(reader, sessionId)).length > marks.length
+  return grew ? yield* familyMarks(reader, sessionId) : marks
 })

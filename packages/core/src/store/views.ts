@@ -1,110 +1,86 @@
-// Makes what a reader gets from what is stored: a session, its waits, and an input's result.
-import * as Clock from "effect/Clock"
-import * as Effect from "effect/Effect"
-import type { Reader } from "../database/Transaction.js"
+// Makes what a reader gets from what is stored: a session, its waits, its inputs, its messages and an input's result.
+
+import { kindOf } from "#shared/waitKinds"
+import { receiptOf } from "../kernel/commands/inputs.js"
+import { catchUp, loadContext } from "../kernel/context.js"
 import { isEvent } from "../kernel/events.js"
-import type { Head } from "../kernel/Head.js"
+import type { Head, LogRef } from "../kernel/Head.js"
+import { History } from "../kernel/History.js"
+import type { Asking, InputRecord, WaitRecord } from "../kernel/lookups.js"
+import { damageOf, eventAt, look, reject, unlessDamaged } from "../kernel/lookups.js"
 import { callsOf, jsonIn, textOf } from "../kernel/messages.js"
+import { stateOf, troubleOf } from "../kernel/status.js"
 import { noUsage } from "../kernel/usage.js"
 import { copyOf } from "../kernel/values.js"
-import { eventAt, findEvent, type ReadError, readEvent } from "../log/eventsTable.js"
-import { decodeHead, errorFor, type LogRef } from "../log/headsTable.js"
-import type { SessionDamaged, StorageError } from "../schema/errors.js"
-import type { EventOf } from "../schema/events.js"
-import type { Session, TurnResult, Wait } from "../schema/views.js"
-import type { InputRow } from "./inputsTable.js"
-import type { SessionRow } from "./listing.js"
-import { statusOf } from "./sessionsTable.js"
-import { pendingWaits, type WaitRow } from "./waitsTable.js"
+import type { DataOf, EventOf } from "../schema/events.js"
+import type { ToolCallPart } from "../schema/Message.js"
+import type { PendingInput, Session, StoredMessage, TurnResult, Wait } from "../schema/views.js"
 
-const haltReasonOf = ({ claim: { halt }, unreadable }: Head): Head["unreadable"] =>
-  (halt?.type === "imported" ? undefined : halt) ?? unreadable
-
-/** The first state that fits, with the reason for `stopped`. */
-export const stateOf = (head: Head, ownerIsDead: boolean): Pick<Session, "state" | "reason"> => {
-  const reason = haltReasonOf(head)?.detail ?? head.state.stopped ?? (ownerIsDead ? "owner-dead" : undefined)
-  if (reason !== undefined) return { state: "stopped", reason }
-  const status = statusOf(head.state)
-  if (status !== "paused" && head.claim.owner !== null) return { state: "running" }
-  return { state: status === "retrying" ? "waiting" : status }
+/** Rejects a session that was set aside, since then nothing that is waited for will come. */
+export function* unlessHalted(head: Head): Asking<undefined> {
+  const trouble = troubleOf(head)
+  return trouble && (yield* reject("SessionDamaged", damageOf(head.sessionId, trouble)))
 }
 
-/** Fails if the session was set aside, since then nothing that is waited for will come. */
-export const unlessHalted = (head: Head): Effect.Effect<undefined, SessionDamaged> => {
-  const trouble = haltReasonOf(head)
-  return trouble === undefined ? Effect.succeed(undefined) : errorFor(head.sessionId, trouble)
-}
-
-const waitView = Effect.fnUntraced(function* (reader: Reader, row: WaitRow): Effect.fn.Return<Wait, ReadError> {
-  const event = yield* readEvent(reader, row, row.seq)
-  const wait = { key: row.waitKey, kind: row.kind, sessionId: row.sessionId, since: event.time }
-  const started = isEvent(event, "wait/started") ? event.data : undefined
-  const asked = isEvent(event, "approval/requested") ? event.data : undefined
-  const call = isEvent(event, "tool/call") ? event.data : asked
-  const { deadline } = started ?? asked ?? {}
-  const index = (started ?? call)?.index
-  if (index === undefined) return { ...wait, deadline, reason: started?.reason }
-  const response = yield* findEvent(reader, row, ["assistant/message"], "upTo", row.seq)
-  const part = callsOf(response?.data.content ?? [])[index]
-  const { name, input } = call ?? (yield* callAt(reader, row, index, row.seq)) ?? part ?? {}
-  const { schema, reason } = started ?? {}
+/** `callsAt` has the calls of each response that has been read, since a thousand waits may share one. */
+function* waitView(record: WaitRecord, callsAt: Map<string, ReadonlyArray<ToolCallPart>>): Asking<Wait> {
+  const { seq, index, callSeq, responseSeq, sessionId } = record
+  const [began, next] = yield* look("events", record, seq, callSeq === seq + 1 ? callSeq : seq)
+  const { deadline, schema, reason }: Partial<DataOf<"wait/started">> =
+    began && (isEvent(began, "wait/started") || isEvent(began, "approval/requested")) ? began.data : {}
+  const wait = { key: record.waitKey, kind: record.kind, sessionId, since: began?.time ?? 0, deadline }
+  if (index === null && callSeq === null) return { ...wait, reason }
+  const place = `${record.key} ${responseSeq}`
+  if (responseSeq !== null && !callsAt.has(place))
+    callsAt.set(place, callsOf((yield* eventAt(record, responseSeq, "assistant/message")).data.content))
+  const part = callsAt.get(place)?.[index ?? -1]
+  const call = next ?? (callSeq === null ? undefined : (yield* look("events", record, callSeq, callSeq))[0])
+  const isCall =
+    call && (isEvent(call, "tool/call") || isEvent(call, "approval/requested") || isEvent(call, "task/started"))
+  const { name, input } = (isCall ? call.data : part) ?? {}
   return {
     ...wait,
-    deadline,
     tool: name,
     callId: part?.id,
     input: copyOf(input),
     schema: copyOf(schema),
     ...(reason && { reason })
   }
-})
+}
 
-/** The `tool/call` at this position, in the step that is open at the seq `upTo`. */
-export const callAt = Effect.fnUntraced(function* (reader: Reader, log: LogRef, index: number, upTo: number) {
-  for (let seq = upTo; ; ) {
-    const event = yield* findEvent(reader, log, ["tool/call", "step/start"], "upTo", seq)
-    if (event === undefined || !isEvent(event, "tool/call")) return undefined
-    if (event.data.index === index) return event.data
-    seq = event.seq - 1
-  }
-})
-
-const waitsOf = Effect.fnUntraced(function* (
-  reader: Reader,
-  head: Head
-): Effect.fn.Return<ReadonlyArray<Wait>, StorageError> {
+/** A wait that can't be shown can't be answered, and must not hide the others. */
+export function* waitViews(records: ReadonlyArray<WaitRecord>): Asking<ReadonlyArray<Wait>> {
+  const callsAt = new Map<string, ReadonlyArray<ToolCallPart>>()
   const waits: Array<Wait> = []
-  for (const row of head.state.waits.length === 0 ? [] : yield* pendingWaits(reader, head)) {
-    // One that can't be shown can't be answered, and must not hide the others.
-    const wait = yield* waitView(reader, row).pipe(
-      Effect.catchTag("SessionDamaged", "SessionNotFound", () => Effect.succeed(undefined))
-    )
+  for (const record of records) {
+    const wait = yield* unlessDamaged(waitView(record, callsAt))
     if (wait !== undefined) waits.push(wait)
   }
   return waits
-})
+}
 
-export const sessionView = Effect.fnUntraced(function* (
-  reader: Reader,
-  row: SessionRow,
-  ownerIsDead: boolean
-): Effect.fn.Return<Session, StorageError> {
-  const head = decodeHead(row)
+interface Surroundings {
+  readonly waits: ReadonlyArray<Wait>
+  /** Whether it has work now. */
+  readonly isDue: boolean
+  readonly ownerIsDead: boolean
+  /** From the read tables, for a head whose facts can't be read. */
+  readonly agent: string
+}
+
+export const sessionView = (head: Head, { waits, isDue, ownerIsDead, agent }: Surroundings): Session => {
   const { state, facts, claim } = head
-  const due = row.runAt !== null && row.runAt <= (yield* Clock.currentTimeMillis)
-  const waits = yield* waitsOf(reader, head)
-  const { state: name, reason } = stateOf(head, ownerIsDead)
   return {
-    id: row.sessionId,
-    state: name,
-    ...(reason !== undefined && { reason }),
-    runnable: due && claim.halt === undefined && head.unreadable === undefined && (claim.owner === null || ownerIsDead),
-    agent: facts.agent || (row.agent ?? ""),
+    id: head.sessionId,
+    ...stateOf(head, ownerIsDead),
+    runnable:
+      isDue && claim.halt === undefined && head.unreadable === undefined && (claim.owner === null || ownerIsDead),
+    agent: facts.agent || agent,
     model: facts.config?.model ?? state.model,
     title: facts.title,
     directory: facts.directory,
-    metadata: facts.metadata ?? {},
-    labels: facts.labels ?? {},
+    metadata: copyOf(facts.metadata ?? {}),
+    labels: { ...facts.labels },
     parentId: facts.parent?.sessionId,
     forkedFrom: facts.forkedFrom,
     createdAt: facts.createdAt,
@@ -115,46 +91,51 @@ export const sessionView = Effect.fnUntraced(function* (
     finishReason: state.finishReason,
     waits,
     approvals: waits
-      .filter(({ kind }) => kind === "approval")
+      .filter((wait) => kindOf(wait).takes === "decision")
       .map(({ key, sessionId, tool = "", input, since }) => ({ id: key, sessionId, tool, input, requestedAt: since })),
     usage: { ...state.usage }
   }
-})
+}
+
+export function* inputViews(head: Head): Asking<ReadonlyArray<PendingInput>> {
+  const inputs: Array<PendingInput> = []
+  for (const { seq } of yield* look("pendingInputs", head)) {
+    const event = yield* eventAt(head, seq, "input/admitted")
+    const { content, deliverAt, source } = event.data
+    inputs.push({ ...receiptOf(event), content, deliverAt, source, held: seq <= head.state.heldThroughSeq })
+  }
+  return inputs
+}
+
+export function* messageViews(head: Head, view: "transcript" | "context"): Asking<ReadonlyArray<StoredMessage>> {
+  const { context, seq } = head.state
+  const { messages, origins } = yield* view === "context"
+    ? loadContext(head, context, seq)
+    : catchUp(head, new History(-1, undefined, true), seq)
+  return messages.map((message, index) => Object.freeze({ ...message, seq, time: 0, ...origins[index] }))
+}
 
 /** The result of an input that the event at `seq` has settled. */
-export const resultView = Effect.fnUntraced(function* (
-  reader: Reader,
+export function* resultView(
   log: LogRef,
-  { id: inputId, status }: Pick<InputRow, "id" | "status">,
+  { id: inputId, status }: Pick<InputRecord, "id" | "status">,
   seq: number
-): Effect.fn.Return<TurnResult, ReadError> {
-  const event = yield* readEvent(reader, log, seq)
-  const { sessionId } = log
-  const { time: endedAt } = event
-  if (!isEvent(event, "turn/end")) {
-    const finishReason = status === "promoted" ? "aborted" : "cancelled"
-    const reason = event.type === "session/forked" ? "forked" : undefined
-    return {
-      sessionId,
+): Asking<TurnResult> {
+  const [event] = yield* look("events", log, seq, seq)
+  if (event !== undefined && isEvent(event, "turn/end")) {
+    const { answer } = event.data
+    return turnResult(
       inputId,
-      seq,
-      endedAt,
-      finishReason,
-      reason,
-      text: "",
-      steps: 0,
-      startedAt: endedAt,
-      durationMs: 0,
-      usage: { ...noUsage }
-    }
+      event,
+      answer === undefined ? undefined : yield* eventAt(log, answer, "assistant/message")
+    )
   }
-  const { answer } = event.data
-  return turnResult(
-    inputId,
-    event,
-    answer === undefined ? undefined : yield* eventAt(reader, log, answer, "assistant/message")
-  )
-})
+  const endedAt = event?.time ?? 0
+  const finishReason = status === "promoted" ? "aborted" : "cancelled"
+  const reason = event?.type === "session/forked" ? "forked" : undefined
+  const nothing = { text: "", steps: 0, startedAt: endedAt, durationMs: 0, usage: { ...noUsage } }
+  return { sessionId: log.sessionId, inputId, seq, endedAt, finishReason, reason, ...nothing }
+}
 
 export const turnResult = (
   inputId: string,

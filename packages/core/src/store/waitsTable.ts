@@ -1,27 +1,19 @@
 // `rewake_waits`: every wait of every kind, under its session's root, and how it ended.
+
 import * as Effect from "effect/Effect"
+import { kindsWhere } from "#shared/waitKinds"
 import { distinctValues, ManyRows, type RowWrite } from "../database/statements.js"
 import type { Reader } from "../database/Transaction.js"
 import type { Change, Head } from "../kernel/Head.js"
+import type { WaitRecord } from "../kernel/lookups.js"
 import { rootOf } from "../kernel/state.js"
 import { isStorable } from "../kernel/values.js"
-import type { LogRef } from "../log/headsTable.js"
 import type { StorageError } from "../schema/errors.js"
 
-export interface WaitRow extends LogRef {
-  /** Of the event that began it. */
-  readonly seq: number
-  readonly waitKey: string
-  readonly kind: string
-  /** `pending`, or how it ended. */
-  readonly status: string
-  /** The seq of the event that ended it. */
-  readonly ended: number | null
-}
-
 const beginnings = new ManyRows(
-  (values) => `INSERT INTO rewake_waits (log, seq, key, kind, root_id, needs, status) VALUES ${values}`,
-  "(?, ?, ?, ?, ?, ?, 'pending')"
+  (values) =>
+    `INSERT INTO rewake_waits (log, seq, key, kind, root_id, needs, call_index, call_seq, response_seq, status) VALUES ${values}`,
+  "(?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending')"
 )
 const endings = ManyRows.update(
   "rewake_waits",
@@ -39,11 +31,12 @@ const newRoots = ManyRows.update("rewake_waits", ["text", "integer"], (rootId, l
 export const projectWaits = ({ before, after, waits }: Change, writes: Array<RowWrite>): void => {
   const { key, sessionId, facts } = after
   const rootId = rootOf(sessionId, facts)
-  for (const { wait, tool, ended } of waits) {
+  for (const { wait, begun, ended } of waits) {
+    const { tool, callSeq = null, responseSeq = null } = begun ?? {}
     const needs = tool === undefined ? null : JSON.stringify([facts.agent, tool])
     writes.push(
       ended === undefined
-        ? beginnings.of([key, wait.seq, wait.key, wait.kind, rootId, needs])
+        ? beginnings.of([key, wait.seq, wait.key, wait.kind, rootId, needs, wait.index ?? null, callSeq, responseSeq])
         : endings.of([ended.outcome, ended.seq, key, wait.seq])
     )
   }
@@ -53,7 +46,8 @@ export const projectWaits = ({ before, after, waits }: Change, writes: Array<Row
 }
 
 /** Waits of the session itself, or of any subagent that has it as its root. */
-const ownOrBeneath = `SELECT w.log AS "key", l.id AS "sessionId", w.seq, w.key AS "waitKey", w.kind, w.status, w.ended
+const ownOrBeneath = `SELECT w.log AS "key", l.id AS "sessionId", w.seq, w.key AS "waitKey", w.kind, w.status, w.ended,
+  w.call_index AS "index", w.call_seq AS "callSeq", w.response_seq AS "responseSeq"
   FROM rewake_waits w JOIN rewake_logs l ON l.log = w.log WHERE w.root_id = ? AND (w.log = ? OR w.root_id = ?)`
 const scopeOf = ({ key, sessionId, facts }: Head): [string, number, string] => [
   rootOf(sessionId, facts),
@@ -61,7 +55,7 @@ const scopeOf = ({ key, sessionId, facts }: Head): [string, number, string] => [
   sessionId
 ]
 
-export const pendingWaits = (reader: Reader, head: Head): Effect.Effect<ReadonlyArray<WaitRow>, StorageError> =>
+export const pendingWaits = (reader: Reader, head: Head): Effect.Effect<ReadonlyArray<WaitRecord>, StorageError> =>
   reader.query(`${ownOrBeneath} AND w.status = 'pending' ORDER BY w.log, w.seq`, scopeOf(head))
 
 /** The waits that have had this key: first the pending ones, then the latest. */
@@ -69,7 +63,7 @@ export const findWaits = (
   reader: Reader,
   head: Head,
   key: string
-): Effect.Effect<ReadonlyArray<WaitRow>, StorageError> =>
+): Effect.Effect<ReadonlyArray<WaitRecord>, StorageError> =>
   isStorable(key)
     ? reader.query(
         `${ownOrBeneath} AND w.key = ? ORDER BY CASE w.status WHEN 'pending' THEN 0 ELSE 1 END, w.log DESC, w.seq DESC LIMIT 256`,
@@ -91,3 +85,6 @@ export const toolsWaitedIn = (
       return { agent, tool }
     })
   )
+
+/** A condition on `rewake_waits`. It has no parameter, so that a partial index can serve it. */
+export const isForCode: string = `kind IN ('${kindsWhere((kind) => kind.isForCode).join("', '")}')`

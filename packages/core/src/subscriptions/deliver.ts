@@ -1,24 +1,31 @@
 // Hands a subscription's events to its handler: each session's in order, and several sessions at once.
+
+import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
 import { realSleep } from "#shared/realTime"
 import { breathe } from "../database/background.js"
-import type { DatabaseService } from "../database/Database.js"
+import type { Database, DatabaseService } from "../database/Database.js"
 import { withTransactionTimeLimit } from "../database/deadline.js"
+import type { Notices } from "../log/notices.js"
 import { RuntimeClosed, type RuntimeError } from "../schema/errors.js"
 import type { SessionEvent } from "../schema/events.js"
-import type { Storage } from "../store/Edits.js"
-import { advance, dueEntries, type Entry, nextPage, putOff } from "./backlog.js"
+import type { Entry } from "../store/backlogTable.js"
+import { advance, dueEntries, nextPage, putOff } from "../store/backlogTable.js"
+import type { StoredSubscription } from "../store/StoredSubscription.js"
 import { makeNews } from "./news.js"
-import type { StoredSubscription } from "./StoredSubscription.js"
-import { SubscriberLease } from "./SubscriberLease.js"
+import type { SubscriberLease } from "./SubscriberLease.js"
+import { makeSubscriberLease } from "./SubscriberLease.js"
 
-export interface Subscriber<R> extends Storage {
+export interface Subscriber<R> {
+  readonly events: Notices
+  /** What its lease needs. */
+  readonly services: Context.Context<Database>
   readonly database: DatabaseService
   readonly subscription: StoredSubscription
   readonly handler: (event: SessionEvent) => Effect.Effect<unknown, unknown, R>
   readonly transactional: boolean
   readonly concurrency: number
-  readonly leaseMillis: number
 }
 
 /** Another subscriber has moved the position meanwhile. */
@@ -50,7 +57,7 @@ const deliverPage = <R>(
   const deliver = Effect.gen(function* () {
     const { events, end } = yield* nextPage(database.outside, subscription, entry)
     for (const event of events) {
-      if (!lease.isHeld) return
+      if (!lease.isHeld()) return
       yield* transactional ? handleOnce(subscriber, entry, stored, event) : handler(event)
       reached = event.seq + 1
       if (transactional) stored = reached
@@ -82,7 +89,7 @@ const deliverBacklog = Effect.fnUntraced(function* <R>(subscriber: Subscriber<R>
     yield* Effect.zipRight(news.next, breathe)
     // An entry that ends during the query may have been read as it was before.
     const taken = new Set(busy)
-    if (!lease.isHeld || taken.size >= concurrency) continue
+    if (!lease.isHeld() || taken.size >= concurrency) continue
     for (const entry of yield* dueEntries(database.outside, subscription, concurrency)) {
       if (taken.has(entry.key) || busy.size >= concurrency) continue
       busy.add(entry.key)
@@ -105,11 +112,11 @@ const deliverBacklog = Effect.fnUntraced(function* <R>(subscriber: Subscriber<R>
 /** Runs until it is interrupted, the subscription is removed or the runtime closes. It outlasts a database's outage. */
 export const runSubscriber = Effect.fnUntraced(function* <R>(
   subscriber: Subscriber<R>
-): Effect.fn.Return<void, RuntimeClosed, R> {
-  const { database, events, host, subscription } = subscriber
-  const lease = new SubscriberLease(database, host, subscription.id, subscriber.leaseMillis)
+): Effect.fn.Return<void, RuntimeClosed, R | Scope.Scope> {
+  const { events, services, subscription } = subscriber
+  const lease = yield* Effect.provide(makeSubscriberLease(subscription.id), services)
   const turn = Effect.tap(lease.acquire, (isHeld) =>
-    isHeld ? Effect.raceFirst(lease.keep, deliverBacklog(subscriber, lease)) : Effect.void
+    isHeld ? Effect.raceFirst(lease.untilLost, deliverBacklog(subscriber, lease)) : Effect.void
   )
   const afterFailure = (error: RuntimeError): Effect.Effect<boolean, RuntimeClosed> =>
     events.isClosed()
@@ -118,5 +125,5 @@ export const runSubscriber = Effect.fnUntraced(function* <R>(
           Effect.zipRight(realSleep(1000)),
           Effect.as(true)
         )
-  yield* Effect.ensuring(Effect.repeat(Effect.catchAll(turn, afterFailure), { while: Boolean }), lease.release)
-})
+  yield* Effect.repeat(Effect.catchAll(turn, afterFailure), { while: Boolean })
+}, Effect.scoped)

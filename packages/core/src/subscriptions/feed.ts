@@ -11,8 +11,8 @@ import { realSleep } from "#shared/realTime"
 import { breathe } from "../database/background.js"
 import type { DatabaseService } from "../database/Database.js"
 import type { Transaction } from "../database/Transaction.js"
+import type { LogRef } from "../kernel/Head.js"
 import { decodeRow } from "../log/eventsTable.js"
-import type { LogRef } from "../log/headsTable.js"
 import type { Notices } from "../log/notices.js"
 import {
   InvalidArgument,
@@ -22,11 +22,13 @@ import {
   type StorageError
 } from "../schema/errors.js"
 import type { SessionEvent } from "../schema/events.js"
-import { advance, dueEntries, type Entry, nextPage, putOff } from "./backlog.js"
-import { addToFeed, type FeedPage, keptPositions, readFeedPage } from "./feedTable.js"
+import type { Entry } from "../store/backlogTable.js"
+import { advance, dueEntries, nextPage, putOff } from "../store/backlogTable.js"
+import type { FeedPage } from "../store/feedTable.js"
+import { addToFeed, keptPositions, readFeedPage } from "../store/feedTable.js"
+import type { StoredSubscription, SubscriptionOptions } from "../store/StoredSubscription.js"
+import { claimPositions, feedProgress, noteHandled, noteResumed } from "../store/subscriptionsTable.js"
 import { makeNews } from "./news.js"
-import type { StoredSubscription, SubscriptionOptions } from "./StoredSubscription.js"
-import { claimPositions, feedProgress, noteHandled, noteResumed } from "./subscriptionsTable.js"
 
 /** An event of a feed. Give its `position` as `after` to go on from it. */
 export interface FeedItem<Event = SessionEvent> {

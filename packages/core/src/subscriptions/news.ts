@@ -1,9 +1,10 @@
 // Tells a subscriber when to look at its backlog again.
+
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Notices } from "../log/notices.js"
 import { RuntimeClosed } from "../schema/errors.js"
-import type { Filter } from "./StoredSubscription.js"
+import type { Filter } from "../store/StoredSubscription.js"
 
 const pollMillis = 200
 

@@ -2,13 +2,13 @@
 
 import * as Effect from "effect/Effect"
 import type { Reader, Transaction } from "../database/Transaction.js"
-import type { Mark } from "../log/headsTable.js"
+import type { Mark } from "../log/marks.js"
 import type { InvalidArgument, StorageError } from "../schema/errors.js"
-import { replaceBacklog, wholeBacklog } from "./backlog.js"
-import { fillFeed, wholeFeed } from "./feedTable.js"
-import type { StoredSubscription } from "./StoredSubscription.js"
-import type { FeedMarks } from "./subscriptionsTable.js"
-import { allSubscriptions, feedProgress, saveSubscription, startFeedAt } from "./subscriptionsTable.js"
+import { replaceBacklog, wholeBacklog } from "../store/backlogTable.js"
+import { fillFeed, wholeFeed } from "../store/feedTable.js"
+import type { StoredSubscription } from "../store/StoredSubscription.js"
+import type { FeedMarks } from "../store/subscriptionsTable.js"
+import { allSubscriptions, feedProgress, saveSubscription, startFeedAt } from "../store/subscriptionsTable.js"
 
 export interface SubscriptionState extends Omit<StoredSubscription, "id">, FeedMarks {
   readonly backlog: ReadonlyArray<readonly [sessionId: string, seq: number]>

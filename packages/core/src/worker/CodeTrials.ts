@@ -1,13 +1,11 @@
 // Calls that wait for code. Nothing says which code a worker has, so each worker finds out by trying each call once.
 
 import * as Effect from "effect/Effect"
-import type { Reader } from "../database/Transaction.js"
+import { kindOf } from "#shared/waitKinds"
 import { isEvent } from "../kernel/events.js"
 import type { Change, Head } from "../kernel/Head.js"
-import { isForCode } from "../kernel/waits.js"
 import type { StorageError } from "../schema/errors.js"
-import type { WorkerScope } from "../store/scheduling.js"
-import { waitingForCode } from "../store/scheduling.js"
+import type { WorkerScope, WorkReads } from "../store/scheduling.js"
 
 /** A deploy takes longer than this anyway. */
 const lookMillis = 1000
@@ -20,7 +18,7 @@ export class CodeTrials {
   private readonly tried = new Map<number, Set<string>>()
   private lookedAt = Number.NEGATIVE_INFINITY
 
-  constructor(private readonly reader: Reader) {}
+  constructor(private readonly store: WorkReads) {}
 
   triedIn({ key }: Head): ReadonlySet<string> | undefined {
     return this.tried.get(key)
@@ -29,7 +27,7 @@ export class CodeTrials {
   /** Gives why, for each call that this worker's change has left waiting for code. */
   note({ after, events }: Change): ReadonlyArray<string> {
     return events.flatMap((event) => {
-      if (!isEvent(event, "wait/started") || !isForCode(event.data)) return []
+      if (!isEvent(event, "wait/started") || !kindOf(event.data).isForCode) return []
       this.tried.set(after.key, new Set(this.tried.get(after.key)).add(event.data.key))
       const [oldest] = this.tried.keys()
       if (oldest !== undefined && this.tried.size > maxRemembered) this.tried.delete(oldest)
@@ -40,7 +38,7 @@ export class CodeTrials {
   /** The sessions that have a call for this worker to try. */
   untried(scope: WorkerScope): Effect.Effect<ReadonlyArray<string>, StorageError> {
     if (performance.now() - this.lookedAt < lookMillis) return Effect.succeed([])
-    return Effect.map(waitingForCode(this.reader, scope), (waits) => {
+    return Effect.map(this.store.waitingForCode(scope), (waits) => {
       const found = waits.filter(({ key, waitKey }) => !this.tried.get(key)?.has(waitKey))
       if (found.length === 0) this.lookedAt = performance.now()
       return found.map(({ sessionId }) => sessionId)

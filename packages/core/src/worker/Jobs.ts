@@ -21,22 +21,20 @@ export interface News {
   readonly outcomes: ReadonlyArray<Outcome>
   readonly running: ReadonlyArray<Job>
   readonly failure: Cause.Cause<SessionError> | undefined
-  /** How many jobs are waiting for these outcomes to be stored. */
-  readonly waiters: number
 }
 
 export class Jobs {
   private readonly jobs = new Map<Job, Running>()
   private outcomes: Array<Outcome> = []
-  /** Those who wait for what they have reported to be stored. */
-  private readonly awaitingStorage: Array<() => void> = []
-  /** How many of them the last decision has served. */
-  private served = 0
+  /** Opens once all that has been reported since the last snapshot is stored. */
+  private unstored: Effect.Latch | undefined
+  /** Those of earlier snapshots, which open once a decision is stored and the history shows it. */
+  private storing: Array<Effect.Latch> = []
+  private served: Array<Effect.Latch> = []
   private listeners: Set<() => void> | undefined
   private failure: Cause.Cause<SessionError> | undefined
-  /** Since the last snapshot. */
-  hasNews = false
-  private wake: (() => void) | undefined
+  /** Open if there is news since the last snapshot. */
+  readonly news: Effect.Latch = Effect.unsafeMakeLatch(false)
 
   constructor(
     private readonly runtime: TaskRuntime,
@@ -92,15 +90,16 @@ export class Jobs {
   }
 
   nudge(): void {
-    this.hasNews = true
-    this.wake?.()
+    this.news.unsafeOpen()
   }
 
   /** Ends once all that was reported is stored. */
   stored(): Effect.Effect<void> {
-    return Effect.async<void>((resume) => {
-      this.awaitingStorage.push(() => resume(Effect.void))
+    return Effect.suspend(() => {
+      this.unstored ??= Effect.unsafeMakeLatch(false)
+      const { await: opened } = this.unstored
       this.nudge()
+      return opened
     })
   }
 
@@ -113,35 +112,28 @@ export class Jobs {
   /** The outcomes stay here until `decided` is called, so a failed write drops none. */
   snapshot(): News {
     const { outcomes, running, failure } = this
-    this.hasNews = false
-    return { outcomes: outcomes.slice(), running, failure, waiters: this.awaitingStorage.length }
+    this.news.unsafeClose()
+    if (this.unstored !== undefined) this.storing.push(this.unstored)
+    this.unstored = undefined
+    return { outcomes: outcomes.slice(), running, failure }
   }
 
   /** A decision on `news` is stored. It has used up all of their outcomes but the `carried` ones. */
   decided(news: News, carried: ReadonlyArray<Outcome>): void {
     this.outcomes = carried.concat(this.outcomes.slice(news.outcomes.length))
-    this.served = news.waiters
+    this.served.push(...this.storing.splice(0))
   }
 
   /** Tells the jobs of the last decision, once the history shows it. */
   announce(): void {
-    if (this.served > 0) for (const resume of this.awaitingStorage.splice(0, this.served)) resume()
-    this.served = 0
+    for (const latch of this.served.splice(0)) latch.unsafeOpen()
     if (this.listeners !== undefined) for (const listener of this.listeners) listener()
   }
 
-  /** Ends when a job has reported or ended, or on a nudge. */
-  untilNews(): Effect.Effect<void> {
-    return Effect.async<void>((resume) => {
-      this.wake = () => resume(Effect.void)
-      if (this.hasNews) this.wake()
-    })
-  }
-
-  /** Interrupts every job, and gives up on any that has not stopped within a bound. */
-  stopAll(): Effect.Effect<void> {
-    if (this.jobs.size === 0) return Effect.void
-    const stops = this.running.map((job) => this.stop(job, "stopped", cleanUpMillis + 1000))
+  /** Interrupts the jobs, and gives up on any that has not stopped within a bound. */
+  stopAll(jobs: ReadonlyArray<Job> = this.running): Effect.Effect<void> {
+    if (jobs.length === 0) return Effect.void
+    const stops = jobs.map((job) => this.stop(job, "stopped", cleanUpMillis + 1000))
     const stopping = Effect.forkDaemon(Effect.all(stops, { concurrency: "unbounded", discard: true }))
     return Effect.flatMap(stopping, (fiber) => fiber.await)
   }

@@ -11,9 +11,11 @@ import * as Runtime from "effect/Runtime"
 import { type Checks, only, required, text, wholeFrom } from "#shared/options"
 import { loggingDefects } from "../database/background.js"
 import { currentRuntime } from "../database/fence.js"
+import type { Transaction } from "../database/Transaction.js"
 import { currentSlot, type Slot } from "../log/slot.js"
 import { checkedLayer } from "../schema/checkedLayer.js"
 import type { InvalidConfig } from "../schema/errors.js"
+import type { Labels } from "../schema/events.js"
 import { type RunnerService, SessionRunner } from "./SessionRunner.js"
 import { type Group, Slots } from "./Slots.js"
 
@@ -32,6 +34,8 @@ export interface ExecutionService {
   readonly active: Effect.Effect<ReadonlyArray<string>>
   /** Called inside the transaction that gives a session work, before the wake. Pass on the runner's, if it has one. */
   readonly reserve?: RunnerService["reserve"]
+  /** Called inside the transaction that admits a prompt. Pass it on to the runner only if `wake` will run the session at once. */
+  readonly begin?: RunnerService["begin"]
 }
 
 /** How many sessions a process runs at once. */
@@ -85,12 +89,9 @@ const makeLocal = Effect.fnUntraced(function* ({ concurrency = 256, concurrencyB
   const runner = yield* SessionRunner
   // Executions start from the layer's runtime, and inherit nothing from whoever woke them.
   const { runtime } = yield* currentRuntime
-  const total = Number.isNaN(concurrency) ? Number.POSITIVE_INFINITY : concurrency
-  if (!(concurrency > 0))
-    yield* Effect.logWarning(
-      `concurrency is ${concurrency}, so this worker runs ${total > 0 ? "any number of" : "no"} sessions.`
-    )
-  const slots = new Slots(total, concurrencyBy?.limit ?? total)
+  const slots = new Slots(concurrency, concurrencyBy?.limit ?? concurrency)
+  const groupOf = (labels: Labels = {}): Group =>
+    concurrencyBy && Object.hasOwn(labels, concurrencyBy.label) ? labels[concurrencyBy.label] : undefined
   const active = new Map<string, Fiber.RuntimeFiber<void>>()
   const queued = new Set<string>()
   const wokenAgain = new Set<string>()
@@ -129,11 +130,7 @@ const makeLocal = Effect.fnUntraced(function* ({ concurrency = 256, concurrencyB
       // If the labels can't be read, the session is still marked as runnable, and is woken again.
       return Effect.map(Effect.exit(runner.labelsOf(sessionId)), (labels) => {
         if (Exit.isFailure(labels)) queued.delete(sessionId)
-        else
-          enqueue(
-            sessionId,
-            Object.hasOwn(labels.value, concurrencyBy.label) ? labels.value[concurrencyBy.label] : undefined
-          )
+        else enqueue(sessionId, groupOf(labels.value))
       }).pipe(Effect.uninterruptible)
     })
 
@@ -141,8 +138,24 @@ const makeLocal = Effect.fnUntraced(function* ({ concurrency = 256, concurrencyB
     closed = true
     return Fiber.interruptAll([...active.values()])
   })
+  /** How many turns each commit has begun. Their sessions have no slots yet. */
+  const begun = new WeakMap<Transaction["writer"], number>()
+  const begin: ExecutionService["begin"] = (head, input, tx) => {
+    const count = begun.get(tx.writer) ?? 0
+    if (closed || queued.has(head.sessionId) || !slots.hasRoom(groupOf(head.facts.labels), count)) return Effect.void
+    begun.set(tx.writer, count + 1)
+    return runner.begin?.(head, input, tx) ?? Effect.void
+  }
+
   const { interrupt, reserve } = runner
-  return SessionExecution.of({ wake, resume: wake, interrupt, reserve, active: Effect.sync(() => [...active.keys()]) })
+  return SessionExecution.of({
+    wake,
+    resume: wake,
+    interrupt,
+    reserve,
+    begin,
+    active: Effect.sync(() => [...active.keys()])
+  })
 })
 
 /** Who runs what. */

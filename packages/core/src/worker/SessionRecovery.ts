@@ -1,4 +1,5 @@
 // Keeps work going with nobody to ask for it: after a crash, a lost wake, a deadline, or a prompt from another process.
+
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
@@ -7,12 +8,15 @@ import * as Layer from "effect/Layer"
 import * as Runtime from "effect/Runtime"
 import { keepRunning, loggingDefects } from "../database/background.js"
 import type { Database } from "../database/Database.js"
-import { hasWorkAt } from "../kernel/inbox.js"
+import { ownWorkAt } from "../kernel/inbox.js"
 import { EventV2 } from "../log/EventV2.js"
+import { watchForDeadImports } from "../store/deadImports.js"
+import type { SessionStore } from "../store/SessionStore.js"
+import { fireSchedules } from "./fireSchedules.js"
 import { SessionExecution } from "./SessionExecution.js"
 import { SessionRunner } from "./SessionRunner.js"
 
-interface RecoveryService {
+export interface RecoveryService {
   /** Ends once no session of this process's agents is running anywhere, could run now, or is about to try its model again. */
   readonly untilIdle: Effect.Effect<void>
 }
@@ -61,8 +65,8 @@ const make = Effect.gen(function* () {
 
   yield* events.watchAll((notice) => {
     if (notice.type === "committed" && notice.change.after.claim.owner === null) {
-      const at = hasWorkAt(notice.change.after.state)
-      if (typeof at === "number" && at > 0) setAlarm(at)
+      const at = ownWorkAt(notice.change.after.state)
+      if (at !== null && at > 0) setAlarm(at)
     }
     if (notice.type !== "runnable") return
     // Only a sweep knows whether a session is in this worker's scope.
@@ -112,6 +116,8 @@ const make = Effect.gen(function* () {
   })
   yield* Effect.addFinalizer(() => Effect.sync(() => clearTimeout(timer)))
   yield* keepRunning("Looking for work", round)
+  yield* fireSchedules
+  yield* watchForDeadImports
 
   const count = (change: number): Effect.Effect<void> =>
     Effect.sync(() => {
@@ -129,6 +135,9 @@ const make = Effect.gen(function* () {
 
 /** Finds abandoned claims, runnable sessions and due inputs, from start-up on, and hands them to execution. */
 export class SessionRecovery extends Context.Tag("rewake/SessionRecovery")<SessionRecovery, RecoveryService>() {
-  static readonly layer: Layer.Layer<SessionRecovery, never, Database | EventV2 | SessionRunner | SessionExecution> =
-    Layer.scoped(SessionRecovery, make)
+  static readonly layer: Layer.Layer<
+    SessionRecovery,
+    never,
+    Database | EventV2 | SessionStore | SessionRunner | SessionExecution
+  > = Layer.scoped(SessionRecovery, make)
 }

@@ -10,18 +10,20 @@ import { Alarms } from "../database/alarms.js"
 import { Database } from "../database/Database.js"
 import { currentRuntime } from "../database/fence.js"
 import type { Transaction } from "../database/Transaction.js"
+import type { Head } from "../kernel/Head.js"
 import { EventV2 } from "../log/EventV2.js"
 import { Model } from "../model/Model.js"
 import type { RuntimeError, StorageError } from "../schema/errors.js"
-import type { Labels } from "../schema/events.js"
+import type { DataOf, Labels } from "../schema/events.js"
 import { makeSetUp } from "../step/setup.js"
 import { Host } from "../store/Host.js"
-import { leaseMillisIn } from "../store/LeaseMillis.js"
-import { givenStore } from "../store/SessionStore.js"
+import { leaseMillisIn, makeLease } from "../store/Lease.js"
+import { SessionStore } from "../store/SessionStore.js"
+import { makeWriteGate } from "../store/WriteGate.js"
+import { handOverBegun, makeBegin } from "./begin.js"
 import { CodeTrials } from "./CodeTrials.js"
 import { runLeftCancellations } from "./cancellations.js"
 import { makeFindWork } from "./findWork.js"
-import { makeLease } from "./lease.js"
 import { makeOwnSessions } from "./ownSessions.js"
 import { makeRunSession } from "./runSession.js"
 import { SessionCache } from "./SessionCache.js"
@@ -79,6 +81,10 @@ export interface RunnerService {
   readonly labelsOf: (sessionId: string) => Effect.Effect<Labels, StorageError>
   /** Only a runner with `sessions: "own"` has this. It makes the session one of its own, and claims it if it is free. */
   readonly reserve?: ((sessionId: string, tx: Transaction) => Effect.Effect<void, RuntimeError>) | undefined
+  /** Starts the turn for an input that `tx` has just admitted at `head`, if that is simple. `run` must follow the commit. */
+  readonly begin?:
+    | ((head: Head, input: DataOf<"input/admitted">, tx: Transaction) => Effect.Effect<void, RuntimeError>)
+    | undefined
 }
 
 export class SessionRunner extends Context.Tag("rewake/SessionRunner")<SessionRunner, RunnerService>() {}
@@ -100,20 +106,20 @@ const withServices = (services: Context.Context<never>): Worker["services"] => {
 export const makeRunner = Effect.fnUntraced(function* <R>(
   options: RunnerOptions,
   servicesForTools: (execution: ExecutionService) => Effect.Effect<Context.Context<never>, never, R>
-): Effect.fn.Return<RunnerService, never, Database | EventV2 | Registry | Model | Scope.Scope | R> {
+): Effect.fn.Return<RunnerService, never, Database | EventV2 | SessionStore | Registry | Model | Scope.Scope | R> {
   const [database, events, registry, store, host] = [
     yield* Database,
     yield* EventV2,
     yield* Registry,
-    yield* givenStore,
+    yield* SessionStore,
     yield* Host
   ]
-  const lease = yield* makeLease(leaseMillisIn(options))
+  const lease = yield* makeLease(leaseMillisIn(options), () => store.owners)
+  const gate = yield* makeWriteGate
   const { inARow = 5, perInput = 25 } = options.maxRecoveries ?? {}
   const recoveryLimits = { inARow, perInput }
   const cache = new SessionCache(store)
-  const own =
-    options.sessions === "own" ? yield* makeOwnSessions({ database, events, store, registry, lease }) : undefined
+  const own = options.sessions === "own" ? yield* makeOwnSessions({ events, gate, store, registry, lease }) : undefined
 
   const reserve = own?.reserve
   const interrupt = (sessionId: string): Effect.Effect<void> =>
@@ -127,11 +133,12 @@ export const makeRunner = Effect.fnUntraced(function* <R>(
   )
   const clock = yield* Effect.clock
   const worker: Worker = {
-    ...{ database, events, registry, store, host, lease, cache, recoveryLimits },
+    ...{ database, events, registry, store, gate, lease, cache, recoveryLimits },
+    begun: new Map(),
     clock,
     alarms: new Alarms((yield* currentRuntime).runtime, clock),
     suspects: new Suspects(recoveryLimits),
-    codeTrials: new CodeTrials(database.reader),
+    codeTrials: new CodeTrials(store),
     own,
     services: withServices(services),
     tooNew: new Set(),
@@ -146,6 +153,7 @@ export const makeRunner = Effect.fnUntraced(function* <R>(
     }
   }
   yield* events.watchAll((notice) => cache.hear(notice))
+  yield* Effect.addFinalizer(() => handOverBegun(worker))
   yield* runLeftCancellations(worker)
   if (worker.own === undefined) yield* warnOfStrandedSessions(worker)
 
@@ -153,14 +161,12 @@ export const makeRunner = Effect.fnUntraced(function* <R>(
     run: makeRunSession(worker),
     interrupt,
     reserve,
+    begin: makeBegin(worker),
     findWork: makeFindWork(worker),
     labelsOf: (sessionId) =>
       store.head(sessionId).pipe(
         Effect.map(({ facts }): Labels => facts.labels ?? {}),
-        Effect.catchIf(
-          (error) => error._tag === "SessionNotFound",
-          () => Effect.succeed({})
-        )
+        Effect.catchTag("SessionNotFound", "SessionDamaged", () => Effect.succeed({}))
       )
   }
 })

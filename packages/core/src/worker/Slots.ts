@@ -1,6 +1,6 @@
 // Shares out a worker's slots. Sessions that wait for one take turns by their group, which is the value of a label.
 
-/** Sessions without the label have no group, and no limit of their own. */
+/** The sessions without the label are one group. */
 export type Group = string | undefined
 
 export class Slots {
@@ -40,8 +40,9 @@ export class Slots {
     else this.takenBy.set(group, taken)
   }
 
-  private hasRoom(group: Group): boolean {
-    return this.taken < this.total && (group === undefined || (this.takenBy.get(group) ?? 0) < this.perGroup)
+  /** `promised` slots count as taken, by this group. */
+  hasRoom(group: Group, promised = 0): boolean {
+    return this.taken + promised < this.total && (this.takenBy.get(group) ?? 0) + promised < this.perGroup
   }
 
   private fill(): void {

@@ -6,16 +6,24 @@ import type { RegistryService } from "../agent/Registry.js"
 import type { Alarms } from "../database/alarms.js"
 import type { DatabaseService } from "../database/Database.js"
 import type { RecoveryLimits } from "../kernel/recovery.js"
+import type { EventService } from "../log/EventV2.js"
 import type { JobOptions } from "../step/JobContext.js"
 import type { SetUp } from "../step/setup.js"
-import type { Storage } from "../store/Edits.js"
+import type { Lease } from "../store/Lease.js"
+import type { StoreService } from "../store/SessionStore.js"
+import type { WriteGate } from "../store/WriteGate.js"
+import type { Begun } from "./begin.js"
 import type { CodeTrials } from "./CodeTrials.js"
-import type { Lease } from "./lease.js"
 import type { OwnSessions } from "./ownSessions.js"
 import type { SessionCache } from "./SessionCache.js"
 import type { Suspects } from "./Suspects.js"
 
-export interface Worker extends Storage {
+export interface Worker {
+  readonly events: EventService
+  readonly store: StoreService
+  readonly gate: WriteGate
+  /** The turns that have begun in their prompts' commits, until their executions take them up. */
+  readonly begun: Map<string, Begun>
   readonly database: DatabaseService
   readonly registry: RegistryService
   readonly clock: Clock.Clock
@@ -36,5 +44,3 @@ export interface Worker extends Storage {
   readonly services: (context: Context.Context<never>) => Context.Context<never>
   readonly tracing: boolean
 }
-
-export const nowOn = ({ clock }: Pick<Worker, "clock">): number => Math.floor(clock.unsafeCurrentTimeMillis())

@@ -5,21 +5,19 @@ import * as Effect from "effect/Effect"
 import type { Deadline } from "../database/alarms.js"
 import { isOwnFault } from "../database/deadline.js"
 import type { Transaction } from "../database/Transaction.js"
-import { Edit } from "../kernel/Edit.js"
 import type { Head } from "../kernel/Head.js"
+import type { History } from "../kernel/History.js"
+import type { Asking } from "../kernel/lookups.js"
 import type { Job, Outcome } from "../kernel/work.js"
-import { readable } from "../log/headsTable.js"
+import { answering } from "../log/answering.js"
 import type { SessionError } from "../schema/errors.js"
-import type { Draft, EventOf, PlacedDelta, SessionEvent, Type } from "../schema/events.js"
-import type { Channel, LastOutcome } from "../step/JobContext.js"
-import type { Cancellation } from "../store/cancellationsTable.js"
-import { addCancellation } from "../store/cancellationsTable.js"
-import { eventFrom } from "../store/history.js"
+import type { Draft, PlacedDelta } from "../schema/events.js"
+import type { At, Channel, LastOutcome } from "../step/JobContext.js"
 import { persist } from "./commit.js"
 import type { Jobs } from "./Jobs.js"
 import type { KnownSession } from "./SessionCache.js"
 import { StreamedResponse } from "./StreamedResponse.js"
-import { nowOn, type Worker } from "./Worker.js"
+import type { Worker } from "./Worker.js"
 
 /** What a channel needs of its execution. */
 export interface Executing {
@@ -28,6 +26,7 @@ export interface Executing {
   readonly jobs: Jobs
   /** As of the last decision. */
   readonly latest: Head
+  readonly history: History
 }
 
 type Piece = Parameters<Channel["stream"]>[0]
@@ -46,6 +45,10 @@ export class JobChannel implements Channel {
 
   latest(): Head {
     return this.execution.latest
+  }
+
+  history(): History {
+    return this.execution.history
   }
 
   report(outcome: Outcome): void {
@@ -72,20 +75,8 @@ export class JobChannel implements Channel {
     this.execution.jobs.unwatch(this.job)
   }
 
-  eventAt<T extends Type>(seq: number, type: T): Effect.Effect<EventOf<T>, SessionError> {
-    const { worker, latest } = this.execution
-    return persist(latest.sessionId, eventFrom(worker.store, latest, seq, type), never)
-  }
-
-  events(from: number, to: number): Effect.Effect<ReadonlyArray<SessionEvent>, SessionError> {
-    const { worker, latest } = this.execution
-    return persist(latest.sessionId, worker.store.events(latest, from, to), never)
-  }
-
-  leaveToOthers(cancellation: Cancellation): Effect.Effect<void, SessionError> {
-    const { worker, latest } = this.execution
-    const added = worker.database.write(latest.sessionId, (tx) => addCancellation(tx, cancellation, Date.now()))
-    return persist(latest.sessionId, added, never)
+  read<A>(ask: () => Asking<A>): Effect.Effect<A, SessionError> {
+    return persist(this.atStart.sessionId, answering(this.execution.worker.store, ask), never)
   }
 
   stream(delta: Piece): void {
@@ -99,18 +90,9 @@ export class JobChannel implements Channel {
     } else this.send(delta, undefined)
   }
 
-  transact<D extends Draft, E, R>(index: number, work: Effect.Effect<D, E, R>): Effect.Effect<D, E | SessionError, R> {
-    const { worker } = this.execution
-    const written = worker.database.writeAlone((tx) =>
-      Effect.gen(this, function* () {
-        yield* this.lockIfOurs(index, tx)
-        const draft = yield* work
-        // Read anew, because the work may have written to this very session.
-        const edit = new Edit(yield* this.lockIfOurs(index, tx), nowOn(worker))
-        edit.append(draft)
-        yield* worker.events.append(edit.finish(), { locked: true })
-        return draft
-      })
+  transact<D extends Draft, E, R>(at: At, work: Effect.Effect<D, E, R>): Effect.Effect<D, E | SessionError, R> {
+    const written = this.execution.worker.database.writeAlone((tx) =>
+      Effect.tap(Effect.zipRight(this.record(tx, at, undefined), work), (draft) => this.record(tx, at, draft))
     )
     return persist(this.atStart.sessionId, written, isOwnFault)
   }
@@ -123,12 +105,9 @@ export class JobChannel implements Channel {
   }
 
   /** If the call is no longer this execution's to answer, the job just ends. Its execution learns why with its next write. */
-  private lockIfOurs(index: number, tx: Transaction): Effect.Effect<Head, SessionError> {
-    const { sessionId, key, claim, state } = this.atStart
-    return Effect.flatMap(Effect.flatMap(this.execution.worker.events.lock(sessionId, tx), readable), (head) => {
-      const { step } = head.state
-      const isOpen = step?.number === state.lastStep && step.calls[index]?.result === undefined
-      return isOpen && head.key === key && head.claim.epoch === claim.epoch ? Effect.succeed(head) : Effect.interrupt
-    })
+  private record(tx: Transaction, at: At, draft: Draft | undefined): Effect.Effect<void, SessionError> {
+    const { worker, latest } = this.execution
+    const recorded = worker.gate.carryOut(tx, latest.sessionId, { type: "record", latest: this.atStart, at, draft })
+    return Effect.flatMap(recorded, ({ value: isOurs }) => (isOurs ? Effect.void : Effect.interrupt))
   }
 }

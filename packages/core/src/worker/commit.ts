@@ -5,93 +5,75 @@ import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import { realSleep } from "#shared/realTime"
 import { backoff } from "../database/background.js"
-import { inOrder } from "../database/statements.js"
-import type { Edit } from "../kernel/Edit.js"
-import type { Change, Head } from "../kernel/Head.js"
-import { readable } from "../log/headsTable.js"
+import type { Head } from "../kernel/Head.js"
+import { isStillHeld } from "../kernel/Known.js"
+import type { Decided } from "../kernel/owner.js"
+import { answering, ifReadable } from "../log/answering.js"
 import { type SessionError, StorageError } from "../schema/errors.js"
-import { Edits } from "../store/Edits.js"
 import type { KnownSession } from "./SessionCache.js"
-import { grewFrom } from "./SessionCache.js"
 import type { Worker } from "./Worker.js"
 
 /** The claim has a new epoch, so this execution must write nothing more and start nothing more. */
 export class ClaimLost extends Data.TaggedError("ClaimLost") {}
 
-/** A decision, and whether it must be stored even if it changes nothing, as a check of the claim. */
-export interface Decided<A> {
-  readonly edit: Edit
-  readonly checksClaim: boolean
-  readonly value: A
-}
-
-/** Stores the change with what it asks of the session's family, and with the lease if that has lapsed. */
-const store = (worker: Worker, { familyRequests, now }: Edit, change: Change): Effect.Effect<boolean, SessionError> => {
-  const { events, database, lease, own } = worker
-  const takesClaim = change.after.claim.owner === lease.owner && change.after.claim.epoch !== change.before.claim.epoch
-  if (familyRequests.length === 0 && !(takesClaim && lease.hasLapsed())) return events.append(change)
+/** Stores the change with the commands that it brings for its family, and with the lease if that has lapsed. */
+const store = (
+  { events, database, gate, lease, own }: Worker,
+  { change, related }: Decided
+): Effect.Effect<boolean, SessionError> => {
+  if (change === undefined) return Effect.succeed(true)
+  const takesClaim = change.after.claim.owner === lease.owner && change.before.claim.epoch !== change.after.claim.epoch
+  if (related.length === 0 && !(takesClaim && lease.hasLapsed())) return events.append(change)
   return database.write(change.sessionId, (tx) =>
     Effect.gen(function* () {
       if (!(yield* events.append(change))) return false
       if (takesClaim) yield* lease.hold(tx)
-      const edits = new Edits(worker, tx, now)
-      edits.adopt(change.after).familyRequests.push(...familyRequests)
-      yield* edits.save()
-      if (own !== undefined) yield* inOrder(edits.created.map((child) => own.reserve(child, tx)))
+      const { changes } = yield* gate.carryOut(tx, change.after, { type: "bringAlong", related })
+      for (const { sessionId, before } of changes)
+        if (own !== undefined && before.state.seq === -1) yield* own.reserve(sessionId, tx)
       return true
     })
   )
 }
 
-type Committed<A> = { readonly head: Head; readonly value: A; readonly change: Change | undefined }
-
-/** Gives nothing if the write was refused. */
-const attempt = <A>(
-  worker: Worker,
-  on: Head,
-  { edit, checksClaim, value }: Decided<A>
-): Effect.Effect<Committed<A> | undefined, SessionError> => {
-  if (!edit.isChanged && !checksClaim) return Effect.succeed({ head: on, value, change: undefined })
-  const change = edit.finish()
-  return Effect.flatMap(store(worker, edit, change), (stored) =>
-    Effect.succeed(stored ? { head: change.after, value, change } : undefined)
-  )
+export interface Committed extends Decided {
+  readonly head: Head
 }
 
-type Decide<A> = (head: Head) => Effect.fn.Return<Decided<A>, SessionError>
+type Decide = (head: Head) => Effect.fn.Return<Decided, SessionError>
+
+/** Gives nothing if the write was refused. */
+function* attempt(worker: Worker, head: Head, decide: Decide): Effect.fn.Return<Committed | undefined, SessionError> {
+  const decided = yield* decide(head)
+  return (yield* store(worker, decided)) ? { head: decided.change?.after ?? head, ...decided } : undefined
+}
 
 /** Gives nothing if the claim is lost, or the log has lost events that `head` has. */
-const decideUnderLock = <A>(
+const attemptUnderLock = (
   worker: Worker,
   head: Head,
-  decide: Decide<A>
-): Effect.Effect<Committed<A> | undefined, SessionError> =>
+  decide: Decide
+): Effect.Effect<Committed | undefined, SessionError> =>
   worker.database.write(head.sessionId, (tx) =>
     Effect.gen(function* () {
-      const locked = yield* readable(yield* worker.events.lock(head.sessionId, tx))
-      const isOurs = locked.claim.epoch === head.claim.epoch && (yield* grewFrom(worker.store, head, locked))
-      return isOurs ? yield* attempt(worker, locked, yield* decide(locked)) : undefined
+      const locked = yield* ifReadable(yield* worker.events.lock(head.sessionId, tx))
+      const isOurs = yield* answering(worker.store, () => isStillHeld(head, locked))
+      return isOurs ? yield* attempt(worker, locked, decide) : undefined
     })
   )
 
-/**
- * Stores what was decided on `head`. If the log has moved, it decides again, unless the claim's epoch is no longer the
- * one in `head`. Gives the new head too.
- */
-export function* commit<A>(
+/** Stores what was decided on `head`. If the log has moved, it decides again, unless the claim has a new epoch. */
+export function* commit(
   worker: Worker,
   session: KnownSession,
   head: Head,
-  decide: Decide<A>
-): Effect.fn.Return<Committed<A>, SessionError | ClaimLost> {
+  decide: Decide
+): Effect.fn.Return<Committed, SessionError | ClaimLost> {
   const { lineage } = session
-  const outcome = (yield* attempt(worker, head, yield* decide(head))) ?? (yield* decideUnderLock(worker, head, decide))
-  if (outcome === undefined) return yield* new ClaimLost()
-  // Usually the commit's notice has done this.
-  if (outcome.change?.before === session.head && outcome.change !== undefined) session.absorb(outcome.change)
-  // If it was decided again under the lock, that was on events which are not known here yet.
-  if (session.lineage === lineage) session.moveTo(outcome.head)
-  return outcome
+  const committed = (yield* attempt(worker, head, decide)) ?? (yield* attemptUnderLock(worker, head, decide))
+  if (committed === undefined) return yield* new ClaimLost()
+  if (session.lineage === lineage) session.stored(committed.change, committed.head)
+  return committed
 }
 
 /** Backs off and tries again for as long as storage fails, unless `givesUp` says otherwise. */

@@ -1,5 +1,6 @@
 // Runs one session, from the commit that takes its claim to the one that releases it. It is the loop around the kernel:
 // load, decide, store, start the jobs that the decision asks for, and wait for news.
+
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
@@ -10,24 +11,28 @@ import { constVoid } from "effect/Function"
 import * as HashMap from "effect/HashMap"
 import { endsWithin } from "#shared/realTime"
 import type { ResolvedAgent } from "../agent/contributions.js"
-import { runtimeOf, type TaskRuntime } from "../database/fence.js"
+import type { TaskRuntime } from "../database/fence.js"
+import { runtimeOf } from "../database/fence.js"
 import { countRecovery } from "../database/metrics.js"
-import { type Decision, decide } from "../kernel/decide.js"
-import { Edit } from "../kernel/Edit.js"
 import type { Head } from "../kernel/Head.js"
-import type { History } from "../kernel/History.js"
-import { emptyInbox, type Inbox } from "../kernel/inbox.js"
-import { type Claimant, takeClaim } from "../kernel/recovery.js"
-import type { Next } from "../kernel/work.js"
+import { History } from "../kernel/History.js"
+import { emptyInbox } from "../kernel/inbox.js"
+import { advance, claim, type Decided, needsInbox } from "../kernel/owner.js"
+import type { Claimant } from "../kernel/recovery.js"
+import type { Job, Next, Situation } from "../kernel/work.js"
+import { newId, nowBy } from "../log/answering.js"
 import type { SessionError } from "../schema/errors.js"
 import { perform } from "../step/perform.js"
-import { isLogged, type Setup } from "../step/setup.js"
+import type { Setup } from "../step/setup.js"
+import { isLogged } from "../step/setup.js"
 import { TurnSpans } from "../step/tracing.js"
-import { type Executing, JobChannel } from "./channel.js"
-import { ClaimLost, commit, type Decided, persist } from "./commit.js"
-import { Jobs, type News } from "./Jobs.js"
+import type { Executing } from "./channel.js"
+import { JobChannel } from "./channel.js"
+import { ClaimLost, commit, persist } from "./commit.js"
+import type { News } from "./Jobs.js"
+import { Jobs } from "./Jobs.js"
 import type { KnownSession } from "./SessionCache.js"
-import { nowOn, type Worker } from "./Worker.js"
+import type { Worker } from "./Worker.js"
 
 export type ExecutionError = SessionError | ClaimLost
 
@@ -35,9 +40,6 @@ export type ExecutionError = SessionError | ClaimLost
 const longestLogReadBeforeClaim = 64
 
 const again: Next = { type: "again" }
-const noNews: News = { outcomes: [], running: [], failure: undefined, waiters: 0 }
-
-const newId = (): string => crypto.randomUUID()
 
 /** Jobs run with the services that tools and hooks asked for, and their logs name the session. */
 const runtimeForJobs = ({ services }: Worker, sessionId: string): Effect.Effect<TaskRuntime> =>
@@ -50,11 +52,31 @@ const runtimeForJobs = ({ services }: Worker, sessionId: string): Effect.Effect<
     return Effect.succeed(runtimeOf(fiber, status, services(fiber.currentContext), fiberRefs))
   })
 
+/** `logged` has the header that is in force, if that is known. If not, a step's job sees to its header. */
+export const situationOf = (
+  { policy, hasRules, headerFor }: Setup,
+  logged: Pick<History, "header"> | undefined,
+  running: ReadonlyArray<Job> = [],
+  closing = false
+): Situation => ({
+  policy,
+  running,
+  closing,
+  random: Math.random,
+  newId,
+  newHeader: (folded) => {
+    if (hasRules || logged === undefined) return undefined
+    const header = headerFor(folded)
+    return isLogged(header, logged) ? undefined : header
+  }
+})
+
 /**
  * It holds no state of the session's: only the last decision, and the jobs that are running. It is a class because a
  * generator that is made anew for each turn is several times as slow to call.
  */
-class Execution implements Executing {
+export class Execution implements Executing {
+  history: History = noHistory
   /** What the last decision asked for, as far as it is not done yet. */
   private next: Next = again
   private closing = false
@@ -62,7 +84,7 @@ class Execution implements Executing {
   private readonly trace: TurnSpans | undefined
   private readonly lineage: object
 
-  constructor(
+  private constructor(
     readonly worker: Worker,
     readonly session: KnownSession,
     readonly jobs: Jobs,
@@ -74,31 +96,59 @@ class Execution implements Executing {
     this.trace = worker.tracing ? new TurnSpans() : undefined
   }
 
-  *run(claimant: Claimant): Effect.fn.Return<boolean, ExecutionError> {
+  static of(worker: Worker, session: KnownSession, agent: ResolvedAgent, head: Head): Effect.Effect<Execution> {
+    return Effect.map(
+      runtimeForJobs(worker, session.sessionId),
+      (runtime) => new Execution(worker, session, new Jobs(runtime, worker.alarms), agent, head)
+    )
+  }
+
+  /** Takes the claim if the session has work, and runs it. Says whether it wrote. */
+  *claimAndRun(claimant: Claimant): Effect.fn.Return<boolean, ExecutionError> {
     const unclaimed = this.latest
-    const { head, value } = yield* commit(this.worker, this.session, unclaimed, (on) => this.claim(on, claimant))
+    const { head, next } = yield* commit(this.worker, this.session, unclaimed, (on) => this.claim(on, claimant))
     this.latest = head
-    this.next = value.next
+    if (head !== unclaimed) this.worker.begun.delete(head.sessionId)
     if (head.claim.owner === claimant.owner && unclaimed.claim.owner !== null && !unclaimed.claim.reserved)
       countRecovery()
+    yield* this.run(next)
+    return head !== unclaimed
+  }
+
+  /** For a session whose claim is held. Call it uninterruptibly. It can be interrupted while it waits, and that is a shutdown. */
+  *run(next: Next): Effect.fn.Return<void, ExecutionError> {
+    this.next = next
     const exit = yield* Effect.exit(this.untilRest())
     if (Exit.isFailure(exit) && Cause.isInterruptedOnly(exit.cause)) yield* this.handOver()
     yield* this.jobs.stopAll()
     if (this.trace !== undefined) yield* this.trace.follow()
     yield* exit
-    return head !== unclaimed
   }
 
-  private *claim(head: Head, claimant: Claimant): Effect.fn.Return<Decided<Decision>, SessionError> {
+  /** Lets running tools finish, and releases the claim so that the next process goes on with no wait and no attempt. */
+  *handOver(): Effect.fn.Return<void> {
+    this.closing = true
+    // If a write fails here, the claim stays, and the next process recovers the session as after a crash.
+    const finish = Effect.suspend(() => {
+      this.next = again
+      return Effect.uninterruptible(Effect.ignore(this.untilRest()))
+    })
+    if (this.jobs.running.some(({ type }) => type === "runCall" || type === "runTask"))
+      yield* endsWithin(finish, this.worker.graceMillis)
+    if (this.latest.claim.owner === null) return
+    yield* this.jobs.stopAll()
+    yield* Effect.flatMap(Effect.forkDaemon(finish), Fiber.await)
+  }
+
+  private *claim(head: Head, claimant: Claimant): Effect.fn.Return<Decided, SessionError> {
     const { worker, session } = this
-    const edit = new Edit(head, nowOn(worker))
-    const inbox = yield* session.inboxAt(head, edit.now)
-    const only = (next: Next): Decided<Decision> => ({ edit, checksClaim: false, value: { next, carried: [] } })
-    if (!takeClaim(edit, inbox, claimant)) return only({ type: "rest" })
+    const now = nowBy(worker.clock)
+    const inbox = yield* session.read(session.inboxAt(head, now))
     // Under the lock, a read could see rows that are later rolled back, and those must not reach the cache.
-    if (head !== this.latest || (session.history === undefined && head.state.seq > longestLogReadBeforeClaim))
-      return only(again)
-    return this.decideOn(edit, yield* session.historyAt(head), inbox, noNews)
+    const onlyClaims =
+      head !== this.latest || (session.history === undefined && head.state.seq > longestLogReadBeforeClaim)
+    const situation = onlyClaims ? undefined : situationOf(this.setup, yield* session.read(session.historyAt(head)))
+    return claim(head, now, inbox, claimant, situation)
   }
 
   private untilRest(): Effect.Effect<void, ExecutionError> {
@@ -109,19 +159,20 @@ class Execution implements Executing {
   /** Does what the last decision asked for, and makes the next. After a failure of storage it can be run again. */
   private *round(): Effect.fn.Return<void, ExecutionError> {
     const { worker, session, jobs } = this
-    if (this.next.type === "stop") yield* jobs.stopAll()
+    if (this.next.type === "stop") yield* jobs.stopAll(this.next.jobs)
     if (this.next.type === "work") yield* this.work(this.next)
-    const head = yield* session.currentHead()
+
+    const head = yield* session.read(session.currentHead())
     if (session.lineage !== this.lineage || head.claim.epoch !== this.latest.claim.epoch) return yield* new ClaimLost()
-    const history = yield* session.historyAt(head)
+    this.history = yield* session.read(session.historyAt(head))
     const news = jobs.snapshot()
     if (news.failure !== undefined) return yield* Effect.failCause(news.failure)
-    const stored = yield* commit(worker, session, head, (on) => this.advance(on, history, news))
-    this.latest = stored.head
-    this.next = stored.value.next
-    jobs.decided(news, stored.value.carried)
-    if (stored.change === undefined || stored.change.waits.length === 0) return
-    for (const reason of worker.codeTrials.note(stored.change)) {
+
+    const { change, carried, next, head: stored } = yield* commit(worker, session, head, (on) => this.advance(on, news))
+    this.latest = stored
+    this.next = next
+    jobs.decided(news, carried)
+    for (const reason of change?.waits.length ? worker.codeTrials.note(change) : []) {
       const warning = Effect.logWarning(`A call waits for a worker whose code fits it. ${reason}`)
       yield* Effect.annotateLogs(warning, "sessionId", session.sessionId)
     }
@@ -130,83 +181,45 @@ class Execution implements Executing {
   /** Starts the jobs, and waits until there is something new to decide on. */
   private *work({ jobs: wanted, until }: Extract<Next, { type: "work" }>): Effect.fn.Return<void, SessionError> {
     const { worker, session, jobs, trace, latest: head } = this
-    const history = yield* session.historyAt(head)
+    const history = yield* session.read(session.historyAt(head))
+    this.history = history
     this.next = again
     if (trace !== undefined) yield* trace.follow(head)
     jobs.announce()
     for (const job of wanted) {
-      const channel = new JobChannel(this, job)
-      const context = { head, history, setup: this.setupFor(head), options: worker.jobOptions, channel, trace }
+      const context = {
+        head,
+        history,
+        setup: this.setupFor(head),
+        options: worker.jobOptions,
+        channel: new JobChannel(this, job),
+        trace
+      }
       jobs.start(
         job,
         Effect.suspend(() => perform(job, context))
       )
     }
-    if (jobs.hasNews || session.hasMovedFrom(head)) return
-    const timer =
-      until === undefined
-        ? undefined
-        : yield* Effect.fork(Effect.interruptible(Effect.map(Effect.sleep(until - nowOn(worker)), () => jobs.nudge())))
-    session.onNews = () => jobs.nudge()
-    if (!session.hasMovedFrom(head)) yield* Effect.interruptible(jobs.untilNews())
-    session.onNews = undefined
-    if (timer !== undefined) yield* Fiber.interruptFork(timer)
+    if (session.hasMovedFrom(head)) return
+    session.jobs = jobs
+    const { await: news } = jobs.news
+    yield* Effect.interruptible(
+      until === undefined ? news : Effect.timeoutOption(news, Math.max(0, until - nowBy(worker.clock)))
+    )
+    session.jobs = undefined
   }
 
-  private *advance(head: Head, history: History, news: News): Effect.fn.Return<Decided<Decision>, SessionError> {
-    const now = nowOn(this.worker)
-    // While a job runs, no input is promoted.
-    const readsInbox = news.running.length === 0 && head.state.pending > 0
-    const inbox = readsInbox ? yield* this.session.inboxAt(head, now) : emptyInbox
-    return this.decideOn(new Edit(head, now), history, inbox, news)
-  }
-
-  private decideOn(edit: Edit, history: History, inbox: Inbox, { outcomes, running }: News): Decided<Decision> {
-    const { policy, hasRules, headerFor } = this.setupFor(edit)
-    const decision = decide(edit, inbox, outcomes, {
-      policy,
-      running,
-      closing: this.closing,
-      random: Math.random,
-      newId,
-      newHeader: (folded) => {
-        const header = hasRules ? undefined : headerFor(folded)
-        return header && !isLogged(header, history) ? header : undefined
-      }
-    })
-    // A stale owner must start nothing, so no job starts without a write.
-    const checksClaim = decision.next.type === "work" && decision.next.jobs.some(({ type }) => type !== "checkCalls")
-    return { edit, value: decision, checksClaim }
+  private *advance(head: Head, { outcomes, running }: News): Effect.fn.Return<Decided, SessionError> {
+    const { worker, session } = this
+    const now = nowBy(worker.clock)
+    const inbox = needsInbox(head.state, running) ? yield* session.read(session.inboxAt(head, now)) : emptyInbox
+    return advance(head, now, inbox, outcomes, situationOf(this.setupFor(head), this.history, running, this.closing))
   }
 
   private setupFor({ facts }: Pick<Head, "facts">): Setup {
     if (this.setup.configSeq !== facts.config?.seq) this.setup = this.worker.setUp(this.agent, facts.config)
     return this.setup
   }
-
-  /** Lets running tools finish, and releases the claim so that the next process goes on with no wait and no attempt. */
-  private *handOver(): Effect.fn.Return<void> {
-    this.closing = true
-    // If a write fails here, the claim stays, and the next process recovers the session as after a crash.
-    const finish = Effect.suspend(() => {
-      this.next = again
-      return Effect.uninterruptible(Effect.ignore(this.untilRest()))
-    })
-    if (this.jobs.running.some(({ type }) => type === "runCall")) yield* endsWithin(finish, this.worker.graceMillis)
-    if (this.latest.claim.owner === null) return
-    yield* this.jobs.stopAll()
-    yield* Effect.flatMap(Effect.forkDaemon(finish), Fiber.await)
-  }
 }
 
-/** Call it uninterruptibly. It can be interrupted while it waits, and that is a shutdown. It says whether it wrote. */
-export function* execute(
-  worker: Worker,
-  session: KnownSession,
-  agent: ResolvedAgent,
-  unclaimed: Head,
-  claimant: Claimant
-): Effect.fn.Return<boolean, ExecutionError> {
-  const jobs = new Jobs(yield* runtimeForJobs(worker, session.sessionId), worker.alarms)
-  return yield* new Execution(worker, session, jobs, agent, unclaimed).run(claimant)
-}
+const noHistory = new History(-1, undefined)

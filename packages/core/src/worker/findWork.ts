@@ -1,10 +1,11 @@
 // A worker's look at the database for all that needs an execution. It finds any session whose wake was lost.
+
 import * as Effect from "effect/Effect"
+import { nowBy } from "../log/answering.js"
 import type { StorageError } from "../schema/errors.js"
-import { ownersWithClaims } from "../store/ownersTable.js"
-import { anyAtWork, type Claimed, type Runnable, runnablePageSize, type WorkerScope } from "../store/scheduling.js"
+import { type Claimed, type Runnable, runnablePageSize, type WorkerScope } from "../store/scheduling.js"
 import type { FoundWork } from "./SessionRunner.js"
-import { nowOn, type Worker } from "./Worker.js"
+import type { Worker } from "./Worker.js"
 
 export const scopeOf = ({ registry, own }: Worker): WorkerScope => ({ agents: registry.agents, roots: own?.roots() })
 
@@ -24,10 +25,12 @@ export const makeFindWork = (worker: Worker): Effect.Effect<FoundWork, StorageEr
     const unconfirmed = new Map([...cache.running].filter(([, { head }]) => head?.claim.owner === lease.owner))
     // Runnable first: a session that is claimed between the two reads then shows in at least one of them.
     const wasPaging = lastOfFullPage !== undefined
-    const page = yield* store.runnable(scope, nowOn(worker), lastOfFullPage)
-    lastOfFullPage = page.length >= runnablePageSize ? page.at(-1) : undefined
+    const page = yield* store.runnable(scope, nowBy(worker.clock), lastOfFullPage)
+    lastOfFullPage = page.at(-runnablePageSize)?.isOutOfTurn || page.length < runnablePageSize ? undefined : page.at(-1)
     // Once somebody has lifted the mark, this worker tries again too.
-    const runnable = page.filter(({ sessionId, halt }) => halt === null || !tooNew.has(sessionId))
+    const runnable = [...(yield* store.pendingWakes(scope)), ...page].filter(
+      ({ sessionId, halt }) => halt === null || !tooNew.has(sessionId)
+    )
     const wake = runnable
       .filter(({ sessionId }) => !cache.running.has(sessionId))
       .map(({ sessionId }) => ({ sessionId, claimedHere: false }))
@@ -37,7 +40,7 @@ export const makeFindWork = (worker: Worker): Effect.Effect<FoundWork, StorageEr
     for (const sessionId of untried) wake.push({ sessionId, claimedHere: true })
     const alive: Array<string> = []
     const abandoned = new Map<string, ReadonlyArray<Claimed>>()
-    for (const owner of yield* ownersWithClaims(database.reader)) {
+    for (const owner of yield* store.owners) {
       if (lease.judge(owner) === "alive") {
         alive.push(owner.id)
         continue
@@ -73,7 +76,7 @@ export const makeFindWork = (worker: Worker): Effect.Effect<FoundWork, StorageEr
       [...abandoned.values()].some((claims) => claims.length > 0)
     return {
       wake,
-      isBusy: hasOwnWork ? Effect.succeed(true) : Effect.suspend(() => anyAtWork(database.reader, scope, alive))
+      isBusy: hasOwnWork ? Effect.succeed(true) : Effect.suspend(() => store.anyAtWork(scope, alive))
     }
   })
 }

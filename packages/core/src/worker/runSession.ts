@@ -1,30 +1,31 @@
 // One pass at a session: finds out whether this worker may take it, executes it, and deals with what went wrong.
+
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import { realSleep } from "#shared/realTime"
 import { describeCause } from "../agent/describe.js"
 import { backoff } from "../database/background.js"
-import type { Halt, Head } from "../kernel/Head.js"
+import type { Head, Trouble } from "../kernel/Head.js"
 import { type Claimant, isCrashed, isCrashLoop, isSuspect } from "../kernel/recovery.js"
-import { SessionTooNew } from "../log/headsTable.js"
+import { troubleIn } from "../log/answering.js"
 import { SessionDamaged, type SessionError, StorageError } from "../schema/errors.js"
-import { Edits } from "../store/Edits.js"
+import { takeBegun } from "./begin.js"
 import { ClaimLost } from "./commit.js"
-import { type ExecutionError, execute } from "./execute.js"
+import type { ExecutionError } from "./execute.js"
+import { Execution } from "./execute.js"
 import { scopeOf } from "./findWork.js"
 import type { KnownSession } from "./SessionCache.js"
-import { nowOn, type Worker } from "./Worker.js"
+import type { Worker } from "./Worker.js"
 
 /** This worker's bid for the claim. It has none if the owner is alive, or the session is a suspect that must wait. */
 function* claimantFor(worker: Worker, head: Head): Effect.fn.Return<Claimant | undefined, StorageError> {
   const { lease, suspects, store, recoveryLimits: limits } = worker
   const { claim, sessionId, state } = head
-  const liveness =
-    claim.owner === null || claim.owner === lease.owner ? "presumed" : yield* lease.livenessOf(claim.owner)
-  if (liveness === "alive") return undefined
+  const status = claim.owner === null || claim.owner === lease.owner ? "silent" : yield* lease.statusOf(claim.owner)
+  if (status === "alive") return undefined
   const claimant = {
     owner: lease.owner,
-    deathIsProven: liveness === "proven",
+    deathIsProven: status === "dead",
     isolated: false,
     limits,
     tried: worker.codeTrials.triedIn(head)
@@ -50,48 +51,36 @@ const pass = Effect.fnUntraced(function* (
   worker: Worker,
   session: KnownSession
 ): Effect.fn.Return<boolean, ExecutionError> {
-  const head = yield* session.currentHead()
+  const head = yield* session.read(session.currentHead())
   const agent = worker.registry.resolve(head.facts.agent)
   if (agent === undefined) {
     const log = Effect.logInfo("This process lacks the session's agent, and leaves it to another.")
     return yield* Effect.as(Effect.annotateLogs(log, "sessionId", head.sessionId), false)
   }
   worker.own?.adopt(head)
-  const claimant = yield* claimantFor(worker, head)
-  return claimant !== undefined && (yield* execute(worker, session, agent, head, claimant))
+  const next = takeBegun(worker, head)
+  const claimant = next === undefined ? yield* claimantFor(worker, head) : undefined
+  if (claimant !== undefined) return yield* (yield* Execution.of(worker, session, agent, head)).claimAndRun(claimant)
+  if (next !== undefined) yield* (yield* Execution.of(worker, session, agent, head)).run(next)
+  return next !== undefined
 })
 
-/** Sets a session aside that can't be run, so that it is not tried for ever and holds up no other. */
-const halt = (
-  worker: Worker,
+/** Says whether the session is set aside now. */
+const halt = Effect.fnUntraced(function* (
+  { gate, store, lease }: Worker,
   { sessionId, key }: KnownSession,
-  why: Exclude<Halt, { type: "imported" }>
-): Effect.Effect<boolean, SessionError> =>
-  worker.database.write(sessionId, (tx) =>
-    Effect.gen(function* () {
-      const head = yield* worker.events.lock(sessionId, tx)
-      if (key !== undefined && head.key !== key) return false
-      const { owner, halt } = head.claim
-      // A stale owner halts nothing.
-      if (owner !== null && (yield* worker.lease.livenessOf(owner)) === "alive") return false
-      // The claim of a dead owner tells the worker that can read the session that it has crashed.
-      if (why.type === "too-new" && (halt !== undefined || (owner !== null && owner !== worker.lease.owner)))
-        return true
-      const edits = new Edits(worker, tx, nowOn(worker))
-      const edit = edits.adopt(head)
-      edit.transferClaim({ owner: null, halt: why })
-      if (why.type === "damaged")
-        edit.familyRequests.push({ type: "answerParent", failure: `The subagent cannot go on: ${why.detail}` })
-      yield* edits.save()
-      return true
-    })
-  )
+  why: Trouble
+): Effect.fn.Return<boolean, SessionError> {
+  const { owner: holder } = (yield* store.head(sessionId)).claim
+  const deadOwner = holder !== null && (yield* lease.statusOf(holder)) !== "alive" ? holder : undefined
+  return yield* gate.write(sessionId, { type: "setAside", owner: lease.owner, key, why, deadOwner })
+})
 
 export const makeRunSession = (worker: Worker): ((sessionId: string) => Effect.Effect<void>) => {
   const { cache, suspects } = worker
   let storageFailures = 0
 
-  const setAside = (session: KnownSession, why: Parameters<typeof halt>[2]): Effect.Effect<void> => {
+  const setAside = (session: KnownSession, why: Trouble): Effect.Effect<void> => {
     if (why.type === "too-new") worker.tooNew.add(session.sessionId)
     const log =
       why.type === "too-new"
@@ -106,8 +95,7 @@ export const makeRunSession = (worker: Worker): ((sessionId: string) => Effect.E
 
   const report = (session: KnownSession, cause: Cause.Cause<ExecutionError>): Effect.Effect<void> => {
     const error = Cause.squash(cause)
-    if (error instanceof SessionDamaged)
-      return setAside(session, { type: error instanceof SessionTooNew ? "too-new" : "damaged", detail: error.detail })
+    if (error instanceof SessionDamaged) return setAside(session, troubleIn(error))
     const isRefused = error instanceof StorageError && error.reason === "constraint"
     if (Cause.isDie(cause) || isRefused)
       return setAside(session, { type: "damaged", detail: `the runtime failed: ${describeCause(cause)}` })
@@ -125,7 +113,8 @@ export const makeRunSession = (worker: Worker): ((sessionId: string) => Effect.E
       session.markStale()
       return pass(worker, session)
     })
-    const isFree = head !== undefined && (head.claim.owner === null || head.claim.reserved)
+    const isFree =
+      head !== undefined && (head.claim.owner === null || head.claim.reserved || worker.begun.has(head.sessionId))
     if (isStale || !isFree) return stored
     const guessed = Effect.catchIf(
       pass(worker, session),

@@ -1,150 +1,123 @@
-// One session, with the real kernel between a log in memory and workers that crash, freeze and close.
+// A session with its subagents, between callers who send the real commands and workers that crash, freeze and close.
 import assert from "node:assert/strict"
-import { makeAudit } from "../../dist/kernel/audit.js"
-import { decide } from "../../dist/kernel/decide.js"
-import { Edit } from "../../dist/kernel/Edit.js"
-import { answerCall } from "../../dist/kernel/family.js"
-import { unclaimed } from "../../dist/kernel/Head.js"
-import { takeClaim } from "../../dist/kernel/recovery.js"
-import { emptyState, noFacts } from "../../dist/kernel/state.js"
-import { abortTurn, requestInterrupt } from "../../dist/kernel/turns.js"
-import { endWait, isOverdue } from "../../dist/kernel/waits.js"
-import { jobs } from "./jobs.mjs"
+import { handle } from "../../dist/kernel/commands/handle.js"
+import { Known } from "../../dist/kernel/Known.js"
+import { begin } from "../../dist/kernel/owner.js"
+import { claimantFor, Execution, situationIn } from "./Execution.mjs"
+import { checkFamilies } from "./invariants.mjs"
+import { Rejected, Store } from "./Store.mjs"
 
-const policy = {
-  ...{ models: [{ name: "a" }, { name: "b" }], maxSteps: 6, maxRetries: 1, outageMillis: 600_000, maxMistakes: 6 },
-  ...{ asksAboutMistakes: false, loopDetection: true, tokenBudget: {}, overheadTokens: 0, toolConcurrency: 2 },
-  traitsOf: (name) => ({ isSubagent: name === "subagent", access: name === "safe" ? "read" : "write" })
-}
-const header = { model: "a", system: "", settings: {}, tools: [] }
+const limits = { pendingInputs: 8, earlyAnswers: 2 }
 
 export class World {
-  head = { sessionId: "s", key: 1, state: emptyState, facts: noFacts, claim: unclaimed }
-  log = []
-  pending = new Map()
-  effects = new Map()
-  /** Those that are alive. All but the claim's owner are stale, and may not know it yet. */
+  store = new Store(this)
+  /** Those that are alive. One may have lost a claim, and not know it yet. */
   workers = []
+  executions = []
+  effects = new Map()
+  /** The idempotency keys of the calls whose `onCancel` has run. */
+  cancelled = new Set()
+  /** What callers were told, as checks to make at the end. */
+  promises = []
   now = 0
   ids = 0
   isSettling = false
-  audit = makeAudit()
 
   constructor(random) {
     this.random = random
-    this.change((edit) => edit.append({ type: "session/created", data: { agent: "main" } }))
   }
 
   chance = (share) => this.random() < share
+  isUnlucky = (share) => !this.isSettling && this.chance(share)
   pick = (list) => list[Math.floor(this.random() * list.length)]
   newId = () => `id${this.ids++}`
-
-  get inbox() {
-    return { entries: Array.from(this.pending, ([seq, input]) => ({ seq, ...input })), inputs: this.pending }
-  }
-
-  get hasLiveOwner() {
-    return this.workers.some(({ id }) => id === this.head.claim.owner)
-  }
-
-  change(make) {
-    const edit = new Edit(this.head, this.now)
-    const result = make(edit)
-    const { events, after } = edit.finish()
-    for (const event of events) {
-      this.audit(event)
-      this.log.push(event)
-      if (event.type === "input/admitted") this.pending.set(event.seq, event.data)
-      if (event.type === "input/promoted") this.pending.delete(event.data.admitted)
-      if (event.type === "input/cancelled")
-        for (const [seq, { id }] of this.pending) if (id === event.data.id) this.pending.delete(seq)
-    }
-    this.head = after
-    return result
-  }
+  isAlive = (owner) => this.workers.some(({ id }) => id === owner)
 
   takeEffect(key, tool) {
     assert(tool === "safe" || !this.effects.has(key), `${key} ran twice`)
     this.effects.set(key, tool)
   }
 
-  prompt() {
-    const input = { id: this.newId(), content: [{ type: "text", text: "Hi" }], resume: true }
-    const timing = {
-      delivery: this.pick(["steer", "queue"]),
-      deliverAt: this.pick([undefined, undefined, this.now + 5000])
+  /** A worker's cache takes in its own process's commits. Of others it gets a hint, which may be lost. */
+  announce(writer, changes) {
+    for (const worker of this.workers) {
+      for (const change of changes) {
+        const known = worker.cache.get(change.sessionId)
+        if (worker === writer) known?.absorb(change)
+        else if (known !== undefined && !this.isUnlucky(0.3)) known.isStale = true
+      }
     }
-    this.change((edit) => edit.append({ type: "input/admitted", data: { ...input, ...timing } }))
   }
 
-  control(type) {
-    if (type === "session/resumed" || !this.head.state.paused) this.change((edit) => edit.append({ type, data: {} }))
+  carryOut(writer, session, command) {
+    const handled = this.store.run(handle(session, command, { now: this.now, newId: this.newId, limits }))
+    this.store.commit(handled)
+    this.announce(writer, handled.changes)
+    checkFamilies(this)
+    return handled
   }
 
-  interrupt() {
-    this.change((edit) => {
-      requestInterrupt(edit, "stop")
-      if (edit.state.turn === undefined || this.hasLiveOwner) return
-      abortTurn(edit)
-      edit.transferClaim({ owner: null })
-    })
+  storeDecision(writer, change, related) {
+    this.store.append(change)
+    this.announce(writer, [change])
+    if (related.length > 0) this.carryOut(writer, change.after, { type: "bringAlong", related })
   }
 
-  answer() {
-    const wait = this.pick(this.head.state.waits)
-    if (wait === undefined || isOverdue(wait, this.now)) return
-    const { kind, key, index } = wait
-    this.change((edit) => {
-      if (kind === "approval") edit.append({ type: "approval/decided", data: { id: key, approved: this.chance(0.7) } })
-      if (kind === "subagent") answerCall(edit, { child: key, index, said: "Helped." })
-      if (kind === "answer")
-        edit.append(endWait(wait, "answered", edit.append({ type: "answer/received", data: { key, value: 1 } })))
-    })
+  /** A caller's command, from a worker's process or from another. Gives nothing if it is rejected. */
+  send(sessionId, command, from = this.pick([undefined, ...this.workers])) {
+    try {
+      return this.carryOut(from, sessionId, command)
+    } catch (error) {
+      if (!(error instanceof Rejected)) throw error
+      return undefined
+    }
+  }
+
+  /** For a command that a caller sends again when the answer is lost. The repeat must change nothing. */
+  sendPerhapsTwice(sessionId, command) {
+    const handled = this.send(sessionId, command)
+    if (handled !== undefined && this.isUnlucky(0.2)) {
+      const repeated = this.send(sessionId, command)?.changes.flatMap(({ events }) => events)
+      assert.deepEqual(repeated, [], `a repeated ${command.type} was not harmless`)
+    }
+    return handled
+  }
+
+  someWorker() {
+    if (this.workers.length === 0 || (this.workers.length < 3 && this.isUnlucky(0.2)))
+      this.workers.push({ id: this.newId(), cache: new Map() })
+    return this.pick(this.workers)
+  }
+
+  isRunning(worker, sessionId) {
+    return this.executions.some((each) => each.worker === worker && each.known.sessionId === sessionId)
+  }
+
+  /** A worker bids for the claim. With a live owner elsewhere, this is the end of a lease. */
+  execute(sessionId, worker = this.someWorker(), begun = undefined) {
+    if (this.isRunning(worker, sessionId)) return
+    if (!worker.cache.has(sessionId)) worker.cache.set(sessionId, new Known(sessionId))
+    const known = worker.cache.get(sessionId)
+    known.isStale ||= begun !== undefined || !this.isUnlucky(0.5)
+    const execution = new Execution(this, worker, known, begun)
+    this.executions.push(execution)
+    execution.decide()
+  }
+
+  /** Starts the turn in the commit that has just admitted `input`. */
+  begin(head, input) {
+    const worker = this.someWorker()
+    const begun = this.isRunning(worker, head.sessionId)
+      ? undefined
+      : begin(head, this.now, input, claimantFor(this, worker, head), situationIn(this))
+    if (begun === undefined) return
+    this.storeDecision(worker, begun.change, [])
+    this.execute(head.sessionId, worker, begun)
   }
 
   crash() {
     const victim = this.pick(this.workers)
     this.workers = this.workers.filter((worker) => worker !== victim)
-  }
-
-  /** A new worker bids for the claim. With a live owner, this is the end of a lease. */
-  claim() {
-    const id = this.newId()
-    const claimant = {
-      owner: id,
-      deathIsProven: !this.hasLiveOwner,
-      isolated: true,
-      limits: { inARow: 3, perInput: 9 }
-    }
-    if (!this.change((edit) => takeClaim(edit, this.inbox, claimant))) return false
-    this.workers.push({ id, epoch: this.head.claim.epoch, tasks: [], outcomes: [], closing: false, stepEvents: [] })
-    return true
-  }
-
-  decide(worker) {
-    const retire = () => this.workers.splice(this.workers.indexOf(worker), 1)
-    // The log refuses a write under an old epoch.
-    if (worker.epoch !== this.head.claim.epoch) return void retire()
-    const { tasks, outcomes, closing } = worker
-    const situation = { policy, closing, running: tasks.map(({ job }) => job), random: this.random, newId: this.newId }
-    situation.newHeader = ({ state }) => (state.headerSeq === undefined ? header : undefined)
-    const { next, carried } = this.change((edit) => decide(edit, this.inbox, outcomes, situation))
-    worker.outcomes = [...carried]
-    worker.stepEvents = this.log.slice(this.log.findLastIndex(({ type }) => type === "step/start"))
-    for (const task of tasks) task.isBlocked = false
-    if (next.type === "rest") retire()
-    if (next.type === "stop") worker.tasks = []
-    for (const job of next.jobs ?? [])
-      tasks.push({ job, steps: jobs[job.type](this, this.head, job, () => worker.stepEvents) })
-  }
-
-  /** Moves one job on, whether its worker still has the claim or not. */
-  work(worker) {
-    const task = this.pick(worker.tasks.filter(({ isBlocked }) => !isBlocked))
-    if (task === undefined) return
-    const { done, value } = task.steps.next()
-    task.isBlocked = value !== undefined
-    if (value !== undefined) worker.outcomes.push(...[value].flat())
-    if (done) worker.tasks.splice(worker.tasks.indexOf(task), 1)
+    this.executions = this.executions.filter(({ worker }) => worker !== victim)
   }
 }

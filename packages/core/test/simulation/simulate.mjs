@@ -1,8 +1,10 @@
 // Drives the kernel through seeded schedules, and checks the promise after each.
 // Usage: node simulate.mjs [schedules] [first seed]
 import assert from "node:assert/strict"
-import { Edit } from "../../dist/kernel/Edit.js"
-import { emptyState, isBusy, noFacts } from "../../dist/kernel/state.js"
+import { ownWorkAt } from "../../dist/kernel/inbox.js"
+import { isBusy } from "../../dist/kernel/state.js"
+import * as callers from "./callers.mjs"
+import { checkEnd } from "./invariants.mjs"
 import { World } from "./World.mjs"
 
 /** Park and Miller's generator, begun a few turns in so that neighbouring seeds part ways. */
@@ -16,71 +18,67 @@ const seeded = (seed) => {
   return random
 }
 
-const onWorker = (act) => (world) => (world.workers.length > 0 ? act(world, world.pick(world.workers)) : world.claim())
+const someHead = (world) => world.pick(world.store.live)?.head
+const isRunning = (world, { sessionId, claim }) =>
+  world.executions.some(({ worker, known }) => worker.id === claim.owner && known.sessionId === sessionId)
+const claimIfFree = (world) => {
+  const head = world.pick(
+    world.store.live.filter(
+      ({ head }) => !isRunning(world, head) && (head.state.pending > 0 || ownWorkAt(head.state) !== null)
+    )
+  )?.head
+  if (head !== undefined) world.execute(head.sessionId)
+}
+const onExecution = (act) => (world) =>
+  world.executions.length > 0 ? act(world.pick(world.executions)) : claimIfFree(world)
 const moves = [
-  [32, onWorker((world, worker) => world.work(worker))],
-  [28, onWorker((world, worker) => world.decide(worker))],
-  [6, (world) => world.answer()],
-  [4, (world) => world.hasLiveOwner || world.claim()],
-  [3, (world) => world.prompt()],
-  [3, (world) => world.crash()],
-  [3, (world) => Object.assign(world, { now: world.now + world.pick([1000, 40_000, 100_000]) })],
-  [2, (world) => world.control("session/resumed")],
-  [1, (world) => world.control("session/paused")],
-  [1, (world) => world.interrupt()],
-  [1, (world) => world.claim()],
-  [1, onWorker((_, worker) => Object.assign(worker, { closing: true }))]
+  [120, onExecution((execution) => execution.work())],
+  [130, onExecution((execution) => execution.decide())],
+  [20, callers.answer],
+  [20, claimIfFree],
+  [12, callers.prompt],
+  [10, (world) => world.crash()],
+  [8, (world) => Object.assign(world, { now: world.now + world.pick([1000, 40_000, 100_000]) })],
+  [6, (world) => callers.control(world, "resume")],
+  [2, (world) => callers.control(world, "pause")],
+  [4, (world) => callers.control(world, "interrupt")],
+  [3, (world) => world.execute(someHead(world)?.sessionId ?? "s")],
+  [3, onExecution((execution) => Object.assign(execution, { closing: true }))],
+  [3, callers.cancel],
+  [4, callers.rewind],
+  [4, callers.schedule],
+  [3, callers.task],
+  [1, callers.clear],
+  [1, callers.remove],
+  [1, callers.prune]
 ].flatMap(([weight, move]) => Array(weight).fill(move))
+
+const hasWork = ({ head: { state, claim } }) =>
+  isBusy(state) || state.pending > 0 || state.cancellations || state.tasks || claim.owner !== null
 
 /** With no more faults, and somebody to resume and to answer, all work must come to an end. */
 const settle = (world) => {
   world.isSettling = true
   for (let round = 0; ; round++) {
-    assert(round < 1000, "the session never came to rest")
-    const { state, claim } = world.head
-    const [worker] = world.workers
-    if (worker !== undefined) {
-      world.work(worker)
-      world.decide(worker)
-      if (worker.tasks.length === 0) world.now += 1000
-    } else if (!world.claim()) {
-      if (!isBusy(state) && state.pending === 0 && !state.cancellations && claim.owner === null) return
-      world.control("session/resumed")
-      world.answer()
-      world.now += 40_000
+    assert(round < 1000, "the sessions never came to rest")
+    const [execution] = world.executions
+    if (execution !== undefined) {
+      // A worker's sweep sees to this.
+      execution.known.isStale = true
+      execution.work()
+      execution.decide()
+      if (execution.running.length === 0) world.now += 1000
+      continue
+    }
+    const unfinished = world.store.live.filter(hasWork)
+    if (unfinished.length === 0) return
+    callers.answer(world)
+    world.now += 40_000
+    for (const { head } of unfinished) {
+      callers.control(world, "resume", head.sessionId)
+      world.execute(head.sessionId)
     }
   }
-}
-
-const check = ({ log, effects, head }) => {
-  const refolded = new Edit({ ...head, state: emptyState, facts: noFacts }, 0)
-  const calls = new Map()
-  const approvals = new Map()
-  let isInterrupted = false
-  for (const event of log) {
-    const { type, data } = event
-    const key = `${data.step}/${data.index}`
-    refolded.copy(event, "")
-    if (type === "interrupt/requested" || type === "turn/end") isInterrupted = type !== "turn/end"
-    if (type === "assistant/message")
-      for (const [index, part] of data.content.entries())
-        if (part.name) calls.set(`${data.step}/${index}`, { name: part.name, results: 0 })
-    if (type === "approval/requested") approvals.set(data.id, calls.get(key))
-    if (type === "approval/decided") approvals.get(data.id).isApproved = data.approved
-    if (type === "tool/call" || type === "durable/step") assert(!isInterrupted, `${key} began after an interrupt`)
-    if (type === "tool/call") calls.get(key).isRecorded = true
-    if (type === "tool/result") Object.assign(calls.get(key), { results: calls.get(key).results + 1, code: data.code })
-    if (type === "input/cancelled") assert(data.id.startsWith("continuation"), `the input ${data.id} was lost`)
-  }
-  for (const [key, { name, results, code, isRecorded, isApproved }] of calls) {
-    assert.equal(results, 1, `${key} has ${results} results`)
-    const ran = effects.has(key) || effects.has(`${key}/book`)
-    assert(!ran || isRecorded, `${key} ran unrecorded`)
-    assert(!ran || code !== "TOOL_NOT_STARTED", `${key} ran, and the model is told that it did not`)
-    assert(!ran || name !== "approved" || isApproved, `${key} ran without approval`)
-    assert(ran || code !== undefined || name === "subagent" || name === "durable", `${key} is done, and never ran`)
-  }
-  assert.equal(JSON.stringify(refolded.state), JSON.stringify(head.state))
 }
 
 /** Gives the types of event, and the kinds of wait, that the schedules came upon. */
@@ -89,15 +87,21 @@ export const simulate = (schedules, firstSeed = 0) => {
   for (let seed = firstSeed; seed < firstSeed + schedules; seed++) {
     const world = new World(seeded(seed))
     try {
-      world.prompt()
+      callers.prompt(world)
       for (let left = world.pick([15, 30, 45, 90]); left > 0; left--) world.pick(moves)(world)
       settle(world)
-      check(world)
+      checkEnd(world)
     } catch (cause) {
-      const log = world.log.map(({ seq, type, data }) => `${seq} ${type} ${JSON.stringify(data)}`).join("\n")
+      const events = world.store.logs.flatMap((log) => log.events)
+      const log = events
+        .map(({ sessionId, seq, type, data }) => `${sessionId} ${seq} ${type} ${JSON.stringify(data)}`)
+        .join("\n")
       throw new Error(`Seed ${seed}: ${cause.message}\n${log}`, { cause })
     }
-    for (const { type, data } of world.log) seen.add(type === "wait/started" ? data.kind : type)
+    for (const { events, isDeleted } of world.store.logs) {
+      if (isDeleted) seen.add("deleted")
+      for (const { type, data } of events) seen.add(type === "wait/started" ? data.kind : type)
+    }
   }
   return seen
 }

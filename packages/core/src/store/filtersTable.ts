@@ -1,9 +1,10 @@
 // `rewake_filters`: the labels that each subscription asks for. A commit finds a subscription by one of them, its key.
 // The key of a subscription to all sessions is the empty label, which every session is taken to have.
+
 import * as Effect from "effect/Effect"
 import type { Transaction } from "../database/Transaction.js"
 import type { StorageError } from "../schema/errors.js"
-import type { StoredSubscription } from "./StoredSubscription.js"
+import type { StoredSubscription } from "../store/StoredSubscription.js"
 
 export const deleteFilter = (tx: Transaction, subscription: number): Effect.Effect<void, StorageError> =>
   tx.write("DELETE FROM rewake_filters WHERE subscription = ?", [subscription])

@@ -1,9 +1,10 @@
 // `rewake_feed`: the numbers that a feed has given to events. It holds no text.
+
 import * as Effect from "effect/Effect"
 import { firstToReach, pageBytes } from "../database/pages.js"
 import { ManyRows, writeAll } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
-import type { LogRef } from "../log/headsTable.js"
+import type { LogRef } from "../kernel/Head.js"
 import type { StorageError } from "../schema/errors.js"
 import type { EventRow } from "../schema/events.js"
 

@@ -1,12 +1,13 @@
 // Triggers enter a session in the backlog of each subscription that is for it, in the commit that moves its log. So no
 // order of commits can hide an event, and no writer needs to know of subscriptions. The first subscription makes them.
+
 import * as Effect from "effect/Effect"
 import { realSleep } from "#shared/realTime"
 import type { Dialect } from "../database/dialect.js"
 import { inOrder } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
 import { StorageError } from "../schema/errors.js"
-import { enterMatching, storedLabels } from "./backlog.js"
+import { enterMatching, storedLabels } from "../store/backlogTable.js"
 
 /** The labels in a new row of `rewake_facts`, as `key` and `value`. */
 const newLabels = {

@@ -1,13 +1,14 @@
 // `rewake_subscriptions`: each one's name and filter, who delivers it, and how far its feed has got.
+
 import * as Effect from "effect/Effect"
 import type { DatabaseService } from "../database/Database.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
 import { InvalidArgument, type RuntimeError, type StorageError } from "../schema/errors.js"
-import { deleteBacklog, dropUnmatched, enterEveryLog } from "./backlog.js"
+import { deleteBacklog, dropUnmatched, enterEveryLog } from "./backlogTable.js"
+import { dropTriggers, makeTriggers, outlastWriters } from "./backlogTriggers.js"
 import { deleteFeed } from "./feedTable.js"
 import { deleteFilter, saveFilter } from "./filtersTable.js"
 import type { Filter, StoredSubscription, SubscriptionOptions } from "./StoredSubscription.js"
-import { dropTriggers, makeTriggers, outlastWriters } from "./triggers.js"
 
 type Row = Omit<StoredSubscription, keyof Filter> & { readonly filters: string }
 
@@ -105,37 +106,6 @@ export const rebuildSubscriptions = Effect.fnUntraced(function* (
     yield* dropUnmatched(tx, subscription)
   }
 })
-
-export interface LeaseRow {
-  readonly holder: string | null
-  /** The holder's process. */
-  readonly identity: string | null
-  /** Rises with each renewal. */
-  readonly beat: number
-}
-
-export const readLease = (reader: Reader, id: number): Effect.Effect<LeaseRow | undefined, StorageError> =>
-  Effect.map(
-    reader.query<LeaseRow>("SELECT holder, identity, beat FROM rewake_subscriptions WHERE id = ?", [id]),
-    ([row]) => row
-  )
-
-/** Writes a new lease, if the stored one is still at the beat before it. Says whether it did. */
-export const writeLease = (
-  tx: Transaction,
-  id: number,
-  { holder, identity, beat }: LeaseRow
-): Effect.Effect<boolean, StorageError> =>
-  Effect.map(
-    tx.query(
-      "UPDATE rewake_subscriptions SET holder = ?, identity = ?, beat = ? WHERE id = ? AND beat = ? RETURNING id",
-      [holder, identity, beat, id, beat - 1]
-    ),
-    (rows) => rows.length > 0
-  )
-
-export const releaseLease = (tx: Transaction, id: number, holder: string): Effect.Effect<void, StorageError> =>
-  tx.write("UPDATE rewake_subscriptions SET holder = NULL WHERE id = ? AND holder = ?", [id, holder])
 
 /** How far a feed has got. */
 export interface FeedMarks {

@@ -1,0 +1,109 @@
+// All that one command changes, while it is being decided: logs, claims, schedules, and what is to run afterwards.
+
+import type { Cancellation } from "../../schema/Cancellation.js"
+import type { Limits } from "../../schema/limits.js"
+import type { Schedule } from "../../schema/views.js"
+import { Edit } from "../Edit.js"
+import type { Change, Head, LogRef } from "../Head.js"
+import { inboxMatters, ownWorkAt } from "../inbox.js"
+import type { Asking } from "../lookups.js"
+import { look, readable, reject } from "../lookups.js"
+
+/** What a command takes from the world, besides what it looks up. */
+export interface Circumstances {
+  readonly now: number
+  readonly newId: () => string
+  readonly limits: Limits
+}
+
+/** A schedule to store, or with no `schedule`, to remove. */
+export interface ScheduleChange {
+  readonly log: LogRef
+  readonly id: string
+  readonly schedule?: Schedule | undefined
+}
+
+/** What a command comes to. It is plain data, and is stored in one transaction. */
+export interface Handled<A> {
+  /** What the caller is given. */
+  readonly value: A
+  readonly changes: ReadonlyArray<Change>
+  readonly removals: ReadonlyArray<Head>
+  readonly schedules: ReadonlyArray<ScheduleChange>
+  /** Each `onCancel` that must run outside its session. With `isRunning`, its call may not have stopped yet. */
+  readonly cancellations: ReadonlyArray<{ readonly cancellation: Cancellation; readonly isRunning: boolean }>
+  /** The sessions that the caller has asked to run. */
+  readonly runs: ReadonlyArray<Head>
+  /** Other sessions that it has given work. */
+  readonly wakes: ReadonlyArray<Head>
+}
+
+export class Batch {
+  readonly now: number
+  readonly schedules: Array<ScheduleChange> = []
+  readonly cancellations: Array<Handled<unknown>["cancellations"][number]> = []
+  readonly runs = new Set<Edit>()
+  readonly wakes = new Set<Edit>()
+  readonly removed = new Set<Edit>()
+  private readonly edits = new Map<string, Edit>()
+
+  constructor(readonly circumstances: Circumstances) {
+    this.now = circumstances.now
+  }
+
+  /** Goes on from a head that the transaction has locked. */
+  adopt(head: Head): Edit {
+    const edit = new Edit(head, this.now)
+    this.edits.set(head.sessionId, edit)
+    return edit
+  }
+
+  /** Locks a log, even if its state can't be used. Opening one twice gives the same `Edit`. */
+  *openAsItIs(sessionId: string): Asking<Edit | undefined> {
+    const opened = this.edits.get(sessionId)
+    if (opened !== undefined) return opened
+    const head = yield* look("lock", sessionId)
+    return head && this.adopt(head)
+  }
+
+  *open(sessionId: string): Asking<Edit> {
+    const edit = (yield* this.openAsItIs(sessionId)) ?? (yield* reject("SessionNotFound", { sessionId }))
+    yield* readable(edit)
+    return edit
+  }
+
+  /** For a related session, whose loss or damage must not stop the command. */
+  *openIfSound(sessionId: string): Asking<Edit | undefined> {
+    const edit = yield* this.openAsItIs(sessionId)
+    return edit?.unreadable === undefined ? edit : undefined
+  }
+
+  /** An empty log, or nothing if the id is taken. */
+  *create(sessionId: string): Asking<Edit | undefined> {
+    const head = yield* look("newLog", sessionId)
+    return head && this.adopt(head)
+  }
+
+  finish<A>(value: A): Handled<A> {
+    const changes: Array<Change> = []
+    const heads = new Map<Edit, Head>()
+    for (const edit of this.edits.values()) {
+      const isStored = edit.isChanged && !this.removed.has(edit)
+      const change = edit.finish()
+      if (isStored) changes.push(change)
+      heads.set(edit, this.removed.has(edit) ? change.before : change.after)
+    }
+    const headsOf = (edits: Set<Edit>): ReadonlyArray<Head> => [...edits].flatMap((edit) => heads.get(edit) ?? [])
+    const { schedules, cancellations } = this
+    const wakes = headsOf(this.wakes).filter(({ state }) => ownWorkAt(state) !== null || inboxMatters(state))
+    return {
+      value,
+      changes,
+      removals: headsOf(this.removed),
+      schedules,
+      cancellations,
+      runs: headsOf(this.runs),
+      wakes
+    }
+  }
+}

@@ -1,0 +1,151 @@
+// What one session's change does to its parent and its subagents, in the same transaction.
+import type { DataOf } from "../../schema/events.js"
+import type { JsonObject } from "../../schema/Message.js"
+import type { Usage } from "../../schema/Usage.js"
+import { readCancellation } from "../cancellation.js"
+import type { Edit } from "../Edit.js"
+import type { Asking } from "../lookups.js"
+import { eventAt, look } from "../lookups.js"
+import { text, textOf } from "../messages.js"
+import { asDurable, workOf } from "../stages.js"
+import type { Whose } from "../state.js"
+import { isBusy, must, rootOf } from "../state.js"
+import { defaultOutputBytes, truncate } from "../truncate.js"
+import { abortTurn, requestInterrupt } from "../turns.js"
+import { endWait } from "../waits.js"
+import type { Batch } from "./Batch.js"
+
+/** A command that a change to one log brings with it. */
+export type Related =
+  | {
+      readonly type: "createChild"
+      readonly sessionId: string
+      readonly created: DataOf<"session/created">
+      readonly input: DataOf<"input/admitted">
+    }
+  | { readonly type: "interruptChild"; readonly sessionId: string; readonly reason: string | undefined }
+  | AnswerParent
+  /** A subagent has begun a wait, whose answer may be kept at its root. */
+  | { readonly type: "takeAnswerFromRoot"; readonly waitSeq: number; readonly schema: JsonObject | undefined }
+  /** The `onCancel` of the call that began at this seq is for another worker. */
+  | { readonly type: "leaveCancellation"; readonly callSeq: number }
+
+interface AnswerParent {
+  readonly type: "answerParent"
+  /** Why the subagent has no proper answer. */
+  readonly failure?: string | undefined
+  readonly answerSeq?: number | undefined
+  readonly usage?: Usage | undefined
+}
+
+/** Gives a subagent's call or task its result, if that still waits for it. */
+export const answerCall = (
+  parent: Edit,
+  whose: Whose,
+  child: string,
+  said: string,
+  failure: string | undefined
+): void => {
+  const { index = 0, task } = whose
+  if (asDurable(workOf(parent.state, whose)?.stage)?.child !== child) return
+  const content = truncate(text(failure === undefined ? said : `${failure}\n\n${said}`.trim()), defaultOutputBytes)
+  const code = failure === undefined ? undefined : "SUBAGENT_FAILED"
+  parent.append(
+    task === undefined
+      ? { type: "tool/result", data: { step: parent.state.lastStep, index, content, code } }
+      : { type: "task/ended", data: { task, content, code } }
+  )
+}
+
+function* answerParent(batch: Batch, child: Edit, { answerSeq, failure, usage }: AnswerParent): Asking<void> {
+  const link = child.facts.parent
+  const parent = link && (yield* batch.openIfSound(link.sessionId))
+  if (link === undefined || parent === undefined) return
+  const response = answerSeq === undefined ? undefined : yield* eventAt(child, answerSeq, "assistant/message")
+  if (usage !== undefined) parent.append({ type: "subagent/ended", data: { child: child.sessionId, usage } })
+  answerCall(parent, link, child.sessionId, textOf(response?.data.content ?? []), failure)
+  batch.wakes.add(parent)
+}
+
+/** Asks the open turn to stop. Where no live owner would hear of it, this ends the turn too. */
+export function* interruptTurn(batch: Batch, edit: Edit, reason: string | undefined): Asking<void> {
+  requestInterrupt(edit, reason)
+  if (edit.state.turn === undefined) return
+  // Subagents first, so that those which end at once can still answer their calls.
+  yield* settle(batch, edit)
+  const { owner } = edit.claim
+  if (owner !== null && (yield* look("ownerStatus", owner)) !== "dead") return
+  abortTurn(edit)
+  edit.transferClaim({ owner: null })
+  batch.wakes.add(edit)
+}
+
+/** A subagent that has not begun loses its prompt. */
+function* interruptChild(batch: Batch, child: Edit, reason: string | undefined): Asking<void> {
+  if (isBusy(child.state)) yield* interruptTurn(batch, child, reason)
+  else {
+    for (const { id } of yield* look("pendingInputs", child)) child.append({ type: "input/cancelled", data: { id } })
+    child.related.push({ type: "answerParent", failure: "The subagent was stopped before it began." })
+  }
+  batch.wakes.add(child)
+  yield* settle(batch, child)
+}
+
+/** The root is locked, so an answer is either kept there by now, or will find the wait. */
+function* takeAnswerFromRoot(batch: Batch, child: Edit, waitSeq: number, schema: JsonObject = {}): Asking<void> {
+  const wait = child.state.waits.find(({ seq }) => seq === waitSeq)
+  const root = wait && (yield* batch.openIfSound(rootOf(child.sessionId, child.facts)))
+  const kept = root?.facts.earlyAnswers?.find(({ key }) => key === wait?.key)
+  if (wait === undefined || root === undefined || kept === undefined) return
+  const { key, value, by, failed } = (yield* eventAt(root, kept.seq, "answer/received")).data
+  // It may be meant for another wait with this key.
+  if (!failed && (yield* look("misfit", schema, value)) !== undefined) return
+  child.append(endWait(wait, "answered", child.append({ type: "answer/received", data: { key, value, by, failed } })))
+  const reason = `The subagent ${child.sessionId} took it.`
+  root.append({ type: "answer/discarded", data: { answer: kept.seq, key, reason } })
+}
+
+/** Carries out the commands that a log's change has brought with it, and those that they bring in turn. */
+export function* settle(batch: Batch, edit: Edit): Asking<void> {
+  for (const command of edit.related.splice(0)) {
+    if (command.type === "answerParent") yield* answerParent(batch, edit, command)
+    else if (command.type === "takeAnswerFromRoot")
+      yield* takeAnswerFromRoot(batch, edit, command.waitSeq, command.schema)
+    else if (command.type === "leaveCancellation")
+      batch.cancellations.push({ cancellation: yield* readCancellation(edit, command.callSeq), isRunning: false })
+    else if (command.type === "interruptChild") {
+      const child = yield* batch.openIfSound(command.sessionId)
+      if (child !== undefined) yield* interruptChild(batch, child, command.reason)
+    } else {
+      const child = yield* batch.create(command.sessionId)
+      must(child !== undefined, `the random id ${command.sessionId} is taken`)
+      child.append({ type: "session/created", data: command.created })
+      child.append({ type: "input/admitted", data: command.input })
+      batch.wakes.add(child)
+    }
+  }
+}
+
+/** A session, its subagents and theirs, parents first. Each is locked before its children are read, so that it can make no more. */
+export function* openFamily(batch: Batch, sessionId: string): Asking<ReadonlyArray<Edit>> {
+  const ids = new Set([sessionId])
+  const family: Array<Edit> = []
+  for (const id of ids) {
+    const member = yield* batch.openAsItIs(id)
+    if (member === undefined) continue
+    family.push(member)
+    for (const child of yield* look("children", id)) ids.add(child)
+  }
+  return family
+}
+
+/** Has the session run. Parents and subagents wait for each other, so an imported family goes on as one. */
+export function* askToRun(batch: Batch, edit: Edit): Asking<void> {
+  batch.runs.add(edit)
+  if (edit.claim.halt?.type !== "imported") return
+  for (const member of [edit, ...(yield* openFamily(batch, rootOf(edit.sessionId, edit.facts)))]) {
+    if (member.claim.halt?.type !== "imported") continue
+    member.transferClaim({ halt: undefined })
+    batch.wakes.add(member)
+  }
+}

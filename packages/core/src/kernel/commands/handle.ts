@@ -1,0 +1,107 @@
+// Every change to a session, other than its owner's decisions, is one of these commands.
+
+import type { Edit } from "../Edit.js"
+import type { Head } from "../Head.js"
+import type { Asking, ErrorTag } from "../lookups.js"
+import { answer, decideOn } from "./answers.js"
+import type { Circumstances, Handled } from "./Batch.js"
+import { Batch } from "./Batch.js"
+import { bringAlong, clearTrouble, record, reserve, setAside, unreserve } from "./claims.js"
+import { configure, interrupt, pause, resume } from "./controls.js"
+import { settle } from "./family.js"
+import { admit, cancel } from "./inputs.js"
+import { copy, create, discard, endFork, endImport, joinFamily, prune, remove } from "./lifecycle.js"
+import { compact, publish, replace, rewind } from "./rewrites.js"
+import { fire, schedule, unschedule } from "./schedules.js"
+import { cancelTask, startTask } from "./tasks.js"
+
+/** For a command on a session that must exist and be readable. */
+const on = <Given, A, Tag extends ErrorTag>(handler: (batch: Batch, edit: Edit, command: Given) => Asking<A, Tag>) =>
+  function* (batch: Batch, sessionId: string, command: Given): Asking<A, Tag> {
+    const edit = yield* batch.open(sessionId)
+    const value = yield* handler(batch, edit, command)
+    yield* settle(batch, edit)
+    return value
+  }
+
+/** The same, for one that looks nothing up. */
+const plainlyOn = <Given, A>(handler: (batch: Batch, edit: Edit, command: Given) => A) =>
+  function* (batch: Batch, sessionId: string, command: Given): Asking<A> {
+    const edit = yield* batch.open(sessionId)
+    const value = handler(batch, edit, command)
+    yield* settle(batch, edit)
+    return value
+  }
+
+const handlers = {
+  create,
+  copy,
+  endFork: plainlyOn(endFork),
+  endImport: plainlyOn(endImport),
+  joinFamily: on(joinFamily),
+  delete: remove,
+  discard: plainlyOn(discard),
+  prune,
+
+  admit: on(admit),
+  cancel: on(cancel),
+  answer: on(answer),
+  decide: on(decideOn),
+  interrupt: on(interrupt),
+  pause: on(pause),
+  resume: on(resume),
+  configure: on(configure),
+
+  replace: on(replace),
+  rewind: on(rewind),
+  compact: on(compact),
+  publish: on(publish),
+
+  schedule: on(schedule),
+  unschedule: on(unschedule),
+  fire,
+  startTask: on(startTask),
+  cancelTask: on(cancelTask),
+
+  reserve: plainlyOn(reserve),
+  unreserve: plainlyOn(unreserve),
+  setAside,
+  clearTrouble: plainlyOn(clearTrouble),
+  record: plainlyOn(record),
+  bringAlong: plainlyOn(bringAlong)
+}
+
+type Handlers = typeof handlers
+export type CommandType = keyof Handlers
+
+export type Command<Name extends CommandType> = { readonly type: Name } & (Parameters<Handlers[Name]> extends [
+  Batch,
+  string,
+  infer Given
+]
+  ? Given
+  : unknown)
+
+export type ValueOf<Name extends CommandType> =
+  ReturnType<Handlers[Name]> extends Generator<unknown, infer A> ? A : never
+
+/** The tags of the errors that a command can be rejected with. */
+export type TagsOf<Name extends CommandType> =
+  ReturnType<Handlers[Name]> extends Generator<infer Yielded> ? Extract<Yielded, { reject: ErrorTag }>["reject"] : never
+
+/** Decides on a command for a session. Give its head instead of its id if the transaction has locked it already. */
+export function* handle<Name extends CommandType>(
+  session: string | Head,
+  command: Command<Name>,
+  circumstances: Circumstances
+): Asking<Handled<ValueOf<Name>>, TagsOf<Name>> {
+  const batch = new Batch(circumstances)
+  const { sessionId } = typeof session === "string" ? { sessionId: session } : batch.adopt(session)
+  // The compiler can't see that the handler is the one for this type.
+  const handler = handlers[command.type] as (
+    batch: Batch,
+    sessionId: string,
+    command: unknown
+  ) => Asking<ValueOf<Name>, TagsOf<Name>>
+  return batch.finish(yield* handler(batch, sessionId, command))
+}

@@ -1,0 +1,94 @@
+// The commands that change what the model sees. The log keeps everything.
+
+import type { Draft, EventOf, IgnorableDraft, Type } from "../../schema/events.js"
+import type { Message } from "../../schema/Message.js"
+import { contextAt, loadContext } from "../context.js"
+import type { Edit } from "../Edit.js"
+import { faultOf } from "../Edit.js"
+import type { LogRef } from "../Head.js"
+import type { Asking } from "../lookups.js"
+import { findEvent, look, reject } from "../lookups.js"
+import { isBusy } from "../state.js"
+import { stateOf, statusOf } from "../status.js"
+import { estimateMessages } from "../tokens.js"
+import type { Batch } from "./Batch.js"
+import { askToRun } from "./family.js"
+
+interface Replacement {
+  readonly cause: "initial" | "clear" | "restore"
+  readonly messages: ReadonlyArray<Message>
+}
+
+const duringTurn = (edit: Edit): Asking<never, "StateConflict"> =>
+  reject("StateConflict", {
+    sessionId: edit.sessionId,
+    state: stateOf(edit, false).state,
+    detail: "Its history cannot be changed during a turn or a compaction. Wait for that, or interrupt the turn."
+  })
+
+export function* replace(_batch: Batch, edit: Edit, replacement: Replacement): Asking<void, "StateConflict"> {
+  if (isBusy(edit.state)) yield* duringTurn(edit)
+  replaceContext(edit, replacement)
+}
+
+/** Shadows the whole context. */
+export const replaceContext = (edit: Edit, { cause, messages }: Replacement): void => {
+  const { context, seq } = edit.state
+  const shadows = { from: context.from, to: seq, replacement: context.replacement }
+  edit.append({ type: "history/replaced", data: { cause, shadows, messages, tokens: estimateMessages(messages) } })
+}
+
+/** The first event of a type after `seq` that fits. */
+function* firstAfter<T extends Type>(
+  log: LogRef,
+  type: T,
+  seq: number,
+  fits: (event: EventOf<T>) => boolean
+): Asking<EventOf<T> | undefined> {
+  let event = yield* findEvent(log, [type], "after", seq)
+  while (event !== undefined && !fits(event)) event = yield* findEvent(log, [type], "after", event.seq)
+  return event
+}
+
+export function* rewind(
+  _batch: Batch,
+  edit: Edit,
+  { inputId }: { readonly inputId: string }
+): Asking<void, "StateConflict" | "InputNotFound" | "InvalidArgument"> {
+  if (isBusy(edit.state) || edit.state.compactionRequested) return yield* duringTurn(edit)
+  const input =
+    (yield* look("input", edit, inputId)) ?? (yield* reject("InputNotFound", { sessionId: edit.sessionId, inputId }))
+  const promoted = yield* firstAfter(edit, "input/promoted", input.seq, ({ data }) => data.id === inputId)
+  if (promoted === undefined)
+    return yield* reject("InvalidArgument", { path: "before", detail: "the model has not seen that input. Cancel it." })
+  const toSeq = promoted.seq - 1
+  if (yield* firstAfter(edit, "history/rewound", toSeq, ({ data }) => data.toSeq <= toSeq)) return
+  const context = yield* contextAt(edit, toSeq)
+  const { messages } = yield* loadContext(edit, context, toSeq)
+  edit.append({ type: "history/rewound", data: { toSeq, context, tokens: estimateMessages(messages) } })
+}
+
+/** Gives the seq after which the outcome will be, and whether that comes with no turn before it. */
+export function* compact(batch: Batch, edit: Edit): Asking<{ readonly seq: number; readonly isNext: boolean }> {
+  const isNext = !isBusy(edit.state) && ["idle", "retrying"].includes(statusOf(edit.state))
+  if (!edit.state.compactionRequested) edit.append({ type: "compaction/requested", data: {} })
+  yield* askToRun(batch, edit)
+  return { seq: edit.state.seq, isNext }
+}
+
+/** An application's own event, which is checked as strictly as an import's. */
+export function* publish(
+  _batch: Batch,
+  edit: Edit,
+  { draft, path }: { readonly draft: Draft | IgnorableDraft; readonly path: string }
+): Asking<number, "InvalidArgument"> {
+  if (!draft.ignorable && draft.type === "history/replaced") {
+    const { to } = draft.data.shadows
+    const next = yield* findEvent(edit, ["tool/result", "step/start"], "after", to)
+    const last = yield* findEvent(edit, ["assistant/message", "step/start"], "upTo", to)
+    if (next?.type === "tool/result" && last?.type === "assistant/message")
+      return yield* reject("InvalidArgument", { path, detail: "its range parts a tool call from its result." })
+  }
+  const fault = faultOf(() => edit.append(draft))
+  return fault === undefined ? edit.state.seq : yield* reject("InvalidArgument", { path, detail: `${fault}.` })
+}

@@ -1,0 +1,44 @@
+// Questions about how far a call or a task has got.
+import type { Call, Stage, State, Step, Task, Whose } from "./state.js"
+
+/** The stage that a parked one goes on from. */
+export const unparked = (stage: Stage): Exclude<Stage, { is: "parked" }> => (stage.is === "parked" ? stage.from : stage)
+
+export const isDone = ({ stage }: Call): boolean => stage.is === "done"
+
+/** Whether an ordinary tool was started, and nothing says how it ended. */
+export const isInFlight = ({ stage }: Call): boolean => unparked(stage).is === "running"
+
+export const startedSeqOf = (stage: Stage): number | undefined => {
+  const active = unparked(stage)
+  return "startedSeq" in active ? active.startedSeq : undefined
+}
+
+export type DurableStage = Extract<Stage, { is: "durable" }>
+
+export const asDurable = (stage: Stage | undefined): DurableStage | undefined => {
+  const active = stage && unparked(stage)
+  return active?.is === "durable" ? active : undefined
+}
+
+/** Gives nothing for a task that has ended, or a call of another step. */
+export const workOf = ({ step, tasks }: State, { index, task }: Whose): Call | Task | undefined =>
+  task === undefined ? step?.calls[index ?? -1] : tasks?.find(({ id }) => id === task)
+
+export const isOpen = (state: State, whose: Whose): boolean => (workOf(state, whose)?.stage.is ?? "done") !== "done"
+
+export const isSame = (a: Whose, b: Whose): boolean =>
+  a.task === b.task && (a.task !== undefined || a.index === b.index)
+
+/** All the durable work that has not ended, whether the open step waits for it or not. */
+export const durableWork = ({ step, tasks = [] }: State): ReadonlyArray<DurableStage & Whose> =>
+  [
+    ...(step?.calls ?? []).map(({ stage }, index) => [asDurable(stage), { index }] as const),
+    ...tasks.map(({ stage, id }) => [asDurable(stage), { task: id }] as const)
+  ].flatMap(([stage, whose]) => (stage === undefined ? [] : { ...stage, ...whose }))
+
+/** Whether the call can go no further until a wait ends: its own, or that of a call that it must follow. */
+export const isResting = (step: Step, { stage }: Call): boolean =>
+  stage.is === "parked" ||
+  stage.is === "awaitingApproval" ||
+  ("behind" in stage && stage.behind?.some((index) => step.calls[index]?.stage.is !== "done") === true)

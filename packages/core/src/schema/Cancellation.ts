@@ -1,0 +1,21 @@
+// All that an `onCancel` is given. It is stored when the call's own session can't run it.
+
+import * as Schema from "effect/Schema"
+import { JsonObject } from "./Message.js"
+
+export const Cancellation = Schema.Struct({
+  tool: Schema.String,
+  input: Schema.Unknown,
+  call: Schema.Struct({
+    sessionId: Schema.String,
+    agent: Schema.String,
+    parentId: Schema.optional(Schema.String),
+    step: Schema.Number,
+    directory: Schema.optional(Schema.String),
+    metadata: JsonObject,
+    callId: Schema.String,
+    idempotencyKey: Schema.String,
+    steps: JsonObject
+  })
+})
+export type Cancellation = typeof Cancellation.Type

@@ -1,0 +1,97 @@
+// What must hold after every command, at every model call, and once all work has ended.
+import assert from "node:assert/strict"
+import { loadContext } from "../../dist/kernel/context.js"
+import { emptyHead, refolded } from "../../dist/kernel/Edit.js"
+import { rootOf } from "../../dist/kernel/state.js"
+import { isOverdue } from "../../dist/kernel/waits.js"
+
+/** A delete leaves no subagent behind, and no wait is left pending beside an answer that is kept for it. */
+export const checkFamilies = ({ store, now }) => {
+  for (const { head } of store.byId.values()) {
+    const { sessionId, state, facts } = head
+    const parent = facts.parent && store.byId.get(facts.parent.sessionId)
+    assert(facts.parent === undefined || parent?.head.key < head.key, `${sessionId} has outlived its parent`)
+    const kept = store.byId.get(rootOf(sessionId, facts)).head.facts.earlyAnswers ?? []
+    for (const wait of state.waits)
+      assert(
+        isOverdue(wait, now) || !kept.some(({ key }) => key === wait.key),
+        `${sessionId} waits for an answer that has come`
+      )
+  }
+}
+
+/** The history in a worker's cache is the one that the log gives, and a provider would accept it. */
+export const checkCache = ({ store }, { history, latest }) => {
+  if (store.logs[latest.key].isDeleted || history.seq !== latest.state.seq) return
+  const { messages } = store.run(loadContext(latest, latest.state.context, latest.state.seq))
+  const isSame = (a, b) =>
+    a.role === b.role && (a.content === b.content || JSON.stringify(a.content) === JSON.stringify(b.content))
+  assert(
+    messages.length === history.messages.length && messages.every((each, at) => isSame(each, history.messages[at])),
+    "the cache differs from the log"
+  )
+  let unanswered = 0
+  for (const { role, content } of messages) {
+    assert((role === "tool") === unanswered > 0, "a call and its result are apart")
+    unanswered += role === "tool" ? -1 : content.filter(({ type }) => type === "tool-call").length
+  }
+  assert.equal(unanswered, 0, "the model is sent a call without its result")
+}
+
+/** Each call and task of a log, with what became of it. */
+const callsIn = ({ events }) => {
+  const [calls, approvals] = [new Map(), new Map()]
+  let isInterrupted = false
+  for (const { type, data, seq } of events) {
+    const place = data.task ?? `${data.step}/${data.index}`
+    const call = calls.get(place)
+    if (type === "interrupt/requested" || type === "turn/end") isInterrupted = type !== "turn/end"
+    if (type === "assistant/message")
+      for (const [index, { name }] of data.content.entries())
+        if (name) calls.set(`${data.step}/${index}`, { name, results: 0 })
+    if (type === "task/started") calls.set(seq, { name: data.name, results: 0, start: data })
+    if (type === "approval/requested") approvals.set(data.id, call)
+    if (type === "approval/decided") approvals.get(data.id).isApproved = data.approved
+    if (type === "tool/call" || type === "durable/step")
+      assert(!isInterrupted || data.task, `${place} began after an interrupt`)
+    if (type === "tool/call") call.start = data
+    if (type === "tool/result" || type === "task/ended")
+      Object.assign(call, {
+        results: call.results + 1,
+        code: data.code,
+        isCutOff: data.code === "TASK_CANCELLED" || (isInterrupted && !!data.code && !data.task)
+      })
+  }
+  return calls
+}
+
+export const checkEnd = ({ store, effects, cancelled, promises }) => {
+  const recorded = new Set()
+  for (const log of store.logs) {
+    for (const [place, { name, results, code, start, isApproved, isCutOff }] of callsIn(log)) {
+      const key = start?.idempotencyKey
+      const ran = effects.has(key) || effects.has(`${key}/book`)
+      recorded.add(key)
+      assert(results === 1 || (log.isDeleted && results === 0), `${place} has ${results} results`)
+      assert(!ran || code !== "TOOL_NOT_STARTED", `${place} ran, and the model is told that it did not`)
+      assert(!ran || name !== "approved" || isApproved, `${place} ran without approval`)
+      assert(
+        ran || code !== undefined || results === 0 || name === "subagent" || name === "durable",
+        `${place} is done, and never ran`
+      )
+      const mustBeCancelled = !!start?.cancellable && (results === 0 || isCutOff)
+      assert.equal(
+        cancelled.has(key) || store.cancellations.has(key),
+        mustBeCancelled,
+        `the onCancel of ${place} is wrong`
+      )
+    }
+    const { after } = refolded(
+      emptyHead(log.head),
+      log.events.map((event) => [event, ""])
+    )
+    assert.equal(JSON.stringify([after.state, after.facts]), JSON.stringify([log.head.state, log.head.facts]))
+  }
+  for (const key of effects.keys()) assert(recorded.has(key.split("/")[0]), `${key} ran unrecorded`)
+  for (const check of promises) check()
+}

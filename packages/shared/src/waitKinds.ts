@@ -1,0 +1,39 @@
+// The one table that knows the kinds of wait. All other code asks it for a trait, so a new kind is a new row here.
+
+export interface WaitKind {
+  /** What somebody outside the runtime must give to end it. */
+  readonly takes?: "decision" | "answer"
+  /** Its key is the id of a session, whose result ends it. */
+  readonly isForChild?: true
+  /** A durable tool's code has asked for it, and its journal holds it. */
+  readonly isJournalled?: true
+  /** The model is tried again after it, so the turn is still at work. */
+  readonly isRetry?: true
+  /** Its call goes no further, whatever other waits end, until some worker's code fits it. */
+  readonly isForCode?: true
+  /** What follows "waits for". */
+  readonly subject: string
+  /** A session's state in a few words, where this is its most urgent wait. */
+  readonly status?: string
+}
+
+/** In order of urgency. */
+export const waitKinds = {
+  approval: { takes: "decision", subject: "approval", status: "needs approval" },
+  answer: { takes: "answer", isJournalled: true, subject: "an answer", status: "needs an answer" },
+  code: { isForCode: true, subject: "code that fits its call", status: "needs other code" },
+  provider: { isRetry: true, subject: "the provider", status: "waits for the provider" },
+  time: { isJournalled: true, subject: "a timer", status: "sleeping" },
+  subagent: { isForChild: true, subject: "a subagent" }
+} as const satisfies Record<string, WaitKind>
+
+const byName: ReadonlyMap<string, WaitKind> = new Map(Object.entries(waitKinds))
+
+/** A kind that a newer release has added has no traits. */
+export const kindOf = ({ kind }: { readonly kind: string }): WaitKind => byName.get(kind) ?? { subject: kind }
+
+export const needsSomeone = (wait: { readonly kind: string }): boolean => kindOf(wait).takes !== undefined
+
+/** The names of the kinds that have a trait. */
+export const kindsWhere = (has: (kind: WaitKind) => unknown): ReadonlyArray<string> =>
+  [...byName].flatMap(([name, kind]) => (has(kind) ? name : []))
