@@ -30,7 +30,9 @@ const expected = {
     "acme used 300 tokens",
     "zeta used 100 tokens"
   ].join("\n"),
-  "14-replay.ts": "2 steps, 0 differences\n2 steps, 3 differences"
+  "14-replay.ts": "2 steps, 0 differences\n2 steps, 3 differences",
+  "15-test-layers.ts": "Each layer was used.",
+  "16-compose-a-worker.ts": "Hello."
 }
 
 it.each(readdirSync(path("examples")).filter((file) => file.endsWith(".ts")))(

@@ -20,6 +20,7 @@ export { safeMessages } from "./model/safeMessages.js"
 export type { ReplayDifference, ReplayReport } from "./replay/report.js"
 /** @internal For `rewake/testing` and the command. */
 export { SessionReplay } from "./SessionReplay.js"
+export type { Wrappers } from "./SessionRuntime.js"
 /** @internal For the other entry points, which take the runtime's options beside their own. */
 export {
   type RuntimeNeeds,

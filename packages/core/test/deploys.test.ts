@@ -216,3 +216,56 @@ describe("a step", () => {
     })
   )
 })
+
+describe.concurrent("a deploy", () => {
+  it.scopedLive.each([
+    ["renames", ({ step }, charge) => step("checkout", step("charge-card", charge), { replay: "safe" })],
+    [
+      "moves out",
+      ({ step }, charge) =>
+        Effect.zipRight(step("checkout", Effect.void, { replay: "safe" }), step("charge-card", charge))
+    ]
+  ])("that %s a finished step inside an unfinished one repeats nothing", ([, changed]) =>
+    Effect.gen(function* () {
+      const [charges, stuck] = [[], gate()]
+      const charge = Effect.sync(() => charges.push(1))
+      const original = (last) =>
+        durable(({ step }) => step("checkout", Effect.zipRight(step("charge", charge), last), { replay: "safe" }))
+      const first = yield* start(using(original(stuck.pass)))
+      const receipt = yield* first.send("Go")
+      yield* Effect.zipRight(stuck.reached, first.crash)
+      const second = yield* start({ ...using(durable((call) => changed(call, charge))), location: first.location })
+      expect((yield* waitOf(second, "code")).reason).toMatch(/no longer asks for the step "charge"/)
+      const third = yield* start({ ...using(original(Effect.succeed("ok"))), location: first.location })
+      yield* third.wait(receipt)
+      expect([charges, told(third)]).toEqual([[1], "ok"])
+    })
+  )
+
+  it.scopedLive("that changes the schema of an answer which was accepted doesn't make its wait fail", () =>
+    Effect.gen(function* () {
+      const order = (schema) =>
+        durable(({ waitFor }) => Effect.zipLeft(Effect.isSuccess(waitFor("paid", { schema })), waitFor("packed")))
+      const first = yield* start(using(order(Schema.String)))
+      const receipt = yield* first.send("Go")
+      yield* first.sessions.answer("s", "paid", "by card")
+      yield* Effect.zipRight(first.until("wait/started", 2), first.close)
+      const second = yield* start({ ...using(order(Schema.Number)), location: first.location })
+      yield* second.sessions.answer("s", "packed", true)
+      expect((yield* waitOf(second, "code")).reason).toMatch(/schema of the wait "paid" has changed/)
+      const third = yield* start({ ...using(order(Schema.String)), location: first.location })
+      yield* third.wait(receipt)
+      expect(told(third)).toBe("true")
+    })
+  )
+
+  it.scopedLive("that renames a wait takes an answer which was kept under its former name", () =>
+    Effect.gen(function* () {
+      const runtime = yield* start(using(durable(({ waitFor }) => waitFor("payment", { formerNames: ["paid"] }))))
+      yield* runtime.sessions.create({ id: "s" })
+      expect(yield* runtime.sessions.answer("s", "paid", "early")).toBe("kept")
+      yield* runtime.ask("Go")
+      expect(told(runtime)).toBe("early")
+    })
+  )
+})

@@ -80,3 +80,16 @@ it.scopedLive("an answer that is sent to the root reaches a subagent that waits 
     expect((yield* runtime.sessions.verify()).problems).toEqual([])
   })
 )
+
+it.scopedLive("an answer is kept for a call that still waits for approval, although its key was used before", () =>
+  Effect.gen(function* () {
+    const { sessions, send, wait } = yield* start({ tools: [{ ...ordering([]), approval: true }], script })
+    for (const _ of [1, 2]) {
+      const receipt = yield* send("order")
+      const { waits } = yield* sessions.resultOrWaits("s", receipt.id)
+      expect(yield* sessions.answer("s", "paid", 10)).toBe("kept")
+      yield* sessions.approve("s", waits[0].key)
+      expect((yield* wait(receipt)).text).toBe("10")
+    }
+  })
+)

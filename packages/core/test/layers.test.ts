@@ -1,7 +1,7 @@
 // Each service is wrapped as an application would, through a turn, a crash and its recovery.
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
-import { SessionProjector, StorageError } from "rewake"
+import { EventV2, SessionExecution, SessionProjector, SessionStore, StorageError } from "rewake"
 import { call, eventually, gate, replies, start, tool } from "./harness.js"
 
 const down = () => Effect.fail(new StorageError({ reason: "unavailable", detail: "down" }))
@@ -114,5 +114,44 @@ it.scopedLive("a worker keeps state that it doesn't know, and leaves a newer for
     // A worker that can read it takes it up, with nobody to resume it.
     yield* first.sql`UPDATE rewake_logs SET state = replace(state, '"format":4', '"format":3')`
     yield* (yield* start({ location: first.location })).until("turn/end", 1, "newer")
+  })
+)
+
+it.scopedLive("publish stores its events through the append that the application has provided", () =>
+  Effect.gen(function* () {
+    const seen = []
+    const runtime = yield* start({
+      worker: false,
+      wrap: { EventV2: (real) => ({ ...real, append: recording(seen, real.append) }) }
+    })
+    yield* runtime.sessions.create({ id: "s" })
+    const { publish } = runtime.get(EventV2)
+    yield* publish([{ sessionId: "s", type: "note/made", data: {}, ignorable: true }])
+    expect(seen).toEqual(["session/created", "note/made"])
+  })
+)
+
+it.scopedLive.each([EventV2, SessionProjector, SessionStore, SessionExecution].map((tag) => [tag.key, tag]))(
+  "a runtime refuses a %s that it would pass over, but not that of another runtime",
+  ([, tag]) =>
+    Effect.gen(function* () {
+      const real = (yield* start()).get(tag)
+      expect((yield* Effect.flip(Effect.provideService(start(), tag, { ...real }))).message).toMatch(
+        "Give yours in the option wrap"
+      )
+      expect((yield* (yield* Effect.provideService(start(), tag, real)).ask("Hi")).text).toBe("Done.")
+    })
+)
+
+it.scopedLive("a turn that began in its prompt's commit is handed over by a worker that closes before running it", () =>
+  Effect.gen(function* () {
+    const SessionExecution = (real) => ({ ...real, wake: () => Effect.void, begin: (...args) => real.begin(...args) })
+    const first = yield* start({ wrap: { SessionExecution } })
+    const receipt = yield* first.send("Hi")
+    expect(yield* first.events("step/start")).toHaveLength(1)
+    yield* first.close
+    const second = yield* start({ location: first.location })
+    expect((yield* second.wait(receipt)).text).toBe("Done.")
+    expect([first.requests, yield* second.events("recovery/scheduled")]).toEqual([[], []])
   })
 )

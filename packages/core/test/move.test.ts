@@ -92,3 +92,18 @@ it.scopedLive.each([
     expect([(yield* sessions.list()).sessions.length, yield* sessions.schedules()]).toEqual([1, []])
   })
 )
+
+it.scopedLive("a restored backup gets the bills that its original has run up since, and counts none twice", () =>
+  Effect.gen(function* () {
+    const script = () => ({ text: "Done.", usage: { inputTokens: 100 } })
+    const [live, restored] = [yield* start({ script }), yield* start({ script })]
+    const [{ id }] = yield* live.sql`SELECT id FROM rewake_format`
+    yield* restored.sql`UPDATE rewake_format SET id = ${id}`
+    yield* Effect.all([live.ask("Hi"), restored.ask("Hi"), live.ask("More")])
+    for (const _ of [1, 2]) {
+      yield* restored.sessions.delete("s")
+      yield* restored.sessions.import(live.sessions.export({ all: true }))
+      expect((yield* restored.sessions.usage())[0].usage.inputTokens).toBe(200)
+    }
+  })
+)

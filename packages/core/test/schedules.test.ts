@@ -1,6 +1,6 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, TestClock } from "effect"
-import { start } from "./harness.js"
+import { eventually, gate, start } from "./harness.js"
 
 const at = (time) => TestClock.setTime(Date.parse(time))
 const digest = { id: "digest", cron: "0 9 * * *", timeZone: "Europe/Oslo", content: "Write the digest." }
@@ -74,3 +74,37 @@ describe("schedules", () => {
     })
   )
 })
+
+const everyMinute = { id: "tick", cron: "* * * * *", timeZone: "UTC", content: "Tick" }
+const untilNextAt = ({ sessions }, time) => eventually(sessions.schedules(), ([{ nextAt }]) => nextAt === time)
+
+it.scoped("a schedule that skips leaves a firing out while its session is busy", () =>
+  Effect.gen(function* () {
+    const busy = gate()
+    const runtime = yield* start({ idleTimeout: "1 day", script: () => Effect.as(busy.pass, { text: "Done." }) })
+    const receipt = yield* runtime.send("Work")
+    yield* runtime.sessions.schedule("s", { ...everyMinute, ifBusy: "skip" })
+    yield* Effect.all([
+      busy.reached,
+      TestClock.setTime(60_000),
+      untilNextAt(runtime, 120_000),
+      busy.open,
+      runtime.wait(receipt)
+    ])
+    yield* Effect.all([TestClock.setTime(120_000), runtime.until("turn/end", 2)])
+    expect((yield* runtime.events("input/admitted")).slice(1).map(({ data }) => data.id)).toEqual([
+      "tick@1970-01-01T00:02:00.000Z"
+    ])
+  })
+)
+
+it.scoped("a schedule goes on by itself once a clock that had jumped ahead is set back", () =>
+  Effect.gen(function* () {
+    const runtime = yield* start()
+    yield* runtime.sessions.create({ id: "s" })
+    yield* runtime.sessions.schedule("s", everyMinute)
+    yield* Effect.all([TestClock.setTime(30 * 86_400_000), runtime.until("turn/end")])
+    yield* Effect.all([TestClock.setTime(70_000), untilNextAt(runtime, 120_000), TestClock.setTime(120_000)])
+    expect((yield* runtime.until("input/admitted", 2)).data.id).toBe("tick@1970-01-01T00:02:00.000Z")
+  })
+)

@@ -98,7 +98,9 @@ const format3: Migration = ({ name, integer, clustered }) => [
   "UPDATE rewake_subscriptions SET holder = NULL",
   "ALTER TABLE rewake_format ADD COLUMN id TEXT",
   "ALTER TABLE rewake_format ADD COLUMN secret TEXT",
-  `UPDATE rewake_format SET id = '${crypto.randomUUID()}', secret = '${crypto.randomUUID()}'`,
+  // Each copy of one older database gets the same id, so that the usage in their exports is counted once.
+  `UPDATE rewake_format SET id = coalesce((SELECT log || ' at ' || time FROM rewake_events ORDER BY log, seq LIMIT 1),
+    '${crypto.randomUUID()}'), secret = '${crypto.randomUUID()}'`,
   `ALTER TABLE rewake_subscriptions ADD COLUMN handled ${integer} NOT NULL DEFAULT 0`,
   "UPDATE rewake_subscriptions SET handled = resumed",
   "ALTER TABLE rewake_subscriptions ADD COLUMN opening TEXT",

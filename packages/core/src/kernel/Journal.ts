@@ -11,8 +11,8 @@ export type OperationKind = "step" | "answer" | "time"
 export interface Place {
   /** The seq of the last ending that the code had been given when it asked for this, or 0. */
   readonly after?: number | undefined
-  /** It was asked for inside a step's work, so no run asks for it once that step has its result. */
-  readonly nested?: boolean | undefined
+  /** The step inside whose work it was asked for. No run asks for it once that step has its result. */
+  readonly within?: string | undefined
 }
 
 /** A step or a wait that has begun. */
@@ -22,6 +22,8 @@ export interface Operation extends Place {
   /** Of the event that began it. */
   readonly seq: number
   readonly step?: DataOf<"durable/step">
+  /** What a wait's answer had to fit. */
+  readonly schema?: DataOf<"wait/started">["schema"]
   ending?: Settlement
 }
 
@@ -69,9 +71,9 @@ export class Journal {
     if (!isSame(data, this.whose)) return
     if (type === "durable/result") this.end(this.find("step", data.name), { ...data, seq })
     if (type === "durable/step")
-      this.begin({ kind: "step", name: data.name, seq, after: data.after, nested: data.nested, step: data })
+      this.begin({ kind: "step", name: data.name, seq, after: data.after, within: data.within, step: data })
     if (type === "wait/started" && kindOf(data).isJournalled) {
-      const wait = { kind: data.kind, name: data.key, seq, after: data.after, nested: data.nested }
+      const wait = { kind: data.kind, name: data.key, seq, after: data.after, within: data.within, schema: data.schema }
       this.waitsBySeq.set(seq, wait)
       this.begin(wait)
     }
@@ -85,6 +87,6 @@ export class Journal {
   private end(operation: Operation | undefined, ending: Settlement): void {
     if (operation === undefined || operation.ending !== undefined) return
     operation.ending = ending
-    if (!isGivenUp(operation) && !operation.nested) this.ended.push(operation)
+    if (!isGivenUp(operation) && operation.within === undefined) this.ended.push(operation)
   }
 }

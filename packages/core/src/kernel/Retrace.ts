@@ -17,7 +17,7 @@ const placeOf = ({ after, seq }: Operation): number => after ?? seq
 
 /** With no recorded place, one that was given up may have been asked for only after its race was decided. */
 const mustBeAskedFor = (operation: Operation): boolean =>
-  !operation.nested && (operation.after !== undefined || !isGivenUp(operation))
+  operation.within === undefined && (operation.after !== undefined || !isGivenUp(operation))
 
 export class Retrace {
   private readonly asks = new Map<string, Asked>()
@@ -32,10 +32,10 @@ export class Retrace {
   }
 
   /** Gives nothing for a name that this run has used already. */
-  ask(kind: OperationKind, names: readonly [string, ...Array<string>], nested: boolean): Asked | undefined {
+  ask(kind: OperationKind, names: readonly [string, ...Array<string>], within: string | undefined): Asked | undefined {
     const name = names.find((each) => this.journal.find(kind, each) !== undefined) ?? names[0]
     if (this.askFor({ kind, name }) !== undefined) return undefined
-    const ask: Asked = { kind, name, after: this.lastGiven, nested: nested || undefined, stage: "open" }
+    const ask: Asked = { kind, name, after: this.lastGiven, within, stage: "open" }
     this.asks.set(`${kind} ${name}`, ask)
     return ask
   }
@@ -63,7 +63,19 @@ export class Retrace {
 
   /** How the code has left its journal, if it has. */
   get mismatch(): string | undefined {
-    const { missing } = this
+    return this.describe(this.missing)
+  }
+
+  /** The same for a step that runs again, and has not asked for all that its work had begun. */
+  mismatchWithin(step: string): string | undefined {
+    return this.describe(
+      this.journal.operations.find(
+        (each) => each.within === step && !isGivenUp(each) && this.askFor(each) === undefined
+      )
+    )
+  }
+
+  private describe(missing: Operation | undefined): string | undefined {
     if (missing === undefined) return undefined
     const stray = [...this.asks.values()].find(({ kind, name }) => this.journal.find(kind, name) === undefined)
     const instead = stray === undefined ? "" : ` It asks for ${describeOperation(stray)} instead.`

@@ -30,7 +30,7 @@ export function* readCancellation(head: Head, callSeq: number): Asking<Cancellat
     ...{ sessionId, agent: facts.agent, parentId: facts.parent?.sessionId, directory: facts.directory },
     ...{ step, idempotencyKey, metadata: metadataOf(head) },
     callId: callsOf(response?.data.content ?? [])[index]?.id ?? "",
-    steps: Object.fromEntries(finished.map(({ name, ending }) => [name, ending?.value]))
+    steps: Object.fromEntries(finished.map(({ name, ending }) => [name, ending?.value ?? null]))
   }
   return copyOf({ tool, input, call })
 }

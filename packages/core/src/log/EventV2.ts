@@ -10,7 +10,8 @@ import { Database } from "../database/Database.js"
 import { countEvent } from "../database/metrics.js"
 import { inOrder, type RowWrite } from "../database/statements.js"
 import type { Transaction, WriteMany } from "../database/Transaction.js"
-import type { Change, Head } from "../kernel/Head.js"
+import { emptyHead } from "../kernel/Edit.js"
+import type { Change, Head, LogRef } from "../kernel/Head.js"
 import { checkedLayer } from "../schema/checkedLayer.js"
 import type {
   ArgumentError,
@@ -118,6 +119,10 @@ const make = Effect.fnUntraced(function* (limits: Limits) {
 
 /** The append-only log of every session. */
 export class EventV2 extends Context.Tag("rewake/EventV2")<EventV2, EventService>() {
+  /** For a log of your own: the head that `create` gives, and the limits that apply by default. */
+  static readonly emptyHead: (log: LogRef) => Head = emptyHead
+  static readonly defaultLimits: Limits = Object.freeze({ ...defaultLimits })
+
   /** With other limits than the default ones. */
   static readonly layerWith = (options: {
     readonly limits?: Partial<Limits> | undefined

@@ -35,8 +35,8 @@ const task = { task: optional(Num) }
 const place = {
   /** The seq of the last result or end of a wait that it had been given, or 0. */
   after: optional(Num),
-  /** Set inside a step's work. */
-  nested: optional(Flag)
+  /** The step inside whose work it was asked for, if any. */
+  within: optional(Text)
 }
 
 /**

@@ -18,7 +18,10 @@ import type { At, JobContext } from "./JobContext.js"
 const lingerMillis = 250
 
 /** Set in a step's work. */
-export const insideStep = FiberRef.unsafeMake<DurableRun | undefined>(undefined, { join: (parent) => parent })
+export const insideStep = FiberRef.unsafeMake<{ readonly run: DurableRun; readonly name: string } | undefined>(
+  undefined,
+  { join: (parent) => parent }
+)
 
 /** Why a run was stopped before its code ended. */
 export type Halting = Extract<Outcome, { type: "parked" | "needsCode" }>
@@ -52,7 +55,7 @@ export class DurableRun {
   constructor(
     readonly job: JobContext,
     readonly at: At,
-    private readonly options: RunOptions,
+    readonly options: RunOptions,
     readonly stop: (halting?: Halting) => void
   ) {
     this.journal = new Journal(at)
@@ -70,11 +73,11 @@ export class DurableRun {
     prepare: (ask: Asked) => Effect.Effect<Exit.Exit<A, E>, never, R>
   ): Effect.Effect<A, E, R> {
     return Effect.acquireUseRelease(
-      FiberRef.getWith(insideStep, (run) => this.ask(kind, names, run === this)),
+      FiberRef.getWith(insideStep, (step) => this.ask(kind, names, step?.run === this ? step.name : undefined)),
       (ask) =>
         Effect.flatMap(prepare(ask), (exit) => {
           ask.stage = "ready"
-          return ask.nested ? exit : Effect.zipRight(this.block(ask, "turn"), exit)
+          return ask.within !== undefined ? exit : Effect.zipRight(this.block(ask, "turn"), exit)
         }),
       (ask) => Effect.sync(() => this.finish(ask))
     )
@@ -122,6 +125,14 @@ export class DurableRun {
     this.stop({ type: "needsCode", whose: this.whose, reason })
   }
 
+  /** The same from one of the tool's fibers, which goes no further. */
+  leaveForGood(reason: string): Effect.Effect<never> {
+    return Effect.zipRight(
+      Effect.sync(() => this.leave(reason)),
+      Effect.interruptible(Effect.never)
+    )
+  }
+
   /** Looks at what is blocked, once the tool's fibers have had their turn. */
   review(): void {
     this.cancelReview?.()
@@ -144,11 +155,15 @@ export class DurableRun {
   }
 
   /** A name that came twice would get the first one's stored result, and a loop would never end. */
-  private ask(kind: OperationKind, names: readonly [string, ...Array<string>], nested: boolean): Effect.Effect<Asked> {
+  private ask(
+    kind: OperationKind,
+    names: readonly [string, ...Array<string>],
+    within: string | undefined
+  ): Effect.Effect<Asked> {
     const { idLength } = this.job.options.limits
     if (!names.every((name) => isStorable(name) && name !== "" && name.length <= idLength))
       return Effect.dieMessage(`The name of a step or a wait must be plain text of 1 to ${idLength} characters.`)
-    const ask = this.retrace.ask(kind, names, nested)
+    const ask = this.retrace.ask(kind, names, within)
     if (ask !== undefined) return Effect.succeed(ask)
     const twice = describeOperation({ kind, name: names[0] })
     return Effect.dieMessage(`The name of ${twice} came twice in one call. Give each its own name.`)
@@ -162,8 +177,11 @@ export class DurableRun {
     this.review()
   }
 
-  private mayStart({ nested }: Asked): boolean {
-    return !this.options.onlyChecks && (nested === true || this.retrace.isAtEnd)
+  private mayStart({ within }: Asked): boolean {
+    return (
+      !this.options.onlyChecks &&
+      (within === undefined ? this.retrace.isAtEnd : this.retrace.mismatchWithin(within) === undefined)
+    )
   }
 
   private block(ask: Asked, until: Blocked["until"]): Effect.Effect<void> {
@@ -196,8 +214,11 @@ export class DurableRun {
 
   /** Nothing can be resumed. */
   private rest(): void {
-    if (this.busy > 0 || this.blocked.size === 0) return
-    const { mismatch } = this.retrace
+    const [inStep] = [...this.blocked].flatMap(
+      ([{ within }, { until }]) => (within && until === "end of journal" && this.retrace.mismatchWithin(within)) || []
+    )
+    if (inStep === undefined && (this.busy > 0 || this.blocked.size === 0)) return
+    const mismatch = inStep ?? this.retrace.mismatch
     if (mismatch === undefined) this.park()
     else this.later(this.options.patienceMillis(mismatch), () => this.leave(mismatch))
   }

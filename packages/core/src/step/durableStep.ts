@@ -47,25 +47,31 @@ const toStored = (value: unknown, limits: Limits): Either.Either<Stored, string>
 const attempt = <A, R>(
   run: DurableRun,
   work: Work<A, R>,
-  idempotencyKey: string,
+  { name, idempotencyKey }: DataOf<"durable/step">,
   { schema }: StepOptions<A>
 ): Effect.Effect<Stored, unknown, R> =>
   withSignal({ idempotencyKey }, (step) => (Effect.isEffect(work) ? work : work(step))).pipe(
-    Effect.locally(insideStep, run),
+    Effect.locally(insideStep, { run, name }),
+    // What the work did before a crash may have moved elsewhere, under another name.
+    Effect.tap(() => {
+      const mismatch = run.retrace.mismatchWithin(name)
+      return mismatch === undefined ? Effect.void : run.leaveForGood(mismatch)
+    }),
     Effect.flatMap((value) => (schema === undefined ? Effect.succeed(value) : Schema.encode(schema)(value))),
     Effect.flatMap((value) => toStored(value, run.job.options.limits))
   )
 
 const runOnce = <A, R>(
   run: DurableRun,
-  { name, idempotencyKey }: DataOf<"durable/step">,
+  started: DataOf<"durable/step">,
   work: Work<A, R>,
   options: StepOptions<A>
 ): Effect.Effect<void, never, R> => {
+  const { name } = started
   const { channel } = run.job
   const done = (stored: Stored): StepResult => ({ ...run.at, name, outcome: "done", ...stored })
   const failed = (error: string): StepResult => ({ ...run.at, name, outcome: "failed", error: error.slice(0, 16_384) })
-  const running = attempt(run, work, idempotencyKey, options)
+  const running = attempt(run, work, started, options)
   const store = (result: StepResult): Effect.Effect<void> => run.record({ type: "stepEnded", step: result })
 
   if (options.transactional) {
@@ -120,7 +126,7 @@ const settle = Effect.fnUntraced(function* <A, R>(
       : run.record({ type: "stepEnded", step: { ...at, outcome: "unknown" } })
   }
   const replay = options.transactional ? "transactional" : options.replay === "safe" ? "safe" : undefined
-  const started = { ...at, idempotencyKey: crypto.randomUUID(), replay, after: ask.after, nested: ask.nested } as const
+  const started = { ...at, idempotencyKey: crypto.randomUUID(), replay, after: ask.after, within: ask.within } as const
   const abandon = Effect.sync(() => {
     if (!run.isStopping) run.job.channel.report({ type: "stepEnded", step: { ...at, outcome: "abandoned" } })
   })
@@ -148,8 +154,7 @@ const fromStored = <A>(
     const detail = `Its stored value does not fit its schema. ${message}`
     if (seq > run.job.head.state.seq) return new StepFailed({ step, detail })
     // It has taken effect, so the code must not be told that it failed.
-    run.leave(`The schema of ${describeOperation(operation)} has changed. ${detail}`)
-    return Effect.never
+    return run.leaveForGood(`The schema of ${describeOperation(operation)} has changed. ${detail}`)
   })
 }
 

@@ -9,10 +9,11 @@ import { describeCause } from "../agent/describe.js"
 import type { DurableOperations } from "../agent/durable.js"
 import type { Described } from "../agent/schemas.js"
 import { describeSchema } from "../agent/schemas.js"
+import { describeOperation } from "../kernel/Journal.js"
 import { eventAt } from "../kernel/lookups.js"
 import type { Asked } from "../kernel/Retrace.js"
 import { isOpen } from "../kernel/stages.js"
-import { copyOf } from "../kernel/values.js"
+import { canonical, copyOf } from "../kernel/values.js"
 import { InvalidArgument, WaitExpired, WaitFailed } from "../schema/errors.js"
 import type { DurableRun } from "./DurableRun.js"
 
@@ -50,9 +51,9 @@ const begin = Effect.fnUntraced(function* (
   ask: Asked,
   { kind, timeout, schema }: Waiting
 ): Effect.fn.Return<void> {
-  const { name: key, after, nested } = ask
+  const { name: key, after, within } = ask
   const millis = timeout === undefined ? Number.POSITIVE_INFINITY : Duration.toMillis(timeout)
-  const wait = { key, kind, ...run.whose, schema: schema?.jsonSchema, after, nested }
+  const wait = { key, kind, ...run.whose, schema: schema?.jsonSchema, after, within }
   while (run.recorded(ask) === undefined) {
     const { facts, state } = run.job.channel.latest()
     if (!isOpen(state, run.at) || (run.at.task === undefined && state.turn?.interrupt !== undefined))
@@ -70,6 +71,35 @@ const begin = Effect.fnUntraced(function* (
   }
 })
 
+const hasNewSchema = (run: DurableRun, ask: Asked, schema: Described | undefined): boolean =>
+  schema !== undefined && canonical(schema.jsonSchema) !== canonical(run.recorded(ask)?.schema)
+
+const changed = (ask: Asked): string => `The schema of ${describeOperation(ask)} has changed.`
+
+/** An answer that was accepted under another schema has been given, so the code must not be told that it failed. */
+const takeAnswer = (
+  run: DurableRun,
+  ask: Asked,
+  seq: number,
+  schema: Described | undefined
+): Effect.Effect<unknown, AnswerError> =>
+  Effect.catchTag(readAnswer(run, seq, schema), "InvalidArgument", (error) =>
+    hasNewSchema(run, ask, schema)
+      ? run.leaveForGood(`${changed(ask)} Its answer does not fit. ${error.detail.slice(0, 1000)}`)
+      : error
+  )
+
+/** A wait that begins takes the name under which an answer is kept, even if that is a former one. */
+const namesFor = (
+  run: DurableRun,
+  key: string,
+  formerNames: ReadonlyArray<string>
+): readonly [string, ...Array<string>] => {
+  const names = [key, ...formerNames]
+  const kept = run.job.channel.latest().facts.earlyAnswers ?? []
+  return [names.find((name) => kept.some((answer) => answer.key === name)) ?? key, ...names]
+}
+
 /** Gives the seq of the wait's answer, if it got one. */
 const wait = Effect.fnUntraced(function* (
   run: DurableRun,
@@ -80,6 +110,9 @@ const wait = Effect.fnUntraced(function* (
     yield* run.untilJournalEnds(ask)
     yield* run.whileBusy(begin(run, ask, waiting))
   }
+  const isPending = run.recorded(ask)?.ending === undefined
+  if (run.options.onlyChecks && isPending && hasNewSchema(run, ask, waiting.schema))
+    return yield* run.leaveForGood(`${changed(ask)} An answer must still fit the recorded one.`)
   yield* run.untilEnded(ask)
   return run.recorded(ask)?.ending?.answer
 })
@@ -100,11 +133,11 @@ export const makeWaitFor =
         return Effect.dieMessage(`The schema of the wait "${key}" cannot be used: ${described.left}`)
       const schema = described.right
 
-      const answered = run.operation("answer", [key, ...formerNames], (ask) =>
+      const answered = run.operation("answer", namesFor(run, key, formerNames), (ask) =>
         Effect.flatMap(wait(run, ask, { kind: "answer", timeout, schema }), (answer) =>
           run.whileBusy(
             Effect.exit<unknown, AnswerError | WaitExpired, never>(
-              answer === undefined ? new WaitExpired({ key }) : readAnswer(run, answer, schema)
+              answer === undefined ? new WaitExpired({ key }) : takeAnswer(run, ask, answer, schema)
             )
           )
         )

@@ -74,11 +74,11 @@ export interface LedgerRow {
 /** Rows from another database have its id as their lane, after this mark. */
 const imported = "from "
 
-export const readLedger = (reader: Reader): Effect.Effect<ReadonlyArray<LedgerRow>, StorageError> =>
+export const readLedger = (reader: Reader, where = "1 = 1"): Effect.Effect<ReadonlyArray<LedgerRow>, StorageError> =>
   Effect.map(
     reader.query<Omit<UsageRow, "day"> & { origin: string; hour: number }>(
       `SELECT CASE WHEN lane LIKE '${imported}%' THEN substr(lane, ${imported.length + 1}) ELSE f.id END AS origin,
-       labels, hour, agent, model, ${sums} FROM rewake_usage CROSS JOIN rewake_format f GROUP BY 1, 2, 3, 4, 5 ORDER BY 3, 1, 2, 4, 5`
+       labels, hour, agent, model, ${sums} FROM rewake_usage CROSS JOIN rewake_format f WHERE ${where} GROUP BY 1, 2, 3, 4, 5 ORDER BY 3, 1, 2, 4, 5`
     ),
     (rows) =>
       rows.map(({ origin, labels = "{}", hour, agent, model, cost, ...tokens }) => ({
@@ -99,6 +99,19 @@ const merges = new ManyRows(
   "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 )
 
+const beyond = (usage: Usage, counted: Usage): Usage => {
+  const more = (name: keyof Usage): number => Math.max(0, (usage[name] ?? 0) - (counted[name] ?? 0))
+  // Sums of costs differ in their last digits.
+  const cost = more("cost") > 1e-9 ? more("cost") : undefined
+  return {
+    inputTokens: more("inputTokens"),
+    outputTokens: more("outputTokens"),
+    cacheReadTokens: more("cacheReadTokens"),
+    cacheWriteTokens: more("cacheWriteTokens"),
+    cost
+  }
+}
+
 /** Each token is counted once, however often it is imported, and even if it comes back to where it was spent. */
 export const mergeLedger = Effect.fnUntraced(function* (
   tx: Transaction,
@@ -106,7 +119,16 @@ export const mergeLedger = Effect.fnUntraced(function* (
 ): Effect.fn.Return<void, StorageError> {
   if (rows.length === 0) return
   const [here] = yield* tx.query<{ id: string }>("SELECT id FROM rewake_format")
-  const foreign = rows.filter(({ origin }) => origin !== here?.id)
+  // A backup has its original's id, and lacks what that has spent since. Such rows add only what is not counted here.
+  const keyOf = ({ labels, hour, agent, model }: LedgerRow): string => canonical([labels, hour, agent, model])
+  const own = rows.some(({ origin }) => origin === here?.id)
+    ? yield* readLedger(tx, `lane NOT LIKE '${imported}%'`)
+    : []
+  const counted = new Map(own.map((row) => [keyOf(row), row.usage]))
+  const foreign = rows.flatMap((row) => {
+    const usage = row.origin === here?.id ? beyond(row.usage, counted.get(keyOf(row)) ?? noUsage) : row.usage
+    return totalTokens(usage) > 0 || usage.cost ? { ...row, usage } : []
+  })
   const values = foreign.map(({ origin, labels, hour, agent, model, usage }) => [
     ...[canonical(labels), hour, agent, model, imported + origin],
     ...[usage.inputTokens, usage.outputTokens, usage.cacheReadTokens, usage.cacheWriteTokens, usage.cost ?? null]

@@ -5,7 +5,7 @@ import type { DataOf } from "../../schema/events.js"
 import type { Edit } from "../Edit.js"
 import type { Asking } from "../lookups.js"
 import { eventAt, findEvent, look, reject, type WaitRecord } from "../lookups.js"
-import { durableWork } from "../stages.js"
+import { durableWork, startedSeqOf } from "../stages.js"
 import type { Wait } from "../state.js"
 import { canonical } from "../values.js"
 import { endWait, externalKey, isOverdue } from "../waits.js"
@@ -107,8 +107,9 @@ function* externalKeyAt(edit: Edit, callSeq: number): Asking<string> {
   )
 }
 
-/** Whether durable work is under way, in the session or beneath it, that has not had a wait with this key and may yet begin one. */
+/** Whether a call or a task is under way, in the session or beneath it, that has not had a wait with this key and may yet begin one. */
 function* mayWaitAgain(batch: Batch, edit: Edit, key: string): Asking<boolean> {
+  if (edit.state.step?.calls.some(({ stage }) => stage.is !== "done" && startedSeqOf(stage) === undefined)) return true
   const earlier = (yield* look("waitsWithKey", edit, key)).filter((record) => record.key === edit.key)
   for (const { child, startedSeq } of durableWork(edit.state)) {
     if (child !== undefined) {
