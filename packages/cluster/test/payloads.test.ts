@@ -5,6 +5,7 @@ import { Outbox, signalsIn } from "../src/postgres/payloads.js"
 const delta = (sessionId, text, more = {}) => ({
   type: "delta",
   sessionId,
+  log: 1,
   after: 3,
   step: 1,
   kind: "text",

@@ -42,7 +42,7 @@ it.live("every commit gets a crash on each side, in a new world, with a new laye
       world: counting("worlds"),
       layer: Layer.merge(modelPlaying(), counting("layers"))
     })
-    expect(report.commits).toBeGreaterThan(3)
+    expect(report.commits).toBeGreaterThan(2)
     expect(report).toMatchObject({ runs: 2 * report.commits + 1, crashes: 2 * report.commits })
     expect(built).toEqual({ worlds: report.runs, layers: report.runs + report.crashes, open: 0 })
   })
@@ -63,8 +63,8 @@ it.live("no finalizer of a crashed process runs before the check", () =>
       agents: [agentWith([stuck, marking("charge")])],
       extensions: [tidy],
       layer: modelPlaying(["stuck", "charge"]),
-      // The second call's result is commit 5, and the first call is running by then.
-      only: ["before 5"],
+      // The second call's result is commit 4, and the first call is running by then.
+      only: ["before 4"],
       check: () => Effect.map(World, (world) => expect([world.count("charge"), world.count("closed")]).toEqual([1, 0]))
     })
     expect(report.crashes).toBe(1)
