@@ -11,6 +11,8 @@ export interface WaitKind {
   readonly isRetry?: true
   /** Its call goes no further, whatever other waits end, until some worker's code fits it. */
   readonly isForCode?: true
+  /** It is meant to end at its deadline, so that is no failure. */
+  readonly isTimer?: true
   /** What follows "waits for". */
   readonly subject: string
   /** A session's state in a few words, where this is its most urgent wait. */
@@ -23,7 +25,7 @@ export const waitKinds = {
   answer: { takes: "answer", isJournalled: true, subject: "an answer", status: "needs an answer" },
   code: { isForCode: true, subject: "code that fits its call", status: "needs other code" },
   provider: { isRetry: true, subject: "the provider", status: "waits for the provider" },
-  time: { isJournalled: true, subject: "a timer", status: "sleeping" },
+  time: { isJournalled: true, isTimer: true, subject: "a timer", status: "sleeping" },
   subagent: { isForChild: true, subject: "a subagent" }
 } as const satisfies Record<string, WaitKind>
 
@@ -33,6 +35,12 @@ const byName: ReadonlyMap<string, WaitKind> = new Map(Object.entries(waitKinds))
 export const kindOf = ({ kind }: { readonly kind: string }): WaitKind => byName.get(kind) ?? { subject: kind }
 
 export const needsSomeone = (wait: { readonly kind: string }): boolean => kindOf(wait).takes !== undefined
+
+/** Leaves out each wait for a subagent whose own waits are in the list. */
+export const innermost = <Wait extends { readonly kind: string; readonly key: string; readonly sessionId: string }>(
+  waits: ReadonlyArray<Wait>
+): ReadonlyArray<Wait> =>
+  waits.filter((wait) => !kindOf(wait).isForChild || !waits.some(({ sessionId }) => sessionId === wait.key))
 
 /** The names of the kinds that have a trait. */
 export const kindsWhere = (has: (kind: WaitKind) => unknown): ReadonlyArray<string> =>

@@ -1,8 +1,10 @@
 // The commands that read and control plan runs.
+
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { Loop, type Run, type RunDamaged, type Step } from "rewake/loop"
+import { kindOf } from "#shared/waitKinds"
 import { ExitStatus, exitWith, Failure, wrongUsage } from "../Failure.js"
 import type { SharedFlags } from "../flags.js"
 import { Output } from "../Output.js"
@@ -88,7 +90,7 @@ export const status = (given: RunFlags) =>
       yield* output.print({ ...run, approvals, waits, steps }, statusText(run, steps))
       for (const { tool, sessionId } of approvals)
         yield* output.say([yellow(`${tool} needs approval: `), hint("show", sessionId)])
-      for (const wait of waits.filter(({ kind }) => kind !== "approval"))
+      for (const wait of waits.filter((wait) => kindOf(wait).takes !== "decision"))
         yield* output.say([yellow(`Waiting for ${waitText(wait)}`), "\n", hint("show", wait.sessionId)])
     })
   )

@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import { Sessions, type Wait } from "rewake"
 import { Loop, type LoopEvent, type Run, type StartOptions, type Step, startChecks } from "rewake/loop"
 import { pick } from "#shared/options"
+import { kindOf, needsSomeone } from "#shared/waitKinds"
 import { ExitStatus, Failure, wrongUsage } from "../Failure.js"
 import type { SharedFlags } from "../flags.js"
 import { Output, type OutputService } from "../Output.js"
@@ -11,7 +12,7 @@ import { labelsFrom } from "../parsing/labels.js"
 import { type Hint, hintFor } from "../sessions/hint.js"
 import { requestWithHint } from "../sessions/requests.js"
 import { bold, brief, dim, green, red, type Text, yellow } from "../terminal/text.js"
-import { needsSomeone, waitText } from "../terminal/waits.js"
+import { waitText } from "../terminal/waits.js"
 import { withRepositoryDatabase } from "./database.js"
 import { decisionText, liveText, progressText, stepText } from "./describe.js"
 import { loopLayer } from "./runtime.js"
@@ -85,7 +86,7 @@ const narrator = (output: OutputService, hint: Hint) => {
 
 const tellWait = (output: OutputService, wait: Wait, hint: Hint): Effect.Effect<void, never, Sessions> => {
   if (needsSomeone(wait)) return Effect.flatMap(requestWithHint(wait, wait.sessionId, hint), output.note)
-  return wait.kind === "subagent" ? Effect.void : output.note(yellow(`Waiting for ${waitText(wait)}`))
+  return kindOf(wait).isForChild ? Effect.void : output.note(yellow(`Waiting for ${waitText(wait)}`))
 }
 
 const conclude = (run: Run) =>

@@ -1,7 +1,9 @@
 // Asks the person at the terminal for an approval or an answer.
+
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { Sessions, type Wait } from "rewake"
+import { kindOf } from "#shared/waitKinds"
 import { Output } from "../Output.js"
 import { parseAnswer } from "../parsing/values.js"
 import { requestText } from "../sessions/requests.js"
@@ -35,7 +37,7 @@ const answer = ({ sessionId, key, schema }: Wait, line: string) =>
 const askUntilSettled = (sessionId: string, wait: Wait) =>
   Effect.gen(function* () {
     const output = yield* Output
-    const isApproval = wait.kind === "approval"
+    const isApproval = kindOf(wait).takes === "decision"
     yield* output.note(yield* requestText(wait, sessionId))
     while (true) {
       const line = (yield* output.ask(isApproval ? approvalQuestion : bold("Your answer: ")))?.trim()

@@ -1,10 +1,11 @@
 // What `run` does while its session is at rest and has no result.
+
 import * as Effect from "effect/Effect"
 import { type Receipt, type Session, SessionDamaged, SessionRecovery, Sessions } from "rewake"
+import { kindOf, needsSomeone } from "#shared/waitKinds"
 import { Output } from "../Output.js"
 import type { Hint } from "../sessions/hint.js"
 import { yellow } from "../terminal/text.js"
-import { needsSomeone } from "../terminal/waits.js"
 import { ask } from "./ask.js"
 import type { Follower } from "./follow.js"
 
@@ -34,7 +35,7 @@ export const handleWaits = ({ sessionId, id }: Receipt, follower: Follower, hint
       const request = session.waits.find(needsSomeone)
       if (request !== undefined && !(output.canAsk() && (yield* ask(sessionId, request)))) return session
       // This process has tried the call, and only a person can bring other code.
-      if (session.waits.some(({ kind }) => kind === "code")) return session
+      if (session.waits.some((wait) => kindOf(wait).isForCode)) return session
       const isHeld = (yield* sessions.inputs(sessionId)).some((input) => input.id === id && input.held)
       const obstacle = obstacleOf(session, isHeld)
       if (obstacle !== undefined && obstacle !== told) {

@@ -1,7 +1,9 @@
 // `rewake run`: stores a prompt, runs it in this process, and prints its result.
+
 import { randomBytes } from "node:crypto"
 import * as Effect from "effect/Effect"
 import { type Prompt, type Receipt, type Session, Sessions, type TurnResult } from "rewake"
+import { kindOf, needsSomeone } from "#shared/waitKinds"
 import { ExitStatus, exitWith, Failure } from "../Failure.js"
 import type { SharedFlags } from "../flags.js"
 import { Output } from "../Output.js"
@@ -16,7 +18,7 @@ import { type Hint, hintFor } from "../sessions/hint.js"
 import { requestWithHint } from "../sessions/requests.js"
 import { durationText, usageText } from "../terminal/describe.js"
 import { count, dim, lines, quoted, yellow } from "../terminal/text.js"
-import { needsSomeone, waitText } from "../terminal/waits.js"
+import { waitText } from "../terminal/waits.js"
 import { type Follower, follow } from "./follow.js"
 import { handleWaits } from "./handleWaits.js"
 
@@ -80,7 +82,7 @@ const leaveWaiting = ({ sessionId, id }: Receipt, { approvals, waits }: Session,
     if (output.json)
       yield* output.print({ type: "result", sessionId, inputId: id, state: "waiting", approvals, waits }, "")
     const requests = yield* Effect.forEach(waits.filter(needsSomeone), (wait) => requestWithHint(wait, sessionId, hint))
-    const stuck = waits.filter(({ kind }) => kind === "code")
+    const stuck = waits.filter((wait) => kindOf(wait).isForCode)
     const after = stuck.length === 0 && requests.length === approvals.length ? "approve or deny" : "that"
     const again = `--session ${quoted(sessionId)} --id ${quoted(id)}`
     yield* output.note(

@@ -1,5 +1,7 @@
 // The narrator's lines on waits, answers, a durable tool's steps and a provider's troubles.
+
 import type { EventOf, SessionEvent } from "rewake"
+import { kindOf } from "#shared/waitKinds"
 import { brief, dim, red, type Text, yellow } from "../terminal/text.js"
 import { untilText } from "../terminal/waits.js"
 
@@ -7,7 +9,7 @@ const byText = (by: string | undefined): string => (by === undefined ? "" : ` by
 
 /** A question is shown by whoever asks it, and an ordinary retry with the attempt that failed. */
 const onWait = ({ kind, deadline, outage, reason = "" }: EventOf<"wait/started">["data"]): Text | undefined => {
-  if (kind === "time") return dim(`  Sleeping${untilText(deadline)}.`)
+  if (kindOf({ kind }).isTimer) return dim(`  Sleeping${untilText(deadline)}.`)
   return outage ? yellow(`! Waiting for the provider${untilText(deadline)}: ${brief(reason, 200)}`) : undefined
 }
 
@@ -18,7 +20,8 @@ const onDecision = ({ approved, expired, by, input }: EventOf<"approval/decided"
 }
 
 export const waitEventText = (event: SessionEvent): Text | undefined => {
-  if (event.ignorable) return undefined
+  // The line of a task would appear under whichever call is running.
+  if (event.ignorable || ("task" in event.data && event.data.task !== undefined)) return undefined
   const { type, data } = event
   switch (type) {
     case "wait/started":

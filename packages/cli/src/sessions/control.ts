@@ -1,6 +1,8 @@
 // The commands that act on one session: they store a request, and a worker does the rest.
+
 import * as Effect from "effect/Effect"
 import { type Session, Sessions, type SessionsService } from "rewake"
+import { kindOf } from "#shared/waitKinds"
 import { Failure, wrongUsage } from "../Failure.js"
 import type { SharedFlags } from "../flags.js"
 import { Output } from "../Output.js"
@@ -84,7 +86,7 @@ export const answer = (
     const text = (yield* argumentText("the answer", flags.value)).replace(/\r?\n$/, "")
     if (text.trim() === "") return yield* wrongUsage("The answer is empty.")
     const sessions = yield* Sessions
-    const open = (yield* sessions.get(sessionId)).waits.filter(({ kind }) => kind === "answer")
+    const open = (yield* sessions.get(sessionId)).waits.filter((wait) => kindOf(wait).takes === "answer")
     const value = yield* parseAnswer(text, open.find((wait) => wait.key === key)?.schema)
     const status = yield* sessions.answer(sessionId, key, value, { by })
     // A mistyped key looks just like an answer that is early.

@@ -36,8 +36,10 @@ const gistOf = (event: SessionEvent): ReadonlyArray<string | undefined> => {
     case "assistant/message":
       return [textOf(data.content), ...data.content.map((part) => ("name" in part ? `→ ${part.name}` : ""))]
     case "tool/call":
+    case "task/started":
     case "approval/requested":
       return [data.name, JSON.stringify(data.input)]
+    case "task/ended":
     case "tool/result": {
       const text = textOf(data.content)
       return [data.code === undefined || text.startsWith(data.code) ? undefined : data.code, text]
@@ -57,7 +59,7 @@ const gistOf = (event: SessionEvent): ReadonlyArray<string | undefined> => {
     case "durable/result":
       return [data.name, data.outcome, data.error ?? JSON.stringify(data.value)]
     case "durable/parked":
-      return [`call ${data.index}`]
+      return [data.task === undefined ? `call ${data.index}` : ""]
     case "durable/cancelled":
       return [data.error]
     case "wait/started":
@@ -90,7 +92,8 @@ const gistOf = (event: SessionEvent): ReadonlyArray<string | undefined> => {
 }
 
 const lineOf = (event: SessionEvent): Text => {
-  const gist = brief(gistOf(event).filter(Boolean).join(" "), 120)
+  const task = !event.ignorable && "task" in event.data ? event.data.task : undefined
+  const gist = brief([task !== undefined && `(task ${task})`, ...gistOf(event)].filter(Boolean).join(" "), 120)
   const type = brief(event.type)
   return [
     dim(String(event.seq).padStart(4), "  ", timeText(event.time), "  "),

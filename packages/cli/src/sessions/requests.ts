@@ -1,7 +1,9 @@
 // Shows a person what is asked of them: a call to approve, or a question to answer.
+
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { Sessions, type Wait } from "rewake"
+import { kindOf } from "#shared/waitKinds"
 import { diffOf } from "../terminal/diff.js"
 import { bold, dim, escapeInvisible, lines, type Text, yellow } from "../terminal/text.js"
 import { untilText } from "../terminal/waits.js"
@@ -16,7 +18,7 @@ const margin = (value: unknown): ReadonlyArray<Text> =>
 
 const inputLines = ({ kind, tool = "", input }: Wait, directory: string | undefined): ReadonlyArray<Text> => {
   if (!Predicate.isRecord(input)) return margin(input)
-  const diff = kind === "approval" ? diffOf(tool, input, directory) : undefined
+  const diff = kindOf({ kind }).takes === "decision" ? diffOf(tool, input, directory) : undefined
   const others = Object.entries(input).filter(([key]) => !diff?.fields.includes(key))
   return [...others.flatMap(([key, value]) => [dim("  ", oneLine(key)), ...margin(value)]), ...(diff?.lines ?? [])]
 }
@@ -24,13 +26,12 @@ const inputLines = ({ kind, tool = "", input }: Wait, directory: string | undefi
 /** The call's input, with no change cut or hidden. Each line of a value has a margin, so none can pose as ours. */
 export const requestText = (wait: Wait, askedOf: string): Effect.Effect<Text, never, Sessions> =>
   Effect.gen(function* () {
-    const { kind, tool = "", sessionId, deadline, schema } = wait
+    const { tool = "", sessionId, deadline, schema } = wait
     const session = yield* Effect.orElseSucceed((yield* Sessions).get(sessionId), () => undefined)
     const from = sessionId === askedOf ? "" : ` (from the subagent's session ${oneLine(sessionId)})`
-    const need = kind === "approval" ? "approval" : "an answer"
     const until = deadline === undefined ? "" : `, and waits${untilText(deadline)}`
     return lines([
-      [yellow("? "), bold(oneLine(tool)), ` needs ${need}${from}${until}`],
+      [yellow("? "), bold(oneLine(tool)), ` needs ${kindOf(wait).subject}${from}${until}`],
       ...inputLines(wait, session?.directory),
       ...(schema === undefined ? [] : [dim("  The answer must fit ", oneLine(JSON.stringify(schema)))])
     ])
@@ -41,6 +42,8 @@ export const requestWithHint = (wait: Wait, askedOf: string, hint: Hint): Effect
   Effect.map(requestText(wait, askedOf), (text) =>
     lines([
       text,
-      wait.kind === "approval" ? hint("approve", askedOf, wait.key) : hint("answer", askedOf, wait.key, "VALUE")
+      kindOf(wait).takes === "decision"
+        ? hint("approve", askedOf, wait.key)
+        : hint("answer", askedOf, wait.key, "VALUE")
     ])
   )

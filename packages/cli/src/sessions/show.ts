@@ -2,6 +2,7 @@
 
 import * as Effect from "effect/Effect"
 import { type PendingInput, type Session, Sessions, type StoredMessage } from "rewake"
+import { needsSomeone } from "#shared/waitKinds"
 import type { SharedFlags } from "../flags.js"
 import { Output } from "../Output.js"
 import { readerLayer } from "../runtime/database.js"
@@ -15,7 +16,7 @@ import {
   usageText
 } from "../terminal/describe.js"
 import { bold, brief, columns, dim, lines, type Text, yellow } from "../terminal/text.js"
-import { needsSomeone, waitText } from "../terminal/waits.js"
+import { waitText } from "../terminal/waits.js"
 import { hintFor } from "./hint.js"
 import { requestWithHint } from "./requests.js"
 

@@ -1,8 +1,10 @@
 // `rewake worker`: runs sessions until it is stopped.
+
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { Extension, type SessionEvent, SessionRecovery, Sessions } from "rewake"
 import { realSleep } from "#shared/realTime"
+import { kindOf } from "#shared/waitKinds"
 import type { SharedFlags } from "../flags.js"
 import { Output } from "../Output.js"
 import { openApplication } from "../runtime/application.js"
@@ -26,7 +28,7 @@ const eventText = (event: SessionEvent, hint: Hint): Text | undefined => {
   if (type === "session/stopped") return red(`stopped: ${data.reason}`)
   if (type === "approval/requested") return [yellow(`waits to run ${brief(data.name)}: `), hint("show", sessionId)]
   if (type === "model/fallback") return yellow(`goes on with ${brief(data.to)}: ${brief(data.reason, 300)}`)
-  if (type === "wait/started" && data.kind === "answer")
+  if (type === "wait/started" && kindOf(data).takes === "answer")
     return [yellow("waits for an answer: "), hint("show", sessionId)]
   if (type === "wait/started" && data.outage)
     return yellow(`waits for the provider${untilText(data.deadline)}: ${brief(data.reason ?? "", 300)}`)

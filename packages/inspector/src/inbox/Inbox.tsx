@@ -1,14 +1,16 @@
 // The inbox: a session's waits, its pending inputs, and the message field.
-import type { FunctionComponent, VNode } from "preact"
+
+import type { VNode } from "preact"
 import { useRef, useState } from "preact/hooks"
 import type { PendingInput, Session } from "rewake"
+import { innermost, kindOf, needsSomeone } from "#shared/waitKinds"
 import { facts, plural } from "../format.js"
 import type { Log } from "../log/Log.js"
 import { useStore } from "../Store.js"
 import { useAction } from "../server/useAction.js"
 import { Fold } from "../text/Parts.js"
 import { Failure, useSettled } from "../ui/controls.js"
-import { type Card, idOf, type WaitCard } from "./Card.js"
+import { type Card, idOf } from "./Card.js"
 import { Composer } from "./Composer.js"
 import { Decision } from "./Decision.js"
 import { draftOf } from "./drafts.js"
@@ -18,11 +20,8 @@ import { WaitLine } from "./WaitLine.js"
 
 const inputsAtFirst = 50
 
-/** The card for each kind of wait that a person can end. Any other kind gets a line. */
-const cards = new Map<string, FunctionComponent<WaitCard>>([
-  ["approval", Decision],
-  ["answer", Question]
-])
+/** The card for each thing that a wait can take from a person. Any other wait gets a line. */
+const cards = { decision: Decision, answer: Question }
 
 export const Inbox = (props: {
   readonly session: Session
@@ -33,11 +32,8 @@ export const Inbox = (props: {
   readonly onSend: () => void
 }): VNode => {
   const { session, inputs } = props
-  // A wait for a subagent is left out if that subagent's own wait is listed.
-  const waits = session.waits.filter(
-    ({ kind, key }) => kind !== "subagent" || !session.waits.some(({ sessionId }) => sessionId === key)
-  )
-  const otherWaits = waits.filter(({ kind }) => !cards.has(kind))
+  const waits = innermost(session.waits)
+  const otherWaits = waits.filter((wait) => !needsSomeone(wait))
   const [moves, setMoves] = useState(0)
   const region = useRef<HTMLElement>(null)
   const [limit, setLimit] = useState(inputsAtFirst)
@@ -59,7 +55,7 @@ export const Inbox = (props: {
       void action.run(change, wording)
     }
   }
-  const [approvals, questions] = [session.approvals, waits.filter(({ kind }) => kind === "answer")]
+  const [approvals, questions] = [session.approvals, waits.filter((wait) => kindOf(wait).takes === "answer")]
   const summary = facts(
     approvals.length > 0 && `${plural(approvals.length, "call")} to decide`,
     questions.length > 0 && `${plural(questions.length, "answer")} to give`,
@@ -73,7 +69,8 @@ export const Inbox = (props: {
         {summary !== "" && (
           <Fold class="cards" summary={summary} open={props.open}>
             {waits.map((wait) => {
-              const Shown = cards.get(wait.kind)
+              const { takes } = kindOf(wait)
+              const Shown = takes && cards[takes]
               return Shown && <Shown key={idOf(wait)} wait={wait} {...card} />
             })}
             <ul class="pending">

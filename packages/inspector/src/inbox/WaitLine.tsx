@@ -1,5 +1,8 @@
 // A wait that needs nobody: for a time, a provider or a subagent, or of a kind that this page does not know.
+
 import type { VNode } from "preact"
+import type { Wait } from "rewake"
+import { kindOf } from "#shared/waitKinds"
 import { when, withLocalTimes } from "../format.js"
 import { href } from "../route.js"
 import { post, sessionPath } from "../server/api.js"
@@ -8,31 +11,33 @@ import { guarded } from "../ui/controls.js"
 import { Icon } from "../ui/Icon.js"
 import { Due, type WaitCard } from "./Card.js"
 
+const wordsFor = ({ kind, key, tool = "", reason }: Wait, isOutage: boolean): string => {
+  const { isRetry, isTimer, subject } = kindOf({ kind })
+  if (isRetry) return `${isOutage ? "Outage" : "The provider failed"}: ${withLocalTimes(reason ?? "")}`
+  if (isTimer) return `${tool} sleeps: ${key}`
+  return `${tool} waits for ${subject}${reason === undefined ? "" : `. ${reason}`}`
+}
+
 export const WaitLine = ({ wait, sessionId, log, ready, run }: WaitCard): VNode => {
-  const { kind, key, tool = "", reason = "", deadline } = wait
+  const { key, deadline } = wait
+  const { isRetry, isForCode, isForChild } = kindOf(wait)
   const isOwn = wait.sessionId === sessionId
-  const isOutage = kind === "provider" && isOwn && log.inOutage
+  const isOutage = isRetry === true && isOwn && log.inOutage
   // Without `onlyFrom`, this would also lift a pause.
   const tryNow = (): void => run(() => post(`${sessionPath(sessionId)}/resume`, { onlyFrom: ["waiting", "running"] }))
-  const what = {
-    provider: `${isOutage ? "Outage" : "The provider failed"}: ${withLocalTimes(reason)}`,
-    time: `${tool} sleeps: ${key}`,
-    subagent: `${tool} waits for its subagent`,
-    code: `${tool} waits for code that fits its call. ${reason}`
-  }[kind]
   return (
-    <li class={kind === "provider" || kind === "code" ? "wait-line warn" : "wait-line plain"}>
-      <Icon name={kind === "provider" ? "outage" : "clock"} />
+    <li class={isRetry || isForCode ? "wait-line warn" : "wait-line plain"}>
+      <Icon name={isRetry ? "outage" : "clock"} />
       <span class="what">
         {!isOwn && <a href={href({ session: wait.sessionId })}>In a subagent: </a>}
-        {visible(what ?? `${tool} waits: ${kind} ${key}`)}
+        {visible(wordsFor(wait, isOutage))}
       </span>
       {deadline !== undefined && (
         <span class="due">
-          {kind === "provider" ? "Next try" : `Until ${when(deadline)},`} <Due at={deadline} />
+          {isRetry ? "Next try" : `Until ${when(deadline)},`} <Due at={deadline} />
         </span>
       )}
-      {kind === "subagent" && <a href={href({ session: key })}>Open</a>}
+      {isForChild && <a href={href({ session: key })}>Open</a>}
       {isOutage && (
         <button type="button" class="link" {...guarded(ready, tryNow)}>
           Try now

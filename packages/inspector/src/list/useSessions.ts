@@ -1,6 +1,8 @@
 // What the list shows: all sessions that need a person, and one page of the others.
+
 import type { Session } from "rewake"
-import { needsSomeone } from "../log/waits.js"
+import { kindsWhere, needsSomeone } from "#shared/waitKinds"
+import { kindsWithStatus } from "../log/waits.js"
 import { get, type Query } from "../server/api.js"
 import { listAll, listPage } from "../server/sessions.js"
 import { usePoll } from "../server/usePoll.js"
@@ -15,13 +17,7 @@ interface Status {
 /** What the list can be narrowed to, under the headings of its menu. */
 export const statuses: Readonly<Record<string, Readonly<Record<string, Status>>>> = {
   State: Object.fromEntries(["running", "waiting", "paused", "stopped", "idle"].map((state) => [state, { state }])),
-  "Waits for": {
-    approval: { waitsFor: "approval" },
-    answer: { waitsFor: "answer" },
-    time: { waitsFor: "time" },
-    provider: { waitsFor: "provider" },
-    code: { waitsFor: "code" }
-  },
+  "Waits for": Object.fromEntries(kindsWithStatus.map((waitsFor) => [waitsFor, { waitsFor }])),
   "Last turn": {
     failed: { finishReason: "error" },
     interrupted: { finishReason: "aborted" },
@@ -39,7 +35,11 @@ export interface Filter {
 const pageSize = "30"
 
 /** The ways in which a session can need a person. */
-const needs: ReadonlyArray<Query> = [{ waitsFor: ["approval", "answer"] }, { state: "stopped" }, { state: "paused" }]
+const needs: ReadonlyArray<Query> = [
+  { waitsFor: kindsWhere(({ takes }) => takes) },
+  { state: "stopped" },
+  { state: "paused" }
+]
 
 /** When it began to wait for a decision or an answer. */
 const askedAt = ({ waits }: Session): number => waits.find(needsSomeone)?.since ?? Number.MAX_VALUE

@@ -1,9 +1,17 @@
 // The part of the fold that follows durable tools: their steps and their waits.
+
 import type { SessionEvent } from "rewake"
+import { kindOf } from "#shared/waitKinds"
 import { nounOf, statusOfActivity } from "./calls.js"
 import type { Activity, BeginSpan, Call, EventOf, Span } from "./types.js"
 
-const stepKey = ({ index, name }: { readonly index: number; readonly name: string }): string => `${index} ${name}`
+const stepKey = ({ task, index, name }: EventOf<"durable/step" | "durable/result">["data"]): string =>
+  `${task} ${index} ${name}`
+
+/** A task is no call of the open step. An approval or a subagent is shown from the event that follows its wait. */
+const isActivity = ({ type, data }: Activity["started"]): boolean =>
+  data.task === undefined &&
+  (type === "durable/step" || !(kindOf(data).takes === "decision" || kindOf(data).isForChild))
 
 export class Activities {
   /** Those that have not ended. A wait is known by its seq. */
@@ -15,7 +23,7 @@ export class Activities {
   ) {}
 
   start(started: EventOf<"durable/step" | "wait/started">, call: Call | undefined): void {
-    if (call === undefined) return
+    if (call === undefined || !isActivity(started)) return
     const isStep = started.type === "durable/step"
     const activity: Activity = { kind: isStep ? "step" : started.data.kind, name: nameOf(started), started }
     call.activities.push(activity)

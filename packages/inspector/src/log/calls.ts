@@ -1,9 +1,11 @@
 // How a tool call stands, in a few words.
+
 import type { Wait } from "rewake"
+import { kindOf, waitKinds } from "#shared/waitKinds"
 import { duration, facts } from "../format.js"
 import { isRepair } from "./notices.js"
 import type { Activity, Call, CutOff, EventOf, Status } from "./types.js"
-import { statusOfWaits } from "./waits.js"
+import { statusOfKind, statusOfWaits } from "./waits.js"
 
 /** A request for approval, and its decision if it has one. */
 export interface Approval {
@@ -63,7 +65,8 @@ export interface SubagentState {
 const unfinished = (call: Call, { approvals, waits }: SubagentState): Status => {
   const { asked, decided, deferred, started } = call
   const isPending = (asked && !decided) || approvals.some((one) => !one.decided && !one.withdrawn)
-  const waiting = statusOfWaits(isPending ? [{ kind: "approval" }] : [...blockingWaits(call), ...waits])
+  if (isPending) return statusOfKind(waitKinds.approval)
+  const waiting = statusOfWaits([...blockingWaits(call), ...waits])
   if (waiting !== undefined) return waiting
   if (started !== undefined) return running
   if (decided?.data.approved) return { tone: "plain", words: `${verdictOf(decided)}, waits to run` }
@@ -94,13 +97,14 @@ export const statusOf = (call: Call, subagent: SubagentState = { approvals: [], 
 }
 
 /** The word for an activity: step, sleep or wait. */
-export const nounOf = ({ kind }: Activity): string => (kind === "step" ? kind : kind === "time" ? "sleep" : "wait")
+export const nounOf = ({ kind }: Activity): string =>
+  kind === "step" ? kind : kindOf({ kind }).isTimer ? "sleep" : "wait"
 
 /** `cutOff` is true once the activity's call has ended. */
 export const statusOfActivity = ({ kind, started, ended, answer }: Activity, cutOff: boolean): Status => {
   if (ended === undefined) {
     if (cutOff) return kind === "step" ? { tone: "warn", words: "cut off" } : { tone: "plain", words: "withdrawn" }
-    return kind === "step" ? running : { tone: statusOfWaits([{ kind }])?.tone ?? "plain", words: "waiting" }
+    return kind === "step" ? running : { tone: statusOfKind(kindOf({ kind })).tone, words: "waiting" }
   }
   const took = duration(ended.time - started.time)
   switch (ended.data.outcome) {
@@ -110,7 +114,7 @@ export const statusOfActivity = ({ kind, started, ended, answer }: Activity, cut
       if (answer?.data.failed) return { tone: "bad", words: facts(signed("reported failed", answer.data.by), took) }
       return { tone: "good", words: facts(signed("answered", answer?.data.by), answer?.data.early ? "early" : took) }
     case "expired":
-      return kind === "time" ? { tone: "good", words: took } : { tone: "bad", words: facts("expired", took) }
+      return kindOf({ kind }).isTimer ? { tone: "good", words: took } : { tone: "bad", words: facts("expired", took) }
     case "failed":
       return { tone: "bad", words: facts("failed", took) }
     case "unknown":

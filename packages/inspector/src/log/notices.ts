@@ -81,6 +81,12 @@ export const noticeOf = (event: SessionEvent): Notice | undefined => {
     }
     case "answer/discarded":
       return { tone: "warn", title: `Early answer to ${event.data.key} dropped`, detail: event.data.reason }
+    case "task/started":
+      return { tone: "plain", title: `Task ${event.seq} started`, detail: event.data.name }
+    case "task/ended": {
+      const { task, code } = event.data
+      return { tone: code === undefined ? "plain" : "warn", title: `Task ${task} ended`, detail: code }
+    }
     case "durable/cancelled":
       return event.data.error === undefined
         ? { tone: "plain", title: "Cleaned up", detail: "The interrupted tool has run its onCancel." }

@@ -1,7 +1,9 @@
 // A session's state, in a word and a colour.
+
 import type { VNode } from "preact"
 import type { Session } from "rewake"
-import { needsSomeone, statusOfWaits } from "../log/waits.js"
+import { needsSomeone } from "#shared/waitKinds"
+import { statusOfWaits } from "../log/waits.js"
 
 interface Props {
   readonly session: Session

@@ -1,8 +1,10 @@
 // A run's dealings with its sessions: it prompts one, and watches it until the turn has its result.
+
 import { randomUUID } from "node:crypto"
 import * as Effect from "effect/Effect"
 import type { TurnResult, Wait } from "rewake"
 import { realSleep } from "#shared/realTime"
+import { kindOf, type WaitKind } from "#shared/waitKinds"
 import { StopRun } from "../errors.js"
 import { readPlan } from "../plan/file.js"
 import type { Work } from "../record/cursor.js"
@@ -40,12 +42,12 @@ export const adopt = (run: ActiveRun, session: string): RunEffect =>
     if (state !== "idle" || runnable || pendingInputs > 0) yield* run.save({ sessions: sessions.resume(session) })
   })
 
-const toolsOf = (waits: ReadonlyArray<Wait>, kind: string): string =>
-  [...new Set(waits.filter((wait) => wait.kind === kind).map(({ tool }) => tool))].join(", ")
+const toolsOf = (waits: ReadonlyArray<Wait>, takes: WaitKind["takes"]): string =>
+  [...new Set(waits.filter((wait) => kindOf(wait).takes === takes).map(({ tool }) => tool))].join(", ")
 
 /** Why a run that has nobody to ask must stop. A timer or a provider needs nobody. */
 const needOf = (waits: ReadonlyArray<Wait>): string | undefined => {
-  const [toApprove, toAnswer] = [toolsOf(waits, "approval"), toolsOf(waits, "answer")]
+  const [toApprove, toAnswer] = [toolsOf(waits, "decision"), toolsOf(waits, "answer")]
   if (toApprove !== "") return `approval to use ${toApprove}`
   return toAnswer === "" ? undefined : `an answer to ${toAnswer}`
 }

@@ -1,6 +1,8 @@
 // Writes the events of an AG-UI run from a session's log. It does no I/O.
+
 import * as JSONSchema from "effect/JSONSchema"
 import type { AssistantPart, Content, LiveDelta, SessionEvent, Wait } from "rewake"
+import { kindOf } from "#shared/waitKinds"
 import { type ChatMessage, Decision, type RunInput } from "./input.js"
 import { answerPrefix } from "./replies.js"
 
@@ -87,7 +89,7 @@ export class Translator {
 
   private interruptFor({ kind, key, tool, input, schema, deadline }: Wait): object {
     const asks =
-      kind === "approval"
+      kindOf({ kind }).takes === "decision"
         ? {
             id: key,
             reason: "tool_call",

@@ -1,9 +1,12 @@
 // What an AG-UI run says to the waits of its session: decisions on approvals, answers to interrupts, and tools' output.
+
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Stream from "effect/Stream"
 import { InvalidArgument, isEvent, type Session, type SessionError, type SessionsService } from "rewake"
+import { kindOf } from "#shared/waitKinds"
 import type { Reply } from "../access/replies.js"
+import { actIn } from "../chat/acts.js"
 import { type ChatMessage, decisionOf, type RunInput } from "./input.js"
 
 /** Starts the id of an interrupt that asks for an answer. Its wait's key follows. */
@@ -17,7 +20,7 @@ export const externalCalls = Effect.fnUntraced(function* (
   sessions: SessionsService,
   { id, waits }: Session
 ): Effect.fn.Return<ReadonlyMap<string, string>, SessionError | InvalidArgument> {
-  const pending = waits.filter(({ kind, sessionId }) => kind === "answer" && sessionId === id).map(({ key }) => key)
+  const pending = waits.filter((wait) => kindOf(wait).takes === "answer" && wait.sessionId === id).map(({ key }) => key)
   if (pending.length === 0) return new Map()
   const firstAct = new Map<number | undefined, string | undefined>()
   let step = 0
@@ -26,8 +29,9 @@ export const externalCalls = Effect.fnUntraced(function* (
       if (isEvent(event, "step/start")) {
         step = event.data.step
         firstAct.clear()
-      } else if ((isEvent(event, "wait/started") || isEvent(event, "durable/step")) && !firstAct.has(event.data.index))
-        firstAct.set(event.data.index, "key" in event.data ? event.data.key : undefined)
+      }
+      const act = actIn(event)
+      if (act && !firstAct.has(act.index)) firstAct.set(act.index, act.questionKey)
     })
   )
   return new Map(

@@ -1,4 +1,5 @@
 // The AG-UI endpoint: takes what a run brings, and streams the turn that follows.
+
 import type { HttpServerRequest } from "@effect/platform/HttpServerRequest"
 import type { HttpServerResponse } from "@effect/platform/HttpServerResponse"
 import * as Effect from "effect/Effect"
@@ -14,6 +15,7 @@ import {
   type SessionError,
   type SessionExists
 } from "rewake"
+import { needsSomeone } from "#shared/waitKinds"
 import { Caller } from "../access/Caller.js"
 import { namesNotAllowed, offerClientTools } from "../access/clientTools.js"
 import { createSession } from "../access/createSession.js"
@@ -70,7 +72,7 @@ const follow = (
     const now = yield* sessions.get(session.id)
     const { state, seq, runnable, reason } = now
     if (translator.finished || seq > translator.cursor) return []
-    const waits = now.waits.filter(({ kind }) => kind === "approval" || kind === "answer")
+    const waits = now.waits.filter(needsSomeone)
     if (state === "waiting" && waits.length > 0) return translator.settle(waits, yield* externalCalls(sessions, now))
     if (state === "stopped" && reason !== "owner-dead") return translator.stop(reason)
     return state === "idle" && !runnable ? translator.settle([], new Map()) : []

@@ -2,6 +2,7 @@
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type { LiveDelta, SessionEvent } from "rewake"
+import { actIn } from "./acts.js"
 import { answerIdOf, append, type Call, type Exchange, exchangesOf, stepOf } from "./Exchange.js"
 
 /** What an input's metadata holds of its message, under the key `uiMessage`. */
@@ -151,18 +152,17 @@ export class Transcript {
         break
       }
       case "durable/step":
-        at(event.data.index).hasActed = true
-        break
       case "wait/started": {
-        const call = at(event.data.index)
-        if (!call.hasActed && event.data.kind === "answer") call.questionKey = event.data.key
-        call.hasActed = true
+        const act = actIn(event)
+        if (act && !at(act.index).hasActed)
+          Object.assign(at(act.index), { hasActed: true, questionKey: act.questionKey })
         break
       }
       case "answer/received":
         for (const call of this.calls) if (call.questionKey === event.data.key) call.answer = event.data.value
         break
       case "wait/ended":
+        if (event.data.task !== undefined) break
         for (const call of this.calls) if (call.questionKey === event.data.key) call.questionKey = undefined
         break
       case "tool/result":

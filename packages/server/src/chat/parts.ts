@@ -1,6 +1,8 @@
 // A transcript in the AI SDK's own terms: `UIMessage`s and their parts.
+
 import * as Either from "effect/Either"
 import type { Content, Wait } from "rewake"
+import { kindOf, needsSomeone } from "#shared/waitKinds"
 import type { Call, Ending, Exchange, Prose, Step } from "./Exchange.js"
 
 export interface FilePart {
@@ -35,20 +37,18 @@ const fileOf = (part: Attachment): FilePart => ({
   filename: part.type === "file" ? part.name : undefined
 })
 
-export const needsReply = ({ kind }: Wait): boolean => kind === "approval" || kind === "answer"
-
 /** The first thing that this subagent, or one beneath it, needs somebody for. */
 const waitOf = (child: string | undefined, waits: ReadonlyArray<Wait>): Wait | undefined =>
   waits
     .filter(({ sessionId }) => sessionId === child)
-    .map((wait) => (wait.kind === "subagent" ? waitOf(wait.key, waits) : wait))
-    .find((wait) => wait !== undefined && needsReply(wait))
+    .map((wait) => (kindOf(wait).isForChild ? waitOf(wait.key, waits) : wait))
+    .find((wait) => wait !== undefined && needsSomeone(wait))
 
 /** The key of the wait that the client's output for this call would answer. */
 export const questionOf = (call: Call, waits: ReadonlyArray<Wait>): string | undefined => {
   if (call.result !== undefined) return undefined
   const wait = waitOf(call.child, waits)
-  return wait?.kind === "answer" ? wait.key : call.questionKey
+  return wait !== undefined && kindOf(wait).takes === "answer" ? wait.key : call.questionKey
 }
 
 /** The log stores a result as the text that the model got. Text that is exactly a value's JSON is given as that value. */
@@ -79,7 +79,7 @@ const callParts = (call: Call, waits: ReadonlyArray<Wait>): ReadonlyArray<Part> 
   const wait = waitOf(call.child, waits)
   if (wait !== undefined) {
     const inner = { ...part, type: `tool-${wait.tool}`, input: wait.input ?? {} } as const
-    return wait.kind === "approval"
+    return kindOf(wait).takes === "decision"
       ? [{ ...inner, state: "approval-requested", approval: { id: wait.key } }]
       : [{ ...inner, state: "input-available", providerExecuted: false, toolMetadata: { wait: wait.key } }]
   }

@@ -1,6 +1,8 @@
 // What the client's copy of an answer says to the session's waits: decisions on approvals, and its tools' output.
+
 import { isDeepStrictEqual } from "node:util"
 import type { Wait } from "rewake"
+import { kindOf } from "#shared/waitKinds"
 import type { Reply } from "../access/replies.js"
 import type { Exchange } from "./Exchange.js"
 import type { ClientMessage } from "./input.js"
@@ -15,7 +17,7 @@ export const repliesIn = (
   message.parts.flatMap(({ state, approval, toolCallId, toolMetadata, ...part }): ReadonlyArray<Reply> => {
     if (state === "approval-responded" && approval?.approved !== undefined) {
       const { id: key, approved, reason } = approval
-      const wait = waits.find((wait) => wait.kind === "approval" && wait.key === key)
+      const wait = waits.find((wait) => kindOf(wait).takes === "decision" && wait.key === key)
       const input = approved && !isDeepStrictEqual(part.input, wait?.input) ? part.input : undefined
       return wait ? [{ type: "decision", key, approved, reason, input }] : []
     }

@@ -1,4 +1,5 @@
 // Follows one answer, from the log and the live deltas, until it ends or needs the client.
+
 import type { HttpServerRequest } from "@effect/platform/HttpServerRequest"
 import * as HttpServerResponse from "@effect/platform/HttpServerResponse"
 import * as Chunk from "effect/Chunk"
@@ -8,13 +9,13 @@ import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import type { InvalidArgument, Session, SessionError } from "rewake"
 import { endsWithin, realSleep } from "#shared/realTime"
+import { kindOf, needsSomeone } from "#shared/waitKinds"
 import { eventStream, frame } from "../http/sse.js"
 import type { Site } from "../Site.js"
 import type { Chat } from "./Chat.js"
 import { ChunkWriter, type UiChunk } from "./ChunkWriter.js"
 import type { Exchange } from "./Exchange.js"
 import type { ClientPart } from "./input.js"
-import { needsReply } from "./parts.js"
 
 /** Deltas are gathered for this long. The page renders less often, and a call that fails at once shows nothing. */
 const gatherMillis = 25
@@ -37,12 +38,15 @@ const closingChunks = (
     return writer.finish({ seq, finishReason: "aborted" })
   if (state !== "waiting" || runnable) return undefined
   if (exchange.seq === undefined)
-    return waits.some(needsReply) ? fail("This message is queued behind one that waits for a reply.") : undefined
+    return waits.some(needsSomeone) ? fail("This message is queued behind one that waits for a reply.") : undefined
   // The client cannot answer a wait in the middle of a durable tool, such as for a webhook. The stream stays open.
   const asked = exchange.steps.at(-1)?.flatMap((part) => (part.type === "call" ? [part.questionKey] : [])) ?? []
   const waitsForClient = waits
-    .filter(needsReply)
-    .some(({ kind, sessionId, key }) => kind === "approval" || sessionId !== session.id || asked.includes(key))
+    .filter(needsSomeone)
+    .some(
+      ({ kind, sessionId, key }) =>
+        kindOf({ kind }).takes === "decision" || sessionId !== session.id || asked.includes(key)
+    )
   return waitsForClient ? writer.finish(undefined) : undefined
 }
 

@@ -1,4 +1,5 @@
 // Acts on what `useChat` posts, and streams the answer that follows.
+
 import type { HttpServerRequest } from "@effect/platform/HttpServerRequest"
 import type { HttpServerResponse } from "@effect/platform/HttpServerResponse"
 import * as Effect from "effect/Effect"
@@ -11,6 +12,7 @@ import {
   SessionNotFound,
   type StateConflict
 } from "rewake"
+import { needsSomeone } from "#shared/waitKinds"
 import { Caller } from "../access/Caller.js"
 import { namesNotAllowed, offerClientTools } from "../access/clientTools.js"
 import { createSession } from "../access/createSession.js"
@@ -23,7 +25,6 @@ import { type Chat, catchUp, endOpenTurn, loadChat, withdraw } from "./Chat.js"
 import { answerIdOf, type Exchange } from "./Exchange.js"
 import { ChatRequest, type ClientMessage, historyOf, messagesIn, promptIn, refuse, stepsOf } from "./input.js"
 import { intentOf, type NewMessage } from "./intent.js"
-import { needsReply } from "./parts.js"
 import { repliesIn } from "./replies.js"
 import { streamAnswer } from "./stream.js"
 
@@ -56,7 +57,7 @@ const settleOpenTurn = Effect.fnUntraced(function* (
   { site, session, chat, messages }: Submission,
   open: Exchange
 ): Handling<void> {
-  const waits = session.waits.filter(needsReply)
+  const waits = session.waits.filter(needsSomeone)
   const copy = messages.findLast(({ id }) => id === open.answerId)
   const replies = copy ? repliesIn(copy, open, session.waits) : []
   if (replies.length > 0 && replies.length >= waits.length) return yield* storeReplies(site.sessions, session, replies)

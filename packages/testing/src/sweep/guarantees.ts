@@ -48,14 +48,15 @@ function* runProblems(log: ReadonlyArray<SessionEvent>, runs: ReadonlyArray<Tool
     const type = step === undefined ? "tool/call" : "durable/step"
     if (keys.has(key) && !mayRepeat) yield `${what} ran twice for one call.`
     keys.add(key)
-    if (!log.some((event) => isEvent(event, type) && event.data.idempotencyKey === key)) {
+    const starts = log.filter((event) => isEvent(event, type) || isEvent(event, "task/started"))
+    if (!starts.some(({ data }) => data.idempotencyKey === key)) {
       yield `${what} ran, and the log has no ${type} for that run.`
     }
   }
   // The check above goes by keys, so it would miss a step that ran again under a new key.
   const steps = new Set<string>()
   for (const { data } of log.filter((event) => isEvent(event, "durable/step"))) {
-    const place = `${data.step} ${data.index} ${data.name}`
+    const place = `${data.task} ${data.step} ${data.index} ${data.name}`
     if (steps.has(place)) yield `The step "${data.name}" got two keys in one call.`
     steps.add(place)
   }

@@ -1,8 +1,10 @@
 // When a run is over: nothing is at work or due. What waits for a later time, or for somebody, is at rest.
+
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { isEvent, type Session, type SessionsService } from "rewake"
 import { realSleep } from "#shared/realTime"
+import { kindOf } from "#shared/waitKinds"
 import { allSessions, logOf } from "./guarantees.js"
 
 const pollMillis = 2
@@ -13,10 +15,12 @@ const isAtWork = (
   { id, state, runnable, waits }: Session
 ): Effect.Effect<boolean, unknown> => {
   if (state === "running" || runnable) return Effect.succeed(true)
-  const awaitsProvider =
-    state === "waiting" && waits.some(({ kind, sessionId }) => kind === "provider" && sessionId === id)
+  const awaitsProvider = state === "waiting" && waits.some((wait) => kindOf(wait).isRetry && wait.sessionId === id)
   if (!awaitsProvider) return Effect.succeed(false)
-  return Effect.map(logOf(sessions, id), (log) => !log.findLast((event) => isEvent(event, "wait/started"))?.data.outage)
+  return Effect.map(logOf(sessions, id), (log) => {
+    const begun = log.filter((event) => isEvent(event, "wait/started"))
+    return !begun.findLast(({ data }) => kindOf(data).isRetry)?.data.outage
+  })
 }
 
 const isAtRest = (sessions: SessionsService, subscribed: ReadonlySet<string>): Effect.Effect<boolean, unknown> =>
