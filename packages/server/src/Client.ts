@@ -19,7 +19,7 @@ import { InvalidArgument, InvalidConfig, type LiveDelta, RuntimeClosed, type Ses
 import { anything, argumentFault, configFault, flag, only, required, secret, text } from "#shared/options"
 import { Api } from "./api/Api.js"
 import { errors, StreamFailure } from "./api/errors.js"
-import { FeedQuery, JsonObject, PathId } from "./api/schemas.js"
+import { FeedQuery, PathId } from "./api/schemas.js"
 
 const Refusal = Schema.Union(StreamFailure, errors.Unauthorized, errors.Forbidden, errors.InternalError)
 type FollowError = typeof Refusal.Type | HttpClientError
@@ -30,16 +30,9 @@ type Routes =
     : never
 
 type FeedEntry = { readonly position: number; readonly event: SessionEvent }
-type ApproveError = Effect.Effect.Error<ReturnType<Routes["sessions"]["approve"]>>
 
 /** A method for each route, and a few more. */
 export type Client = Routes & {
-  /** Approves a call, which then runs with `input` in place of the model's. */
-  readonly approveEdited: (
-    sessionId: string,
-    approvalId: string,
-    input: Readonly<Record<string, unknown>>
-  ) => Effect.Effect<void, ApproveError>
   /** A session's events with no gap and no repeat. It reconnects for as long as the server is away. */
   readonly follow: (
     sessionId: string,
@@ -144,16 +137,7 @@ const make = (options: {
         ).pipe(Stream.takeWhile((item) => "position" in item))
       )
 
-    const approveEdited: Client["approveEdited"] = (id, approvalId, input) =>
-      Effect.gen(function* () {
-        // Without the check, an input that is undefined would approve the call as it is.
-        const body = yield* Schema.encode(Schema.parseJson(Schema.Struct({ input: JsonObject })))({ input })
-        const httpClient = HttpClient.mapRequest(http, HttpClientRequest.bodyText(body, "application/json"))
-        const approve = yield* HttpApiClient.endpoint(Api, { group: "sessions", endpoint: "approve", httpClient })
-        return yield* approve({ path: { id, approvalId }, withResponse: false })
-      })
-
-    return { ...(yield* HttpApiClient.makeWith(Api, { httpClient: http })), approveEdited, follow, feed }
+    return { ...(yield* HttpApiClient.makeWith(Api, { httpClient: http })), follow, feed }
   })
 
 /** A typed client of a server. */

@@ -80,7 +80,7 @@ it.scopedLive("the typed client takes a session through its life", () =>
     yield* sessions.prompt({ path, payload: { id: "two", content: "later", delivery: "queue" } })
     expect(yield* sessions.inputs({ path })).toMatchObject([{ id: "two", delivery: "queue" }])
     yield* sessions.cancel({ path: { ...path, inputId: "two" } })
-    yield* sessions.approve({ path: { ...path, approvalId: approvals[0].id } })
+    yield* sessions.approve({ path: { ...path, approvalId: approvals[0].id }, payload: {} })
     const result = yield* sessions.wait({ path: { ...path, inputId: "one" } })
     expect(result).toMatchObject({ finishReason: "completed", text: "Result: deployed" })
     expect((yield* sessions.request({ path: { ...path, seq: result.seq } })).messages).toHaveLength(3)

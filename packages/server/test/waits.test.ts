@@ -44,15 +44,14 @@ it.scopedLive("an edited input is checked, and is what runs", () =>
   Effect.gen(function* () {
     const { api, http, sessions } = yield* withSession()
     const { key } = yield* waitAfter(sessions, "s", "call send draft")
-    expect((yield* Effect.flip(api.approveEdited("s", key, { text: 5 })))._tag).toBe("InvalidArgument")
-    expect((yield* Effect.flip(api.approveEdited("s", key, undefined)))._tag).toBe("ParseError")
-    yield* api.approveEdited("s", key, { text: "final" })
+    const approve = (input) => api.sessions.approve({ path: { id: "s", approvalId: key }, payload: { input } })
+    expect((yield* Effect.flip(approve({ text: 5 })))._tag).toBe("InvalidArgument")
+    yield* approve({ text: "final" })
     yield* sessions.wait("s", "in")
     expect(yield* eventsOf(sessions, "s", "tool/result")).toMatchObject([{ content: [{ text: "sent final" }] }])
     const { post } = (yield* http("GET", "/openapi.json")).json.paths[
       "/v1/sessions/{id}/approvals/{approvalId}/approve"
     ]
-    expect(post.requestBody.required).toBe(false)
     expect(post.requestBody.content["application/json"].schema.properties).toHaveProperty("input")
   })
 )

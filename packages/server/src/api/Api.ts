@@ -4,7 +4,6 @@ import * as HttpApiEndpoint from "@effect/platform/HttpApiEndpoint"
 import * as HttpApiGroup from "@effect/platform/HttpApiGroup"
 import * as HttpApiSchema from "@effect/platform/HttpApiSchema"
 import * as OpenApi from "@effect/platform/OpenApi"
-import * as OpenApiJsonSchema from "@effect/platform/OpenApiJsonSchema"
 import * as Schema from "effect/Schema"
 import { ModelRequest, PendingInput, Receipt, Session, StoredMessage, TurnResult, Verification, Wait } from "rewake"
 import { RunInput } from "../agui/input.js"
@@ -29,11 +28,6 @@ const seq = HttpApiSchema.param("seq", S.Whole)
 const ApprovalError = Schema.Union(errors.ApprovalNotFound, errors.ApprovalConflict)
 
 const Answered = Struct({ status: Schema.Literal("delivered", "kept") })
-
-/** Describes a body that may be left out. With `setPayload`, every client derived from `Api` would have to send one. */
-const optionalBody = <A, I>(schema: Schema.Schema<A, I>): Record<string, unknown> => ({
-  requestBody: { required: false, content: { "application/json": { schema: OpenApiJsonSchema.make(schema) } } }
-})
 
 const sessions = HttpApiGroup.make("sessions")
   .add(
@@ -122,8 +116,8 @@ const sessions = HttpApiGroup.make("sessions")
   )
   .add(
     post("approve")`/v1/sessions/${id}/approvals/${approvalId}/approve`
+      .setPayload(S.ApproveBody)
       .addError(ApprovalError)
-      .annotate(OpenApi.Override, optionalBody(S.ApproveBody))
       .annotate(Summary, "Let a waiting tool call run, with an edited input if there is one")
   )
   .add(

@@ -54,17 +54,6 @@ export const makeClient = (inProcess: InProcess, witness: Witness): SessionsServ
     resumable((sessions, last) => sessions.feed({ ...options, after: last?.position ?? options.after }))
 
   const noteReply = (sessionId: string, key: string) => () => void witness.replies.push({ sessionId, key })
-  // Their overloads add one fact: without options, there is no argument to refuse.
-  const approve = (...args: Parameters<SessionsService["approve"]>) =>
-    Effect.tap(
-      call((sessions) => sessions.approve(...args)),
-      noteReply(args[0], args[1])
-    )
-  const deny = (...args: Parameters<SessionsService["deny"]>) =>
-    Effect.tap(
-      call((sessions) => sessions.deny(...args)),
-      noteReply(args[0], args[1])
-    )
 
   return {
     inputs: (...args) => call((sessions) => sessions.inputs(...args)),
@@ -108,8 +97,16 @@ export const makeClient = (inProcess: InProcess, witness: Witness): SessionsServ
     interrupt: (...args) => call((sessions) => sessions.interrupt(...args)),
     pause: (...args) => call((sessions) => sessions.pause(...args)),
     resume: (...args) => call((sessions) => sessions.resume(...args)),
-    approve: approve as SessionsService["approve"],
-    deny: deny as SessionsService["deny"],
+    approve: (...args) =>
+      Effect.tap(
+        call((sessions) => sessions.approve(...args)),
+        noteReply(args[0], args[1])
+      ),
+    deny: (...args) =>
+      Effect.tap(
+        call((sessions) => sessions.deny(...args)),
+        noteReply(args[0], args[1])
+      ),
     answer: (...args) =>
       Effect.tap(
         call((sessions) => sessions.answer(...args)),
