@@ -60,18 +60,19 @@ it("adds, replaces, lists and removes schedules, and makes no session for one th
   expect([(await add("x", "daily")).status, (await add("x", "0 9 * * *", "--time-zone", "Oslo")).status]).toEqual([
     2, 2
   ])
+  expect((await add("x", "0 9 * * *", "--if-busy", "wait")).status).toBe(2)
   expect((await rewake("list", "--json")).json).toEqual([])
 
   await add("a", "0 8 * * *", "--label", "tenant=acme")
-  const [added] = (await add("a", "0 9 * * *", "--time-zone", "Asia/Tokyo", "--yes")).json
+  const [added] = (await add("a", "0 9 * * *", "--time-zone", "Asia/Tokyo", "--yes", "--if-busy", "skip")).json
   await add("b", "0 9 * * *")
-  expect(added).toMatchObject({ sessionId: "a", id: "k", approvals: "waive" })
+  expect(added).toMatchObject({ sessionId: "a", id: "k", approvals: "waive", ifBusy: "skip" })
   expect((await rewake("schedule", "list", "--label", "tenant=acme")).stdout).toMatch(
-    /^SESSION.*\na +k +0 9 \* \* \* +Asia\/Tokyo +\S+T00:00:00.000Z +Digest\.\n$/
+    /^SESSION.*\na +k +0 9 \* \* \* +Asia\/Tokyo +\S+T00:00:00.000Z +skip +Digest\.\n$/
   )
   expect((await rewake("schedule", "remove", "a", "typo")).stderr).toBe("rewake: Session a has no schedule typo.\n")
   await rewake("schedule", "remove", "a", "k")
-  expect((await rewake("schedule", "list", "--json")).json).toMatchObject([{ sessionId: "b" }])
+  expect((await rewake("schedule", "list", "--json")).json).toMatchObject([{ sessionId: "b", ifBusy: "queue" }])
 })
 
 it("shows a subscription's lag, and prunes only old sessions that nothing needs", async () => {

@@ -23,19 +23,22 @@ it.scopedLive("a tenant sets, lists and removes its own schedules", () =>
     const { url, as, acme, zeta, operator, sessions } = yield* twoTenants()
     const { schedules } = yield* connect(url, "acme")
     const path = { id: "acme" }
-    yield* schedules.set({ path, payload: { ...digest, metadata: { from: "zeta" } } })
+    yield* schedules.set({ path, payload: { ...digest, ifBusy: "skip", metadata: { from: "zeta" } } })
     yield* sessions.schedule("zeta", digest)
     expect(yield* schedules.list({ urlParams: {} })).toMatchObject([
-      { sessionId: "acme", id: digest.id, cron: digest.cron, metadata: { from: "acme" } }
+      { sessionId: "acme", id: digest.id, cron: digest.cron, ifBusy: "skip", metadata: { from: "acme" } }
     ])
     expect((yield* operator("GET", "/v1/schedules")).json).toHaveLength(2)
-    expect((yield* operator("GET", "/v1/schedules?labels=tenant:zeta")).json).toMatchObject([{ sessionId: "zeta" }])
+    expect((yield* operator("GET", "/v1/schedules?labels=tenant:zeta")).json).toMatchObject([
+      { sessionId: "zeta", ifBusy: "queue" }
+    ])
     expect((yield* as("acme,read")("GET", "/v1/schedules")).json).toEqual([])
     expect((yield* zeta("GET", "/v1/schedules?sessionId=acme")).status).toBe(404)
     expect((yield* zeta("GET", "/v1/schedules?labels=tenant:acme")).status).toBe(403)
 
     const route = "/v1/sessions/acme/schedules"
     expect((yield* acme("POST", route, { ...digest, cron: "often" })).json).toMatchObject({ path: "cron" })
+    expect((yield* acme("POST", route, { ...digest, ifBusy: "wait" })).status).toBe(400)
     expect((yield* as("acme,prompt")("POST", route, digest)).status).toBe(403)
     expect((yield* as("acme,approve")("POST", route, { ...digest, approvals: "waive" })).status).toBe(403)
     yield* schedules.remove({ path: { ...path, scheduleId: digest.id } })

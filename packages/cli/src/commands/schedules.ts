@@ -1,7 +1,7 @@
 // The arguments and flags of `rewake schedule`.
 import { labelFilter, promptParameters, sessionId, sharedFlags } from "../flags.js"
 import { type Command, command } from "../parsing/Command.js"
-import { argument, optionalArgument, requiredFlag, textFlag } from "../parsing/parameters.js"
+import { argument, choiceFlag, optionalArgument, requiredFlag, textFlag } from "../parsing/parameters.js"
 
 const schedules = () => import("../sessions/schedules.js")
 
@@ -19,6 +19,12 @@ export const schedule: Command = {
         id: requiredFlag("id", "KEY", "Names the schedule, and replaces one of that name."),
         cron: requiredFlag("cron", "CRON", 'When it fires, as in "0 9 * * 1-5".'),
         timeZone: textFlag("time-zone", "ZONE", "As in Europe/Oslo. This machine's by default."),
+        ifBusy: choiceFlag(
+          "if-busy",
+          "CHOICE",
+          ["queue", "skip"],
+          "What a firing does in a busy session. It queues by default."
+        ),
         ...sharedFlags
       },
       async () => (await schedules()).add

@@ -18,15 +18,16 @@ interface AddFlags extends Destination {
   readonly id: string
   readonly cron: string
   readonly timeZone: string | undefined
+  readonly ifBusy: Schedule["ifBusy"] | undefined
 }
 
 export const add = (flags: AddFlags) =>
   Effect.gen(function* () {
-    const { sessionId, id, cron, timeZone = Intl.DateTimeFormat().resolvedOptions().timeZone } = flags
+    const { sessionId, id, cron, ifBusy, timeZone = Intl.DateTimeFormat().resolvedOptions().timeZone } = flags
     const content = yield* readPrompt(flags.prompt)
     const approvals = flags.yes ? "waive" : undefined
     const schedule = yield* storeFor(flags, (sessions) =>
-      sessions.schedule(sessionId, { id, cron, timeZone, content, approvals })
+      sessions.schedule(sessionId, { id, cron, timeZone, content, approvals, ifBusy })
     )
     yield* (yield* Output).print(
       schedule,
@@ -34,9 +35,10 @@ export const add = (flags: AddFlags) =>
     )
   })
 
-const rowOf = ({ sessionId, id, cron, timeZone, nextAt, content }: Schedule): ReadonlyArray<Text> => [
+const rowOf = ({ sessionId, id, cron, timeZone, nextAt, ifBusy, content }: Schedule): ReadonlyArray<Text> => [
   ...[sessionId, id, cron, timeZone].map((text) => brief(text, 256)),
   timeText(nextAt),
+  ifBusy,
   brief(textOf(content), 48)
 ]
 
@@ -49,7 +51,7 @@ export const list = (
       labels: yield* labelsFrom(flags.label)
     })
     if (found.length === 0) return yield* (yield* Output).note("There are no such schedules.")
-    yield* printTable(["SESSION", "ID", "CRON", "ZONE", "NEXT", "PROMPT"], found, rowOf)
+    yield* printTable(["SESSION", "ID", "CRON", "ZONE", "NEXT", "IF BUSY", "PROMPT"], found, rowOf)
   }).pipe(Effect.provide(readerLayer(flags)))
 
 export const remove = (flags: SharedFlags & { readonly sessionId: string; readonly id: string }) =>

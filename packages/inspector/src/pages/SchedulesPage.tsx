@@ -87,6 +87,7 @@ export const SchedulesPage = ({ route: { session: sessionId } }: { readonly rout
                 {visible(schedule.id)} <span>in</span>{" "}
                 <a href={href({ session: schedule.sessionId })}>{schedule.sessionId}</a>
                 {schedule.approvals === "waive" && <span class="tag warn">waives approvals</span>}
+                {schedule.ifBusy === "skip" && <span class="tag">skips if busy</span>}
               </h2>
               <p class="times">
                 <code>{schedule.cron}</code> {schedule.timeZone}

@@ -1,7 +1,7 @@
 // What the routes take, in their paths, queries and bodies.
 import * as HttpApiSchema from "@effect/platform/HttpApiSchema"
 import * as Schema from "effect/Schema"
-import { Content, Message, ModelSettings, SessionState, TurnResult, Usage } from "rewake"
+import { Content, Message, ModelSettings, Schedule, SessionState, TurnResult, Usage } from "rewake"
 
 const { Array: List, Boolean: Flag, Literal, String: Text, Struct, optional } = Schema
 
@@ -121,6 +121,7 @@ export const ScheduleBody = Struct({
   id: Text,
   cron: Text,
   timeZone: Text,
+  ifBusy: optional(Schedule.fields.ifBusy),
   ...PromptBody.pick("content", "approvals", "metadata").fields
 })
 
