@@ -3,7 +3,7 @@ import { SqlClient } from "@effect/sql/SqlClient"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { type Agent, Host, Registry, Sessions, type StorageError } from "rewake"
+import { type Agent, Database, Host, Leases, Registry, Sessions, type StorageError } from "rewake"
 import { Rewake } from "rewake/node"
 import { forLoop } from "./agent.js"
 import type { StartOptions } from "./options.js"
@@ -22,20 +22,30 @@ interface LoopService extends Controls {
 }
 
 const make = Effect.gen(function* () {
-  const parts = { sql: yield* SqlClient, sessions: yield* Sessions, host: yield* Host }
+  const parts = { sql: yield* SqlClient, sessions: yield* Sessions, host: yield* Host, database: yield* Database }
   const { agents } = yield* Registry
   yield* migrate(parts.sql)
+  const takeLease = Leases.take.pipe(
+    Effect.provideService(Database, parts.database),
+    Effect.provideService(Host, parts.host)
+  )
   return Loop.of({
     ...makeControls(parts),
     start: (options) =>
-      Effect.uninterruptibleMask((restore) => Effect.flatMap(begin(parts, agents, options), (run) => own(run, restore)))
+      Effect.scoped(
+        Effect.flatMap(takeLease, (lease) =>
+          Effect.uninterruptibleMask((restore) =>
+            Effect.flatMap(begin(parts, agents, options, lease), (run) => own(run, restore))
+          )
+        )
+      )
   })
 })
 
 /** Works through Markdown plans, and keeps the record of each run. It may gain members. */
 export class Loop extends Context.Tag("rewake/Loop")<Loop, LoopService>() {
   /** Goes above a runtime. To start runs, that runtime needs `sessions: "own"` and an agent from `Loop.agent`. */
-  static readonly layer: Layer.Layer<Loop, StorageError, SqlClient | Sessions | Registry> = Layer.provide(
+  static readonly layer: Layer.Layer<Loop, StorageError, Database | SqlClient | Sessions | Registry> = Layer.provide(
     Layer.effect(Loop, make),
     Rewake.host
   )

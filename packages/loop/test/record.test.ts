@@ -104,17 +104,30 @@ it.live("a plan keeps to one branch until it is forgotten, and a working tree to
   })
 })
 
-it.live("an owner that can't be seen is live while its heartbeat is recent", () =>
+it.live("an owner that can't be seen is live while its lease is recent", () =>
   withLoop(undefined, function* (loop) {
     const [sql, repo] = [yield* SqlClient.SqlClient, project("- [ ] a\n")]
     const { id } = yield* repo.start()
-    yield* sql`UPDATE rewake_loop_runs SET state = 'paused', owner = 'another machine', heartbeat = ${Date.now()}`
+    yield* sql`INSERT INTO rewake_owners (id, identity, beat, expires_at) VALUES ('far', 'another machine', 0, ${Date.now()})`
+    yield* sql`UPDATE rewake_loop_runs SET state = 'paused', lease = 'far'`
     expect((yield* loop.get(id)).state).toBe("paused")
-    yield* sql`UPDATE rewake_loop_runs SET heartbeat = ${Date.now() - 60_000}`
+    yield* sql`UPDATE rewake_owners SET expires_at = ${Date.now() - 60_000} WHERE id = 'far'`
     expect(yield* refusal(loop.resume(id))).toContain("is stopped")
     expect((yield* repo.start()).state).toBe("done")
-    yield* sql`UPDATE rewake_loop_runs SET heartbeat = ${Date.now()}`
+    yield* sql`UPDATE rewake_owners SET expires_at = ${Date.now()} WHERE id = 'far'`
     expect((yield* loop.get(id)).state).toBe("stopped")
+  })
+)
+
+it.live("an unfinished run whose lease was given up, or that never had one, reads as stopped", () =>
+  withLoop(undefined, function* (loop) {
+    const [sql, repo] = [yield* SqlClient.SqlClient, project("- [ ] a\n")]
+    const { id } = yield* repo.start()
+    const gone = { state: "stopped", reason: "Its process is gone." }
+    yield* sql`UPDATE rewake_loop_runs SET state = 'running'`
+    expect(yield* loop.get(id)).toMatchObject(gone)
+    yield* sql`UPDATE rewake_loop_runs SET lease = NULL`
+    expect(yield* loop.get(id)).toMatchObject(gone)
   })
 )
 

@@ -1,9 +1,11 @@
 // Reads, pauses, resumes, stops and forgets runs, from any process.
 import { resolve } from "node:path"
 import type { SqlClient } from "@effect/sql/SqlClient"
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import type {
+  DatabaseService,
   HostService,
   InvalidArgument,
   RuntimeError,
@@ -12,12 +14,13 @@ import type {
   StateConflict,
   StorageError
 } from "rewake"
+import { Database, Host, Leases } from "rewake"
 import { realSleep } from "#shared/realTime"
 import { RunConflict, type RunDamaged, RunNotFound } from "../errors.js"
 import { keyOfFile, namedKey } from "../git/place.js"
 import { pollMillis } from "../retry.js"
 import type { Cursor } from "./cursor.js"
-import { hasLiveOwner, isOpen, ownerGone, type Row, readRow, type StoredRun } from "./row.js"
+import { isOpen, ownerGone, type Row, readRow, type StoredRun } from "./row.js"
 import * as Runs from "./runsTable.js"
 import { readSteps } from "./stepsTable.js"
 import { lockAll, transact } from "./storage.js"
@@ -28,6 +31,7 @@ export interface Parts {
   readonly sql: SqlClient
   readonly sessions: SessionsService
   readonly host: HostService
+  readonly database: DatabaseService
 }
 
 type Found<A, E = never> = Effect.Effect<A, StorageError | RunNotFound | E>
@@ -54,6 +58,23 @@ export interface Controls {
 }
 
 const ownerExitMillis = 15_000
+
+/** How long past its lease an owner on another machine counts as alive, since the clocks may differ. */
+const grace = "15 seconds"
+
+/** A run from before there were leases has none. */
+const hasLiveOwner = ({ database, host }: Parts, { lease }: Row): Effect.Effect<boolean, StorageError> =>
+  typeof lease === "string"
+    ? Leases.isHeld(lease, grace).pipe(Effect.provideService(Database, database), Effect.provideService(Host, host))
+    : Effect.succeed(false)
+
+/** Decodes a row. An unfinished run whose lease is no longer held reads as stopped. */
+export const readRun = (parts: Parts, row: Row): Effect.Effect<StoredRun, StorageError | RunDamaged> =>
+  Effect.gen(function* () {
+    if (!isOpen(row.state) || (yield* hasLiveOwner(parts, row))) return yield* readRow(row, true)
+    // The owner may have recorded its end and let go since the row was read.
+    return yield* readRow((yield* Runs.runById(parts.sql, String(row.id))) ?? row, false)
+  })
 
 export const conflict = ({ id, plan, state }: Run, detail: string): RunConflict =>
   new RunConflict({ runId: id, plan, state, detail })
@@ -93,7 +114,7 @@ export const stopRun = (
   })
 
 export const makeControls = (parts: Parts): Controls => {
-  const { sql, sessions, host } = parts
+  const { sql, sessions } = parts
 
   const find = (run: string): Found<Row> =>
     Effect.gen(function* () {
@@ -106,7 +127,7 @@ export const makeControls = (parts: Parts): Controls => {
     })
 
   const get: Controls["get"] = (run) =>
-    Effect.flatMap(find(run), (row) => Either.map(readRow(row, host), ({ run }) => run))
+    Effect.flatMap(find(run), (row) => Effect.map(readRun(parts, row), ({ run }) => run))
 
   const change = (
     run: string,
@@ -118,7 +139,7 @@ export const makeControls = (parts: Parts): Controls => {
       transact(
         sql,
         Effect.gen(function* () {
-          const stored = yield* readRow((yield* Runs.lockRun(sql, String(found.id))) ?? found, host)
+          const stored = yield* readRun(parts, (yield* Runs.lockRun(sql, String(found.id))) ?? found)
           if (!from.includes(stored.run.state))
             return yield* conflict(stored.run, `Only a run that is ${from.join(" or ")} can be ${verb}.`)
           yield* act(stored)
@@ -131,7 +152,7 @@ export const makeControls = (parts: Parts): Controls => {
     Effect.gen(function* () {
       for (let waited = 0; waited < ownerExitMillis; waited += pollMillis) {
         const row = yield* Runs.runById(sql, id)
-        if (row === undefined || !hasLiveOwner(row, host)) return
+        if (row === undefined || !(yield* hasLiveOwner(parts, row))) return
         yield* realSleep(pollMillis)
       }
     })
@@ -139,12 +160,14 @@ export const makeControls = (parts: Parts): Controls => {
   return {
     get,
     list: () =>
-      Effect.map(Runs.allRuns(sql), (rows) => {
-        const read = rows.map((row) => readRow(row, host))
-        return {
-          runs: read.filter(Either.isRight).map(({ right }) => right.run),
-          damaged: read.filter(Either.isLeft).map(({ left }) => left)
-        }
+      Effect.gen(function* () {
+        const read = yield* Effect.forEach(yield* Runs.allRuns(sql), (row) =>
+          readRun(parts, row).pipe(
+            Effect.map(({ run }) => Either.right(run)),
+            Effect.catchTag("RunDamaged", (error) => Effect.succeed(Either.left(error)))
+          )
+        )
+        return { runs: Arr.getRights(read), damaged: Arr.getLefts(read) }
       }),
     steps: (run) => Effect.flatMap(find(run), ({ id }) => readSteps(sql, String(id))),
     pause: (run) =>
@@ -175,7 +198,7 @@ export const makeControls = (parts: Parts): Controls => {
             if (last === undefined) return undefined
             // This is the way out for a damaged run too, so it asks no more of the row than it must.
             const [runId, plan, state] = [String(last.id), String(last.plan), String(last.state)]
-            if (isOpen(state) && hasLiveOwner(last, host))
+            if (isOpen(state) && (yield* hasLiveOwner(parts, last)))
               return yield* new RunConflict({ runId, plan, state, detail: "Stop it before you forget its plan." })
             yield* Runs.endRun(sql, runId, "stopped", ownerGone)
             return void (yield* Runs.releasePlan(sql, String(key)))

@@ -18,7 +18,8 @@ const migrations: ReadonlyArray<ReadonlyArray<string>> = [
     "CREATE INDEX rewake_loop_runs_plan ON rewake_loop_runs (plan_key, number)",
     `CREATE TABLE rewake_loop_steps (
       run_id TEXT NOT NULL, number INTEGER NOT NULL, data TEXT NOT NULL, PRIMARY KEY (run_id, number))`
-  ]
+  ],
+  ["ALTER TABLE rewake_loop_runs ADD COLUMN lease TEXT", "ALTER TABLE rewake_loop_runs DROP COLUMN heartbeat"]
 ]
 
 export const migrate = (sql: SqlClient): Effect.Effect<void, StorageError> => {

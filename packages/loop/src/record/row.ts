@@ -1,8 +1,7 @@
-// Decodes a row of the runs table, and tells whether the run's owner is alive.
+// Decodes a row of the runs table.
 import * as Either from "effect/Either"
 import { ArrayFormatter } from "effect/ParseResult"
 import * as Schema from "effect/Schema"
-import type { HostService } from "rewake"
 import { RunDamaged } from "../errors.js"
 import { type Cursor, decodeEach, decodeOrSkip, readCursor } from "./cursor.js"
 import { Decision, Phase, type Run, RunState } from "./views.js"
@@ -17,9 +16,6 @@ export interface StoredRun {
   /** Its record says `running` or `paused`, and its owner is gone. */
   readonly crashed: boolean
 }
-
-export const heartbeatMillis = 3000
-const silenceMillis = 30_000
 
 // Postgres hands out a BIGINT as a string.
 const Time = Schema.Union(Schema.Number, Schema.NumberFromString)
@@ -38,16 +34,9 @@ const required = {
 
 export const isOpen = (state: unknown): boolean => state === "running" || state === "paused"
 
-/** An owner clears its heartbeat when it lets go. One that can't be seen from here is alive while that is recent. */
-export const hasLiveOwner = (row: Row, host: HostService): boolean => {
-  if (row.heartbeat === null) return false
-  const verdict = host.probe(String(row.owner))
-  return verdict === "unknown" ? Date.now() - Number(row.heartbeat) < silenceMillis : verdict === "alive"
-}
-
 export const ownerGone = "Its process is gone."
 
-export const readRow = (row: Row, host: HostService): Either.Either<StoredRun, RunDamaged> =>
+export const readRow = (row: Row, hasLiveOwner: boolean): Either.Either<StoredRun, RunDamaged> =>
   Either.mapBoth(Schema.decodeUnknownEither(Schema.Struct(required), { errors: "all" })(row), {
     onLeft: (error) => {
       const columns = new Set(ArrayFormatter.formatErrorSync(error).map(({ path }) => String(path[0])))
@@ -57,7 +46,7 @@ export const readRow = (row: Row, host: HostService): Either.Either<StoredRun, R
     onRight: ({ id, plan, branch, state, started_at, ...place }) => {
       const cursor = readCursor(row.cursor)
       const task = cursor.work?.task
-      const crashed = isOpen(state) && !hasLiveOwner(row, host)
+      const crashed = isOpen(state) && !hasLiveOwner
       const run: Run = {
         ...{ id, plan, branch, state: crashed ? "stopped" : state },
         phase: decodeOrSkip(Phase, row.phase) ?? "task",

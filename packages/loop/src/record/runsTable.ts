@@ -18,6 +18,7 @@ export interface Position extends Pick<Run, "phase" | "decisions"> {
 type NewRun = Position &
   Pick<Run, "id" | "plan" | "file" | "branch" | "worktree" | "origin" | "owner" | "startedAt"> & {
     readonly planKey: string
+    readonly lease: string
   }
 
 const first = (rows: Query<ReadonlyArray<Row>>): Query<Row | undefined> => Effect.map(rows, ([row]) => row)
@@ -51,9 +52,9 @@ export const stateOf = (sql: SqlClient, id: string): Query =>
 
 export const insertRun = (sql: SqlClient, run: NewRun): Query =>
   stored(sql`INSERT INTO rewake_loop_runs
-    (id, number, plan_key, plan, file, branch, worktree, origin, owner, heartbeat, started_at, state, phase, decisions, cursor)
+    (id, number, plan_key, plan, file, branch, worktree, origin, owner, lease, started_at, state, phase, decisions, cursor)
     VALUES (${run.id}, (SELECT COALESCE(MAX(number), 0) + 1 FROM rewake_loop_runs), ${run.planKey}, ${run.plan},
-      ${run.file}, ${run.branch}, ${run.worktree}, ${run.origin ?? null}, ${run.owner}, ${Date.now()}, ${run.startedAt},
+      ${run.file}, ${run.branch}, ${run.worktree}, ${run.origin ?? null}, ${run.owner}, ${run.lease}, ${run.startedAt},
       'running', ${run.phase}, ${JSON.stringify(run.decisions)}, ${JSON.stringify(run.cursor)})`)
 
 export const savePosition = (sql: SqlClient, id: string, { phase, decisions, cursor }: Position): Query =>
@@ -69,9 +70,6 @@ export const endRun = (sql: SqlClient, id: string, state: "stopped" | "done", re
   stored(sql`UPDATE rewake_loop_runs
     SET state = ${state}, reason = ${reason === undefined ? null : clip(plain(reason), 4000)}, ended_at = ${Date.now()}
     WHERE id = ${id} AND state IN ('running', 'paused')`)
-
-export const setHeartbeat = (sql: SqlClient, id: string, time: number | null): Query =>
-  stored(sql`UPDATE rewake_loop_runs SET heartbeat = ${time} WHERE id = ${id}`)
 
 /** The runs stay, and no longer belong to any plan. */
 export const releasePlan = (sql: SqlClient, planKey: string): Query =>

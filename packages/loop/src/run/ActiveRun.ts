@@ -14,9 +14,9 @@ import { fromFailures, type Results } from "../evidence/ledger.js"
 import type { Checkout } from "../git/Checkout.js"
 import type { Place } from "../git/place.js"
 import type { LoopEvent, StartOptions } from "../options.js"
-import type { Parts } from "../record/controls.js"
+import { type Parts, readRun } from "../record/controls.js"
 import type { Cursor } from "../record/cursor.js"
-import { isOpen, readRow } from "../record/row.js"
+import { isOpen } from "../record/row.js"
 import * as Runs from "../record/runsTable.js"
 import { appendStep } from "../record/stepsTable.js"
 import { transact } from "../record/storage.js"
@@ -88,8 +88,10 @@ export class ActiveRun {
   }
 
   read(): Effect.Effect<Run, StorageError | RunDamaged> {
-    const { sql, host, id } = this.context
-    return Effect.flatMap(Runs.runById(sql, id), (row) => Effect.map(readRow(row ?? { id }, host), ({ run }) => run))
+    const { sql, id } = this.context
+    return Effect.flatMap(Runs.runById(sql, id), (row) =>
+      Effect.map(readRun(this.context, row ?? { id }), ({ run }) => run)
+    )
   }
 
   announce(): RunEffect {

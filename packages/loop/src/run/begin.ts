@@ -4,7 +4,6 @@ import { existsSync } from "node:fs"
 import { dirname } from "node:path"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import * as Either from "effect/Either"
 import type { InvalidArgument, InvalidConfig, RuntimeError, StorageError } from "rewake"
 import { chooseAgent } from "../agent.js"
 import type { InvalidPlan, RepositoryError, RunConflict, RunDamaged } from "../errors.js"
@@ -12,8 +11,8 @@ import { Checkout } from "../git/Checkout.js"
 import { hide, locate, type Place } from "../git/place.js"
 import { checkOptions, type StartOptions } from "../options.js"
 import { readWholePlan } from "../plan/file.js"
-import { conflict, type Parts } from "../record/controls.js"
-import { isOpen, ownerGone, readRow, type StoredRun } from "../record/row.js"
+import { conflict, type Parts, readRun } from "../record/controls.js"
+import { isOpen, ownerGone, type StoredRun } from "../record/row.js"
 import * as Runs from "../record/runsTable.js"
 import { appendStep, readSteps } from "../record/stepsTable.js"
 import { databaseFile, lockAll, transact } from "../record/storage.js"
@@ -26,12 +25,13 @@ export type StartError =
 
 /** Gives the plan's last run. It fails if that run or another one conflicts with a new run. */
 const lastRunUnlessConflict = (
-  { sql, host }: Parts,
+  parts: Parts,
   place: Place
 ): Effect.Effect<StoredRun | undefined, StorageError | RunConflict | RunDamaged> =>
   Effect.gen(function* () {
+    const { sql } = parts
     const row = yield* Runs.lastRunOf(sql, place.planKey)
-    const last = row && (yield* readRow(row, host))
+    const last = row && (yield* readRun(parts, row))
     if (last !== undefined && isOpen(last.run.state))
       return yield* conflict(last.run, "A plan has one live run. Wait for that one, or stop it.")
     if (last !== undefined && last.run.branch !== place.branch) {
@@ -39,7 +39,7 @@ const lastRunUnlessConflict = (
       return yield* conflict(last.run, detail)
     }
     for (const other of yield* Runs.openRunsIn(sql, place.worktree)) {
-      const run = Either.getOrUndefined(readRow(other, host))?.run
+      const run = (yield* Effect.catchTag(readRun(parts, other), "RunDamaged", () => Effect.succeed(undefined)))?.run
       if (run !== undefined && isOpen(run.state))
         return yield* conflict(
           run,
@@ -68,7 +68,8 @@ const usableSessions = (
 export const begin = (
   parts: Parts,
   agents: ReadonlyArray<string>,
-  options: StartOptions
+  options: StartOptions,
+  lease: string
 ): Effect.Effect<ActiveRun, StartError> =>
   Effect.gen(function* () {
     const { sql, host } = parts
@@ -119,6 +120,7 @@ export const begin = (
           id,
           origin: options.origin,
           owner: host.identity,
+          lease,
           startedAt
         })
         if (baseline !== undefined) yield* appendStep(sql, id, baseline)

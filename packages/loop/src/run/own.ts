@@ -1,4 +1,4 @@
-// Keeps a run's heartbeat while it runs, and records how it ends.
+// Watches a run's record while it runs, and records how it ends.
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
@@ -9,7 +9,7 @@ import { realSleep } from "#shared/realTime"
 import type { RunDamaged } from "../errors.js"
 import { stopRun } from "../record/controls.js"
 import { readCursor, type Work } from "../record/cursor.js"
-import { heartbeatMillis, isOpen } from "../record/row.js"
+import { isOpen } from "../record/row.js"
 import * as Runs from "../record/runsTable.js"
 import { transact } from "../record/storage.js"
 import type { Run } from "../record/views.js"
@@ -18,20 +18,17 @@ import { type ActiveRun, ended, type RunEffect, retryOnOutage } from "./ActiveRu
 import { clearUnverifiedTicks, withTampering } from "./oversight.js"
 import { runPhases } from "./phases.js"
 
-/** Keeps the heartbeat, tells of a pause or resume, and fails once another process has ended the run. */
+/** Tells of a pause or resume, and fails once another process has ended the run. */
 const watch = (run: ActiveRun): RunEffect<never> =>
   Effect.gen(function* () {
     const { sql, id } = run.context
-    let [seen, beatAt]: [unknown, number] = ["running", performance.now()]
+    let seen: unknown = "running"
     while (true) {
       yield* realSleep(pollMillis)
       const state = yield* Effect.orElseSucceed(Runs.stateOf(sql, id), () => seen)
       if (!isOpen(state)) return yield* ended()
       if (state !== seen) yield* run.announce()
       seen = state
-      if (performance.now() - beatAt < heartbeatMillis) continue
-      beatAt = performance.now()
-      yield* Effect.ignore(transact(sql, Runs.setHeartbeat(sql, id, Date.now())))
     }
   })
 
@@ -53,7 +50,6 @@ const recordEnd = (run: ActiveRun, exit: Exit.Exit<string | undefined, unknown>)
   const { sql, id } = run.context
   const end = Effect.gen(function* () {
     const row = yield* Runs.lockRun(sql, id)
-    yield* Runs.setHeartbeat(sql, id, null)
     // If it was ended from outside, its session may be the next run's by now.
     if (!isOpen(row?.state)) return
     if (Exit.isSuccess(exit)) yield* Runs.endRun(sql, id, "done", exit.value)
