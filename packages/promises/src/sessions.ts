@@ -45,14 +45,11 @@ type Methods<Service> = { readonly [Name in keyof Service]: Method<Service[Name]
 /** Only for `typeof`, which can give type arguments to a generic member. */
 declare const engine: SessionsService
 
-type By = Abortable & { readonly by?: string | undefined }
 type Lines = string | Uint8Array
 
 /** The runtime's `Sessions`. Each call takes a `signal` among its options, or in a last argument if it has none. */
 export interface Sessions
-  extends Methods<
-    Omit<SessionsService, "prompt" | "ask" | "events" | "approve" | "deny" | "import" | "subscribe" | "feed">
-  > {
+  extends Methods<Omit<SessionsService, "prompt" | "ask" | "events" | "import" | "subscribe" | "feed">> {
   /** Stores an input, then wakes the session. `commit` runs in the same transaction, unless the input is a repeat. */
   readonly prompt: (
     sessionId: string,
@@ -71,13 +68,6 @@ export interface Sessions
       options: EventsOptions & Abortable & { readonly deltas: boolean }
     ): AsyncIterable<SessionEvent | LiveDelta>
   }
-  /** An `input` runs in place of the model's. */
-  readonly approve: (
-    sessionId: string,
-    approvalId: string,
-    options?: By & { readonly input?: unknown }
-  ) => Promise<void>
-  readonly deny: (sessionId: string, approvalId: string, reason?: string, options?: By) => Promise<void>
   /** Stores all of an export, or none. */
   readonly import: (
     source: Lines | Iterable<Lines> | AsyncIterable<Lines>,

@@ -267,3 +267,14 @@ it("a session's own external tool can fail, and its turn can be rewound", async 
   await sessions.rewind("s", { before: input, signal })
   expect(await sessions.messages("s")).toEqual([])
 })
+
+it("a schedule takes ifBusy, and always shows it", async () => {
+  const { sessions } = await open()
+  const yearly = { cron: "0 0 1 1 *", timeZone: "UTC", content: "Sum up." }
+  await sessions.schedule("s", { ...yearly, id: "a", ifBusy: "skip" })
+  await sessions.schedule("s", { ...yearly, id: "b" })
+  expect(await sessions.schedules()).toMatchObject([{ ifBusy: "skip" }, { ifBusy: "queue" }])
+  await expect(sessions.schedule("s", { ...yearly, id: "c", ifBusy: "wait" })).rejects.toMatchObject({
+    _tag: "InvalidArgument"
+  })
+})
