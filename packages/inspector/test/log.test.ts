@@ -89,3 +89,41 @@ it.each([
   const { items } = fold(start, response, asked, ["approval/decided", { id: "a", ...decision }], result)
   expect(statusOf(items[0].calls[0]).words).toBe(words)
 })
+
+const open = [
+  ["step/start", { step: 1 }],
+  ["assistant/message", { step: 1, content: [{ type: "tool-call", name: "work", input: {} }] }]
+]
+const call = { step: 1, index: 0, name: "work", input: {} }
+const callIn = ({ items }) => items.find(({ kind }) => kind === "response").calls[0]
+
+it("an approval and a subagent are shown once, whether or not the log has their waits", () => {
+  const events = [
+    ...open,
+    ["wait/started", { kind: "approval", key: "a", index: 0 }],
+    ["approval/requested", { ...call, id: "a" }],
+    ["approval/decided", { id: "a", approved: true }],
+    ["wait/started", { kind: "subagent", key: "child", index: 0 }],
+    ["tool/call", { ...call, child: "child" }]
+  ]
+  for (const log of [fold(...events), fold(...events.filter(([type]) => type !== "wait/started"))]) {
+    expect(log.spans.map(({ kind }) => kind)).toEqual(["step", "tool"])
+    expect(statusOf(callIn(log)).words).toBe("running")
+  }
+})
+
+it("a task's steps and waits are not those of the call at the same position", () => {
+  const step = { step: 1, index: 0, name: "fetch" }
+  const log = fold(
+    ...open,
+    ["task/started", call],
+    ["tool/call", call],
+    ["durable/step", step],
+    ["durable/step", { ...step, task: 2 }],
+    ["durable/result", { ...step, task: 2, outcome: "failed" }],
+    ["wait/started", { kind: "time", key: "nap", index: 0, task: 2 }],
+    ["task/ended", { task: 2, content: [], code: "TASK_CANCELLED" }]
+  )
+  expect(callIn(log).activities.map(({ started, ended }) => [started.seq, ended])).toEqual([[4, undefined]])
+  expect(log.items.flatMap(({ notice }) => notice?.title ?? [])).toEqual(["Task 2 started", "Task 2 ended"])
+})

@@ -591,3 +591,27 @@ test("the handler serves useChat's default address, and nothing else", handler, 
     expect([path, (await as(user)(path)).status]).toEqual([path, status])
   }
 })
+
+const approvedQuestion = Effect.suspend(() => {
+  const pick = Tool.durable({
+    name: "pick",
+    description: "",
+    approval: true,
+    execute: (_, call) => call.waitFor("colour")
+  })
+  const layer = TestRuntime.layer({ agents: [Agent.make({ name: "main", model: "test:model", tools: [pick] })] })
+  return serveOn(Layer.provide(layer, ScriptedModel.layer(parrot)))
+})
+
+test(
+  "a call that needed approval still takes the client's output for its first wait",
+  approvedQuestion,
+  async ({ url }) => {
+    const chat = chatAt(url)
+    await chat.sendMessage({ text: "call pick" })
+    await chat.addToolApprovalResponse({ id: toolPart(chat).approval.id, approved: true })
+    await settles(chat, ["call pick", "[pick input-available]"])
+    await chat.addToolOutput({ tool: "pick", toolCallId: toolPart(chat).toolCallId, output: "red" })
+    await settles(chat, ["call pick", '[pick "red"] Result: red'])
+  }
+)
