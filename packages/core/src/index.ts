@@ -31,8 +31,9 @@ export {
 } from "./SessionRuntime.js"
 /** @internal For the other entry points. */
 export { checkedLayer } from "./schema/checkedLayer.js"
+export type { LiveDelta } from "./schema/deltas.js"
 export * from "./schema/errors.js"
-export type { EventOf, LiveDelta, SessionEvent } from "./schema/events.js"
+export type { EventOf, SessionEvent } from "./schema/events.js"
 export {
   type AssistantPart,
   Content,

@@ -1,10 +1,11 @@
 // What differs between databases: connections, locks and errors. `rewake/node` and `rewake/cluster` have the drivers.
+
 import type { Connection } from "@effect/sql/SqlConnection"
 import type { Compiler } from "@effect/sql/Statement"
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
+import type { PlacedDelta } from "../schema/deltas.js"
 import type { StorageError } from "../schema/errors.js"
-import type { PlacedDelta } from "../schema/events.js"
 
 export type Params = ReadonlyArray<string | number | null>
 

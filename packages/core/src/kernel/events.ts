@@ -1,5 +1,6 @@
 // What the rest of the runtime needs to know about each type of event, in one table.
-import type { EventOf, LiveDelta, SessionEvent, Type } from "../schema/events.js"
+import type { LiveDelta } from "../schema/deltas.js"
+import type { EventOf, SessionEvent, Type } from "../schema/events.js"
 
 /** Whether the event is of the runtime's own type `type`. */
 export const isEvent = <T extends Type>(event: SessionEvent | LiveDelta, type: T): event is EventOf<T> =>

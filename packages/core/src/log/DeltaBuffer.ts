@@ -1,5 +1,5 @@
 // The deltas that one follower has yet to be given. It gets each response from its start, with no gap and no repeat.
-import type { LiveDelta, PlacedDelta } from "../schema/events.js"
+import type { LiveDelta, PlacedDelta } from "../schema/deltas.js"
 
 /** Deltas past this many characters are dropped, and asked for again once the follower has caught up. */
 const maxBufferedText = 256 * 1024

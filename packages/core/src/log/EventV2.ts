@@ -13,6 +13,7 @@ import type { Transaction, WriteMany } from "../database/Transaction.js"
 import { emptyHead } from "../kernel/Edit.js"
 import type { Change, Head, LogRef } from "../kernel/Head.js"
 import { checkedLayer } from "../schema/checkedLayer.js"
+import type { LiveDelta } from "../schema/deltas.js"
 import type {
   ArgumentError,
   InvalidConfig,
@@ -21,7 +22,7 @@ import type {
   SessionNotFound,
   StorageError
 } from "../schema/errors.js"
-import type { LiveDelta, SessionEvent } from "../schema/events.js"
+import type { SessionEvent } from "../schema/events.js"
 import { defaultLimits, type Limits, limitsCheck } from "../schema/limits.js"
 import { deleteEvents, eventRows } from "./eventsTable.js"
 import { type FollowOptions, follow } from "./follow.js"

@@ -10,8 +10,10 @@ import type { Change, LogRef } from "../kernel/Head.js"
 import type { StoreLookups } from "../kernel/lookups.js"
 import { damageOf } from "../kernel/lookups.js"
 import { deepFreeze } from "../kernel/values.js"
+import type { EventRow } from "../schema/EventRow.js"
+import { decodeEvent } from "../schema/EventRow.js"
 import { SessionDamaged, type SessionNotFound, type StorageError } from "../schema/errors.js"
-import { decodeEvent, type EventRow, isKnownType, type SessionEvent } from "../schema/events.js"
+import { isKnownType, type SessionEvent } from "../schema/events.js"
 import { notFound, stillExists } from "./marks.js"
 
 export type ReadError = StorageError | SessionDamaged | SessionNotFound

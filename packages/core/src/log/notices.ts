@@ -8,7 +8,7 @@ import type { DriverService } from "../database/Driver.js"
 import type { Reader } from "../database/Transaction.js"
 import { hasTrait } from "../kernel/events.js"
 import type { Change, Head } from "../kernel/Head.js"
-import type { PlacedDelta } from "../schema/events.js"
+import type { PlacedDelta } from "../schema/deltas.js"
 import type { Mark } from "./marks.js"
 import { marksOf } from "./marks.js"
 

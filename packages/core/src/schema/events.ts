@@ -1,7 +1,4 @@
-// The schema of every event in a session's log. A stored event never changes, so types and fields can only be added.
-import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
-import { decode } from "./json.js"
 import { AssistantPart, Content, JsonObject, Message, openEnum } from "./Message.js"
 import { ModelSettings, RequestHeader, stopReasons } from "./request.js"
 import { Usage } from "./Usage.js"
@@ -306,51 +303,3 @@ export type EventOf<T extends Type> = Envelope & Extract<Draft, { type: T }>
 export type EventAmong<Types extends string> = Types extends Type ? EventOf<Types> : SessionEvent
 
 export const isKnownType = (type: string): type is Type => Object.hasOwn(EventData, type)
-
-/** An event as it is stored. */
-export interface EventRow {
-  readonly seq: number
-  readonly type: string
-  readonly time: number
-  readonly ignorable: number
-  readonly data: string
-}
-
-/** Checks stored data against its type's schema. Gives what is wrong with it otherwise. */
-export const decodeEvent = (sessionId: string, row: EventRow): Either.Either<SessionEvent, string> => {
-  const { seq, type, time } = row
-  let data: unknown
-  try {
-    data = JSON.parse(row.data)
-  } catch {
-    if (row.ignorable || isKnownType(type)) return Either.left("its data is not JSON.")
-  }
-  if (row.ignorable) return Either.right({ sessionId, seq, type, time, data, ignorable: true })
-  if (!isKnownType(type)) return Either.left(`its type, ${type}, is unknown to this version. Upgrade Rewake.`)
-  const schema: Schema.Schema.AnyNoContext = EventData[type]
-  const decoded = decode(schema, data, "data")
-  if (Either.isLeft(decoded)) return Either.left(decoded.left.message)
-  // The compiler can't see that the schema was the one for this type.
-  return Either.right({ sessionId, seq, type, time, data: decoded.right } as SessionEvent)
-}
-
-/** A piece of a streaming response, or a tool's progress. It is never stored. */
-export interface LiveDelta {
-  readonly type: "delta"
-  readonly sessionId: string
-  /** The seq of the event that it follows. */
-  readonly after: number
-  readonly step: number
-  readonly kind: "text" | "reasoning" | "tool-input" | "progress"
-  readonly text: string
-  /** For progress: the position of the call in its step. */
-  readonly index?: number | undefined
-}
-
-/** A delta between its model call and its followers, who can tell by its place whether they have missed any. */
-export interface PlacedDelta extends LiveDelta {
-  /** The key of its log. The session's id may have passed to another by the time that it arrives. */
-  readonly log: number
-  /** `response` is the seq at which the model call began, and `offset` counts the characters before this delta. */
-  readonly place?: { readonly response: number; readonly offset: number } | undefined
-}

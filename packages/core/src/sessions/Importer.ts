@@ -11,6 +11,7 @@ import type { Copied } from "../kernel/Edit.js"
 import { isEvent } from "../kernel/events.js"
 import type { Head } from "../kernel/Head.js"
 import { isStorable } from "../kernel/values.js"
+import { decodeEvent } from "../schema/EventRow.js"
 import {
   type ExtensionFailed,
   InvalidExport,
@@ -18,7 +19,7 @@ import {
   type SessionError,
   type SessionExists
 } from "../schema/errors.js"
-import { decodeEvent, type SessionEvent } from "../schema/events.js"
+import type { SessionEvent } from "../schema/events.js"
 import { decode, snapshot } from "../schema/json.js"
 import type { Limits } from "../schema/limits.js"
 import { checkLabels } from "../store/filters.js"

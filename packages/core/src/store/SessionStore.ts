@@ -16,6 +16,7 @@ import { nearestEvent, readEvents, readPage } from "../log/eventsTable.js"
 import { headFrom, readHead } from "../log/headsTable.js"
 import type { Mark } from "../log/marks.js"
 import { everyMark, readMark } from "../log/marks.js"
+import type { EventRow } from "../schema/EventRow.js"
 import type { SessionNotFound } from "../schema/errors.js"
 import {
   type ArgumentError,
@@ -25,7 +26,7 @@ import {
   type SessionError,
   type StorageError
 } from "../schema/errors.js"
-import type { EventRow, Labels } from "../schema/events.js"
+import type { Labels } from "../schema/events.js"
 import type { ModelRequest } from "../schema/request.js"
 import type { PendingInput, Schedule, Session, StoredMessage, TurnResult } from "../schema/views.js"
 import { isAwaited } from "./awaited.js"

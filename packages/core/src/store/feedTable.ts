@@ -5,8 +5,8 @@ import { firstToReach, pageBytes } from "../database/pages.js"
 import { ManyRows, writeAll } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
 import type { LogRef } from "../kernel/Head.js"
+import type { EventRow } from "../schema/EventRow.js"
 import type { StorageError } from "../schema/errors.js"
-import type { EventRow } from "../schema/events.js"
 
 /** How far behind the foremost reader another may resume. */
 export const keptPositions = 10_000

@@ -2,20 +2,14 @@
 
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
-import * as Fiber from "effect/Fiber"
-import * as FiberRefs from "effect/FiberRefs"
-import { constVoid } from "effect/Function"
 import * as Layer from "effect/Layer"
-import * as Runtime from "effect/Runtime"
 import { type Checks, only, required, text, wholeFrom } from "#shared/options"
 import { loggingDefects } from "../database/background.js"
-import { currentRuntime } from "../database/fence.js"
 import type { Transaction } from "../database/Transaction.js"
-import { currentSlot, type Slot } from "../log/slot.js"
 import { checkedLayer } from "../schema/checkedLayer.js"
 import type { InvalidConfig } from "../schema/errors.js"
 import type { Labels } from "../schema/events.js"
+import { makeKeyedRunner } from "./keyedRunner.js"
 import { type RunnerService, SessionRunner } from "./SessionRunner.js"
 import { type Group, Slots } from "./Slots.js"
 
@@ -52,110 +46,33 @@ export const concurrencyChecks: Checks<ConcurrencyOptions> = {
   concurrencyBy: only({ label: required(text), limit: required(wholeFrom(1)) })
 }
 
-/** A running session's slot, which it holds unless its tools are all waiting for other sessions. */
-const holdSlot = (slots: Slots, group: Group): Slot & { readonly release: () => void } => {
-  let holds = true
-  let isOver = false
-  const giveBack = (): void => {
-    if (!holds) return
-    holds = false
-    slots.release(group)
-  }
-  const takeAgain = (granted: () => void): void => {
-    if (holds || isOver) granted()
-    else
-      slots.requestBack(group, () => {
-        // Another of its tools may have come back first.
-        if (holds || isOver) queueMicrotask(() => slots.release(group))
-        else holds = true
-        granted()
-      })
-  }
-  const untilTaken = Effect.async<void>((resume) => takeAgain(() => resume(Effect.void)))
-  return {
-    // A wait that fails or is interrupted can't stay for a slot. The session still gets the next one that is free.
-    lend: (wait) =>
-      Effect.onError(Effect.zipLeft(Effect.zipRight(Effect.sync(giveBack), wait), untilTaken), () =>
-        Effect.sync(() => takeAgain(constVoid))
-      ),
-    release: () => {
-      isOver = true
-      giveBack()
-    }
-  }
-}
-
 const makeLocal = Effect.fnUntraced(function* ({ concurrency = 256, concurrencyBy }: ConcurrencyOptions) {
   const runner = yield* SessionRunner
-  // Executions start from the layer's runtime, and inherit nothing from whoever woke them.
-  const { runtime } = yield* currentRuntime
   const slots = new Slots(concurrency, concurrencyBy?.limit ?? concurrency)
-  const groupOf = (labels: Labels = {}): Group =>
+  const groupIn = (labels: Labels = {}): Group =>
     concurrencyBy && Object.hasOwn(labels, concurrencyBy.label) ? labels[concurrencyBy.label] : undefined
-  const active = new Map<string, Fiber.RuntimeFiber<void>>()
-  const queued = new Set<string>()
-  const wokenAgain = new Set<string>()
-  let closed = false
-
-  const enqueue = (sessionId: string, group: Group): void =>
-    slots.request(group, () => {
-      if (closed) return
-      queued.delete(sessionId)
-      const slot = holdSlot(slots, group)
-      const run = loggingDefects(
+  const { wake, isKnown, active } = yield* makeKeyedRunner({
+    run: (sessionId) =>
+      loggingDefects(
         "The execution of a session",
         Effect.suspend(() => runner.run(sessionId))
-      )
-      const fiber = Runtime.runFork(runtime, run, {
-        immediate: false,
-        updateRefs: (refs, fiberId) => FiberRefs.updateAs(refs, { fiberId, fiberRef: currentSlot, value: slot })
-      })
-      active.set(sessionId, fiber)
-      fiber.addObserver(() => {
-        active.delete(sessionId)
-        if (wokenAgain.delete(sessionId)) {
-          queued.add(sessionId)
-          enqueue(sessionId, group)
-        }
-        slot.release()
-      })
-    })
-
-  const wake = (sessionId: string): Effect.Effect<void> =>
-    Effect.suspend(() => {
-      if (active.has(sessionId)) wokenAgain.add(sessionId)
-      if (active.has(sessionId) || queued.has(sessionId)) return Effect.void
-      queued.add(sessionId)
-      if (concurrencyBy === undefined) return Effect.succeed(enqueue(sessionId, undefined))
-      // If the labels can't be read, the session is still marked as runnable, and is woken again.
-      return Effect.map(Effect.exit(runner.labelsOf(sessionId)), (labels) => {
-        if (Exit.isFailure(labels)) queued.delete(sessionId)
-        else enqueue(sessionId, groupOf(labels.value))
-      }).pipe(Effect.uninterruptible)
-    })
-
-  yield* Effect.addFinalizer(() => {
-    closed = true
-    return Fiber.interruptAll([...active.values()])
+      ),
+    // If the labels can't be read, the session is still marked as runnable, and is woken again.
+    groupOf: concurrencyBy && ((sessionId) => Effect.map(runner.labelsOf(sessionId), groupIn)),
+    slots
   })
+
   /** How many turns each commit has begun. Their sessions have no slots yet. */
   const begun = new WeakMap<Transaction["writer"], number>()
   const begin: ExecutionService["begin"] = (head, input, tx) => {
     const count = begun.get(tx.writer) ?? 0
-    if (closed || queued.has(head.sessionId) || !slots.hasRoom(groupOf(head.facts.labels), count)) return Effect.void
+    if (isKnown(head.sessionId) || !slots.hasRoom(groupIn(head.facts.labels), count)) return Effect.void
     begun.set(tx.writer, count + 1)
     return runner.begin?.(head, input, tx) ?? Effect.void
   }
 
   const { interrupt, reserve } = runner
-  return SessionExecution.of({
-    wake,
-    resume: wake,
-    interrupt,
-    reserve,
-    begin,
-    active: Effect.sync(() => [...active.keys()])
-  })
+  return SessionExecution.of({ wake, resume: wake, interrupt, reserve, begin, active })
 })
 
 /** Who runs what. */

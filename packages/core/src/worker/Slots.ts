@@ -1,5 +1,9 @@
 // Shares out a worker's slots. Sessions that wait for one take turns by their group, which is the value of a label.
 
+import * as Effect from "effect/Effect"
+import { constVoid } from "effect/Function"
+import type { Slot } from "../log/slot.js"
+
 /** The sessions without the label are one group. */
 export type Group = string | undefined
 
@@ -63,6 +67,39 @@ export class Slots {
       if (queue.size > 0) this.queues.set(group, queue)
       this.count(group, 1)
       grant()
+    }
+  }
+}
+
+/** A running session's slot, which it holds unless its tools are all waiting for other sessions. */
+export const holdSlot = (slots: Slots, group: Group): Slot & { readonly release: () => void } => {
+  let holds = true
+  let isOver = false
+  const giveBack = (): void => {
+    if (!holds) return
+    holds = false
+    slots.release(group)
+  }
+  const takeAgain = (granted: () => void): void => {
+    if (holds || isOver) granted()
+    else
+      slots.requestBack(group, () => {
+        // Another of its tools may have come back first.
+        if (holds || isOver) queueMicrotask(() => slots.release(group))
+        else holds = true
+        granted()
+      })
+  }
+  const untilTaken = Effect.async<void>((resume) => takeAgain(() => resume(Effect.void)))
+  return {
+    // A wait that fails or is interrupted can't stay for a slot. The session still gets the next one that is free.
+    lend: (wait) =>
+      Effect.onError(Effect.zipLeft(Effect.zipRight(Effect.sync(giveBack), wait), untilTaken), () =>
+        Effect.sync(() => takeAgain(constVoid))
+      ),
+    release: () => {
+      isOver = true
+      giveBack()
     }
   }
 }

@@ -1,5 +1,5 @@
 // A response while it streams. Its text so far is kept for followers that join late, or have missed a piece.
-import type { LiveDelta, PlacedDelta } from "../schema/events.js"
+import type { LiveDelta, PlacedDelta } from "../schema/deltas.js"
 
 type Piece = Pick<LiveDelta, "kind" | "text">
 
