@@ -32,7 +32,7 @@ it.scopedLive("a chat's turn takes four commits and reads no event, however long
     const app = yield* start({ tools: [tool("look")], script: stepsInEachTurn(1) })
     yield* app.ask("Hi")
     const second = yield* costOf(app, turn(app))
-    expect(second).toEqual({ commits: 4, statements: 20, logReads: 0 })
+    expect(second).toEqual({ commits: 4, statements: 16, logReads: 0 })
     yield* Effect.replicateEffect(turn(app), 30)
     expect(yield* costOf(app, turn(app))).toEqual(second)
   })
@@ -42,7 +42,7 @@ it.scopedLive("each further step takes two commits of two statements", () =>
   Effect.gen(function* () {
     const app = yield* start({ tools: [tool("look")], script: stepsInEachTurn(11) })
     yield* app.ask("Hi")
-    expect(yield* costOf(app, turn(app))).toEqual({ commits: 4 + 10 * 2, statements: 20 + 10 * 4, logReads: 0 })
+    expect(yield* costOf(app, turn(app))).toEqual({ commits: 4 + 10 * 2, statements: 16 + 10 * 4, logReads: 0 })
   })
 )
 

@@ -69,7 +69,7 @@ const join = Effect.fnUntraced(function* (local: ExecutionService, address: Addr
   const isHere = (sessionId: string): boolean =>
     sharding.hasShardId(sharding.getShardId(EntityId.make(sessionId), group))
   const begin: ExecutionService["begin"] = (head, input, tx) =>
-    (isHere(head.sessionId) && local.begin?.(head, input, tx)) || Effect.void
+    (isHere(head.sessionId) && local.begin?.(head, input, tx)) || Effect.succeed(undefined)
 
   const wake: ExecutionService["wake"] = (sessionId, options) =>
     Effect.suspend(() =>

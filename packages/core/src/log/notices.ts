@@ -70,7 +70,7 @@ export const makeNotices = Effect.fnUntraced(function* (
   let closed = false
 
   const remember = (notice: Notice): void => {
-    if (notice.type === "committed" && notice.change.events.at(-1)?.type === "input/admitted") {
+    if (notice.type === "committed" && notice.change.events[0]?.type === "input/admitted") {
       if (fresh.size === 0) setImmediate(() => fresh.clear())
       fresh.set(notice.sessionId, [notice.change])
     } else if (notice.type === "committed") fresh.get(notice.sessionId)?.push(notice.change)

@@ -1,3 +1,4 @@
+// The schema of every event in a session's log. A stored event never changes, so types and fields can only be added.
 import * as Schema from "effect/Schema"
 import { AssistantPart, Content, JsonObject, Message, openEnum } from "./Message.js"
 import { ModelSettings, RequestHeader, stopReasons } from "./request.js"

@@ -1,8 +1,10 @@
 // Waits for something to become true of a session, whichever process brings that about.
 
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { DatabaseService } from "../database/Database.js"
 import { Database } from "../database/Database.js"
+import { bracketed } from "../database/fence.js"
 import { hasTrait } from "../kernel/events.js"
 import type { Change } from "../kernel/Head.js"
 import { EventV2 } from "../log/EventV2.js"
@@ -99,16 +101,19 @@ export const makeAwaitChange: Effect.Effect<AwaitChange, never, Database | Event
   Effect.all([Database, EventV2, SessionStore]),
   ([database, events, store]) =>
     (sessionId, look, fromCommits) =>
-      Effect.acquireUseRelease(
-        Effect.map(Pins, (pins) => {
-          const waiter = new Waiter(store, sessionId, pins?.get(sessionId), look, fromCommits)
-          return { waiter, stop: events.watch(sessionId, (notice) => waiter.hear(notice)) }
-        }),
-        ({ waiter }) => Effect.gen(() => waiter.untilFound(database, events)),
-        ({ waiter, stop }) =>
-          Effect.sync(() => {
-            stop()
-            clearTimeout(waiter.timer)
-          })
-      )
+      bracketed(({ currentContext }) => {
+        const waiter = new Waiter(
+          store,
+          sessionId,
+          Context.get(currentContext, Pins)?.get(sessionId),
+          look,
+          fromCommits
+        )
+        const stop = events.watch(sessionId, (notice) => waiter.hear(notice))
+        const end = (): void => {
+          stop()
+          clearTimeout(waiter.timer)
+        }
+        return [Effect.gen(() => waiter.untilFound(database, events)), end]
+      })
 )

@@ -69,22 +69,16 @@ export const makePrompts = Effect.fnUntraced(function* (provide: Provide) {
   const lock = (tx: Transaction, sessionId: string, pins: PinnedLogs | undefined): Effect.Effect<Head, SessionError> =>
     Effect.flatMap(events.lock(sessionId, tx), (head) => Effect.flatMap(holdTo(pins, head), ifReadable))
 
-  const admit = Effect.fnUntraced(function* (
-    tx: Transaction,
-    sessionId: string,
-    input: DataOf<"input/admitted">,
-    pins: PinnedLogs | undefined
-  ) {
-    const admitted = yield* inbox.admit(yield* lock(tx, sessionId, pins), input, tx)
-    if (!input.resume) return admitted
+  const admit = (tx: Transaction, sessionId: string, input: DataOf<"input/admitted">, pins: PinnedLogs | undefined) => {
     // Whatever else the commit does to the session should come before its turn begins.
     const { keys } = tx.writer
     const isAlone = keys.includes(sessionId) && keys.indexOf(sessionId) === keys.lastIndexOf(sessionId)
-    if (isAlone && !admitted.repeat && execution.begin !== undefined) yield* execution.begin(admitted.head, input, tx)
+    const admitted = Effect.flatMap(lock(tx, sessionId, pins), (head) =>
+      inbox.admit(head, input, tx, isAlone && input.resume ? execution.begin : undefined)
+    )
     // A repeat wakes too: the first caller may have died between its commit and its wake.
-    yield* askToRun(tx, sessionId)
-    return admitted
-  })
+    return input.resume ? Effect.tap(admitted, () => askToRun(tx, sessionId)) : admitted
+  }
 
   const prompt: Prompts["prompt"] = Effect.fnUntraced(function* (sessionId, given) {
     const [input, pins, { commit }] = [yield* checkPrompt(given, events.limits), yield* Pins, given]

@@ -5,6 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Runtime from "effect/Runtime"
 import { Database } from "../database/Database.js"
+import { bracketed } from "../database/fence.js"
 import { isEvent } from "../kernel/events.js"
 import type { Head } from "../kernel/Head.js"
 import { troubleOf } from "../kernel/status.js"
@@ -100,20 +101,18 @@ export const makeInTurn: Effect.Effect<InTurn, never, Database | EventV2 | Sessi
     )
   })
 
-  const count = (sessionId: string, change: number): Effect.Effect<void> =>
-    Effect.sync(() => {
-      const now = (looking.get(sessionId) ?? 0) + change
-      if (now === 0) looking.delete(sessionId)
-      else looking.set(sessionId, now)
-    })
+  const count = (sessionId: string, change: number): number => {
+    const now = (looking.get(sessionId) ?? 0) + change
+    if (now === 0) looking.delete(sessionId)
+    else looking.set(sessionId, now)
+    return now
+  }
 
   return (sessionId, inputId, wantsWaits, wait) =>
-    Effect.acquireUseRelease(
-      count(sessionId, 1),
-      () =>
-        (looking.get(sessionId) ?? 0) > waitersThatLook
-          ? keepingPins(Effect.zipRight(rest(sessionId, inputId, wantsWaits), wait))
-          : wait,
+    bracketed(() => [
+      count(sessionId, 1) > waitersThatLook
+        ? keepingPins(Effect.zipRight(rest(sessionId, inputId, wantsWaits), wait))
+        : wait,
       () => count(sessionId, -1)
-    )
+    ])
 })

@@ -26,17 +26,19 @@ import { deleteSchedule, saveSchedule } from "./schedulesTable.js"
 
 export type CommandError<Name extends CommandType> = ErrorOf<TagsOf<Name>> | SessionError
 
+type Handle = <Name extends CommandType>(
+  tx: Transaction,
+  session: string | Head,
+  command: Command<Name>,
+  pins?: PinnedLogs
+) => Effect.Effect<Handled<ValueOf<Name>>, CommandError<Name>>
+
 export interface WriteGate {
-  /**
-   * Carries out a command as part of a transaction. Give the session's head in the place of its id if the transaction
-   * has locked it already.
-   */
-  readonly carryOut: <Name extends CommandType>(
-    tx: Transaction,
-    session: string | Head,
-    command: Command<Name>,
-    pins?: PinnedLogs
-  ) => Effect.Effect<Handled<ValueOf<Name>>, CommandError<Name>>
+  /** Decides on a command, and locks the logs that it opens. Give the head in the place of the id if that is locked already. */
+  readonly handle: Handle
+  readonly commit: (tx: Transaction, handled: Handled<unknown>) => Effect.Effect<void, RuntimeError>
+  /** Both of those. */
+  readonly carryOut: Handle
   /** The same in a transaction of its own, which shares its commit with others. */
   readonly write: <Name extends CommandType>(
     sessionId: string,
@@ -74,19 +76,21 @@ export const makeWriteGate: Effect.Effect<WriteGate, never, Database | EventV2 |
       nextFiring: (...args) => Effect.succeed(Either.getOrUndefined(nextFiring(...args)))
     }
 
-    const carryOut: WriteGate["carryOut"] = (tx, session, command, pins) => {
+    const decide: Handle = (tx, session, command, pins) => {
       // A prototype, since a copy of all the lookups would cost more than most commands do.
       const lookups: Answering<Lookups> = Object.assign(Object.create(outside), {
         lock: (id) => unlessMissing(Effect.flatMap(events.lock(id, tx), (head) => holdTo(pins, head))),
         newLog: (id) => Effect.tap(events.create(id, tx), (head) => head && pins?.set(id, head.key))
       } satisfies Partial<Answering<Lookups>>)
-      const handling = answering(lookups, () =>
-        handle(session, command, { now: nowBy(clock), newId, limits: events.limits })
-      )
-      return Effect.flatMap(handling, (handled) => Effect.as(commit(events, tx, handled, nowBy(clock)), handled))
+      return answering(lookups, () => handle(session, command, { now: nowBy(clock), newId, limits: events.limits }))
     }
+    const save: WriteGate["commit"] = (tx, handled) => commit(events, tx, handled, nowBy(clock))
+    const carryOut: Handle = (tx, session, command, pins) =>
+      Effect.tap(decide(tx, session, command, pins), (handled) => save(tx, handled))
 
     return {
+      handle: decide,
+      commit: save,
       carryOut,
       write: (sessionId, command) =>
         database.write(sessionId, (tx) => Effect.map(carryOut(tx, sessionId, command), ({ value }) => value))

@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import { dialects } from "../database/dialect.js"
 import { ManyRows, type RowWrite } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
+import { isEvent } from "../kernel/events.js"
 import type { Change, Head, LogRef } from "../kernel/Head.js"
 import type { InboxEntry } from "../kernel/inbox.js"
 import type { InputRecord } from "../kernel/lookups.js"
@@ -13,7 +14,7 @@ import type { SessionNotFound, StorageError } from "../schema/errors.js"
 
 const admissions = new ManyRows(
   (values) => `INSERT INTO rewake_inputs (log, id, seq, delivery, deliver_at, wake, status) VALUES ${values}`,
-  "(?, ?, ?, ?, ?, ?, 'pending')"
+  "(?, ?, ?, ?, ?, ?, ?)"
 )
 const statusUpdates = ManyRows.update(
   "rewake_inputs",
@@ -43,11 +44,26 @@ const settlements = {
 }
 
 export const projectInputs = ({ after: { key }, events }: Change, writes: Array<RowWrite>, tx: Transaction): void => {
+  // An input whose turn begins in the same change is written once. No turn ends between the two events.
+  const [first, , third] = events
+  const promotedAtOnce =
+    third && isEvent(third, "input/promoted") && third.data.admitted === first?.seq && events[1]?.type === "turn/start"
   for (const event of events) {
+    if (promotedAtOnce && event === third) continue
     if (event.ignorable) continue
     if (event.type === "input/admitted") {
       const { id, delivery, deliverAt, resume } = event.data
-      writes.push(admissions.of([key, id, event.seq, delivery, deliverAt ?? null, resume ? 1 : 0]))
+      writes.push(
+        admissions.of([
+          key,
+          id,
+          event.seq,
+          delivery,
+          deliverAt ?? null,
+          resume ? 1 : 0,
+          promotedAtOnce && event === first ? "promoted" : "pending"
+        ])
+      )
     } else if (event.type === "input/promoted") writes.push(statusUpdates.of(["promoted", null, key, event.data.id]))
     else if (event.type === "input/cancelled")
       writes.push(statusUpdates.of(["cancelled", event.seq, key, event.data.id]))

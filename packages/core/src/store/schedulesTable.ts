@@ -42,23 +42,16 @@ const skewMillis = 60_000
  * Those that are due, and those whose next time was set by a clock that has since gone back. The oldest and the newest
  * come alike, so that many which are overdue don't hold up the rest. An imported session's schedules are held with it.
  */
-export const dueSchedules = (reader: Reader, now: number, limit: number): Found =>
-  Effect.map(
-    Effect.all([
-      select(reader, [`s.next_at <= ? AND ${isNotHeld}`, now], `s.next_at LIMIT ${limit}`),
-      select(reader, [`s.set_at > ? AND ${isNotHeld}`, now + skewMillis], `s.set_at LIMIT ${limit}`)
-    ]).pipe(
-      Effect.flatMap((found) =>
-        found[0].length < limit
-          ? Effect.succeed(found)
-          : Effect.map(
-              select(reader, [`s.next_at <= ? AND ${isNotHeld}`, now], `s.next_at DESC LIMIT ${limit}`),
-              (newest) => [newest, ...found]
-            )
-      )
-    ),
-    (found) => found.flat()
+export const dueSchedules = (reader: Reader, now: number, limit: number): Found => {
+  const first = (where: string, order: string): string =>
+    `SELECT * FROM (SELECT log, id FROM rewake_schedules s WHERE ${where} AND ${isNotHeld} ORDER BY ${order} LIMIT ?) f`
+  const parts = [first("next_at <= ?", "next_at"), first("next_at <= ?", "next_at DESC"), first("set_at > ?", "set_at")]
+  return select(
+    reader,
+    [`(s.log, s.id) IN (${parts.join(" UNION ")})`, now, limit, now, limit, now + skewMillis, limit],
+    "s.next_at DESC"
   )
+}
 
 export const saveSchedule = (
   tx: Transaction,

@@ -1,6 +1,7 @@
 // The queries by which a worker finds its work. None of them reads the sessions that other live workers are running.
 
 import * as Effect from "effect/Effect"
+import type { Params } from "../database/Driver.js"
 import { allOf, type Condition } from "../database/statements.js"
 import type { Reader } from "../database/Transaction.js"
 import type { LogRef } from "../kernel/Head.js"
@@ -38,8 +39,8 @@ export interface Runnable {
   readonly key: number
   /** Set if some worker has found it too new to read. */
   readonly halt: string | null
-  /** It is no part of the page, and is given because it is among the newest. */
-  readonly isOutOfTurn?: boolean
+  /** 0 if it is given out of turn, so that the next page doesn't go on from it. */
+  readonly isInPage: number
 }
 
 export const runnablePageSize = 1024
@@ -50,18 +51,18 @@ const newestCount = 256
 export interface WorkReads {
   /**
    * A page of the sessions that have work at the time `now` and no owner, oldest first. A full page, or a later one, begins
-   * with the newest too, so that one tenant's backlog delays no other's prompt or retry.
+   * with the newest too, so that one tenant's backlog delays no other's prompt or retry. Every page also has the sessions
+   * whose `wake_pending` is set, whoever has reserved them.
    */
   readonly runnable: (
     scope: WorkerScope,
     now: number,
     after?: Runnable
   ) => Effect.Effect<ReadonlyArray<Runnable>, StorageError>
-  /** The sessions whose `wake_pending` is set, whoever holds their claims. */
-  readonly pendingWakes: (scope: WorkerScope) => Effect.Effect<ReadonlyArray<Runnable>, StorageError>
+
   /** Every owner that holds a claim. */
   readonly owners: Effect.Effect<ReadonlyArray<OwnerRow>, StorageError>
-  /** The sessions whose claims name this owner, other than those that `pendingWakes` is for. */
+  /** The sessions whose claims name this owner, other than those reserved for a continuation. */
   readonly claimed: (scope: WorkerScope, owner: string) => Effect.Effect<ReadonlyArray<Claimed>, StorageError>
   /** The waits for code, in sessions that a worker could take now. */
   readonly waitingForCode: (
@@ -82,28 +83,46 @@ export interface WorkReads {
   readonly dueSchedules: (now: number, limit: number) => Effect.Effect<ReadonlyArray<Schedule>, StorageError>
 }
 
-const selectRunnable = `SELECT l.id AS "sessionId", s.run_at AS "runAt", s.log AS "key", c.halt FROM ${sessionsFirst}
-  AND (c.halt IS NULL OR c.halt = 'too-new')`
-
-const runnableSessions = Effect.fnUntraced(function* (
+const runnableSessions = (
   reader: Reader,
   ...[scope, now, after]: Parameters<WorkReads["runnable"]>
-): Effect.fn.Return<ReadonlyArray<Runnable>, StorageError> {
+): Effect.Effect<ReadonlyArray<Runnable>, StorageError> => {
   const [inScope, ...params] = within(reader, scope)
-  // The position is the only lower bound. Given a second, SQLite would start every page from that one.
-  const between = (from: Pick<Runnable, "runAt" | "key">, to: number, order: string, limit: number) =>
+  const select = (isInPage: number, where: string, ...more: Params): Condition => [
+    `SELECT * FROM (SELECT l.id AS "sessionId", s.run_at AS "runAt", s.log AS "key", c.halt, ${isInPage} AS "isInPage"
+      FROM ${sessionsFirst} AND (c.halt IS NULL OR c.halt = 'too-new') AND ${inScope} AND ${where}) part`,
+    ...params,
+    ...more
+  ]
+  const query = (...parts: ReadonlyArray<Condition>) =>
     reader.query<Runnable>(
-      `${selectRunnable} AND c.owner IS NULL AND ${inScope} AND s.run_at IS NOT NULL AND s.run_at <= ? AND (s.run_at, s.log) > (?, ?)
-        ORDER BY s.run_at ${order}, s.log ${order} LIMIT ${limit}`,
-      [...params, to, from.runAt, from.key]
+      parts.map(([sql]) => sql).join(" UNION ALL "),
+      parts.flatMap(([, ...values]) => values)
     )
-  const first = { runAt: readySince, key: 0 }
-  const page = yield* between(after ?? first, now, "ASC", runnablePageSize)
-  if (after === undefined && page.length < runnablePageSize) return page
-  const prompted = yield* between(first, earliestTimer - 1, "DESC", newestCount)
-  const timed = yield* between({ runAt: earliestTimer, key: 0 }, now, "DESC", newestCount)
-  return [...[...prompted, ...timed].reverse().map((row) => ({ ...row, isOutOfTurn: true })), ...page]
-})
+  // The position is the only lower bound. Given a second, SQLite would start every page from that one.
+  const between = "c.owner IS NULL AND s.run_at IS NOT NULL AND (s.run_at, s.log) > (?, ?) AND s.run_at <= ?"
+  const newest = (from: number, to: number): Condition =>
+    select(0, `${between} ORDER BY s.run_at DESC, s.log DESC LIMIT ${newestCount}`, from, 0, to)
+
+  const page = query(
+    select(0, `s.log IN (${pendingWakes}) AND s.status = 'crashed' AND (c.owner IS NULL OR c.reserved = 1)`),
+    select(
+      1,
+      `${between} ORDER BY s.run_at, s.log LIMIT ${runnablePageSize}`,
+      after?.runAt ?? readySince,
+      after?.key ?? 0,
+      now
+    )
+  )
+  return Effect.flatMap(page, (rows) =>
+    after === undefined && rows.length < runnablePageSize
+      ? Effect.succeed(rows)
+      : Effect.map(query(newest(readySince, earliestTimer - 1), newest(earliestTimer, now)), (front) => [
+          ...front.toReversed(),
+          ...rows
+        ])
+  )
+}
 
 const waitingForCode = (
   reader: Reader,
@@ -189,13 +208,6 @@ const unfinishedAmong = (
 
 export const workReadsIn = (reader: Reader): WorkReads => ({
   runnable: (...args) => runnableSessions(reader, ...args),
-  pendingWakes: (scope) => {
-    const [inScope, ...params] = within(reader, scope)
-    return reader.query(
-      `${selectRunnable} AND s.log IN (${pendingWakes}) AND s.status = 'crashed' AND (c.owner IS NULL OR c.reserved = 1) AND ${inScope}`,
-      params
-    )
-  },
   owners: ownersWithClaims(reader),
   claimed: (...args) => claimedBy(reader, ...args),
   waitingForCode: (scope) => waitingForCode(reader, scope),

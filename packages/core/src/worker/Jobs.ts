@@ -33,7 +33,8 @@ export class Jobs {
   private served: Array<Effect.Latch> = []
   private listeners: Set<() => void> | undefined
   private failure: Cause.Cause<SessionError> | undefined
-  /** Open if there is news since the last snapshot. */
+  /** Since the last snapshot. `news` is open for as long. */
+  hasNews = false
   readonly news: Effect.Latch = Effect.unsafeMakeLatch(false)
 
   constructor(
@@ -90,6 +91,7 @@ export class Jobs {
   }
 
   nudge(): void {
+    this.hasNews = true
     this.news.unsafeOpen()
   }
 
@@ -112,6 +114,7 @@ export class Jobs {
   /** The outcomes stay here until `decided` is called, so a failed write drops none. */
   snapshot(): News {
     const { outcomes, running, failure } = this
+    this.hasNews = false
     this.news.unsafeClose()
     if (this.unstored !== undefined) this.storing.push(this.unstored)
     this.unstored = undefined

@@ -66,9 +66,9 @@ const makeLocal = Effect.fnUntraced(function* ({ concurrency = 256, concurrencyB
   const begun = new WeakMap<Transaction["writer"], number>()
   const begin: ExecutionService["begin"] = (head, input, tx) => {
     const count = begun.get(tx.writer) ?? 0
-    if (isKnown(head.sessionId) || !slots.hasRoom(groupIn(head.facts.labels), count)) return Effect.void
+    if (isKnown(head.sessionId) || !slots.hasRoom(groupIn(head.facts.labels), count)) return Effect.succeed(undefined)
     begun.set(tx.writer, count + 1)
-    return runner.begin?.(head, input, tx) ?? Effect.void
+    return runner.begin?.(head, input, tx) ?? Effect.succeed(undefined)
   }
 
   const { interrupt, reserve } = runner

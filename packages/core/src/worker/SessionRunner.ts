@@ -10,14 +10,14 @@ import { Alarms } from "../database/alarms.js"
 import { Database } from "../database/Database.js"
 import { currentRuntime } from "../database/fence.js"
 import type { Transaction } from "../database/Transaction.js"
-import type { Head } from "../kernel/Head.js"
 import { EventV2 } from "../log/EventV2.js"
 import { Model } from "../model/Model.js"
 import type { RuntimeError, StorageError } from "../schema/errors.js"
-import type { DataOf, Labels } from "../schema/events.js"
+import type { Labels } from "../schema/events.js"
 import { makeSetUp } from "../step/setup.js"
 import { Host } from "../store/Host.js"
 import { leaseMillisIn, makeLease } from "../store/Lease.js"
+import type { Begin } from "../store/SessionInput.js"
 import { SessionStore } from "../store/SessionStore.js"
 import { makeWriteGate } from "../store/WriteGate.js"
 import { handOverBegun, makeBegin } from "./begin.js"
@@ -81,10 +81,8 @@ export interface RunnerService {
   readonly labelsOf: (sessionId: string) => Effect.Effect<Labels, StorageError>
   /** Only a runner with `sessions: "own"` has this. It makes the session one of its own, and claims it if it is free. */
   readonly reserve?: ((sessionId: string, tx: Transaction) => Effect.Effect<void, RuntimeError>) | undefined
-  /** Starts the turn for an input that `tx` has just admitted at `head`, if that is simple. `run` must follow the commit. */
-  readonly begin?:
-    | ((head: Head, input: DataOf<"input/admitted">, tx: Transaction) => Effect.Effect<void, RuntimeError>)
-    | undefined
+  /** Lets a turn start in its prompt's commit. `run` must follow that commit. */
+  readonly begin?: Begin | undefined
 }
 
 export class SessionRunner extends Context.Tag("rewake/SessionRunner")<SessionRunner, RunnerService>() {}

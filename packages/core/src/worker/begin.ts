@@ -6,9 +6,9 @@ import type { Head } from "../kernel/Head.js"
 import { begin } from "../kernel/owner.js"
 import type { Next } from "../kernel/work.js"
 import { nowBy } from "../log/answering.js"
+import type { Begin } from "../store/SessionInput.js"
 import { Execution, situationOf } from "./execute.js"
 import { KnownSession } from "./SessionCache.js"
-import type { RunnerService } from "./SessionRunner.js"
 import type { Worker } from "./Worker.js"
 
 export interface Begun {
@@ -17,12 +17,12 @@ export interface Begun {
 }
 
 export const makeBegin =
-  (worker: Worker): NonNullable<RunnerService["begin"]> =>
+  (worker: Worker): Begin =>
   (head, input, tx) => {
-    const { registry, cache, lease, events, begun, recoveryLimits: limits } = worker
+    const { registry, cache, lease, begun, recoveryLimits: limits } = worker
     const { sessionId, facts, state } = head
     const agent = registry.resolve(facts.agent)
-    if (agent === undefined || cache.running.has(sessionId)) return Effect.void
+    if (agent === undefined || cache.running.has(sessionId)) return Effect.succeed(undefined)
     const header = cache.peek(sessionId)?.history?.header
     const situation = situationOf(
       worker.setUp(agent, facts.config),
@@ -30,10 +30,10 @@ export const makeBegin =
     )
     const claimant = { owner: lease.owner, deathIsProven: false, isolated: false, limits }
     const { change, next } = begin(head, nowBy(worker.clock), input, claimant, situation) ?? {}
-    if (change === undefined || next === undefined) return Effect.void
+    if (change === undefined || next === undefined) return Effect.succeed(undefined)
     // Before the commit, since an execution could see that first.
     begun.set(sessionId, { head: change.after, next })
-    return Effect.zipRight(events.append(change, { locked: true }), lease.hold(tx))
+    return Effect.as(lease.hold(tx), change)
   }
 
 /** What to do next, if the claim in `head` is one that `begin` has taken, and nothing has run under it. */

@@ -200,7 +200,7 @@ export class Execution implements Executing {
         Effect.suspend(() => perform(job, context))
       )
     }
-    if (session.hasMovedFrom(head)) return
+    if (jobs.hasNews || session.hasMovedFrom(head)) return
     session.jobs = jobs
     const { await: news } = jobs.news
     yield* Effect.interruptible(

@@ -26,11 +26,10 @@ export const makeFindWork = (worker: Worker): Effect.Effect<FoundWork, StorageEr
     // Runnable first: a session that is claimed between the two reads then shows in at least one of them.
     const wasPaging = lastOfFullPage !== undefined
     const page = yield* store.runnable(scope, nowBy(worker.clock), lastOfFullPage)
-    lastOfFullPage = page.at(-runnablePageSize)?.isOutOfTurn || page.length < runnablePageSize ? undefined : page.at(-1)
+    const inOrder = page.filter(({ isInPage }) => isInPage)
+    lastOfFullPage = inOrder.length < runnablePageSize ? undefined : inOrder.at(-1)
     // Once somebody has lifted the mark, this worker tries again too.
-    const runnable = [...(yield* store.pendingWakes(scope)), ...page].filter(
-      ({ sessionId, halt }) => halt === null || !tooNew.has(sessionId)
-    )
+    const runnable = page.filter(({ sessionId, halt }) => halt === null || !tooNew.has(sessionId))
     const wake = runnable
       .filter(({ sessionId }) => !cache.running.has(sessionId))
       .map(({ sessionId }) => ({ sessionId, claimedHere: false }))

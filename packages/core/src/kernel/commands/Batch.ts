@@ -107,3 +107,18 @@ export class Batch {
     }
   }
 }
+
+/** Joins a change onto the command's last change to the same log, so that each of their rows is written once. */
+export const followedBy = <A>(handled: Handled<A>, next: Change): Handled<A> => ({
+  ...handled,
+  changes: handled.changes.map((change) =>
+    change.after === next.before
+      ? {
+          ...next,
+          before: change.before,
+          events: [...change.events, ...next.events],
+          waits: [...change.waits, ...next.waits]
+        }
+      : change
+  )
+})
