@@ -33,6 +33,7 @@ const services = { SessionProjector, EventV2, SessionStore, SessionInput, Sessio
 /** A function from the real service to the one that the rest of the runtime gets, or a Layer to take its place. */
 type Wrapper<Id, Service> = ((real: Service) => Service | Effect.Effect<Service>) | Layer.Layer<Id, never, Database>
 
+/** The runtime option `wrap`. */
 export type Wrappers = {
   readonly [Name in keyof typeof services]?:
     | Wrapper<Context.Tag.Identifier<(typeof services)[Name]>, Context.Tag.Service<(typeof services)[Name]>>

@@ -25,6 +25,7 @@ import { contributionOptions, extensionOptions } from "./extensionOptions.js"
 import { finishDescribing } from "./parameters.js"
 import { loadConverterFor } from "./schemas.js"
 
+/** What `Registry` holds. */
 export interface RegistryService {
   /** The names of the agents, subagents included. The first is the default. */
   readonly agents: ReadonlyArray<string>

@@ -15,6 +15,7 @@ import { makeOwnTransactions } from "./ownTransaction.js"
 import { maxTries, type Reader, readerOn, type Transaction, type WriteMany } from "./Transaction.js"
 import { makeWriter, type Submit } from "./writer.js"
 
+/** Reads and transactions on the migrated database. */
 export interface DatabaseService extends Pick<DriverService, "signals" | "scrub"> {
   /** Writes a consistent copy of a SQLite database to a new file, while workers go on. */
   readonly backup: (path: string) => Effect.Effect<void, StorageError>

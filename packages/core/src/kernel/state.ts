@@ -123,6 +123,7 @@ export interface Retry {
   readonly outage?: { readonly since: number; readonly rounds: number } | undefined
 }
 
+/** The part of a folded log that changes with every event. */
 export interface State {
   readonly format: number
   /** Of the last event. */
@@ -189,6 +190,7 @@ export interface Configured {
   readonly externalTools?: DataOf<"session/configured">["externalTools"]
 }
 
+/** The part of a folded log that seldom changes, and may be large. */
 export interface Facts {
   readonly createdAt: number
   readonly agent: string

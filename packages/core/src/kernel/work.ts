@@ -50,11 +50,11 @@ export interface Runnable {
   readonly index: number
   /**
    * - `start`: for the first time.
-   * - `resume`: a durable tool, from its top.
-   * - `replay`, `reconcile`: after a crash.
+   * - `retrace`: a durable tool, from its top.
+   * - `again`, `reconcile`: after a crash.
    * - `startAfterReconcile`: its tool has found that it never happened.
    */
-  readonly mode: "start" | "resume" | "replay" | "reconcile" | "startAfterReconcile"
+  readonly mode: "start" | "retrace" | "again" | "reconcile" | "startAfterReconcile"
   /** Its `tool/call`. */
   readonly call: Omit<DataOf<"tool/call">, "step" | "index" | "child">
   /** The input as its tool takes it. */

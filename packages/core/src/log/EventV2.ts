@@ -31,6 +31,7 @@ import { makeNotices, type Notices } from "./notices.js"
 import { Projector } from "./Projector.js"
 import { makePublish, type Publishable } from "./publish.js"
 
+/** What `EventV2` does: it stores changes to logs, and tells of them. */
 export interface EventService extends Notices {
   /**
    * Appends events to existing sessions, with their projections and `commit`, in one transaction. If any part fails,

@@ -135,7 +135,7 @@ const firstOutcome = Effect.fnUntraced(function* (
         if (draft.type === "tool/result") report({ type: "result", index, result: draft.data })
       })
   }
-  const mode = durable ? "resume" : "start"
+  const mode = durable ? "retrace" : "start"
   const run = runCall({ ...job, channel }, { type: "run", index, mode, call, decoded: decoded.right })
   return yield* Effect.raceFirst(Effect.zipRight(run, Effect.never), Deferred.await(first))
 })
@@ -237,7 +237,7 @@ export const compareWaiting = Effect.fnUntraced(function* (
   if (verdict?.type === "needsCode") return breaks(`could not go on. ${verdict.reason}`)
   const schemas = compareAnswer(job, name, index)
   if (schemas !== undefined) return breaks("would fail on an answer that fits only the recorded schema.", schemas)
-  if (verdict?.type !== "run" || verdict.mode !== "resume") return undefined
+  if (verdict?.type !== "run" || verdict.mode !== "retrace") return undefined
   const mismatch = yield* mismatchOf(job, verdict, patienceMillis)
   return mismatch === undefined ? undefined : breaks(`could not go on. ${mismatch}`)
 })

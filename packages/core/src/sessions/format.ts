@@ -27,4 +27,5 @@ export const Trailer = Schema.Struct({
 
 /** What an export has besides the logs. Only an export of all sessions has any but `schedules`. */
 export const exportParts = ["schedules", "subscriptions", "usage", "cleanUps"] as const
+/** Something that an export carries besides the logs. */
 export type ExportPart = (typeof exportParts)[number]

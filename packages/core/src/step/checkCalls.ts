@@ -190,7 +190,7 @@ const checkStarted = Effect.fnUntraced(function* (
   }
   // A transactional call with no result was rolled back, so it has not happened.
   const mayReplay = call.replay === "transactional" || (call.replay === "safe" && tool.replay === "safe")
-  const mode = call.durable ? "resume" : mayReplay ? "replay" : tool.reconcile && "reconcile"
+  const mode = call.durable ? "retrace" : mayReplay ? "again" : tool.reconcile && "reconcile"
   return mode === undefined ? { type: "lost", index } : { type: "run", index, mode, call, decoded: decoded.right }
 })
 

@@ -74,7 +74,7 @@ const afterTool = (job: JobContext, { name, input }: Runnable["call"], original:
 
 /** The result as it is stored: after the hooks, and cut to size. */
 export const finalResult = (job: JobContext, { call, mode }: Runnable, result: Result): Effect.Effect<Result> => {
-  const recovered = mode === "replay" ? "replayed" : mode === "start" || mode === "resume" ? undefined : "reconciled"
+  const recovered = mode === "again" ? "replayed" : mode === "start" || mode === "retrace" ? undefined : "reconciled"
   const cut = ({ content, code }: Result): Result => ({
     content: truncate(content, job.setup.agent.maxToolOutputBytes ?? defaultOutputBytes),
     code,

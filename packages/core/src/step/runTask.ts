@@ -22,7 +22,7 @@ export const runTask = Effect.fnUntraced(function* (
     const reason = `The worker has no durable tool ${JSON.stringify(call.name)} that takes the task's input.`
     return channel.report({ type: "needsCode", whose: { task }, reason })
   }
-  const runnable: Runnable = { type: "run", index: call.index, mode: "resume", call, decoded: decoded.right }
+  const runnable: Runnable = { type: "run", index: call.index, mode: "retrace", call, decoded: decoded.right }
   const result = yield* executeTool(job, tool, runnable, { step: call.step, index: call.index, task })
   if (result !== undefined)
     channel.report({ type: "taskEnded", task, result: yield* finalResult(job, runnable, result) })

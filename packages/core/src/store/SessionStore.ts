@@ -84,6 +84,7 @@ export interface LogReads {
   readonly schedules: (log: LogRef | undefined, labels: Labels) => Effect.Effect<ReadonlyArray<Schedule>, StorageError>
 }
 
+/** What `SessionStore` reads. */
 export interface StoreService extends SessionReads, LogReads, WorkReads, Answering<StoreLookups> {
   /** An input's result, or nothing while it has none. */
   readonly result: (

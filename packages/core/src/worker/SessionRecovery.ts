@@ -16,6 +16,7 @@ import { fireSchedules } from "./fireSchedules.js"
 import { SessionExecution } from "./SessionExecution.js"
 import { SessionRunner } from "./SessionRunner.js"
 
+/** What `SessionRecovery` offers, besides the work that it does by itself. */
 export interface RecoveryService {
   /** Ends once no session of this process's agents is running anywhere, could run now, or is about to try its model again. */
   readonly untilIdle: Effect.Effect<void>

@@ -68,6 +68,7 @@ export interface FoundWork {
   readonly isBusy: Effect.Effect<boolean, StorageError>
 }
 
+/** What `SessionRunner` does for a `SessionExecution`. */
 export interface RunnerService {
   /**
    * Claims the session if it has work and no live owner, and runs it until it has nothing to do. Interrupting this hands

@@ -35,7 +35,7 @@ const verdictOn = (world, { key }, { name, stage }, index) => {
     cancellable: durable
   }
   const subagent = name === "subagent" ? { agent: "helper", prompt: "Help" } : undefined
-  const mode = startedSeq === undefined ? "start" : durable ? "resume" : name === "safe" ? "replay" : undefined
+  const mode = startedSeq === undefined ? "start" : durable ? "retrace" : name === "safe" ? "again" : undefined
   return mode === undefined ? { type: "lost", index } : { type: "run", index, mode, call, decoded: {}, subagent }
 }
 

@@ -11,7 +11,7 @@ import type { Batch } from "./Batch.js"
 import type { Related } from "./family.js"
 import { settle } from "./family.js"
 
-interface ByWorker {
+export interface ByWorker {
   readonly owner: string
 }
 
@@ -26,7 +26,7 @@ export function unreserve(_batch: Batch, edit: Edit, { owner }: ByWorker): void 
   if (edit.claim.reserved && edit.claim.owner === owner) edit.transferClaim({ owner: null })
 }
 
-interface SetAside extends ByWorker {
+export interface SetAside extends ByWorker {
   /** The log that the worker failed on, if it got as far as knowing. */
   readonly key: number | undefined
   readonly why: Trouble
@@ -63,7 +63,7 @@ export const halted = (head: Head, why: Trouble): Change => {
   return edit.finish()
 }
 
-interface Recording {
+export interface Recording {
   /** The session as the job's execution last stored it. */
   readonly latest: Head
   readonly at: Whose & { readonly step: number }

@@ -14,7 +14,7 @@ import { canonical } from "../values.js"
 import type { Batch } from "./Batch.js"
 import { askToRun, interruptTurn } from "./family.js"
 
-interface Control {
+export interface Control {
   /** From any other state, the command is rejected. */
   readonly onlyFrom?: ReadonlyArray<SessionState> | undefined
 }
@@ -65,7 +65,7 @@ export function* resume(batch: Batch, edit: Edit, command: Control): Asking<void
   yield* askToRun(batch, edit)
 }
 
-interface Configure {
+export interface Configure {
   readonly changes: DataOf<"session/configured">
   /** The names of the tools that the agent has, and of all that it may be given, if this process knows the agent. */
   readonly tools: { readonly own: ReadonlyArray<string>; readonly available: ReadonlyArray<string> } | undefined

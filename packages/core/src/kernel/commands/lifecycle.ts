@@ -16,7 +16,7 @@ import type { Batch } from "./Batch.js"
 import { answerCall, openFamily, settle } from "./family.js"
 import { replaceContext } from "./rewrites.js"
 
-interface Create {
+export interface Create {
   readonly created: DataOf<"session/created">
   readonly messages: ReadonlyArray<Message>
   /** Whether a session that has the id already is adopted even with another agent. */
@@ -41,7 +41,7 @@ export function* create(
   if (!adoptsAnyAgent && agent !== created.agent) yield* reject("SessionExists", { sessionId, agent })
 }
 
-interface Copy {
+export interface Copy {
   /** Whether they begin the log, whose id must then be free. */
   readonly isNew: boolean
   readonly events: ReadonlyArray<Copied>

@@ -14,7 +14,7 @@ import { estimateMessages } from "../tokens.js"
 import type { Batch } from "./Batch.js"
 import { askToRun } from "./family.js"
 
-interface Replacement {
+export interface Replacement {
   readonly cause: "initial" | "clear" | "restore"
   readonly messages: ReadonlyArray<Message>
 }

@@ -10,7 +10,7 @@ import { beginWait } from "../waits.js"
 import type { Batch } from "./Batch.js"
 import { askToRun } from "./family.js"
 
-interface StartTask {
+export interface StartTask {
   /** A durable tool of the session's agent, with its input. */
   readonly tool: Omit<DataOf<"task/started">, "idempotencyKey" | "child">
   /** Set if a subagent does the work. */
