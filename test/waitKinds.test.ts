@@ -27,9 +27,6 @@ it.each([
   expect(source).toMatch(comparison)
 })
 
-/** Its kinds are those of a journal's operations, which include steps. */
-const journal = join("core", "src", "kernel", "Journal.ts")
-
 it("no source file compares a wait's kind with a literal", () => {
   const files = readdirSync(packages).flatMap((name) =>
     readdirSync(join(packages, name, "src"), { recursive: true, encoding: "utf8" })
@@ -37,7 +34,5 @@ it("no source file compares a wait's kind with a literal", () => {
       .map((file) => join(name, "src", file))
   )
   expect(files).toContain(join("cli", "src", "terminal", "waits.ts"))
-  expect(
-    files.filter((file) => file !== journal && comparison.test(readFileSync(join(packages, file), "utf8")))
-  ).toEqual([])
+  expect(files.filter((file) => comparison.test(readFileSync(join(packages, file), "utf8")))).toEqual([])
 })

@@ -40,13 +40,9 @@ export type Wrappers = {
     | undefined
 }
 
-/** The services that runtimes have made. One runtime may be built inside another's context. */
-const made = new WeakSet<object>()
-
-/** A turn that began in its prompt's commit would go around a wrapper's `wake` or `run`. `publish` finds `append` through `this`. */
-const settled = <Service extends object>(service: Service, real: object | undefined): Service => ({
+/** `publish` finds `append` through `this`. */
+const bound = <Service extends object>(service: Service): Service => ({
   ...withOwnMembers(service),
-  ...(real && "begin" in real && Reflect.get(service, "begin") === real.begin && { begin: undefined }),
   ...("publish" in service && Predicate.isFunction(service.publish) && { publish: service.publish.bind(service) })
 })
 
@@ -55,25 +51,20 @@ const wrapped = <Id, Service extends object, E, R>(
   layer: Layer.Layer<Id, E, R>,
   wrap: Wrapper<Id, Service> | undefined
 ): Layer.Layer<Id, E, R | Database> =>
-  Layer.flatMap<Id, E, R | Database, Id, never, never>(typeof wrap === "object" ? wrap : layer, (context) => {
-    const real = Context.get(context, tag)
-    const service =
-      typeof wrap === "function"
-        ? Effect.map(Effect.orDie(toEffect<Service>(() => wrap(real))), (given) => settled(given, real))
-        : Effect.succeed(real)
-    return Layer.effect(
-      tag,
-      Effect.tap(service, (each) => made.add(each))
-    )
-  })
+  typeof wrap !== "function"
+    ? (wrap ?? layer)
+    : Layer.flatMap(layer, (context) =>
+        Layer.effect(tag, Effect.map(Effect.orDie(toEffect<Service>(() => wrap(Context.get(context, tag)))), bound))
+      )
 
-/** The runtime makes these services itself, so one that the application provides would be passed over. */
+/** The runtime makes these services itself, so one that the application provides would be passed over. Beside a `Sessions`, it belongs to another runtime. */
 const refuseOthers: Layer.Layer<never, InvalidConfig> = Layer.effectDiscard(
   Effect.flatMap(Effect.context<never>(), ({ unsafeMap }) => {
-    const name = Object.entries(services).find(
-      ([, { key }]) => unsafeMap.has(key) && !made.has(unsafeMap.get(key))
-    )?.[0]
-    const detail = `The application provides a ${name} to the runtime, which makes its own. Give yours in the option wrap, or compose the layers by hand.`
+    const provided = Object.entries({ ...services, Registry, SessionRecovery }).find(([, { key }]) =>
+      unsafeMap.has(key)
+    )
+    const name = unsafeMap.has(Sessions.key) ? undefined : provided?.[0]
+    const detail = `The application provides a ${name} to the runtime, which makes its own. Compose the layers by hand, or give yours in the option wrap.`
     return name === undefined ? Effect.void : new InvalidConfig({ detail })
   })
 )

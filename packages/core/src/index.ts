@@ -8,32 +8,40 @@ export { Driver, type DriverService, type DriverTransaction, type Signal } from 
 export type { Reader, Transaction } from "./database/Transaction.js"
 export { isEvent } from "./kernel/events.js"
 export type { Change, Claim, Head, LogRef } from "./kernel/Head.js"
+export type { InboxEntry } from "./kernel/inbox.js"
+export type { InputRecord, OwnerStatus, WaitRecord } from "./kernel/lookups.js"
 export { textOf } from "./kernel/messages.js"
 export type { Facts, State } from "./kernel/state.js"
 export { Database, SessionRunner } from "./layers.js"
 export type { EventService } from "./log/EventV2.js"
 export { EventV2 } from "./log/EventV2.js"
+export type { ReadError } from "./log/eventsTable.js"
+export type { FollowOptions } from "./log/follow.js"
+export type { Mark } from "./log/marks.js"
 export type { Notice } from "./log/notices.js"
 export type { Projection, ProjectorService } from "./log/Projector.js"
+export type { Publishable } from "./log/publish.js"
 export { Model, type ModelCall, type ModelDelta, ModelError, type ModelInfo, type ModelService } from "./model/Model.js"
 export { safeMessages } from "./model/safeMessages.js"
 export type { ReplayDifference, ReplayReport } from "./replay/report.js"
 /** @internal For `rewake/testing` and the command. */
 export { SessionReplay } from "./SessionReplay.js"
-export type { Wrappers } from "./SessionRuntime.js"
 /** @internal For the other entry points, which take the runtime's options beside their own. */
 export {
   type RuntimeNeeds,
   type RuntimeOptions,
   type RuntimeServices,
   runtimeChecks,
-  SessionRuntime
+  SessionRuntime,
+  type Wrappers
 } from "./SessionRuntime.js"
 /** @internal For the other entry points. */
 export { checkedLayer } from "./schema/checkedLayer.js"
 export type { LiveDelta } from "./schema/deltas.js"
+export type { EventRow } from "./schema/EventRow.js"
 export * from "./schema/errors.js"
-export type { EventOf, SessionEvent } from "./schema/events.js"
+export type { DataOf, EventOf, Labels, SessionEvent } from "./schema/events.js"
+export type { Limits } from "./schema/limits.js"
 export {
   type AssistantPart,
   Content,
@@ -68,15 +76,20 @@ export type {
 } from "./sessions/api.js"
 export type { ExportPart } from "./sessions/format.js"
 export { Sessions } from "./sessions/Sessions.js"
+export type { UsageOptions } from "./store/filters.js"
 export { Host, type HostService } from "./store/Host.js"
 export { Leases } from "./store/Lease.js"
 export type { ListOptions } from "./store/listing.js"
-export type { InputService } from "./store/SessionInput.js"
+export type { OwnerRow } from "./store/ownersTable.js"
+export type { Begin, InputService } from "./store/SessionInput.js"
 export { SessionInput } from "./store/SessionInput.js"
 export { SessionProjector } from "./store/SessionProjector.js"
 export type { StoreService } from "./store/SessionStore.js"
 export { SessionStore } from "./store/SessionStore.js"
+export type { Claimed, Runnable, WorkerScope } from "./store/scheduling.js"
+export type { OldRootsPage } from "./store/sessionsTable.js"
+export type { UsageGroup } from "./store/usageTable.js"
 export { type ExecutionService, SessionExecution } from "./worker/SessionExecution.js"
 export type { RecoveryService } from "./worker/SessionRecovery.js"
 export { SessionRecovery } from "./worker/SessionRecovery.js"
-export type { RunnerService } from "./worker/SessionRunner.js"
+export type { FoundWork, RunnerService } from "./worker/SessionRunner.js"

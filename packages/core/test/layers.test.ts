@@ -1,7 +1,7 @@
 // Each service is wrapped as an application would, through a turn, a crash and its recovery.
 import { expect, it } from "@effect/vitest"
-import { Effect } from "effect"
-import { EventV2, SessionExecution, SessionProjector, SessionStore, StorageError } from "rewake"
+import { Effect, Stream } from "effect"
+import { EventV2, Registry, SessionExecution, SessionProjector, SessionStore, Sessions, StorageError } from "rewake"
 import { call, eventually, gate, replies, start, tool } from "./harness.js"
 
 const down = () => Effect.fail(new StorageError({ reason: "unavailable", detail: "down" }))
@@ -131,15 +131,14 @@ it.scopedLive("publish stores its events through the append that the application
   })
 )
 
-it.scopedLive.each([EventV2, SessionProjector, SessionStore, SessionExecution].map((tag) => [tag.key, tag]))(
+it.scopedLive.each([EventV2, SessionProjector, SessionStore, SessionExecution, Registry].map((tag) => [tag.key, tag]))(
   "a runtime refuses a %s that it would pass over, but not that of another runtime",
   ([, tag]) =>
     Effect.gen(function* () {
-      const real = (yield* start()).get(tag)
-      expect((yield* Effect.flip(Effect.provideService(start(), tag, { ...real }))).message).toMatch(
-        "Give yours in the option wrap"
-      )
-      expect((yield* (yield* Effect.provideService(start(), tag, real)).ask("Hi")).text).toBe("Done.")
+      const other = yield* start()
+      const provided = Effect.provideService(start(), tag, other.get(tag))
+      expect((yield* Effect.flip(provided)).message).toMatch("give yours in the option wrap")
+      expect((yield* (yield* Effect.provideService(provided, Sessions, other.sessions)).ask("Hi")).text).toBe("Done.")
     })
 )
 
@@ -153,5 +152,48 @@ it.scopedLive("a turn that began in its prompt's commit is handed over by a work
     const second = yield* start({ location: first.location })
     expect((yield* second.wait(receipt)).text).toBe("Done.")
     expect([first.requests, yield* second.events("recovery/scheduled")]).toEqual([[], []])
+  })
+)
+
+it.scopedLive("a prompt is stored even if its turn can't begin in the same commit", () =>
+  Effect.gen(function* () {
+    let failures = 1
+    const project = (real) => (change, tx) =>
+      change.events.some(({ type }) => type === "turn/start") && failures-- > 0 ? down() : real.project(change, tx)
+    const runtime = yield* start({ wrap: { SessionProjector: (real) => ({ ...real, project: project(real) }) } })
+    expect([(yield* runtime.ask("Hi")).text, failures]).toEqual(["Done.", -1])
+    expect(yield* runtime.events("recovery/scheduled")).toEqual([])
+  })
+)
+
+it.scopedLive("no turn begins around a wrapper's own wake", () =>
+  Effect.gen(function* () {
+    const runtime = yield* start({ wrap: { SessionExecution: (real) => ({ ...real, wake: () => Effect.void }) } })
+    yield* runtime.send("Hi")
+    expect(yield* runtime.state()).toBe("idle")
+  })
+)
+
+it.scopedLive("a feed reads its events through SessionStore, and a schedule fires through SessionInput", () =>
+  Effect.gen(function* () {
+    const admitted = []
+    const hide = (row) => ({ ...row, data: row.data.replace("Secret", "Hidden") })
+    const wrap = {
+      SessionStore: (real) => ({
+        ...real,
+        storedEvents: (...args) => Effect.map(real.storedEvents(...args), (rows) => rows.map(hide))
+      }),
+      SessionInput: (real) => ({
+        ...real,
+        admit: (...args) => Effect.tap(real.admit(...args), () => admitted.push(args[1].id))
+      })
+    }
+    const { sessions } = yield* start({ wrap })
+    yield* sessions.create({ id: "s" })
+    yield* sessions.schedule("s", { id: "tick", cron: "* * * * * *", timeZone: "UTC", content: "Secret" })
+    const { event } = yield* yield* Stream.runHead(
+      sessions.feed({ name: "all", types: ["input/admitted"], from: "start" })
+    )
+    expect([event.data.content[0].text, admitted[0]]).toEqual(["Hidden", event.data.id])
   })
 )

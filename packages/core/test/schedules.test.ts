@@ -83,6 +83,7 @@ it.scoped("a schedule that skips leaves a firing out while its session is busy",
     const busy = gate()
     const runtime = yield* start({ idleTimeout: "1 day", script: () => Effect.as(busy.pass, { text: "Done." }) })
     const receipt = yield* runtime.send("Work")
+    yield* runtime.send("Next year", { deliverAt: 365 * 86_400_000 })
     yield* runtime.sessions.schedule("s", { ...everyMinute, ifBusy: "skip" })
     yield* Effect.all([
       busy.reached,
@@ -92,7 +93,7 @@ it.scoped("a schedule that skips leaves a firing out while its session is busy",
       runtime.wait(receipt)
     ])
     yield* Effect.all([TestClock.setTime(120_000), runtime.until("turn/end", 2)])
-    expect((yield* runtime.events("input/admitted")).slice(1).map(({ data }) => data.id)).toEqual([
+    expect((yield* runtime.events("input/admitted")).slice(2).map(({ data }) => data.id)).toEqual([
       "tick@1970-01-01T00:02:00.000Z"
     ])
   })

@@ -2,6 +2,7 @@
 
 import type { SqlClient } from "@effect/sql/SqlClient"
 import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import {
   type Agent,
@@ -25,7 +26,13 @@ import { makeSqliteDriver, type SqliteOptions, sqliteChecks } from "./sqlite.js"
 type Options = RuntimeOptions<Agent<unknown>, Extension<unknown>, boolean>
 type FileOptions = Options & SqliteOptions & { readonly database?: string }
 
-const host: Layer.Layer<Host> = Layer.sync(Host, makeHost)
+/** The application's own `Host` comes first. */
+const host: Layer.Layer<Host> = Layer.effect(
+  Host,
+  Effect.map(Effect.context<never>(), (given) =>
+    given.unsafeMap.has(Host.key) ? Context.get(given, Host) : makeHost()
+  )
+)
 
 const driver = (path: string, options: SqliteOptions = {}): Layer.Layer<Driver, StorageError | InvalidConfig> =>
   checkedLayer("the database", only<SqliteOptions>(sqliteChecks), options, () =>

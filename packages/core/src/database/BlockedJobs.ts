@@ -12,6 +12,10 @@ export class BlockedJobs<Job extends { readonly key: string }> {
     return this.byKey.size === 0
   }
 
+  get size(): number {
+    return this.byKey.size
+  }
+
   get hasFreed(): boolean {
     return this.freed.length > 0
   }

@@ -48,8 +48,8 @@ interface Lane {
   readonly onBlocked: (job: Job, error: StorageError) => void
 }
 
-/** How long to wait for a row: in a group, then to find which of its jobs are blocked, and in each turn in the side lane. */
-const waits = { group: 100, probe: 5, turn: 250 }
+/** How long to wait for a row: in a group, then to find which of its jobs are blocked, and in one round of the side lane. */
+const waits = { group: 100, probe: 5, round: 250 }
 
 const failAll = (jobs: ReadonlyArray<Job>, error: RuntimeError): Effect.Effect<void> =>
   Effect.sync(() => jobs.forEach((job) => void job.answer(Effect.fail(error))))
@@ -166,7 +166,11 @@ export const makeWriter = Effect.fnUntraced(function* (
       outcome = blocked.millisWaitedBy(job) < patienceMillis ? "blocked" : "expired"
       if (outcome === "expired") job.answer(Effect.fail(error))
     }
-    yield* again([job], { id: `${id}+`, waitMillis: waits.turn, admit: identity, onBlocked }, 0)
+    yield* again(
+      [job],
+      { id: `${id}+`, waitMillis: Math.ceil(waits.round / blocked.size), admit: identity, onBlocked },
+      0
+    )
     blocked.endTurn(job, outcome)
     if (blocked.hasFreed) wake?.()
   }, Effect.forever)

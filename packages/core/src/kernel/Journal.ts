@@ -39,7 +39,7 @@ export const isGivenUp = ({ ending }: Operation): boolean =>
   ending?.outcome === "abandoned" || ending?.outcome === "withdrawn"
 
 export const describeOperation = ({ kind, name }: Pick<Operation, "kind" | "name">): string =>
-  `the ${kind === "step" ? kind : kind === "time" ? "sleep" : "wait"} ${JSON.stringify(name)}`
+  `the ${kind === "step" ? kind : kindOf({ kind }).isTimer ? "sleep" : "wait"} ${JSON.stringify(name)}`
 
 export class Journal {
   /** In the order in which they began. */

@@ -11,6 +11,7 @@ import type { Head, LogRef, Trouble } from "./Head.js"
 import type { InboxEntry } from "./inbox.js"
 import { BrokenInvariant } from "./state.js"
 
+/** Where an input stands. */
 export interface InputRecord {
   readonly id: string
   /** Of its `input/admitted`, which holds the content. */
@@ -20,6 +21,7 @@ export interface InputRecord {
   readonly settled: number | null
 }
 
+/** A wait, pending or ended. */
 export interface WaitRecord extends LogRef {
   /** Of the event that began it. */
   readonly seq: number

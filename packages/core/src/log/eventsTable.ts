@@ -16,6 +16,7 @@ import { SessionDamaged, type SessionNotFound, type StorageError } from "../sche
 import { isKnownType, type SessionEvent } from "../schema/events.js"
 import { notFound, stillExists } from "./marks.js"
 
+/** What a read of a log can fail with. */
 export type ReadError = StorageError | SessionDamaged | SessionNotFound
 
 const columns = "seq, type, time, ignorable, data"

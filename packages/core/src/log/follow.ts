@@ -18,6 +18,7 @@ import { readMark } from "./marks.js"
 import type { Notice, Notices } from "./notices.js"
 import { withoutSlot } from "./slot.js"
 
+/** Options of `EventV2.read`. */
 export interface FollowOptions {
   readonly after?: number | undefined
   readonly follow?: boolean | undefined

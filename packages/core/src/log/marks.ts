@@ -8,6 +8,7 @@ import { isStorable } from "../kernel/values.js"
 import type { StorageError } from "../schema/errors.js"
 import { SessionNotFound } from "../schema/errors.js"
 
+/** How far a log has got. */
 export interface Mark extends LogRef {
   readonly seq: number
   readonly epoch: number

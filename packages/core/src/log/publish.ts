@@ -19,6 +19,7 @@ import type { EventService } from "./EventV2.js"
 import { nearestEvent } from "./eventsTable.js"
 import { lockHead } from "./headsTable.js"
 
+/** An event for `EventV2.publish`. */
 export type Publishable = (Draft | IgnorableDraft) & { readonly sessionId: string }
 
 /** The event as it would read back. */

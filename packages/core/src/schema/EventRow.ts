@@ -5,6 +5,7 @@ import type { SessionEvent } from "./events.js"
 import { EventData, isKnownType } from "./events.js"
 import { decode } from "./json.js"
 
+/** An event with its data as JSON. */
 export interface EventRow {
   readonly seq: number
   readonly type: string

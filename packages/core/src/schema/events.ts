@@ -273,6 +273,7 @@ export const EventData = {
 }
 
 export type Type = keyof typeof EventData
+/** The data of one type of event. */
 export type DataOf<T extends Type> = (typeof EventData)[T]["Type"]
 
 interface Envelope {

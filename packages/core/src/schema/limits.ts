@@ -14,6 +14,7 @@ export const defaultLimits = {
   earlyAnswers: 100
 }
 
+/** The sizes that a runtime accepts. */
 export type Limits = typeof defaultLimits
 
 /** @internal */

@@ -141,7 +141,7 @@ export const Schedule = Struct({
   content: List(Content),
   metadata: optional(JsonObject),
   approvals: optional(Literal("ask", "waive")),
-  /** With `skip`, a firing is left out while the session has a turn under way or an input pending. */
+  /** With `skip`, a firing is left out while the session has a turn under way, or an input that is about to start one. */
   ifBusy: Literal("queue", "skip"),
   /** When it fires next. */
   nextAt: Num

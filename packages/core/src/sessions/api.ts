@@ -296,7 +296,7 @@ export interface SessionsService extends SessionReads {
       readonly id: string
       readonly cron: string
       readonly timeZone: string
-      /** `skip` leaves a firing out while the session has a turn under way or an input pending. The default is `queue`. */
+      /** `skip` leaves a firing out while the session has a turn under way, or an input that is about to start one. The default is `queue`. */
       readonly ifBusy?: Schedule["ifBusy"] | undefined
     }
   ) => Result<Schedule, E.ArgumentError>

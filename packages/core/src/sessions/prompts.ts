@@ -10,6 +10,7 @@ import { contextOf } from "../agent/sessionContext.js"
 import { Database } from "../database/Database.js"
 import { withTransactionTimeLimit } from "../database/deadline.js"
 import type { Transaction } from "../database/Transaction.js"
+import { storageErrorIn } from "../database/Transaction.js"
 import { isEvent } from "../kernel/events.js"
 import type { Change, Head } from "../kernel/Head.js"
 import { ifReadable } from "../log/answering.js"
@@ -21,6 +22,7 @@ import { decode, snapshot } from "../schema/json.js"
 import { TurnFailed, type TurnResult } from "../schema/views.js"
 import type { PinnedLogs } from "../store/pins.js"
 import { holdTo, Pins, pinnedRead } from "../store/pins.js"
+import type { Begin } from "../store/SessionInput.js"
 import { SessionInput } from "../store/SessionInput.js"
 import { SessionStore } from "../store/SessionStore.js"
 import { turnResult } from "../store/views.js"
@@ -69,21 +71,41 @@ export const makePrompts = Effect.fnUntraced(function* (provide: Provide) {
   const lock = (tx: Transaction, sessionId: string, pins: PinnedLogs | undefined): Effect.Effect<Head, SessionError> =>
     Effect.flatMap(events.lock(sessionId, tx), (head) => Effect.flatMap(holdTo(pins, head), ifReadable))
 
-  const admit = (tx: Transaction, sessionId: string, input: DataOf<"input/admitted">, pins: PinnedLogs | undefined) => {
-    // Whatever else the commit does to the session should come before its turn begins.
-    const { keys } = tx.writer
-    const isAlone = keys.includes(sessionId) && keys.indexOf(sessionId) === keys.lastIndexOf(sessionId)
-    const admitted = Effect.flatMap(lock(tx, sessionId, pins), (head) =>
-      inbox.admit(head, input, tx, isAlone && input.resume ? execution.begin : undefined)
-    )
+  const admit = (
+    tx: Transaction,
+    sessionId: string,
+    input: DataOf<"input/admitted">,
+    pins: PinnedLogs | undefined,
+    begin?: Begin
+  ) => {
+    const admitted = Effect.flatMap(lock(tx, sessionId, pins), (head) => inbox.admit(head, input, tx, begin))
     // A repeat wakes too: the first caller may have died between its commit and its wake.
     return input.resume ? Effect.tap(admitted, () => askToRun(tx, sessionId)) : admitted
+  }
+
+  /** If the turn's start is what fails, the prompt is still stored, and a worker goes on trying. */
+  const admitAndBegin = (sessionId: string, input: DataOf<"input/admitted">, pins: PinnedLogs | undefined) => {
+    let hasBegun = false
+    const begin: Begin = (head, _input, tx) => {
+      // Whatever else the commit does to the session should come before its turn begins.
+      const { keys } = tx.writer
+      const isAlone = keys.includes(sessionId) && keys.indexOf(sessionId) === keys.lastIndexOf(sessionId)
+      hasBegun = isAlone && input.resume && execution.begin !== undefined
+      return (hasBegun && execution.begin?.(head, input, tx)) || Effect.succeed(undefined)
+    }
+    return Effect.catchAllCause(
+      database.write(sessionId, (tx) => admit(tx, sessionId, input, pins, begin)),
+      (cause) =>
+        hasBegun && storageErrorIn(cause)?.reason !== "unsettled"
+          ? database.write(sessionId, (tx) => admit(tx, sessionId, input, pins))
+          : Effect.failCause(cause)
+    )
   }
 
   const prompt: Prompts["prompt"] = Effect.fnUntraced(function* (sessionId, given) {
     const [input, pins, { commit }] = [yield* checkPrompt(given, events.limits), yield* Pins, given]
     const { receipt } = yield* commit === undefined
-      ? database.write(sessionId, (tx) => admit(tx, sessionId, input, pins))
+      ? admitAndBegin(sessionId, input, pins)
       : database.writeAlone((tx) =>
           Effect.tap(admit(tx, sessionId, input, pins), ({ repeat }) =>
             repeat ? Effect.void : withTransactionTimeLimit(commit)

@@ -14,6 +14,7 @@ import { lagOf } from "../store/backlogTable.js"
 import { checkLabels } from "../store/filters.js"
 import { leaseServices } from "../store/Lease.js"
 import { Pins } from "../store/pins.js"
+import { SessionStore } from "../store/SessionStore.js"
 import type { StoredSubscription, SubscriptionOptions } from "../store/StoredSubscription.js"
 import { allSubscriptions, openSubscription, removeSubscription } from "../store/subscriptionsTable.js"
 import { runSubscriber } from "../subscriptions/deliver.js"
@@ -42,6 +43,7 @@ export const makeSubscriptions = Effect.gen(function* () {
     yield* leaseServices
   ]
 
+  const store = yield* SessionStore
   const isKnown = (type: string): boolean =>
     isKnownType(type) || registry.extensions.some((each) => each.events?.some((event) => event.type === type))
 
@@ -65,6 +67,7 @@ export const makeSubscriptions = Effect.gen(function* () {
         yield* runSubscriber({
           database,
           events,
+          store,
           services,
           subscription,
           transactional,
@@ -77,7 +80,7 @@ export const makeSubscriptions = Effect.gen(function* () {
       Stream.unwrap(
         Effect.gen(function* () {
           const pins = yield* Pins
-          const items = readFeed(database, events, yield* open("feed", options), options, (logs) => {
+          const items = readFeed(database, store, events, yield* open("feed", options), options, (logs) => {
             // Whoever now asks about an event's session means the one that the event is of.
             pins?.clear()
             for (const { sessionId, key } of logs) pins?.set(sessionId, key)

@@ -10,10 +10,11 @@ import type { Dialect } from "../database/dialect.js"
 import { allOf, type Condition, ManyRows, writeAll } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
 import type { LogRef } from "../kernel/Head.js"
-import { decodeRows, type ReadError, readPage } from "../log/eventsTable.js"
+import { decodeRows, type ReadError } from "../log/eventsTable.js"
 import type { RuntimeError, StorageError } from "../schema/errors.js"
 import type { SessionEvent } from "../schema/events.js"
 import { hasLabel } from "../store/labelsTable.js"
+import type { LogReads } from "./SessionStore.js"
 import type { StoredSubscription } from "./StoredSubscription.js"
 
 export interface Entry extends LogRef {
@@ -140,12 +141,12 @@ export const dueEntries = (
 
 /** The next page of an entry's events that the subscription is for, and the seq that follows the page. */
 export const nextPage = Effect.fnUntraced(function* (
-  reader: Reader,
+  store: LogReads,
   { types }: StoredSubscription,
   entry: Entry
 ): Effect.fn.Return<{ readonly events: ReadonlyArray<SessionEvent>; readonly end: number }, ReadError> {
   if (!entry.matches || entry.seq > entry.lastSeq) return { events: [], end: entry.lastSeq + 1 }
-  const rows = yield* readPage(reader, entry, entry.seq, entry.lastSeq)
+  const rows = yield* store.storedEvents(entry, entry.seq, entry.lastSeq)
   const wanted = rows.filter(({ type }) => types?.includes(type) ?? true)
   return { events: yield* decodeRows(entry, wanted), end: entry.seq + rows.length }
 })

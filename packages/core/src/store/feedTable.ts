@@ -5,8 +5,11 @@ import { firstToReach, pageBytes } from "../database/pages.js"
 import { ManyRows, writeAll } from "../database/statements.js"
 import type { Reader, Transaction } from "../database/Transaction.js"
 import type { LogRef } from "../kernel/Head.js"
+import { unlessMissing } from "../log/answering.js"
+import type { ReadError } from "../log/eventsTable.js"
 import type { EventRow } from "../schema/EventRow.js"
 import type { StorageError } from "../schema/errors.js"
+import type { LogReads } from "./SessionStore.js"
 
 /** How far behind the foremost reader another may resume. */
 export const keptPositions = 10_000
@@ -62,8 +65,12 @@ export const hasUnhandled = (reader: Reader, { key }: LogRef): Effect.Effect<boo
     (rows) => rows.length > 0
   )
 
-const inRange = `FROM rewake_feed f JOIN rewake_logs l ON l.log = f.log JOIN rewake_events e ON e.log = f.log AND e.seq = f.seq
-  WHERE f.subscription = ? AND f.place > ? AND f.place <= ? ORDER BY f.place`
+/** Events that follow each other both in one log and in the feed. `position` is that of the event `from`. */
+interface Stretch extends LogRef {
+  readonly position: number
+  readonly from: number
+  to: number
+}
 
 export interface FeedPage {
   readonly rows: ReadonlyArray<EventRow & LogRef & { readonly position: number }>
@@ -74,18 +81,32 @@ export interface FeedPage {
 /** The first rows after `after`, up to `to`: as many as are small enough to hold. */
 export const readFeedPage = Effect.fnUntraced(function* (
   reader: Reader,
+  store: LogReads,
   subscription: number,
   after: number,
   to: number
-): Effect.fn.Return<FeedPage, StorageError> {
-  const sizes = yield* reader.query<{ place: number; bytes: number }>(
-    `SELECT f.place, octet_length(e.data) AS bytes ${inRange}`,
+): Effect.fn.Return<FeedPage, ReadError> {
+  const all = yield* reader.query<LogRef & { position: number; seq: number; bytes: number }>(
+    `SELECT f.place AS "position", l.log AS "key", l.id AS "sessionId", f.seq, octet_length(e.data) AS bytes
+      FROM rewake_feed f JOIN rewake_logs l ON l.log = f.log JOIN rewake_events e ON e.log = f.log AND e.seq = f.seq
+      WHERE f.subscription = ? AND f.place > ? AND f.place <= ? ORDER BY f.place`,
     [subscription, after, to]
   )
-  const end = firstToReach(sizes, ({ bytes }) => bytes, pageBytes).at(-1)?.place ?? to
-  const rows = yield* reader.query<FeedPage["rows"][number]>(
-    `SELECT f.place AS "position", l.log AS "key", l.id AS "sessionId", e.seq, e.type, e.time, e.ignorable, e.data ${inRange}`,
-    [subscription, after, end]
-  )
-  return { rows, end }
+  const places = firstToReach(all, ({ bytes }) => bytes, pageBytes)
+  const stretches: Array<Stretch> = []
+  for (const { key, sessionId, position, seq } of places) {
+    const last = stretches.at(-1)
+    if (last?.key === key && last.to + 1 === seq && position - last.position === seq - last.from) last.to = seq
+    else stretches.push({ key, sessionId, position, from: seq, to: seq })
+  }
+  const read = Effect.fnUntraced(function* ({ key, sessionId, position, from, to }: Stretch) {
+    const rows: Array<EventRow> = []
+    while (from + rows.length <= to)
+      rows.push(...(yield* store.storedEvents({ key, sessionId }, from + rows.length, to)))
+    return rows.map((row, index) => ({ ...row, key, sessionId, position: position + index }))
+  }, unlessMissing)
+  const pages = yield* Effect.forEach(stretches, (stretch) => read(stretch), {
+    concurrency: reader.dialect.rowLocks ? 4 : 1
+  })
+  return { rows: pages.flatMap((rows) => rows ?? []), end: places.at(-1)?.position ?? to }
 })

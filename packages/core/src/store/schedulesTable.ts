@@ -35,8 +35,8 @@ export const schedulesIn = (reader: Reader, keys: ReadonlyArray<number>): Found 
 
 const isNotHeld = "NOT EXISTS (SELECT 1 FROM rewake_claims c WHERE c.log = s.log AND c.halt = 'imported')"
 
-/** Two machines' clocks may differ by this much without either having jumped. */
-const skewMillis = 60_000
+/** A smaller step back is waited out. If two machines' clocks differ by more, a firing's id still keeps it from coming twice. */
+const skewMillis = 2000
 
 /**
  * Those that are due, and those whose next time was set by a clock that has since gone back. The oldest and the newest

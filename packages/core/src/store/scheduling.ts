@@ -33,6 +33,7 @@ const sessionsFirst =
 const claimsFirst =
   "rewake_claims c CROSS JOIN rewake_sessions s CROSS JOIN rewake_logs l WHERE s.log = c.log AND l.log = c.log"
 
+/** A session that has work. */
 export interface Runnable {
   readonly sessionId: string
   readonly runAt: number
@@ -137,6 +138,7 @@ const waitingForCode = (
   )
 }
 
+/** A session that an owner holds. */
 export interface Claimed {
   readonly sessionId: string
   readonly seq: number

@@ -112,6 +112,7 @@ export const childrenOf = (reader: Reader, sessionId: string): Effect.Effect<Rea
     (rows) => rows.map(({ id }) => id)
   )
 
+/** Which sessions `prune` asks for. */
 export interface OldRootsPage {
   readonly cutoff: number
   readonly labels: Labels

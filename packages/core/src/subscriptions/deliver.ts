@@ -12,6 +12,7 @@ import { RuntimeClosed, type RuntimeError } from "../schema/errors.js"
 import type { SessionEvent } from "../schema/events.js"
 import type { Entry } from "../store/backlogTable.js"
 import { advance, dueEntries, nextPage, putOff } from "../store/backlogTable.js"
+import type { LogReads } from "../store/SessionStore.js"
 import type { StoredSubscription } from "../store/StoredSubscription.js"
 import { makeNews } from "./news.js"
 import type { SubscriberLease } from "./SubscriberLease.js"
@@ -19,6 +20,7 @@ import { makeSubscriberLease } from "./SubscriberLease.js"
 
 export interface Subscriber<R> {
   readonly events: Notices
+  readonly store: LogReads
   /** What its lease needs. */
   readonly services: Context.Context<Database>
   readonly database: DatabaseService
@@ -55,7 +57,7 @@ const deliverPage = <R>(
   let stored = entry.seq
   let reached = entry.seq
   const deliver = Effect.gen(function* () {
-    const { events, end } = yield* nextPage(database.outside, subscription, entry)
+    const { events, end } = yield* nextPage(subscriber.store, subscription, entry)
     for (const event of events) {
       if (!lease.isHeld()) return
       yield* transactional ? handleOnce(subscriber, entry, stored, event) : handler(event)

@@ -26,6 +26,7 @@ import type { Entry } from "../store/backlogTable.js"
 import { advance, dueEntries, nextPage, putOff } from "../store/backlogTable.js"
 import type { FeedPage } from "../store/feedTable.js"
 import { addToFeed, keptPositions, readFeedPage } from "../store/feedTable.js"
+import type { LogReads } from "../store/SessionStore.js"
 import type { StoredSubscription, SubscriptionOptions } from "../store/StoredSubscription.js"
 import { claimPositions, feedProgress, noteHandled, noteResumed } from "../store/subscriptionsTable.js"
 import { makeNews } from "./news.js"
@@ -76,12 +77,13 @@ const numberPage = Effect.fnUntraced(function* (
 /** Numbers some of the backlog, and says whether there was any. */
 const fill = Effect.fnUntraced(function* (
   database: DatabaseService,
+  store: LogReads,
   subscription: StoredSubscription,
   underWay: FiberMap.FiberMap<number, void, RuntimeError>
 ): Effect.fn.Return<boolean, RuntimeError> {
   const entries = yield* dueEntries(database.outside, subscription, sessionsAtOnce + (yield* FiberMap.size(underWay)))
   const fillFrom = (entry: Entry): Effect.Effect<void, RuntimeError> =>
-    Effect.matchCauseEffect(nextPage(database.outside, subscription, entry), {
+    Effect.matchCauseEffect(nextPage(store, subscription, entry), {
       onSuccess: (page) => database.write(entry.sessionId, (tx) => numberPage(tx, subscription, entry, page)),
       onFailure: (cause) => putOff(database, subscription, entry, cause)
     }).pipe(
@@ -102,6 +104,7 @@ const fill = Effect.fnUntraced(function* (
 
 export const readFeed = (
   database: DatabaseService,
+  store: LogReads,
   notices: Notices,
   subscription: StoredSubscription,
   { after, follow = true, acknowledge = true }: FeedOptions,
@@ -133,13 +136,13 @@ export const readFeed = (
             return yield* new InvalidArgument({ path: "after", detail })
           }
           if (cursor === lastPosition) {
-            if (yield* fill(database, subscription, underWay)) continue
+            if (yield* fill(database, store, subscription, underWay)) continue
             if (!follow) return Option.none()
             yield* news.next
             continue
           }
           const to: number = Math.min(cursor + pageSize, lastPosition)
-          const page: FeedPage = yield* readFeedPage(database.outside, id, cursor, to)
+          const page: FeedPage = yield* readFeedPage(database.outside, store, id, cursor, to)
           const items = yield* Effect.forEach(page.rows, (row) =>
             Effect.map(decodeRow(row, row), (event) => ({ position: row.position, event }))
           )

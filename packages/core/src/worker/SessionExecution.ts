@@ -9,6 +9,7 @@ import type { Transaction } from "../database/Transaction.js"
 import { checkedLayer } from "../schema/checkedLayer.js"
 import type { InvalidConfig } from "../schema/errors.js"
 import type { Labels } from "../schema/events.js"
+import type { Begin } from "../store/SessionInput.js"
 import { makeKeyedRunner } from "./keyedRunner.js"
 import { type RunnerService, SessionRunner } from "./SessionRunner.js"
 import { type Group, Slots } from "./Slots.js"
@@ -64,9 +65,11 @@ const makeLocal = Effect.fnUntraced(function* ({ concurrency = 256, concurrencyB
 
   /** How many turns each commit has begun. Their sessions have no slots yet. */
   const begun = new WeakMap<Transaction["writer"], number>()
-  const begin: ExecutionService["begin"] = (head, input, tx) => {
+  // A turn must not begin around the `wake` of a wrapper that has copied this method.
+  function begin(this: ExecutionService, ...[head, input, tx]: Parameters<Begin>): ReturnType<Begin> {
     const count = begun.get(tx.writer) ?? 0
-    if (isKnown(head.sessionId) || !slots.hasRoom(groupIn(head.facts.labels), count)) return Effect.succeed(undefined)
+    if (this.wake !== wake || isKnown(head.sessionId) || !slots.hasRoom(groupIn(head.facts.labels), count))
+      return Effect.succeed(undefined)
     begun.set(tx.writer, count + 1)
     return runner.begin?.(head, input, tx) ?? Effect.succeed(undefined)
   }

@@ -11,6 +11,7 @@ import type { Database } from "../database/Database.js"
 import { ownWorkAt } from "../kernel/inbox.js"
 import { EventV2 } from "../log/EventV2.js"
 import { watchForDeadImports } from "../store/deadImports.js"
+import type { SessionInput } from "../store/SessionInput.js"
 import type { SessionStore } from "../store/SessionStore.js"
 import { fireSchedules } from "./fireSchedules.js"
 import { SessionExecution } from "./SessionExecution.js"
@@ -139,6 +140,6 @@ export class SessionRecovery extends Context.Tag("rewake/SessionRecovery")<Sessi
   static readonly layer: Layer.Layer<
     SessionRecovery,
     never,
-    Database | EventV2 | SessionStore | SessionRunner | SessionExecution
+    Database | EventV2 | SessionStore | SessionInput | SessionRunner | SessionExecution
   > = Layer.scoped(SessionRecovery, make)
 }

@@ -61,6 +61,7 @@ export const runnerChecks: Checks<RunnerOptions> = {
   tracing: flag
 }
 
+/** What one look for work has found. */
 export interface FoundWork {
   /** With `claimedHere`, this process holds the claim, so no other can run the session. */
   readonly wake: ReadonlyArray<{ readonly sessionId: string; readonly claimedHere: boolean }>
@@ -156,11 +157,15 @@ export const makeRunner = Effect.fnUntraced(function* <R>(
   yield* runLeftCancellations(worker)
   if (worker.own === undefined) yield* warnOfStrandedSessions(worker)
 
+  const [run, begin] = [makeRunSession(worker), makeBegin(worker)]
   return {
-    run: makeRunSession(worker),
+    run,
     interrupt,
     reserve,
-    begin: makeBegin(worker),
+    // A turn must not begin around the `run` of a wrapper that has copied this method.
+    begin(this: RunnerService, ...args) {
+      return this.run === run ? begin(...args) : Effect.succeed(undefined)
+    },
     findWork: makeFindWork(worker),
     labelsOf: (sessionId) =>
       store.head(sessionId).pipe(

@@ -104,11 +104,13 @@ export const schedule = (world) => {
     }
     return void world.send("s", { type: "schedule", schedule: given })
   }
-  const [{ nextAt, ifBusy }, { state }] = [log.schedule, log.head]
-  const { changes, value: obstacle } = world.sendPerhapsTwice("s", { type: "fire", id: "tick" })
-  const mustFire =
-    nextAt <= world.now && obstacle === undefined && !(ifBusy === "skip" && (isBusy(state) || state.pending > 0))
-  assert.equal(changes.length, mustFire ? 1 : 0, "a schedule fired at the wrong time, or did not fire")
+  const { nextAt, ifBusy } = log.schedule
+  const { value: firing } = world.send("s", { type: "fire", id: "tick" })
+  if (ifBusy === "queue" || nextAt > world.now)
+    assert.equal(firing !== undefined, nextAt <= world.now, "a schedule fired at the wrong time, or did not fire")
+  else assert(firing === undefined || !isBusy(log.head.state), "a schedule that skips fired in a turn")
+  if (firing !== undefined)
+    assert(!world.send(firing.head, { type: "admit", input: firing.input })?.value.repeat, "a schedule fired twice")
   assert(log.schedule.nextAt > world.now, "a schedule is still due after its firing")
 }
 

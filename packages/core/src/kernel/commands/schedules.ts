@@ -1,7 +1,10 @@
-// Standing prompts. A firing admits its input and moves the schedule on, in one command.
+// Standing prompts.
 
+import type { DataOf } from "../../schema/events.js"
 import type { Schedule } from "../../schema/views.js"
 import type { Edit } from "../Edit.js"
+import type { Head } from "../Head.js"
+import { inboxWakesAt } from "../inbox.js"
 import type { Asking } from "../lookups.js"
 import { look } from "../lookups.js"
 import { isBusy } from "../state.js"
@@ -28,12 +31,18 @@ export function* unschedule(batch: Batch, edit: Edit, { id }: { readonly id: str
   if ((yield* look("schedule", edit, id)) !== undefined) batch.schedules.push({ log: edit, id })
 }
 
-/** Gives why a firing that was due has been left out, unless the schedule asked for that. */
-export function* fire(batch: Batch, sessionId: string, { id }: { readonly id: string }): Asking<string | undefined> {
+/** The input that a schedule has to admit now, to the session at `head`, in the same transaction. */
+export interface Firing {
+  readonly head: Head
+  readonly input: DataOf<"input/admitted">
+}
+
+/** Moves a schedule on, and gives its firing if one is due. */
+export function* fire(batch: Batch, sessionId: string, { id }: { readonly id: string }): Asking<Firing | undefined> {
   const edit = yield* batch.openAsItIs(sessionId)
   const due = edit && (yield* look("schedule", edit, id))
   if (edit === undefined || due === undefined) return undefined
-  const { now, limits } = batch.circumstances
+  const { now } = batch
   const { cron, timeZone, content, metadata, approvals, ifBusy } = due
   // Counting from now skips whatever else was missed, and mends a time that a wrong clock has set. A process that
   // lacks the time zone tries again a day later.
@@ -43,17 +52,21 @@ export function* fire(batch: Batch, sessionId: string, { id }: { readonly id: st
     id,
     schedule: { ...due, nextAt: due.nextAt > now ? Math.min(due.nextAt, nextAt) : nextAt }
   })
+  if (due.nextAt > now) return undefined
   const { state } = edit
-  if (due.nextAt > now || (ifBusy === "skip" && (isBusy(state) || state.pending > 0))) return undefined
-
-  const inputId = `${id}@${new Date(due.nextAt).toISOString()}`
-  const obstacle = edit.unreadable?.detail ?? (state.pending >= limits.pendingInputs ? "its inbox is full." : undefined)
-  if (obstacle !== undefined) return `The firing ${inputId} is skipped, because ${obstacle}`
-  if ((yield* look("input", edit, inputId)) !== undefined) return undefined
-  edit.append({
-    type: "input/admitted",
-    data: { id: inputId, content, metadata, approvals, delivery: "queue", resume: true }
-  })
-  batch.wakes.add(edit)
-  return undefined
+  // An input that is held, delayed or only a note doesn't make the session busy.
+  if (
+    ifBusy === "skip" &&
+    (isBusy(state) || (inboxWakesAt(state, yield* look("inbox", edit, now)) ?? Number.POSITIVE_INFINITY) <= now)
+  )
+    return undefined
+  const input = {
+    id: `${id}@${new Date(due.nextAt).toISOString()}`,
+    content,
+    metadata,
+    approvals,
+    delivery: "queue",
+    resume: true
+  } as const
+  return { head: edit.finish().after, input }
 }
