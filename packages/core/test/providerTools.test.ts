@@ -2,7 +2,7 @@
 import { expect, it } from "@effect/vitest"
 import { Effect, Either, Schema } from "effect"
 import { Message } from "rewake"
-import { decodeEvent } from "../src/schema/events.js"
+import { decodeEvent } from "../src/schema/EventRow.js"
 import { start } from "./harness.js"
 
 const run = { id: "s", name: "web_search", input: { query: "tides" }, output: ["At noon."] }

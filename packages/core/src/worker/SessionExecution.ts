@@ -5,7 +5,6 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { type Checks, only, required, text, wholeFrom } from "#shared/options"
 import { loggingDefects } from "../database/background.js"
-import type { Transaction } from "../database/Transaction.js"
 import { checkedLayer } from "../schema/checkedLayer.js"
 import type { InvalidConfig } from "../schema/errors.js"
 import type { Labels } from "../schema/events.js"
@@ -52,7 +51,7 @@ const makeLocal = Effect.fnUntraced(function* ({ concurrency = 256, concurrencyB
   const slots = new Slots(concurrency, concurrencyBy?.limit ?? concurrency)
   const groupIn = (labels: Labels = {}): Group =>
     concurrencyBy && Object.hasOwn(labels, concurrencyBy.label) ? labels[concurrencyBy.label] : undefined
-  const { wake, isKnown, active } = yield* makeKeyedRunner({
+  const runs = yield* makeKeyedRunner({
     run: (sessionId) =>
       loggingDefects(
         "The execution of a session",
@@ -63,19 +62,25 @@ const makeLocal = Effect.fnUntraced(function* ({ concurrency = 256, concurrencyB
     slots
   })
 
-  /** How many turns each commit has begun. Their sessions have no slots yet. */
-  const begun = new WeakMap<Transaction["writer"], number>()
+  /** The sessions whose turns have begun, and that have no slots yet. A commit may fail, so each counts only for a while. */
+  const begun = new Map<string, number>()
+  const wake = (sessionId: string): Effect.Effect<void> =>
+    Effect.map(runs.wake(sessionId), () => void begun.delete(sessionId))
   // A turn must not begin around the `wake` of a wrapper that has copied this method.
   function begin(this: ExecutionService, ...[head, input, tx]: Parameters<Begin>): ReturnType<Begin> {
-    const count = begun.get(tx.writer) ?? 0
-    if (this.wake !== wake || isKnown(head.sessionId) || !slots.hasRoom(groupIn(head.facts.labels), count))
+    const now = performance.now()
+    for (const [sessionId, since] of begun) {
+      if (now - since < 1000) break
+      begun.delete(sessionId)
+    }
+    if (this.wake !== wake || runs.isKnown(head.sessionId) || !slots.hasRoom(groupIn(head.facts.labels), begun.size))
       return Effect.succeed(undefined)
-    begun.set(tx.writer, count + 1)
+    begun.set(head.sessionId, now)
     return runner.begin?.(head, input, tx) ?? Effect.succeed(undefined)
   }
 
   const { interrupt, reserve } = runner
-  return SessionExecution.of({ wake, resume: wake, interrupt, reserve, begin, active })
+  return SessionExecution.of({ wake, resume: wake, interrupt, reserve, begin, active: runs.active })
 })
 
 /** Who runs what. */
