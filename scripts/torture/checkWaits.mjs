@@ -25,20 +25,31 @@ function* checkApproval(request, log, replies) {
   if (!sent.some(({ by, isTaken }) => isTaken && by === decision.by)) yield `${what} has a decision that nobody made.`
 }
 
+/** An answer that came after its wait had ended, and was kept in case a later call should use the key. No call here does. */
+const isSpare = ({ step }) => step !== undefined
+
 function* checkWait({ seq, data: { key, kind, deadline } }, log) {
   const what = `The wait ${key} at ${seq}`
   const ends = ofType(log, "wait/ended").filter(({ data }) => data.wait === seq)
   yield* checkEnding(what, deadline, ends, ({ outcome }) => outcome === "expired")
   if (kind !== "answer") return
-  const [answer] = ofType(log, "answer/received").filter(({ data }) => data.key === key)
+  const [answer] = ofType(log, "answer/received").filter(({ data }) => data.key === key && !isSpare(data))
   if (ends[0]?.data.answer !== answer?.seq) yield `${what} did not end with the answer that was stored for it.`
 }
 
 function* checkAnswers(log, replies) {
   const received = ofType(log, "answer/received").map(({ data }) => data)
   for (const key of new Set([...received, ...replies].map(({ key }) => key))) {
-    const stored = received.filter((answer) => answer.key === key).map(({ value, by }) => ({ value, by }))
-    const taken = replies.filter((reply) => reply.key === key && reply.isTaken).map(({ value, by }) => ({ value, by }))
+    const withKey = received.filter((answer) => answer.key === key)
+    const stored = withKey.filter((answer) => !isSpare(answer)).map(({ value, by }) => ({ value, by }))
+    // A spare one that was sent to the root is in the root's log.
+    const wasSpare = ({ status, isAfterStart, value }) =>
+      status === "kept" &&
+      !stored.some((answer) => isDeepStrictEqual(answer.value, value)) &&
+      (isAfterStart || withKey.some((answer) => isDeepStrictEqual(answer.value, value)))
+    const taken = replies
+      .filter((reply) => reply.key === key && reply.isTaken && !wasSpare(reply))
+      .map(({ value, by }) => ({ value, by }))
     if (stored.length <= 1 && isDeepStrictEqual(stored, taken)) continue
     yield `For ${key}, the answers ${JSON.stringify(taken)} were acknowledged, and ${JSON.stringify(stored)} stored.`
   }

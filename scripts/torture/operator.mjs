@@ -14,11 +14,8 @@ export const makeOperator = ({ call, meddle, seed }) => {
   let failure
 
   const note = async (sessionId, reply, sent) => {
-    const isTaken = await sent.then(
-      () => true,
-      (error) => (conflicts.has(error.tag) ? false : Promise.reject(error))
-    )
-    replies.set(sessionId, [...(replies.get(sessionId) ?? []), { ...reply, isTaken }])
+    const status = await sent.catch((error) => (conflicts.has(error.tag) ? "refused" : Promise.reject(error)))
+    replies.set(sessionId, [...(replies.get(sessionId) ?? []), { ...reply, status, isTaken: status !== "refused" }])
   }
 
   const reply = ({ kind, key, sessionId, input }, rootId, random, by) => {
@@ -26,7 +23,11 @@ export const makeOperator = ({ call, meddle, seed }) => {
     const to = kind === "time" ? sessionId : random.pick([sessionId, rootId])
     if (kind !== "approval") {
       const answer = { key: kind === "time" ? jobOf(input.ticket) : key, value: { from: `${by} ${kind}` }, by }
-      return note(sessionId, answer, call("answer", to, answer.key, answer.value, { by }))
+      return note(
+        sessionId,
+        { ...answer, isAfterStart: kind !== "time" },
+        call("answer", to, answer.key, answer.value, { by })
+      )
     }
     if (random.chance(0.2)) return note(sessionId, { key, by, approved: false }, call("deny", to, key, "No.", { by }))
     const edited = random.chance(0.3) ? { ...input, millis: input.millis + 1 } : undefined

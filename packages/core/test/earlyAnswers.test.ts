@@ -93,3 +93,21 @@ it.scopedLive("an answer is kept for a call that still waits for approval, altho
     }
   })
 )
+
+it.scopedLive("a rival answer is refused, although another call of the same step is still running", () =>
+  Effect.gen(function* () {
+    const stuck = gate()
+    const other = Tool.durable({
+      name: "other",
+      description: "other",
+      execute: (_, { step }) => step("work", stuck.pass)
+    })
+    const runtime = yield* start({
+      tools: [ordering([]), other],
+      script: (request) => answerWithResult(request) ?? call("order", "other")
+    })
+    yield* Effect.all([runtime.send("Go"), stuck.reached, untilWaiting(runtime)])
+    expect(yield* runtime.sessions.answer("s", "paid", 10)).toBe("delivered")
+    expect((yield* Effect.flip(runtime.sessions.answer("s", "paid", 11)))._tag).toBe("AnswerConflict")
+  })
+)

@@ -44,6 +44,7 @@ it.scopedLive(
       const worker = yield* start({ location: observer.location })
       yield* worker.get(SessionRecovery).untilIdle
       expect((yield* observer.log()).at(-1).type).toBe("recovery/scheduled")
+      expect(yield* observer.sql`SELECT 1 FROM rewake_claims WHERE halt IS NOT NULL`).toEqual([])
 
       yield* worker.get(SessionExecution).wake("s")
       expect((yield* Effect.flip(worker.wait(receipt))).message).toMatch("has no wake_pending to clear")

@@ -7,6 +7,7 @@ import type { Asking } from "../lookups.js"
 import { eventAt, findEvent, look, reject, type WaitRecord } from "../lookups.js"
 import { durableWork, startedSeqOf } from "../stages.js"
 import type { Wait } from "../state.js"
+import { isBusy } from "../state.js"
 import { canonical } from "../values.js"
 import { endWait, externalKey, isOverdue } from "../waits.js"
 import type { Batch } from "./Batch.js"
@@ -123,6 +124,17 @@ function* mayWaitAgain(batch: Batch, edit: Edit, key: string): Asking<boolean> {
   return false
 }
 
+/** Whether the step whose call had this wait is still open, or for a subagent that has ended, the step that called it. */
+function* isOfOpenStep(batch: Batch, edit: Edit, { responseSeq }: WaitRecord): Asking<boolean> {
+  if (isBusy(edit.state)) return edit.state.step?.responseSeq === responseSeq
+  for (let link = edit.facts.parent; link !== undefined; ) {
+    const parent = yield* batch.openIfSound(link.sessionId)
+    if (parent === undefined || isBusy(parent.state)) return parent?.state.step?.number === link.step
+    link = parent.facts.parent
+  }
+  return false
+}
+
 export function* answer(
   batch: Batch,
   named: Edit,
@@ -143,15 +155,19 @@ export function* answer(
     })
   }
   if (!found.some(({ open }) => open)) {
-    // It may as well be a late repeat of the last answer, which must not be kept for the calls of some later step.
-    if ((yield* externalKeyAt(edit, record.callSeq ?? 0)) !== key && (yield* mayWaitAgain(batch, named, key)))
-      return yield* keepEarly(batch, named, { ...answer, step: named.state.lastStep })
     const ended =
       record.status === "answered" && record.ended !== null
         ? yield* eventAt(edit, record.ended, "wait/ended")
         : undefined
-    if (ended?.data.answer === undefined || !(yield* isRepeatOf(edit, ended.data.answer, answer)))
-      return yield* reject("AnswerConflict", { sessionId: named.sessionId, key, status: record.status })
+    const isRepeat = ended?.data.answer !== undefined && (yield* isRepeatOf(edit, ended.data.answer, answer))
+    // Within one step, another answer is most likely a rival or a late one, and its sender must be told.
+    const mayBeNew =
+      (yield* externalKeyAt(edit, record.callSeq ?? 0)) !== key &&
+      (isRepeat || !(yield* isOfOpenStep(batch, edit, record)))
+    // It may as well be a late repeat of the last answer, which must not be kept for the calls of some later step.
+    if (mayBeNew && (yield* mayWaitAgain(batch, named, key)))
+      return yield* keepEarly(batch, named, { ...answer, step: named.state.lastStep })
+    if (!isRepeat) return yield* reject("AnswerConflict", { sessionId: named.sessionId, key, status: record.status })
   }
   for (const { edit, open } of found) {
     yield* askToRun(batch, edit)
