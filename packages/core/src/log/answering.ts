@@ -15,6 +15,8 @@ export type Answering<Questions> = {
     : never
 }
 
+const errorsByTag = { ...Errors }
+
 export type ErrorOf<Tag extends ErrorTag> = InstanceType<(typeof Errors)[Tag]>
 
 /** `ask` is called each time that the Effect is run, since a generator can be used only once. */
@@ -34,7 +36,7 @@ export const answerFrom = <A, Tag extends ErrorTag = never>(
   { done, value }: ReturnType<Asking<A, Tag>["next"]>
 ): Effect.Effect<A, ErrorOf<Tag> | ReadError> => {
   if (done) return Effect.succeed(value)
-  if ("reject" in value) return Effect.fail(Reflect.construct(Errors[value.reject], [value.fields]))
+  if ("reject" in value) return Effect.fail(Reflect.construct(errorsByTag[value.reject], [value.fields]))
   const lookUp = answers[value.ask]
   if (lookUp === undefined) return Effect.dieMessage(`The question ${value.ask} cannot be asked here.`)
   const found: Effect.Effect<unknown, ReadError> = Reflect.apply(lookUp, answers, value.args)

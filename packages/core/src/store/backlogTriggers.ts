@@ -38,7 +38,8 @@ const triggers = (dialect: Dialect): ReadonlyArray<readonly [name: string, on: s
 ]
 
 /** A plan lasts as long as its connection. One that was made while the tables were small must use their indexes too. */
-const byIndex = "SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET enable_material = off SET jit = off"
+const byIndex =
+  "SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET enable_material = off SET jit = off"
 
 /** Writers queue behind a statement that waits for a table's lock, so it gives up almost at once. */
 const tryOnPostgres = (dialect: Dialect): string => {
