@@ -71,4 +71,13 @@ for (const [index, [subpath]] of entries.entries()) {
   for (const problem of problems) console.error(`${name}: ${problem}`)
   if (problems.length > 0) process.exitCode = 1
 }
+
+// An application compiles with `skipLibCheck`, where a name that `@internal` has stripped would silently be `any`.
+const program = ts.createProgram(files, { module: ts.ModuleKind.NodeNext, strict: true, types: ["node"], noEmit: true })
+for (const file of program.getSourceFiles().filter(({ fileName }) => !fileName.includes("/node_modules/"))) {
+  for (const { messageText } of program.getSemanticDiagnostics(file)) {
+    console.error(`${file.fileName}: ${ts.flattenDiagnosticMessageText(messageText, " ")}`)
+    process.exitCode = 1
+  }
+}
 if (!process.exitCode) console.log(`The API reports of ${entries.length} subpaths are up to date.`)

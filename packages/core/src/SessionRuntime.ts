@@ -6,19 +6,19 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
-import * as Record from "effect/Record"
 import { withOwnMembers } from "#shared/members"
-import { type Checks, configFault, flag, only, pick, satisfying } from "#shared/options"
+import { configFault, only, pick } from "#shared/options"
 import type { Agent } from "./agent/Agent.js"
 import type { Extension } from "./agent/Extension.js"
 import { toEffect } from "./agent/promises.js"
-import { type Needs, Registry, type RegistryOptions, registryChecks } from "./agent/Registry.js"
+import { type Needs, Registry, type RegistryOptions } from "./agent/Registry.js"
 import { isRuntimeClient } from "./database/client.js"
 import { Database, SessionRunner } from "./layers.js"
 import { EventV2 } from "./log/EventV2.js"
 import type { Model } from "./model/Model.js"
+import { runtimeChecks } from "./runtimeChecks.js"
 import { InvalidConfig } from "./schema/errors.js"
-import { type Limits, limitsCheck } from "./schema/limits.js"
+import type { Limits } from "./schema/limits.js"
 import { Sessions } from "./sessions/Sessions.js"
 import { LeaseMillis, leaseMillisIn } from "./store/Lease.js"
 import { SessionInput } from "./store/SessionInput.js"
@@ -94,21 +94,7 @@ export interface RuntimeOptions<A extends Agent<unknown>, X extends Extension<un
   readonly limits?: Partial<Limits> | undefined
 }
 
-type AnyOptions = RuntimeOptions<Agent<unknown>, Extension<unknown>, boolean>
-
-/** @internal For the layers that take these options beside their own. */
-export const runtimeChecks: Checks<AnyOptions> = {
-  ...registryChecks,
-  ...runnerChecks,
-  ...concurrencyChecks,
-  worker: flag,
-  wrap: only<Partial<Record<keyof Wrappers, unknown>>>(
-    Record.map(services, () =>
-      satisfying<unknown>("a function or a Layer", (given) => Predicate.isFunction(given) || Layer.isLayer(given))
-    )
-  ),
-  limits: limitsCheck
-}
+export type AnyOptions = RuntimeOptions<Agent<unknown>, Extension<unknown>, boolean>
 
 /** The services that a runtime provides. */
 export type RuntimeServices<Worker extends boolean = true> =

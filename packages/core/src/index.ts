@@ -24,14 +24,14 @@ export type { Publishable } from "./log/publish.js"
 export { Model, type ModelCall, type ModelDelta, ModelError, type ModelInfo, type ModelService } from "./model/Model.js"
 export { safeMessages } from "./model/safeMessages.js"
 export type { ReplayDifference, ReplayReport } from "./replay/report.js"
+/** @internal For the other entry points. */
+export { runtimeChecks } from "./runtimeChecks.js"
 /** @internal For `rewake/testing` and the command. */
 export { SessionReplay } from "./SessionReplay.js"
-/** @internal For the other entry points, which take the runtime's options beside their own. */
 export {
   type RuntimeNeeds,
   type RuntimeOptions,
   type RuntimeServices,
-  runtimeChecks,
   SessionRuntime,
   type Wrappers
 } from "./SessionRuntime.js"
