@@ -1,6 +1,7 @@
 /** @jsxImportSource react */
 // Draws one message, with its tool calls and their approvals.
 import { type DynamicToolUIPart, getToolName, isToolUIPart, type ToolUIPart, type UIMessage } from "ai"
+import { useState } from "react"
 
 interface Props {
   readonly message: UIMessage
@@ -11,6 +12,8 @@ interface Props {
 }
 
 function CallView({ part, onDecide }: { part: ToolUIPart | DynamicToolUIPart } & Pick<Props, "onDecide">) {
+  // Kept here, because a stream that resumes takes the form away for a moment.
+  const [amount, setAmount] = useState<string>()
   if (part.state !== "approval-requested") {
     const outcome = part.state === "output-available" ? JSON.stringify(part.output) : (part.errorText ?? part.state)
     return <code>{`${getToolName(part)}(${JSON.stringify(part.input)}) → ${outcome}`}</code>
@@ -20,7 +23,14 @@ function CallView({ part, onDecide }: { part: ToolUIPart | DynamicToolUIPart } &
   return (
     <form action={(form) => onDecide(id, true, { ...input, amount: Number(form.get("amount")) })}>
       Refund order {input.order} with
-      <input name="amount" aria-label="Amount" type="number" defaultValue={input.amount} required />
+      <input
+        name="amount"
+        aria-label="Amount"
+        type="number"
+        value={amount ?? input.amount}
+        onChange={({ target }) => setAmount(target.value)}
+        required
+      />
       <button type="submit">Approve</button>
       <button type="button" onClick={() => onDecide(id, false, part.input)}>
         Deny
