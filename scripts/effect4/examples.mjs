@@ -27,10 +27,10 @@ const changes = [
 
 export const toEffect4 = (code) => changes.reduce((text, change) => text.replaceAll(...change), code)
 
-/** The code of each, by its file's name. Those on promises, and on Effect 3's HTTP modules, have no counterpart. */
+/** The code of each, by its file's name. Those on promises, Effect 3's HTTP modules or its mocks have no counterpart. */
 export const examples = Object.fromEntries(
   readdirSync(folder)
     .filter((file) => file.endsWith(".ts"))
     .map((file) => [file, toEffect4(readFileSync(join(folder, file), "utf8"))])
-    .filter(([, code]) => !/rewake-effect4\/promises|@effect\/platform/.test(code))
+    .filter(([, code]) => !/rewake-effect4\/promises|@effect\/platform|Layer\.mock/.test(code))
 )

@@ -36,7 +36,7 @@ type Wrapper<Id, Service> = ((real: Service) => Service | Effect.Effect<Service>
 /** The runtime option `wrap`. */
 export type Wrappers = {
   readonly [Name in keyof typeof services]?:
-    | Wrapper<Context.Tag.Identifier<(typeof services)[Name]>, Context.Tag.Service<(typeof services)[Name]>>
+    | Wrapper<InstanceType<(typeof services)[Name]>, (typeof services)[Name]["Type"]>
     | undefined
 }
 

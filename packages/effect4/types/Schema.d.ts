@@ -28,6 +28,7 @@ export {
 export type Literal<Values extends ReadonlyArray<unknown>> = Schema<Values[number]>
 export type TemplateLiteral<A> = Schema<A>
 export type refine<A, _From> = Schema<A>
+export type transform<_From, To extends Top> = Schema<To["Type"]>
 export type filter<S extends Top> = S
 export type tag<Tag> = Schema<Tag>
 export type NullOr<S extends Top> = Schema<S["Type"] | null>
