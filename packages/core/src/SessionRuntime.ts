@@ -14,18 +14,24 @@ import { toEffect } from "./agent/promises.js"
 import { type Needs, Registry, type RegistryOptions } from "./agent/Registry.js"
 import { isRuntimeClient } from "./database/client.js"
 import { Database, SessionRunner } from "./layers.js"
+import type { EventService } from "./log/EventV2.js"
 import { EventV2 } from "./log/EventV2.js"
+import type { ProjectorService } from "./log/Projector.js"
 import type { Model } from "./model/Model.js"
 import { runtimeChecks } from "./runtimeChecks.js"
 import { InvalidConfig } from "./schema/errors.js"
 import type { Limits } from "./schema/limits.js"
 import { Sessions } from "./sessions/Sessions.js"
 import { LeaseMillis, leaseMillisIn } from "./store/Lease.js"
+import type { InputService } from "./store/SessionInput.js"
 import { SessionInput } from "./store/SessionInput.js"
 import { SessionProjector } from "./store/SessionProjector.js"
+import type { StoreService } from "./store/SessionStore.js"
 import { SessionStore } from "./store/SessionStore.js"
+import type { ExecutionService } from "./worker/SessionExecution.js"
 import { type ConcurrencyOptions, concurrencyChecks, SessionExecution } from "./worker/SessionExecution.js"
 import { SessionRecovery } from "./worker/SessionRecovery.js"
+import type { RunnerService } from "./worker/SessionRunner.js"
 import { type RunnerOptions, runnerChecks } from "./worker/SessionRunner.js"
 
 const services = { SessionProjector, EventV2, SessionStore, SessionInput, SessionRunner, SessionExecution }
@@ -34,10 +40,13 @@ const services = { SessionProjector, EventV2, SessionStore, SessionInput, Sessio
 type Wrapper<Id, Service> = ((real: Service) => Service | Effect.Effect<Service>) | Layer.Layer<Id, never, Database>
 
 /** The runtime option `wrap`. */
-export type Wrappers = {
-  readonly [Name in keyof typeof services]?:
-    | Wrapper<InstanceType<(typeof services)[Name]>, (typeof services)[Name]["Type"]>
-    | undefined
+export interface Wrappers {
+  readonly SessionProjector?: Wrapper<SessionProjector, ProjectorService> | undefined
+  readonly EventV2?: Wrapper<EventV2, EventService> | undefined
+  readonly SessionStore?: Wrapper<SessionStore, StoreService> | undefined
+  readonly SessionInput?: Wrapper<SessionInput, InputService> | undefined
+  readonly SessionRunner?: Wrapper<SessionRunner, RunnerService> | undefined
+  readonly SessionExecution?: Wrapper<SessionExecution, ExecutionService> | undefined
 }
 
 /** `publish` finds `append` through `this`. */
