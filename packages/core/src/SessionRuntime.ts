@@ -34,7 +34,16 @@ import { SessionRecovery } from "./worker/SessionRecovery.js"
 import type { RunnerService } from "./worker/SessionRunner.js"
 import { type RunnerOptions, runnerChecks } from "./worker/SessionRunner.js"
 
-const services = { SessionProjector, EventV2, SessionStore, SessionInput, SessionRunner, SessionExecution }
+const ownServices = {
+  SessionProjector,
+  EventV2,
+  SessionStore,
+  SessionInput,
+  SessionRunner,
+  SessionExecution,
+  Registry,
+  SessionRecovery
+}
 
 /** A function from the real service to the one that the rest of the runtime gets, or a Layer to take its place. */
 type Wrapper<Id, Service> = ((real: Service) => Service | Effect.Effect<Service>) | Layer.Layer<Id, never, Database>
@@ -69,9 +78,7 @@ const wrapped = <Id, Service extends object, E, R>(
 /** The runtime makes these services itself, so one that the application provides would be passed over. Beside a `Sessions`, it belongs to another runtime. */
 const refuseOthers: Layer.Layer<never, InvalidConfig> = Layer.effectDiscard(
   Effect.flatMap(Effect.context<never>(), ({ unsafeMap }) => {
-    const provided = Object.entries({ ...services, Registry, SessionRecovery }).find(([, { key }]) =>
-      unsafeMap.has(key)
-    )
+    const provided = Object.entries(ownServices).find(([, { key }]) => unsafeMap.has(key))
     const name = unsafeMap.has(Sessions.key) ? undefined : provided?.[0]
     const detail = `The application provides a ${name} to the runtime, which makes its own. Compose the layers by hand, or give yours in the option wrap.`
     return name === undefined ? Effect.void : new InvalidConfig({ detail })
