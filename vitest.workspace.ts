@@ -13,6 +13,8 @@ const alias = Object.entries(paths).map(([name, [source]]) => ({
 /** `npm test` leaves these files to scripts of their own. Vitest by itself runs all. */
 const tiers: Record<string, Array<string>> = {
   "test:slow": [
+    "packages/cli/test/acp.test.ts",
+    "packages/cli/test/conversation.test.ts",
     "packages/cli/test/once.test.ts",
     "packages/cli/test/processes.test.ts",
     "packages/cli/test/run.test.ts",

@@ -1,17 +1,28 @@
 // The service through which commands write to the terminal and read from it.
 import { createInterface } from "node:readline"
 import type { Readable, Writable } from "node:stream"
+import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import { escapeControls, render, type Text } from "./terminal/text.js"
+import * as FiberRef from "effect/FiberRef"
+import * as HashMap from "effect/HashMap"
+import * as HashSet from "effect/HashSet"
+import * as Logger from "effect/Logger"
+import * as Option from "effect/Option"
+import { messageOf } from "./Failure.js"
+import { dim, escapeControls, render, type Text, withoutPasswords } from "./terminal/text.js"
 
-type Sink = Writable & { readonly isTTY?: boolean; readonly hasColors?: () => boolean }
+export type Input = Readable & { readonly isTTY?: boolean; readonly fd?: number }
+
+type Sink = Writable & { readonly isTTY?: boolean; readonly columns?: number; readonly hasColors?: () => boolean }
 
 /** The streams of one command. Standard input is opened only when it is needed. */
 export interface Streams {
   readonly stdout: Sink
   readonly stderr: Sink
-  readonly stdin: () => Readable & { readonly isTTY?: boolean }
+  readonly stdin: () => Input
+  /** The person's terminal, if standard input is a pipe that they have given the command. */
+  readonly keyboard?: () => Input | undefined
 }
 
 export interface OutputService {
@@ -37,7 +48,9 @@ export interface OutputService {
   readonly canAsk: () => boolean
   /** A line from the terminal, or nothing if its input has ended. */
   readonly ask: (question: Text) => Effect.Effect<string | undefined>
-  readonly stdin: () => Readable
+  readonly stdin: () => Input
+  /** For a command that takes over the terminal. */
+  readonly streams: Streams
   /** Ends when standard output takes no more, as after `| head`. Later output is dropped. */
   readonly closed: Effect.Effect<void>
   /** Waits until all has left the process. It gives the error of standard output, if that was more than a closed pipe. */
@@ -46,6 +59,23 @@ export interface OutputService {
 
 /** All that a command shows goes through here, as text that can't command a terminal, or as JSON. */
 export class Output extends Context.Tag("rewake/cli/Output")<Output, OutputService>() {}
+
+const loggerOf = (output: OutputService): Logger.Logger<unknown, void> =>
+  Logger.make(({ logLevel, message, annotations, cause }) => {
+    const parts = [...[message].flat(), ...(Cause.isEmpty(cause) ? [] : [Cause.squash(cause)])].map(messageOf)
+    const session = Option.match(HashMap.get(annotations, "sessionId"), { onNone: () => "", onSome: (id) => ` ${id}` })
+    Effect.runFork(output.note([dim(`${logLevel.label.toLowerCase()}${session}: `), withoutPasswords(parts.join(" "))]))
+  })
+
+/** The log goes there too. */
+export const withOutput = <A, E, R>(
+  work: Effect.Effect<A, E, R>,
+  output: OutputService
+): Effect.Effect<A, E, Exclude<R, Output>> =>
+  work.pipe(
+    Effect.provideService(Output, output),
+    Effect.locally(FiberRef.currentLoggers, HashSet.make(loggerOf(output), Logger.tracerLogger))
+  )
 
 const channelOf = (sink: Sink) => {
   const closed = Effect.unsafeMakeLatch(false)
@@ -122,6 +152,7 @@ export const makeOutput = (streams: Streams, json: boolean): OutputService => {
       Effect.suspend(() => (open?.isStatus ? endLine : Effect.void)),
       () => out.write(escapeControls(text))
     )
+  const keyboard = (): Input => streams.keyboard?.() ?? streams.stdin()
   const progressIsLive = streams.stderr.isTTY === true
 
   return {
@@ -140,16 +171,17 @@ export const makeOutput = (streams: Streams, json: boolean): OutputService => {
     status: (text) => (terminal ? passingLine(out, text) : Effect.void),
     progressIsLive,
     progress: (text) => (progressIsLive ? passingLine(err, text) : line(err, text)),
-    canAsk: () => streams.stderr.isTTY === true && streams.stdin().isTTY === true,
+    canAsk: () => streams.stderr.isTTY === true && keyboard().isTTY === true,
     ask: (question) =>
       Effect.tap(
-        readAnswer(streams.stdin(), Effect.zipRight(endLine, leaveOpen(err, render(question, err.colours)))),
+        readAnswer(keyboard(), Effect.zipRight(endLine, leaveOpen(err, render(question, err.colours)))),
         (answer) => {
           // The terminal has echoed the line's end.
           if (answer !== undefined) open = undefined
         }
       ),
     stdin: streams.stdin,
+    streams,
     closed: out.closed,
     flush: endLine.pipe(Effect.zipRight(err.flush), Effect.zipRight(out.flush))
   }

@@ -1,7 +1,10 @@
 #!/usr/bin/env node
 // Connects `main` to this process: its arguments, streams, signals and exit status.
 import { Console } from "node:console"
+import { fstatSync, openSync } from "node:fs"
+import { ReadStream } from "node:tty"
 import * as Effect from "effect/Effect"
+import { attempt } from "#shared/attempt"
 import { ExitStatus } from "./Failure.js"
 import { main } from "./main.js"
 import type { Signal } from "./Signals.js"
@@ -23,8 +26,16 @@ const signal = new Promise<Signal>((resolve) => {
   }
 })
 
+let terminal: ReadStream | undefined
+const keyboard = (): ReadStream | undefined => {
+  terminal ??= attempt(() =>
+    fstatSync(0).isFIFO() || fstatSync(0).isFile() ? new ReadStream(openSync("/dev/tty", "r")) : undefined
+  )
+  return terminal
+}
+
 const { stdout, stderr } = process
-const io = { stdout, stderr, stdin: () => process.stdin, signal: Effect.promise(() => signal) }
+const io = { stdout, stderr, stdin: () => process.stdin, keyboard, signal: Effect.promise(() => signal) }
 
 // Not left to the event loop: a config module may hold a timer or a socket open.
 process.exit(await Effect.runPromise(main(process.argv.slice(2), io)))

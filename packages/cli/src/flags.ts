@@ -7,7 +7,7 @@ export const sessionId = argument("ID", "The session.")
 
 /** What the commands take that give a session a prompt. */
 export const promptParameters = {
-  prompt: argument("PROMPT", "What to tell the agent. A dash alone reads it from standard input."),
+  prompt: argument("PROMPT", "What to tell the agent. Piped input is added to it. A dash stands for that alone."),
   id: textFlag("id", "KEY", "Names the input, so that sending it again does no harm."),
   agent: textFlag("agent", "NAME", "The agent of a new session. The config's first by default."),
   label: repeatedFlag("label", "NAME=VALUE", "A label of a new session.")

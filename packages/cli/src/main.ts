@@ -1,16 +1,15 @@
 // Runs one command line: parses it, calls its command, and reports how that ended.
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
-import * as HashMap from "effect/HashMap"
-import * as Logger from "effect/Logger"
+
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import { rewake } from "./commands/rewake.js"
 import { ExitStatus, Failure, messageOf, wrongUsage } from "./Failure.js"
-import { makeOutput, Output, type OutputService, type Streams } from "./Output.js"
+import { makeOutput, type OutputService, type Streams, withOutput } from "./Output.js"
 import { parse } from "./parsing/parse.js"
 import { type Signal, withSignals } from "./Signals.js"
-import { dim, red, withoutPasswords } from "./terminal/text.js"
+import { red, withoutPasswords } from "./terminal/text.js"
 
 /** All that a command has of its process, so that several can run in one. */
 interface Io extends Streams {
@@ -32,21 +31,12 @@ const report = (output: OutputService, cause: Cause.Cause<unknown>): Effect.Effe
   return Effect.as(said, failure?.status ?? ExitStatus.failed)
 }
 
-const loggerOf = (output: OutputService): Logger.Logger<unknown, void> =>
-  Logger.make(({ logLevel, message, annotations, cause }) => {
-    const parts = [...[message].flat(), ...(Cause.isEmpty(cause) ? [] : [Cause.squash(cause)])].map(messageOf)
-    const session = Option.match(HashMap.get(annotations, "sessionId"), { onNone: () => "", onSome: (id) => ` ${id}` })
-    Effect.runFork(output.note([dim(`${logLevel.label.toLowerCase()}${session}: `), withoutPasswords(parts.join(" "))]))
-  })
-
 /** Runs one command line, and gives its exit status once all its output is written. */
 export const main = (args: ReadonlyArray<string>, io: Io): Effect.Effect<number> =>
   Effect.gen(function* () {
     const { json, work } = parse(rewake, args)
     const output = makeOutput(io, json)
-    const status = yield* withSignals(work, io.signal).pipe(
-      Effect.provideService(Output, output),
-      Effect.provide(Logger.replace(Logger.defaultLogger, loggerOf(output))),
+    const status = yield* withOutput(withSignals(work, io.signal), output).pipe(
       Effect.matchCauseEffect({
         onSuccess: () => Effect.succeed(ExitStatus.done),
         onFailure: (cause) => report(output, cause)

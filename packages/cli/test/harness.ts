@@ -107,3 +107,14 @@ export const callsBash =
     messages.some(({ role }) => role === "tool")
       ? { text: `Result: ${messages.findLast(({ role }) => role === "tool").text}` }
       : { text: "On it.", toolCalls: commands.map((command) => ({ name: "bash", input: { command } })) }
+
+/** A model for which a prompt such as `bash {"command":"ls"}` is a call. It answers any other with what it has heard. */
+export const obedient: StrictScript = ({ messages }) => {
+  const { role, text } = messages.at(-1)
+
+  const [, name, input] = /^(\w+) (\{.*\})$/.exec(text.trim()) ?? []
+  if (role === "tool") return { text: `Result: ${text}` }
+  return name === undefined ? { text: `Heard: ${text}` } : { toolCalls: [{ name, input: JSON.parse(input) }] }
+}
+
+export const calling = (name: string, input: object) => `${name} ${JSON.stringify(input)}`

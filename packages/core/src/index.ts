@@ -4,12 +4,14 @@ export { type Contributions, type EventType, Extension, type ToolOutcome } from 
 export type { RegistryService } from "./agent/Registry.js"
 export { Registry } from "./agent/Registry.js"
 export {
+  type ApprovalOffer,
   type DurableCall,
   type Once,
   type Reconciliation,
   type SessionContext,
   Tool,
-  type ToolCall
+  type ToolCall,
+  type WorkspaceContext
 } from "./agent/Tool.js"
 export type { Workflow, WorkflowSettings } from "./agent/workflow.js"
 export type { DatabaseService } from "./database/Database.js"

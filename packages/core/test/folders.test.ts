@@ -55,7 +55,7 @@ it("the kernel runs no code but its own, and reads no clock or chance", () => {
         !type &&
         !(from.startsWith(".")
           ? target.startsWith("kernel/")
-          : /^#shared\/(waitKinds|labels|media|sha256|callLists)$/.test(from))
+          : /^#shared\/(waitKinds|labels|media|sha256|callLists|briefings)$/.test(from))
     )
   ).toEqual([])
   const impure = /Date\.now|new Date\(\)|Math\.random|performance\.|crypto\./

@@ -38,11 +38,13 @@ const reasons: Readonly<Record<string, string>> = {
   EROFS: "The file system is read-only."
 }
 
+export const reasonOf = (error: unknown): string => reasons[codeOf(error) ?? ""] ?? messageOf(error)
+
 /** Runs a tool's work. Its failure reads "Can't `what`", and why. */
 export const attempt = <A>(what: string, work: (signal: AbortSignal) => Promise<A>): Effect.Effect<A, string> =>
   Effect.tryPromise({
     try: work,
-    catch: (error) => `Can't ${what}. ${reasons[codeOf(error) ?? ""] ?? messageOf(error)}`
+    catch: (error) => `Can't ${what}. ${reasonOf(error)}`
   })
 
 /** The real path of the directory. That it is missing must not read as if some file were. */

@@ -2,7 +2,7 @@
 
 import { isAbsolute } from "node:path"
 import { type Workspace as AnyWorkspace, InvalidConfig } from "rewake"
-import { type Check, configFault, flag, listOf, only, satisfying, wholeFrom } from "#shared/options"
+import { type Check, configFault, listOf, oneOf, only, satisfying, wholeFrom } from "#shared/options"
 import { openLocal } from "./local.js"
 import { digestOf, stateFolder } from "./state.js"
 
@@ -14,8 +14,8 @@ export interface HostOptions {
 
 /** Options of `Workspace.sandbox`. */
 export interface SandboxOptions extends HostOptions {
-  /** Lets commands use the worker's network, its loopback too. */
-  readonly network?: boolean | undefined
+  /** Lets commands use the worker's network, its loopback too. With `ask`, a command may ask for it, and a person decides. */
+  readonly network?: boolean | "ask" | undefined
   /** More files and folders that commands may read. */
   readonly readOnly?: ReadonlyArray<string> | undefined
   /** The most processes and threads of one session. 1,024 by default. */
@@ -29,7 +29,7 @@ export type Workspace = AnyWorkspace
 const path = satisfying<string>("an absolute path", (given) => typeof given === "string" && isAbsolute(given))
 const sandboxOptions = only<SandboxOptions>({
   state: path,
-  network: flag,
+  network: oneOf(true, false, "ask"),
   readOnly: listOf(path),
   maxProcesses: wholeFrom(16),
   maxMemoryBytes: wholeFrom(2 ** 25)

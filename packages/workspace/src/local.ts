@@ -33,6 +33,7 @@ export const openLocal = (
     stopAll: async () => (await load()).stopAll(),
     jobs: async () => (await load()).jobs(),
     whyUnconfined: sandbox && (async () => (await load()).whyUnconfined()),
+    asksForNetwork: sandbox?.network === "ask",
     erase: async () => (await load()).erase(),
     snapshots: {
       take: () => withSnapshots((snapshots) => snapshots.take()),

@@ -75,7 +75,10 @@ export const machineryOf = (site: Site, options: SandboxOptions | undefined): Ma
     run: async (command) => {
       const why = await whyUnconfined()
       if (why !== undefined && !command.isApproved) throw new Error(why)
-      return runCommand(site, options === undefined || why !== undefined ? host : sandbox, command)
+      if (options === undefined || why !== undefined) return runCommand(site, host, command)
+      if (!command.network || options.network === true) return runCommand(site, sandbox, command)
+      if (options.network !== "ask" || !command.isApproved) throw new Error("This sandbox gives commands no network.")
+      return runCommand(site, sandbox.withNetwork, command)
     },
     jobs: async () =>
       Promise.all((await jobsIn(site.folder)).map(async (job) => ({ ...job, isRunning: await isRunning(job.id) }))),

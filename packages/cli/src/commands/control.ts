@@ -55,6 +55,7 @@ export const controlCommands = [
     "Let a waiting tool call run.",
     {
       input: textFlag("input", "JSON", "Runs in place of the model's input. A dash reads standard input."),
+      standing: textFlag("standing", "OFFER", "One of the approval's offers, to allow for the rest of the session."),
       by,
       ...target,
       approvalId

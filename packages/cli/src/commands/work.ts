@@ -1,7 +1,7 @@
 // The arguments and flags of the commands that store or run prompts.
 import { promptParameters, sessionId, sharedFlags } from "../flags.js"
 import { command } from "../parsing/Command.js"
-import { integerFlag, repeatedFlag, switchFlag, textFlag } from "../parsing/parameters.js"
+import { integerFlag, optionalArgument, repeatedFlag, switchFlag, textFlag } from "../parsing/parameters.js"
 
 const port = integerFlag("port", "N", "9253 by default. 0 takes any that is free.")
 const working = {
@@ -20,14 +20,22 @@ export const workCommands = [
   ),
   command(
     "run",
-    "Run a prompt here, and stream the work until its result.",
+    "Hold a conversation, or run one prompt until its result.",
     {
       session: textFlag("session", "ID", "The session to go on with, or to make."),
+      continue: switchFlag("continue", "Go on with this project's last session."),
       ...promptParameters,
+      prompt: optionalArgument("PROMPT", "What to tell the agent. Piped input is added to it."),
       outputSchema: textFlag("output-schema", "FILE", "A JSON Schema. The answer is then JSON that fits it."),
       ...sharedFlags
     },
-    async () => (await import("../run/run.js")).run
+    async () => (await import("../run/start.js")).start
+  ),
+  command(
+    "acp",
+    "Serve an editor, by the Agent Client Protocol on standard input and output.",
+    { agent: promptParameters.agent, ...sharedFlags },
+    async () => (await import("../acp/acp.js")).acp
   ),
   command(
     "send",

@@ -9,7 +9,7 @@ import { openApplication } from "../runtime/application.js"
 /** `Loop` on a runtime that has one of the user's agents, under its name for plan runs, and runs only its own sessions. */
 export const loopLayer = (flags: SharedFlags & { readonly agent: string | undefined }) =>
   Effect.gen(function* () {
-    const { agents, checkModel, worker } = yield* openApplication(flags)
+    const { agents, checkModel, worker } = yield* openApplication(flags, { create: true, isUnattended: true })
     const agent = agents.find(({ name }) => name === (flags.agent ?? name))
     if (agent === undefined)
       return yield* wrongUsage(`There is no agent ${flags.agent}, only ${agents.map(({ name }) => name).join(", ")}.`)

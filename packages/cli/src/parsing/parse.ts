@@ -1,10 +1,11 @@
 // Gives the commands to `commander`, and turns what it makes of a command line into work or a refusal.
-import { createRequire } from "node:module"
+
 import { Argument, CommanderError, Command as Parser } from "commander"
 import * as Effect from "effect/Effect"
 import { Failure, wrongUsage } from "../Failure.js"
 import { Output } from "../Output.js"
 import { shown } from "../terminal/text.js"
+import { version } from "../version.js"
 import type { Command, Work } from "./Command.js"
 
 type Words = ReadonlyArray<string>
@@ -59,10 +60,7 @@ const handDown = (group: Parser, subcommand: Parser): void => {
 
 const say = (text: string): Work => Effect.flatMap(Output, (output) => output.say(text.trimEnd()))
 
-const printVersion: Work = Effect.flatMap(Output, (output) => {
-  const { version } = createRequire(import.meta.url)("rewake/package.json")
-  return output.print({ version }, version)
-})
+const printVersion: Work = Effect.flatMap(Output, (output) => output.print({ version: version() }, version()))
 
 /** What a group does when none of its subcommands is named. */
 const workOfGroup = (group: Parser): Work => {

@@ -1,6 +1,6 @@
 // Reads what a person gives in place of a value: an argument, standard input or a file, as text or as JSON.
 import { readFile } from "node:fs/promises"
-import { buffer } from "node:stream/consumers"
+import type { Readable } from "node:stream"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Predicate from "effect/Predicate"
@@ -16,11 +16,26 @@ const readText = (what: string, bytes: () => Promise<Uint8Array>): Effect.Effect
     catch: (error) => new Failure({ message: `Cannot read ${what}: ${messageOf(error)}` })
   })
 
+/** No runtime of the command's takes more in one input. */
+const maxMebibytes = 32
+
+const bytesOf = async (input: Readable): Promise<Uint8Array> => {
+  const pieces: Array<Buffer> = []
+  let size = 0
+  for await (const piece of input) {
+    size += piece.length
+    if (size > maxMebibytes * 2 ** 20) throw new Error(`It is over the limit of ${maxMebibytes} MiB.`)
+    pieces.push(piece)
+  }
+  return Buffer.concat(pieces)
+}
+
+export const standardInput = (what: string): Effect.Effect<string, Failure, Output> =>
+  Effect.flatMap(Output, ({ stdin }) => readText(what, () => bytesOf(stdin())))
+
 /** The argument as it was typed, or standard input for a dash. */
 export const argumentText = (what: string, argument: string): Effect.Effect<string, Failure, Output> =>
-  argument === "-"
-    ? Effect.flatMap(Output, ({ stdin }) => readText(what, () => buffer(stdin())))
-    : Effect.succeed(argument)
+  argument === "-" ? standardInput(what) : Effect.succeed(argument)
 
 /** Node 20 gives only the offset of a mistake in JSON. */
 const withLine = (message: string, text: string): string =>

@@ -9,20 +9,33 @@ import { parseAnswer } from "../parsing/values.js"
 import { settlingOf } from "../sessions/onceKeys.js"
 import { outcomeText } from "../sessions/operator.js"
 import { requestText, unknownKeyOf } from "../sessions/requests.js"
-import { bold, dim, red } from "../terminal/text.js"
+import { oneLine } from "../terminal/inputs.js"
+import { bold, dim, lines, red, type Text } from "../terminal/text.js"
 
-const approvalQuestion = [bold("Allow it? "), dim("[y]es, or [n]o and a reason if you like: ")]
+const approvalQuestion = ({ offers }: Wait): Text => [
+  bold("Allow it? "),
+  dim(`[y]es, ${offers ? "a number, " : ""}or [n]o and a reason if you like: `)
+]
+
+const offerLines = ({ offers = [] }: Wait): ReadonlyArray<Text> =>
+  offers.length === 0
+    ? []
+    : [
+        dim("  Or allow for the rest of this session:"),
+        ...offers.map((title, at) => [bold(`  ${at + 1} `), oneLine(title)])
+      ]
 
 // A bare "no" could mean "don't run it", and would do the opposite.
 const outcomeQuestion = [bold("Did it happen? "), dim("done and its result if you like, or never-happened: ")]
 
 /** Each of these three says whether the line settled the wait. */
-const decide = (sessionId: string, { key }: Wait, line: string) =>
+const decide = (sessionId: string, { key, offers = [] }: Wait, line: string) =>
   Effect.gen(function* () {
     const sessions = yield* Sessions
     const refusal = /^no?(?:$|[\s,:.]+(.*))/i.exec(line)
+    const standing = /^\d+$/.test(line) ? offers[Number(line) - 1] : undefined
     if (refusal !== null) yield* sessions.deny(sessionId, key, refusal[1] || undefined)
-    else if (/^y(es)?$/i.test(line)) yield* sessions.approve(sessionId, key)
+    else if (/^y(es)?$/i.test(line) || standing !== undefined) yield* sessions.approve(sessionId, key, { standing })
     else return false
     return true
   })
@@ -54,8 +67,11 @@ const askUntilSettled = (sessionId: string, wait: Wait) =>
     const [{ takes, settlesKey }, key] = [kindOf(wait), yield* unknownKeyOf(wait)]
     // It has been settled, and its wait is about to end.
     if (settlesKey && key === undefined) return yield* Effect.never
-    const question = takes === "decision" ? approvalQuestion : settlesKey ? outcomeQuestion : bold("Your answer: ")
-    yield* output.note(key === undefined ? yield* requestText(wait, sessionId) : outcomeText(key))
+    const question =
+      takes === "decision" ? approvalQuestion(wait) : settlesKey ? outcomeQuestion : bold("Your answer: ")
+    yield* output.note(
+      key === undefined ? lines([yield* requestText(wait, sessionId), ...offerLines(wait)]) : outcomeText(key)
+    )
     while (true) {
       const line = (yield* output.ask(question))?.trim()
       if (line === undefined) return false
@@ -64,20 +80,25 @@ const askUntilSettled = (sessionId: string, wait: Wait) =>
     }
   })
 
+/** Ends once the wait is over, and gives the session as it is then. */
+export const settledElsewhere = (sessionId: string, wait: Wait) =>
+  Effect.flatMap(Sessions, (sessions) => {
+    const isSame = ({ key, sessionId, since }: Wait): boolean =>
+      key === wait.key && sessionId === wait.sessionId && since === wait.since
+    return Effect.repeat(Effect.delay(sessions.get(sessionId), "200 millis"), {
+      while: ({ waits }) => waits.some(isSame)
+    })
+  })
+
 /** Asks until the wait is over, which another process or a deadline may bring about. It is false if the input ended first. */
 export const ask = (sessionId: string, wait: Wait) =>
   Effect.gen(function* () {
-    const [sessions, output] = [yield* Sessions, yield* Output]
-    const isSame = ({ key, sessionId, since }: Wait): boolean =>
-      key === wait.key && sessionId === wait.sessionId && since === wait.since
-    const elsewhere = Effect.delay(sessions.get(sessionId), "200 millis").pipe(
-      Effect.repeat({ while: ({ waits }) => waits.some(isSame) }),
-      Effect.as("elsewhere" as const)
-    )
+    const elsewhere = settledElsewhere(sessionId, wait)
     const outcome = yield* Effect.raceFirst(
       Effect.catchTag(askUntilSettled(sessionId, wait), "ApprovalConflict", "AnswerConflict", () => elsewhere),
       elsewhere
     )
-    if (outcome === "elsewhere") yield* output.note(dim("That was settled elsewhere."))
+    if (typeof outcome === "object" && !(outcome.state === "idle" && outcome.finishReason === "aborted"))
+      yield* (yield* Output).note(dim("That was settled elsewhere."))
     return outcome !== false
   })

@@ -23,7 +23,7 @@ import { dim, type Text } from "../terminal/text.js"
 import { makeNarrator } from "./narrator.js"
 
 type Item = SessionEvent | LiveDelta
-type Listener = (item: Item) => Effect.Effect<void, never, Scope.Scope>
+export type Listener = (item: Item) => Effect.Effect<void, never, Scope.Scope>
 type Tell = (text: Text) => Effect.Effect<void>
 
 /** Adds the work of a session's subagents to its story, set in by a margin. */
@@ -54,6 +54,18 @@ const withSubagents = (sessions: SessionsService, output: OutputService, tell: T
     })
 }
 
+/** Tells a session's work to a person. In a pipe, standard output is kept for the answer. */
+export const storyOf = (
+  sessions: SessionsService,
+  output: OutputService,
+  isOwn: (inputId: string) => boolean
+): Listener => {
+  const { terminal } = output
+  const tell = terminal ? output.say : output.note
+  const narrator = makeNarrator(output, { tell, live: terminal, withholdAnswer: !terminal, isOwn })
+  return withSubagents(sessions, output, tell, narrator)
+}
+
 export interface Follower {
   /** Ends once every event up to the result has been shown. */
   readonly result: Effect.Effect<TurnResult, SessionError | InvalidArgument | InputNotFound>
@@ -71,12 +83,9 @@ export const follow = (
   Effect.gen(function* () {
     const [sessions, store, output] = [yield* Sessions, yield* SessionStore, yield* Output]
     const { terminal } = output
-    // In a pipe, standard output is the answer alone.
-    const tell = terminal ? output.say : output.note
-    const narrator = makeNarrator(output, { tell, live: terminal, withholdAnswer: !terminal, inputId: id })
     const listen: Listener = output.json
       ? (item) => output.print(item, "")
-      : withSubagents(sessions, output, tell, narrator)
+      : storyOf(sessions, output, (input) => input === id)
     const moved = Effect.unsafeMakeLatch(false)
     let seen = after
     const hasTasks = Effect.unsafeMakeLatch(false)

@@ -1,14 +1,15 @@
 // Turns a session's events and deltas into lines for a person.
 import * as Effect from "effect/Effect"
 import type { LiveDelta, SessionEvent } from "rewake"
+import { briefingNameOf } from "#shared/briefings"
 import { isEarlierResult, toolContentOf } from "#shared/effectGate"
 import { proseOf } from "#shared/transcript/steps"
 import { Transcript } from "#shared/transcript/Transcript"
 import type { Change, Step } from "#shared/transcript/types"
 import type { OutputService } from "../Output.js"
-import { callText, durationText, providerToolTexts, resultText, textOf } from "../terminal/describe.js"
+import { callText, providerToolTexts, resultText, textOf } from "../terminal/describe.js"
 import { bold, brief, dim, type Text, yellow } from "../terminal/text.js"
-import { waitEventText } from "./waitEventText.js"
+import { noticeText } from "./noticeText.js"
 
 interface NarratorOptions {
   /** Where its lines go. */
@@ -17,9 +18,12 @@ interface NarratorOptions {
   readonly live: boolean
   /** Leaves out the last text, which the caller prints as the answer. */
   readonly withholdAnswer?: boolean
-  /** The input that the reader has just typed, and need not be shown. */
-  readonly inputId?: string
+  /** Tells the inputs that the reader has just typed, and need not be shown. */
+  readonly isOwn?: (inputId: string) => boolean
 }
+
+/** The briefings that tell the reader nothing new. */
+const isRoutine = /^(date|environment|unusable files)$/
 
 const lastLine = (text: string): string =>
   text
@@ -30,12 +34,14 @@ const lastLine = (text: string): string =>
 /** Tells one session's events as a person would like to follow them. */
 export const makeNarrator = (
   output: OutputService,
-  { tell, live, withholdAnswer = false, inputId }: NarratorOptions
+  { tell, live, withholdAnswer = false, isOwn = () => false }: NarratorOptions
 ): ((item: SessionEvent | LiveDelta) => Effect.Effect<void>) => {
   let transcript = new Transcript()
   let shown = ""
   let withheld = ""
   const taskNames = new Map<number, string>()
+
+  const tellIfAny = (line: Text | undefined): Effect.Effect<void> => (line === undefined ? Effect.void : tell(line))
 
   const streamUpTo = (text: string): Effect.Effect<void> => {
     const piece = text.slice(shown.length)
@@ -56,7 +62,7 @@ export const makeNarrator = (
   const onResponse = ({ parts, calls }: Step): Effect.Effect<void> => {
     const text = proseOf(parts, "text")
     // Deltas may be dropped, and a follower may join in mid-stream. The stored message is what counts.
-    if (live && text.startsWith(shown)) return streamUpTo(text)
+    if (live && text.startsWith(shown)) return streamUpTo(/(^|\n)$/.test(text) ? text : `${text}\n`)
     const earlier = withheld
     withheld = withholdAnswer && calls.length === 0 ? text : ""
     const due = [earlier, withheld === "" ? text : ""].map((said) => said.trimEnd()).filter(Boolean)
@@ -72,7 +78,7 @@ export const makeNarrator = (
     const { type, data } = event
     switch (type) {
       case "input/admitted":
-        return data.id === inputId || data.source !== undefined
+        return isOwn(data.id) || data.source !== undefined
           ? Effect.void
           : tell(bold("> ", brief(textOf(data.content), 200)))
       case "step/start":
@@ -80,9 +86,7 @@ export const makeNarrator = (
         return output.status(dim("Waiting for the model…"))
       case "assistant/attempt":
         shown = ""
-        return data.retryInMs === undefined
-          ? Effect.void
-          : tell(yellow(`! ${brief(data.detail, 200)} Trying again in ${durationText(data.retryInMs)}.`))
+        return tellIfAny(noticeText(event))
       case "tool/call":
         return tell(callText(data.name, data.input))
       case "tool/result": {
@@ -92,8 +96,6 @@ export const makeNarrator = (
           ? Effect.zipRight(tell([callText(name, input), dim(" (not run again: this is an earlier result)")]), result)
           : result
       }
-      case "agent/changed":
-        return tell(dim(`The agent ${brief(data.agent, 64)} goes on.`))
       case "task/started":
         taskNames.set(event.seq, data.name)
         return data.owner === undefined ? Effect.void : tell(dim(`  task ${event.seq}: ${brief(data.name, 64)}`))
@@ -102,25 +104,17 @@ export const makeNarrator = (
         taskNames.delete(data.task)
         return tell(resultText(name, data.content, data.code !== undefined))
       }
-      case "notice/given":
+      case "notice/given": {
+        const name = briefingNameOf(data.cause)
+        if (name !== undefined)
+          return isRoutine.test(name) ? Effect.void : tell(dim(`The model is given ${brief(name, 64)}.`))
         return tell(dim(`The model is told what may have happened outside its history (${brief(data.cause, 24)}).`))
-      case "recovery/scheduled":
-        return tell(yellow("↻ The process that ran this turn stopped. Going on from the log."))
-      case "history/replaced":
-        return tell(dim(data.cause === "compaction" ? "Older messages were summarised." : "The history was replaced."))
-      case "history/trimmed":
-        return tell(dim("Older tool results were cut down."))
+      }
       case "input/cancelled":
         // The reader's own input ends the run, which then gives the reason.
-        return data.reason === undefined || data.id === inputId
-          ? Effect.void
-          : tell(yellow("! ", brief(data.reason, 200)))
-      case "guard/tripped":
-        return data.action === "stop" ? Effect.void : tell(yellow("! ", brief(data.message, 200)))
-      default: {
-        const line = waitEventText(event)
-        return line === undefined ? Effect.void : tell(line)
-      }
+        return data.reason === undefined || isOwn(data.id) ? Effect.void : tell(yellow("! ", brief(data.reason, 200)))
+      default:
+        return tellIfAny(noticeText(event))
     }
   }
 

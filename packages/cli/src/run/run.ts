@@ -1,84 +1,62 @@
 // `rewake run`: stores a prompt, runs it in this process, and prints its result.
 
-import { randomBytes } from "node:crypto"
 import * as Effect from "effect/Effect"
 import { type Prompt, type Receipt, type Session, Sessions, type TurnResult } from "rewake"
 import { isHeld } from "#shared/effectGate"
 import { kindOf, needsKey, needsSomeone, onePerKey } from "#shared/waitKinds"
 import { ExitStatus, exitWith, Failure } from "../Failure.js"
-import type { SharedFlags } from "../flags.js"
+
 import { Output } from "../Output.js"
 import { type Labels, labelsFrom } from "../parsing/labels.js"
 import { readObject } from "../parsing/values.js"
-import { builtInName } from "../runtime/agents.js"
+
 import { type Application, openApplication } from "../runtime/application.js"
-import { agentModel, resolveModel } from "../runtime/models.js"
+
 import { warnIfUnconfined } from "../runtime/workspace.js"
 import { Signals } from "../Signals.js"
-import { admit, findSession, readPrompt } from "../sessions/admit.js"
+import { admit, newId } from "../sessions/admit.js"
+import { chooseSession } from "../sessions/choose.js"
 import { type Hint, hintFor } from "../sessions/hint.js"
 import { heldText, outcomesWithoutWait, outcomeWithHints } from "../sessions/operator.js"
+import { readPrompt } from "../sessions/readPrompt.js"
 import { requestWithHint } from "../sessions/requests.js"
 import { hasSubagents } from "../sessions/subagents.js"
-import { durationText, usageText } from "../terminal/describe.js"
-import { count, dim, lines, quoted, yellow } from "../terminal/text.js"
+import { endingText, totalsText } from "../terminal/describe.js"
+import { dim, lines, quoted, yellow } from "../terminal/text.js"
 import { waitText } from "../terminal/waits.js"
 import { type Follower, follow } from "./follow.js"
 import { handleWaits } from "./handleWaits.js"
-
-interface RunFlags extends SharedFlags {
-  readonly prompt: string
-  readonly session: string | undefined
-  readonly id: string | undefined
-  readonly agent: string | undefined
-  readonly label: ReadonlyArray<string>
-  readonly outputSchema: string | undefined
-}
+import type { RunFlags } from "./start.js"
 
 /** What the command line asks for, once its files are read. */
 interface Task extends Pick<Prompt, "content" | "output"> {
   readonly labels: Labels | undefined
 }
 
-/** Short enough to type. */
-const newId = (): string => randomBytes(6).toString("hex")
-
 /** Stores the input, once it is sure that this process could run it. */
 const begin = (application: Application, flags: RunFlags, { labels, ...input }: Task) =>
   Effect.gen(function* () {
-    const { chosenModel } = application
-    const sessionId = flags.session ?? newId()
-    const session = yield* findSession(sessionId)
-    const agent = flags.agent ?? session?.agent ?? application.agents[0]?.name ?? builtInName
-    const fallback = yield* agentModel(application, agent)
-    const model =
-      session === undefined
-        ? yield* Effect.as(application.checkModel(chosenModel ?? fallback), chosenModel)
-        : yield* resolveModel(application, session, chosenModel)
+    const { admission, session } = yield* chooseSession(application, flags, labels)
     const prompt = { id: flags.id ?? newId(), ...input, approvals: flags.yes ? "waive" : "ask" } as const
-    const receipt = yield* admit({ sessionId, agent, labels: labels ?? session?.labels, model }, (sessions) =>
-      sessions.prompt(sessionId, prompt)
-    )
+    const receipt = yield* admit(admission, (sessions) => sessions.prompt(admission.sessionId, prompt))
     return { receipt, after: Math.min(session?.seq ?? -1, receipt.seq - 1), waits: session?.waits ?? [] }
   })
 
 const finish = (result: TurnResult) =>
   Effect.gen(function* () {
     const output = yield* Output
-    const { finishReason, reason } = result
+    const { finishReason } = result
     // The model's own text may have a code fence around the value.
     const text = "output" in result ? JSON.stringify(result.output) : result.text
     if (output.json || (!output.terminal && text !== "")) {
       yield* output.print({ type: "result", ...result }, text.replace(/\r?\n$/, ""))
     }
     if (finishReason === "completed") {
-      const usage = usageText(result.usage, yield* hasSubagents(result.sessionId, result.startedAt))
-      const totals = [count(result.steps, "step"), usage, durationText(result.durationMs)]
-      return yield* output.json ? Effect.void : output.note(dim(totals.join(" · ")))
+      const totals = totalsText(result, yield* hasSubagents(result.sessionId, result.startedAt))
+      return yield* output.json ? Effect.void : output.note(dim(totals))
     }
-    const ending = finishReason === "error" ? "The turn failed" : `The turn ended as ${finishReason}`
     const status = finishReason === "aborted" ? ExitStatus.interrupted : ExitStatus.failed
-    return yield* new Failure({ message: reason === undefined ? `${ending}.` : `${ending}: ${reason}`, status })
+    return yield* new Failure({ message: endingText(result), status })
   })
 
 const leaveWaiting = ({ sessionId, id }: Receipt, session: Session, hint: Hint) =>

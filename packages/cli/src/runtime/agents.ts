@@ -1,6 +1,6 @@
 // The agents that the command uses: the config's, or the built-in one.
 import * as Effect from "effect/Effect"
-import { Agent } from "rewake"
+import { Agent, type Extension } from "rewake"
 import type { UserConfig } from "./config.js"
 
 export const builtInName = "default"
@@ -21,6 +21,15 @@ export const builtInAgent = (model: string): Effect.Effect<Agent> =>
     ({ read, grep, glob, write, edit, bash, jobs }) =>
       Agent.make({ name: builtInName, model, system, tools: [read, grep, glob, write, edit, bash, jobs] })
   )
+
+/** The config's extensions. The built-in agent also gets the project's context, unless the config sets that up itself. */
+export const extensionsOf = ({ agents = [], extensions = [] }: UserConfig): Effect.Effect<ReadonlyArray<Extension>> =>
+  agents.length > 0
+    ? Effect.succeed(extensions)
+    : Effect.promise(async () => {
+        const context = (await import("rewake/tools")).projectContext()
+        return extensions.some(({ name }) => name === context.name) ? extensions : [context, ...extensions]
+      })
 
 /** The agents that `agent` can call, delegate to or hand off to, at any depth. */
 export const subagentsOf = (agent: Agent): ReadonlyArray<Agent> =>

@@ -20,7 +20,7 @@ import { Providers } from "rewake/providers"
 import { workflowModel } from "#shared/workflows"
 import { Failure, messageOf, wrongUsage } from "../Failure.js"
 import { chosenModel, type SharedFlags, variable } from "../flags.js"
-import { agentsOf, noModel } from "./agents.js"
+import { agentsOf, extensionsOf, noModel } from "./agents.js"
 import { loadConfig, type UserConfig } from "./config.js"
 import { databaseLayer, isPostgres, locationOf, runtimeFor } from "./database.js"
 import { asksForTracing, sendSpans } from "./tracing.js"
@@ -89,7 +89,12 @@ const buildUserLayer = (
 
 export const openApplication = (
   flags: SharedFlags,
-  options: { readonly create: boolean; readonly listen?: string | undefined } = { create: true }
+  options: {
+    readonly create: boolean
+    readonly listen?: string | undefined
+    /** Nobody is there to be asked, so a command that needs the network is refused. */
+    readonly isUnattended?: boolean
+  } = { create: true }
 ): Effect.Effect<Application, StartError, Scope.Scope> =>
   Effect.gen(function* () {
     const { listen } = options
@@ -98,9 +103,10 @@ export const openApplication = (
     }
     const idleTimeout = yield* idleMillisOf(flags)
     const config = yield* loadConfig(flags)
-    const workspace = yield* workspaceFor(flags, config)
+    const workspace = yield* workspaceFor(flags, config, options.isUnattended)
     const { baseUrl } = flags
-    const { extensions = [], concurrency, rateLimits } = config
+    const { concurrency, rateLimits } = config
+    const extensions = yield* extensionsOf(config)
     const tracing = config.tracing || (yield* asksForTracing(flags))
     const chosen = yield* chosenModel(flags)
     const agents = yield* agentsOf(config, chosen)
@@ -121,7 +127,7 @@ export const openApplication = (
         if (replacesModel || model === workflowModel) return Effect.void
         if (model === noModel) return wrongUsage(chooseModel)
         // Which prefixes the extensions serve is known only once they have started.
-        if (extensions.length > 0 && /^(?!(anthropic|openai|compat):)[^:]+:/.test(model)) return Effect.void
+        if (config.extensions?.length && /^(?!(anthropic|openai|compat):)[^:]+:/.test(model)) return Effect.void
         return Effect.mapError(
           Providers.check(model, { baseUrl }),
           ({ detail }) =>

@@ -22,12 +22,14 @@ const guarding =
 /** Call it once the config is loaded. */
 export const workspaceFor = (
   { sandbox, allowNetwork, config }: SharedFlags,
-  { workspace }: UserConfig
+  { workspace }: UserConfig,
+  isUnattended = false
 ): Effect.Effect<WorkspaceChoice, Failure> => {
   const flag = sandbox ? allowNetwork && "--allow-network" : "--no-sandbox"
   if (flag && workspace !== undefined && workspace !== Workspace.host)
     return wrongUsage(`${flag} can't change the workspace that the config sets. Leave out one of the two.`)
-  const choice = workspace ?? (sandbox ? Workspace.sandbox({ network: allowNetwork }) : Workspace.host)
+  const choice =
+    workspace ?? (sandbox ? Workspace.sandbox({ network: allowNetwork || (!isUnattended && "ask") }) : Workspace.host)
   return Effect.sync(() => (config === undefined ? choice : guarding(choice, realpathSync(config))))
 }
 

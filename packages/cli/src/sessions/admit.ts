@@ -1,26 +1,20 @@
 // Makes a session where it is needed, and stores work in it.
+import { randomBytes } from "node:crypto"
 import { SqlClient } from "@effect/sql/SqlClient"
 import * as Effect from "effect/Effect"
 import { Registry, type Session, type SessionError, Sessions, type SessionsService } from "rewake"
-import { type Failure, wrongUsage } from "../Failure.js"
-import type { Output } from "../Output.js"
 import type { Labels } from "../parsing/labels.js"
-import { argumentText } from "../parsing/values.js"
+import { WorkingDirectory } from "../runtime/project.js"
 
-/** The prompt as it was typed, or standard input for a dash. */
-export const readPrompt = (argument: string): Effect.Effect<string, Failure, Output> =>
-  Effect.filterOrFail(
-    argumentText("the prompt", argument),
-    (prompt) => prompt.trim() !== "",
-    () => wrongUsage("The prompt is empty.")
-  )
+/** Short enough to type. */
+export const newId = (): string => randomBytes(6).toString("hex")
 
 export const findSession = (id: string): Effect.Effect<Session | undefined, SessionError, Sessions> =>
   Effect.flatMap(Sessions, (sessions) =>
     Effect.catchTag(sessions.get(id), "SessionNotFound", () => Effect.succeed(undefined))
   )
 
-interface Admission {
+export interface Admission {
   readonly sessionId: string
   /** A session that exists must have this agent, and these labels. */
   readonly agent: string
@@ -38,7 +32,7 @@ export const admit = <A, E>(
     const [sessions, sql] = [yield* Sessions, yield* SqlClient]
     const hasModel = model !== undefined && (yield* Registry).resolve(agent)?.agent.workflow === undefined
     return yield* sessions
-      .create({ id: sessionId, agent, labels, directory: process.cwd() })
+      .create({ id: sessionId, agent, labels, directory: (yield* WorkingDirectory)() })
       .pipe(
         Effect.zipRight(hasModel ? sessions.configure(sessionId, { model }) : Effect.void),
         Effect.zipRight(store(sessions)),

@@ -78,13 +78,18 @@ export const resume = (flags: Target) =>
 export const cancel = (flags: Target & { readonly inputId: string }) =>
   control(flags, (sessions, { id }) => Effect.as(sessions.cancel(id, flags.inputId), `Cancelled ${flags.inputId}.`))
 
-export const approve = (flags: Decision & { readonly input: string | undefined }) =>
+export const approve = (
+  flags: Decision & { readonly input: string | undefined; readonly standing: string | undefined }
+) =>
   Effect.gen(function* () {
     const input =
       flags.input === undefined ? undefined : yield* parseObject("--input", yield* argumentText("--input", flags.input))
     yield* control(flags, (sessions, session) =>
       Effect.flatMap(approvalOf(session, flags.approvalId), (id) =>
-        Effect.as(sessions.approve(session.id, id, { by: flags.by, input }), `Approved ${id}.`)
+        Effect.as(
+          sessions.approve(session.id, id, { by: flags.by, input, standing: flags.standing }),
+          `Approved ${id}.`
+        )
       )
     )
   })

@@ -26,10 +26,11 @@ interface RewindFlags extends Target {
 const listOf = (heading: Text, paths: ReadonlyArray<string>): ReadonlyArray<Text> =>
   paths.length === 0 ? [] : [heading, ...paths.map((path) => `  ${oneLine(path)}`)]
 
-const restoredText = ({ restored, kept }: RestoredFiles): ReadonlyArray<Text> => [
-  ...(restored.length + kept.length === 0 ? ["No file had to change."] : []),
+export const restoredText = ({ restored, kept, unrecorded = [] }: RestoredFiles): ReadonlyArray<Text> => [
+  ...(restored.length + kept.length + unrecorded.length === 0 ? ["No file had to change."] : []),
   ...listOf(`Restored ${count(restored.length, "file")}:`, restored),
-  ...listOf(yellow(`Kept ${count(kept.length, "file")} that may hold somebody else's work:`), kept)
+  ...listOf(yellow(`Kept ${count(kept.length, "file")} that may hold somebody else's work:`), kept),
+  ...listOf(yellow("Not restored, because snapshots leave out ignored files and commits:"), unrecorded)
 ]
 
 /** A worker that takes up a session for its files goes on to its inputs. */
@@ -84,15 +85,21 @@ const changeText = ({ path, status, diff, uncertain, unknown }: FileChange): Tex
   ])
 }
 
+export const showChanges = (found: ReadonlyArray<FileChange>): Effect.Effect<void, never, Output> =>
+  Effect.flatMap(Output, ({ say, print }) =>
+    found.length === 0
+      ? say("No file has changed.")
+      : Effect.forEach(found, (change) => print(change, changeText(change)), { discard: true })
+  )
+
 export const changes = (flags: Target & { readonly from: number | undefined; readonly to: number | undefined }) =>
   Effect.gen(function* () {
-    const [output, { sessionId, from, to }] = [yield* Output, flags]
+    const { sessionId, from, to } = flags
     if (from !== undefined && to !== undefined && from > to) return yield* wrongUsage("--from lies after --to.")
     const workspace = yield* workspaceFor(flags, yield* loadConfig(flags))
     const found = yield* Effect.provide(
       Effect.flatMap(Sessions, (sessions) => sessions.changes(sessionId, { from, to })),
       readerLayer(flags, { workspace })
     )
-    if (found.length === 0) yield* output.say("No file has changed.")
-    for (const change of found) yield* output.print(change, changeText(change))
+    yield* showChanges(found)
   })

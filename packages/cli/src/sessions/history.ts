@@ -55,6 +55,13 @@ const compactHere = (flags: CompactFlags) =>
     }).pipe(Effect.provide(application.worker({ sessions: "own" })))
   }).pipe(Effect.scoped)
 
+export const compactionText = (sessionId: string, outcome: "compacted" | "unchanged" | "scheduled"): string =>
+  ({
+    compacted: `Compacted ${sessionId}.`,
+    unchanged: `${sessionId} has nothing to summarise.`,
+    scheduled: `${sessionId} has work under way. It will be compacted before its next step.`
+  })[outcome]
+
 export const compact = (flags: CompactFlags) =>
   Effect.gen(function* () {
     const { sessionId, instructions } = flags
@@ -66,10 +73,5 @@ export const compact = (flags: CompactFlags) =>
       return isBusy ? yield* sessions.compact(sessionId, { wait: false, instructions }) : undefined
     }).pipe(Effect.provide(clientLayer(flags)))
     const outcome = scheduled ?? (yield* compactHere(flags))
-    const said = {
-      compacted: `Compacted ${sessionId}.`,
-      unchanged: `${sessionId} has nothing to summarise.`,
-      scheduled: `${sessionId} has work under way. It will be compacted before its next step.`
-    }
-    yield* (yield* Output).print({ sessionId, outcome }, said[outcome])
+    yield* (yield* Output).print({ sessionId, outcome }, compactionText(sessionId, outcome))
   })

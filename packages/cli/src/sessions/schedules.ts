@@ -9,8 +9,8 @@ import { labelsFrom } from "../parsing/labels.js"
 import { clientLayer, readerLayer } from "../runtime/database.js"
 import { textOf, timeText } from "../terminal/describe.js"
 import { brief, type Text } from "../terminal/text.js"
-import { readPrompt } from "./admit.js"
 import { type Destination, storeFor } from "./destination.js"
+import { readPrompt } from "./readPrompt.js"
 import { printTable } from "./table.js"
 
 interface AddFlags extends Destination {

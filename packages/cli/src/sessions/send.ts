@@ -5,10 +5,10 @@ import { isHeld } from "#shared/effectGate"
 import { Output } from "../Output.js"
 import { dueTime } from "../parsing/time.js"
 import { timeText } from "../terminal/describe.js"
-import { readPrompt } from "./admit.js"
 import { type Destination, storeFor } from "./destination.js"
 import { hintFor } from "./hint.js"
 import { heldText } from "./operator.js"
+import { readPrompt } from "./readPrompt.js"
 
 interface SendFlags extends Destination {
   readonly prompt: string

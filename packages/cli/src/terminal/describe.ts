@@ -1,6 +1,6 @@
 // Calls, results, usage and times as short text.
 import * as Predicate from "effect/Predicate"
-import type { AssistantPart, Content, SessionState, Usage } from "rewake"
+import type { AssistantPart, Content, SessionState, TurnResult, Usage } from "rewake"
 import type { Step } from "#shared/transcript/types"
 import { bold, brief, count, cyan, dim, green, red, type Text, yellow } from "./text.js"
 
@@ -16,14 +16,24 @@ export const textOf = (parts: ReadonlyArray<Content | AssistantPart>): string =>
 export const stateText = (state: SessionState): Text =>
   ({ stopped: red, paused: yellow, waiting: yellow, running: green, idle: dim })[state](state)
 
-/** A call on one line. */
-export const callText = (name: string, input: unknown): Text => {
+/** What a call's input is mainly about. */
+export const subjectOf = (input: unknown): string => {
   const fields = Predicate.isRecord(input) ? input : {}
   const values = Object.values(fields)
   const subject = fields.command ?? fields.path ?? (values.length === 1 ? values[0] : input)
-  const summary = typeof subject === "string" ? subject : (JSON.stringify(input) ?? "")
-  return [cyan("● "), bold(brief(name, 64)), " ", brief(summary)]
+  return typeof subject === "string" ? subject : (JSON.stringify(input) ?? "")
 }
+
+/** What is left of a line of 80 columns. */
+const roomBeside = (text: string): number => Math.max(40, 74 - text.length)
+
+/** A call on one line. */
+export const callText = (name: string, input: unknown): Text => [
+  cyan("● "),
+  bold(brief(name, 64)),
+  " ",
+  brief(subjectOf(input), roomBeside(name))
+]
 
 /** A line for each tool that the provider ran itself. */
 export const providerToolTexts = ({ parts }: Step): ReadonlyArray<Text> =>
@@ -42,7 +52,11 @@ export const providerToolTexts = ({ parts }: Step): ReadonlyArray<Text> =>
 export const resultText = (name: string, content: ReadonlyArray<Content>, failed: boolean): Text => {
   const [first = "", ...rest] = textOf(content).trim().split("\n")
   const more = rest.length > 0 ? ` (+${count(rest.length, "line")})` : ""
-  return ["  ", failed ? red("✗ ") : green("✓ "), dim(brief(name, 64), ": ", brief(first, 80), more)]
+  return [
+    "  ",
+    failed ? red("✗ ") : green("✓ "),
+    dim(brief(name, 64), ": ", brief(first, roomBeside(name + more)), more)
+  ]
 }
 
 export const usageText = (usage: Usage, withSubagents = false): string => {
@@ -51,6 +65,15 @@ export const usageText = (usage: Usage, withSubagents = false): string => {
   const remarks = [usage.estimated && "estimated", withSubagents && "subagents included"].filter(Boolean).join(", ")
   return `${count(input, "token")} in, ${usage.outputTokens.toLocaleString("en-US")} out${cost}${remarks && ` (${remarks})`}`
 }
+
+export const totalsText = (
+  { steps, usage, durationMs }: Pick<TurnResult, "steps" | "usage" | "durationMs">,
+  withSubagents = false
+): string => [count(steps, "step"), usageText(usage, withSubagents), durationText(durationMs)].join(" · ")
+
+/** For a turn that did not complete. */
+export const endingText = ({ finishReason, reason }: { finishReason: string; reason?: string | undefined }): string =>
+  `${finishReason === "error" ? "The turn failed" : `The turn ended as ${finishReason}`}${reason === undefined ? "." : `: ${reason}`}`
 
 export const durationText = (millis: number): string => {
   const seconds = Math.max(0, millis) / 1000

@@ -44,7 +44,7 @@ const diffLines = (before: string, after: string, { folded }: { readonly folded:
 }
 
 /** The file as the model would read it. The model chose the path, so only a small text file inside the directory is opened. */
-const currentText = (directory: string, path: string): string | undefined =>
+export const currentText = (directory: string, path: string): string | undefined =>
   Either.getOrUndefined(
     Either.try(() => {
       const file = realpathSync(resolve(directory, path))

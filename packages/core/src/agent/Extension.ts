@@ -7,7 +7,7 @@ import type { ModelCall, ModelInfo, ModelService } from "../model/Model.js"
 import type { SessionEvent } from "../schema/events.js"
 import type { Content, Message } from "../schema/Message.js"
 import type { ModelRequest, ModelResponse } from "../schema/request.js"
-import type { SessionContext, Settled, Tool } from "./Tool.js"
+import type { SessionContext, Settled, Tool, WorkspaceContext } from "./Tool.js"
 
 /** What a hook gives back. It may fail with anything. */
 type Hook<A, R> = Effect.Effect<A, unknown, R>
@@ -41,6 +41,11 @@ export interface Contributions<R = never> {
   readonly commands?: Readonly<Record<string, (input: unknown, context: SessionContext) => Hook<unknown, R>>>
   /** Text that follows the system prompt. */
   readonly rules?: Readonly<Record<string, string | ((context: SessionContext) => Hook<string, R>)>>
+  /**
+   * Texts by name, for what changes over time, such as the date or a file. It is asked before each turn and after a summary.
+   * A text joins the history if the model lacks it, so it is in the log, keeps the prompt cache, and is not asked for in a replay.
+   */
+  readonly briefing?: (context: WorkspaceContext) => Hook<Readonly<Record<string, string | undefined>> | undefined, R>
   /** Each rewrites the messages before a step or a summary. The history itself stays as it is. */
   readonly messageBuilders?: Readonly<
     Record<string, (messages: ReadonlyArray<Message>, context: SessionContext) => Hook<ReadonlyArray<Message>, R>>

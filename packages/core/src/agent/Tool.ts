@@ -35,6 +35,11 @@ export interface SessionContext {
   readonly metadata: JsonObject
 }
 
+/** The same, with the files and the commands of the session's directory, if it has one. */
+export interface WorkspaceContext extends SessionContext {
+  readonly workspace?: OpenWorkspace | undefined
+}
+
 /** One call of a tool. */
 export interface ToolCall extends SessionContext {
   /** The provider's id for the call, which need not be unique. */
@@ -101,12 +106,22 @@ export interface Basics {
 }
 
 /** Gives a reason if a person must approve the call, even where approvals are waived or the tool needs none. */
-type NeedsPerson<Input> = (
+type NeedsPerson<Input> = (input: Input, context: WorkspaceContext) => string | undefined | Promise<string | undefined>
+
+/** A standing approval that a person may give with a call's, such as "all edits". It `covers` its own title by default. */
+export interface ApprovalOffer {
+  readonly title: string
+  readonly covers?: ReadonlyArray<string> | undefined
+}
+
+/** A call needs no approval once a person has allowed all that one of its offers covers. */
+type Offers<Input> = (
   input: Input,
-  context: SessionContext & { readonly workspace?: OpenWorkspace | undefined }
-) => string | undefined | Promise<string | undefined>
+  context: WorkspaceContext
+) => ReadonlyArray<ApprovalOffer> | Promise<ReadonlyArray<ApprovalOffer>>
 
 interface WithApproval<Input, R> extends Basics {
+  readonly offers?: Offers<Input> | undefined
   readonly needsPerson?: NeedsPerson<Input> | undefined
   readonly once?: Once<KeyOf<Input>> | undefined
   /** Whether a call waits for `Sessions.approve`. If the function fails, it does. */
@@ -155,6 +170,7 @@ export interface Tool<R = never> extends Basics, RunOptions {
    */
   readonly approval?: boolean | ((input: unknown, context: SessionContext) => Eventually<boolean, R>) | undefined
   readonly needsPerson?: NeedsPerson<unknown> | undefined
+  readonly offers?: Offers<unknown> | undefined
   readonly once?: Once<KeyOf<unknown>> | undefined
   /** The JSON Schema that the model is shown. */
   readonly parameters: JsonObject

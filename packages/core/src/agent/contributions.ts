@@ -41,6 +41,7 @@ const mayRepeat = new Set<Contribution["kind"]>(["hook"])
 
 const hooks = [
   "currentTools",
+  "briefing",
   "beforeInput",
   "beforeModel",
   "afterModel",

@@ -20,6 +20,7 @@ const model = satisfying<ModelService>(
 export const contributionOptions = only<Contributions>({
   tools: listOf(anything),
   currentTools: callback,
+  briefing: callback,
   commands: recordOf(callback),
   rules: recordOf(either(text, callback)),
   messageBuilders: recordOf(callback),

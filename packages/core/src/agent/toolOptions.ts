@@ -50,6 +50,7 @@ const plain: Checks<WithParameters<ToolBehaviour<never, unknown, unknown, unknow
   ...common,
   once,
   needsPerson: callback,
+  offers: callback,
   execute: callback,
   replay: oneOf("safe", "never"),
   reconcile: callback,
@@ -65,6 +66,7 @@ export const toolOptions = {
     tools,
     once,
     needsPerson: callback,
+    offers: callback,
     execute: callback,
     onCancel: callback
   }),

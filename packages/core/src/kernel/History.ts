@@ -1,5 +1,6 @@
 // The fold from events to what the model and the tools are given: messages, and the record of the open step.
 
+import { briefingNameOf } from "#shared/briefings"
 import type { DataOf, EventOf, SessionEvent } from "../schema/events.js"
 import type { Message, ToolCallPart } from "../schema/Message.js"
 import { isEvent } from "./events.js"
@@ -130,9 +131,12 @@ export class History {
           this.insert({ role: "user", content: text(event.data.message), source }, event)
         }
         break
-      case "notice/given":
-        if (!this.transcript) this.insert({ role: "user", content: text(event.data.message), source: "notice" }, event)
+      case "notice/given": {
+        const { cause, message } = event.data
+        const source = briefingNameOf(cause) === undefined ? "notice" : cause
+        if (!this.transcript) this.insert({ role: "user", content: text(message), source }, event)
         break
+      }
       case "history/trimmed":
         if (!this.transcript) this.trim(new Set(event.data.seqs), event.data.savedIn)
         break

@@ -95,10 +95,10 @@ const start = (edit: Edit, runnable: Runnable, situation: Situation): Job | unde
 }
 
 const askForApproval = (edit: Edit, verdict: Extract<Verdict, { type: "ask" }>, { newId }: Situation): void => {
-  const { index, name, input, timeoutMillis, reason } = verdict
+  const { index, name, input, timeoutMillis, reason, offers } = verdict
   const id = shortId(newId())
   const deadline = deadlineIn(edit, timeoutMillis)
-  beginWait(edit, { key: id, kind: "approval", index, reason }, timeoutMillis)
+  beginWait(edit, { key: id, kind: "approval", index, reason, offers }, timeoutMillis)
   edit.append({ type: "approval/requested", data: { step: edit.state.lastStep, index, id, name, input, deadline } })
 }
 

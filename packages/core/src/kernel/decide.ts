@@ -35,9 +35,13 @@ interface Deciding extends Situation, Promoting {
   readonly verdicts: Verdicts
   /** A task's result has joined the inbox in this decision, so `inbox` lacks it. */
   readonly hasAdmitted: boolean
+  /** The briefings are up to date for the next step. */
+  isBriefed: boolean
 }
 
 const rest: Next = { type: "rest" }
+
+const stillBriefed: Outcome = { type: "briefed", notices: [] }
 
 /** Appends to `edit`, whose claim must be the caller's. The claim is released in the same change, so no wake is lost. */
 export const decide = (edit: Edit, inbox: Inbox, outcomes: ReadonlyArray<Outcome>, situation: Situation): Decision => {
@@ -67,7 +71,8 @@ export const decide = (edit: Edit, inbox: Inbox, outcomes: ReadonlyArray<Outcome
     screened,
     inbox,
     hasPromoted: false,
-    hasAdmitted: edit.state.pending > pending
+    hasAdmitted: edit.state.pending > pending,
+    isBriefed: policy.briefs && outcomes.some(({ type }) => type === "briefed")
   }
   let next: Next | undefined
   while (next === undefined) next = advance(deciding)
@@ -76,9 +81,10 @@ export const decide = (edit: Edit, inbox: Inbox, outcomes: ReadonlyArray<Outcome
     next = withTasks(deciding, next, situation.running)
   if (next.type === "rest") edit.transferClaim({ owner: null })
   const until = next.type === "work" ? nextLookAt(deciding, isTurnAtRest) : undefined
+  const carried = verdicts.size + screened.size === 0 ? [] : [...verdicts.values(), ...screened.values()]
   return {
     next: next.type === "work" && until !== undefined ? { until, ...next } : next,
-    carried: verdicts.size + screened.size === 0 ? [] : [...verdicts.values(), ...screened.values()]
+    carried: deciding.isBriefed && !isTurnAtRest ? [...carried, stillBriefed] : carried
   }
 }
 
@@ -224,7 +230,11 @@ const giveNotices = (edit: Edit): void => {
   for (const data of edit.facts.notices ?? []) edit.append({ type: "notice/given", data })
 }
 
-const startStep = ({ edit, policy, newHeader }: Deciding): Next | undefined => {
+const briefFirst = ({ policy, isBriefed }: Deciding): Next | undefined =>
+  policy.briefs && !isBriefed ? work({ type: "brief" }) : undefined
+
+const startStep = (deciding: Deciding): Next | undefined => {
+  const { edit, policy, newHeader } = deciding
   if ((edit.state.turn?.stepsSinceInput ?? 0) >= policy.maxSteps) {
     return void endTurn(edit, { finishReason: "max-steps", reason: `The turn used its ${policy.maxSteps} steps.` })
   }
@@ -232,7 +242,11 @@ const startStep = ({ edit, policy, newHeader }: Deciding): Next | undefined => {
   if (budget !== undefined) return void trip(edit, budget)
   if (needsTending(edit)) return work({ type: "tendWorkspace" })
   const trigger = compactionDue(edit.state, policy)
+  // A summary may have taken their place. What a trim has cut was too large, and would be so again.
+  const briefing = (edit.state.turn?.compactedFor ?? "trim") === "trim" ? undefined : briefFirst(deciding)
+  deciding.isBriefed = false
   if (trigger !== undefined) return work({ type: "compact", trigger })
+  if (briefing !== undefined) return briefing
   giveNotices(edit)
   edit.append({ type: "step/start", data: { step: edit.state.lastStep + 1 } })
   const header = newHeader(edit)
@@ -259,7 +273,8 @@ const betweenTurns = (deciding: Deciding): Next | undefined => {
     return edit.state.compactionRequested ? work({ type: "compact", trigger: "request" }) : rest
   }
   const screening = screen(deciding, promotable(edit.state, inbox.entries, edit.now))
-  if (screening !== undefined) return screening
+  const preparation = screening ?? briefFirst(deciding)
+  if (preparation !== undefined) return preparation
   const due = dueEntries(edit.state, inbox.entries, edit.now)
   const [first] = due
   // The turn belongs to the trace of the input that asked for it.

@@ -65,6 +65,12 @@ export function* knownBetween(
   }
 }
 
+/** What they changed after a seq that no rewind can take back, because no snapshot holds it. */
+export function* unrecordedAfter(log: LogRef, after: number): Asking<ReadonlyArray<string>> {
+  const changes = yield* eventsBetween(log, ["files/changed"], after)
+  return [...new Set(changes.flatMap(({ data }) => data.unrecorded ?? []))].sort()
+}
+
 /** All that they did after a seq, or a refusal. */
 export function* spansAfter(log: LogRef, after: number): Asking<ReadonlyArray<Span>, "FilesUnavailable"> {
   const { spans, unknown: detail } = yield* knownBetween(log, after)

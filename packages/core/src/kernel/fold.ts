@@ -205,6 +205,11 @@ export const fold = (session: Folding, event: SessionEvent): void => {
     case "approval/decided":
       foldDecision(session, event.data)
       return
+    case "approval/standing": {
+      const standingApprovals = [...new Set([...(session.facts.standingApprovals ?? []), ...event.data.covers])]
+      session.facts = { ...session.facts, standingApprovals }
+      return
+    }
     case "wait/started":
       foldWaitStarted(session, event.data)
       return
@@ -280,6 +285,7 @@ const configured = (session: Folding, data: DataOf<"session/configured">): void 
     externalTools: data.externalTools ?? facts.config?.externalTools
   }
   session.facts = { ...facts, config, directory: data.directory ?? facts.directory }
+  if (data.revokeApprovals) session.facts = { ...session.facts, standingApprovals: undefined }
   if (data.model !== undefined) state.retry &&= { ...state.retry, position: 0 }
 }
 
@@ -292,6 +298,7 @@ const forked = (session: Folding, forkedFrom: DataOf<"session/forked">): void =>
     createdAt: state.time,
     parent: undefined,
     earlyAnswers: undefined,
+    standingApprovals: undefined,
     jobs: undefined
   }
   removeWaits(session, () => true)

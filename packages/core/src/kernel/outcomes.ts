@@ -41,6 +41,9 @@ export const applyOutcome = (
     case "workspace":
       for (const draft of outcome.drafts) noteWorkspace(edit, draft)
       return
+    case "briefed":
+      for (const data of outcome.notices) edit.append({ type: "notice/queued", data })
+      return
     case "response":
       if (awaitsResponse) edit.append({ type: "assistant/message", data: outcome.response })
       return

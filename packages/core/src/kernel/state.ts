@@ -278,6 +278,8 @@ export interface Facts {
   readonly earlyAnswers?: ReadonlyArray<EarlyAnswer>
   /** Only what a person writes after the seq `since` allows a repeat. */
   readonly leftCalls?: ReadonlyArray<LeftCall & { readonly since: number }> | undefined
+  /** What a person has allowed for the rest of the session. Only a root has them. */
+  readonly standingApprovals?: ReadonlyArray<string> | undefined
   /** The name of the workspace that keeps something for the session. */
   readonly workspace?: string | undefined
   readonly jobs?: DataOf<"jobs/noted"> | undefined

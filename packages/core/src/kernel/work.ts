@@ -1,5 +1,6 @@
 // The kernel's side of its conversation with a worker: the jobs that it asks for, and the outcomes that come back.
 
+import type { Offer } from "../schema/eventParts.js"
 import type { DataOf, Draft } from "../schema/events.js"
 import type { Content } from "../schema/Message.js"
 import type { OnceKey } from "../schema/OnceKey.js"
@@ -39,6 +40,8 @@ export interface Policy {
   readonly inputHooks: ReadonlyArray<string>
   /** Whether there is an `afterTool`. */
   readonly hooksResults: boolean
+  /** Whether there is a `briefing`. */
+  readonly briefs: boolean
   readonly maxMistakes: number
   /** Whether an extension wants to be asked before mistakes end a turn. */
   readonly asksAboutMistakes: boolean
@@ -120,6 +123,7 @@ export type Verdict =
       readonly timeoutMillis?: number | undefined
       /** What the approver should know besides the input. */
       readonly reason?: string | undefined
+      readonly offers?: ReadonlyArray<Offer> | undefined
     }
   /** It was running at a crash, and its result can't be had. */
   | { readonly type: "lost"; readonly index: number }
@@ -159,6 +163,7 @@ export type Job =
   | { readonly type: "compact"; readonly trigger: CompactionTrigger }
   | { readonly type: "screenInputs"; readonly seqs: ReadonlyArray<number> }
   | { readonly type: "askAboutMistakes" }
+  | { readonly type: "brief" }
   | { readonly type: "tendWorkspace" }
 
 export interface ModelFailure {
@@ -200,6 +205,8 @@ export type Outcome =
   | { readonly type: "objection"; readonly objection: Objection }
   | { readonly type: "used"; readonly used: DataOf<"usage/recorded"> }
   | Screened
+  /** What is new in the extensions' briefings. */
+  | { readonly type: "briefed"; readonly notices: ReadonlyArray<DataOf<"notice/queued">> }
   /** The text that had streamed when the model call was stopped. */
   | { readonly type: "streamStopped"; readonly model: string; readonly text: string }
   | { readonly type: "stepStarting"; readonly step: DataOf<"durable/step"> }

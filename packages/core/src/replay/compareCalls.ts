@@ -84,7 +84,9 @@ export const compareCheck = Effect.fnUntraced(function* (
     return isAlike ? undefined : change("be refused for another reason", texts)
   }
   // A worker that waives approvals leaves no trace of that in the log.
-  const verdict = yield* verdictOn(job, index, recordedCheck.type === "tool/call" && job.options.waiveApprovals)
+  const mayBeWaived =
+    recordedCheck.type === "tool/call" && (job.options.waiveApprovals || !!recordedCheck.data.standing)
+  const verdict = yield* verdictOn(job, index, mayBeWaived)
   if (verdict === undefined || verdict.type === "lost" || verdict.type === "keyTaken") return undefined
   if (verdict.type === "needsCode") return refused(name, failure("TOOL_UNKNOWN", `There is no tool ${name}.`))
   // A log of an older format has repeats that would now be held back, whatever the agent is like.

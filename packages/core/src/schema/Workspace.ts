@@ -50,6 +50,8 @@ export interface Command {
   readonly env?: Readonly<Record<string, string | undefined>> | undefined
   /** Whether a person has approved of it. */
   readonly isApproved?: boolean | undefined
+  /** It needs the network. A workspace that gives commands none by default refuses it, unless it `asksForNetwork` and it is approved. */
+  readonly network?: boolean | undefined
   /** Gets standard output and error together, until the command has ended. */
   readonly onOutput: (text: string) => void
   /** Stops it, with all that it has started. */
@@ -103,6 +105,8 @@ export interface OpenWorkspace {
   readonly jobs: () => Promise<ReadonlyArray<BackgroundJob>>
   /** Why commands can't be confined as they should be, if so. Each then needs a person's approval. */
   readonly whyUnconfined?: (() => Promise<string | undefined>) | undefined
+  /** Whether a command gets the network only if a person has approved of that very command. */
+  readonly asksForNetwork?: boolean | undefined
 
   /** Without it, files have no history. */
   readonly snapshots?: Snapshots | undefined
@@ -144,7 +148,15 @@ export interface Snapshots {
   /** Takes the snapshot before a call. */
   readonly begin: (call: CallToRecord) => Promise<string>
   /** Takes the one after it, perhaps in another process after a crash. Their span holds only the call's own changes, to `paths`. */
-  readonly end: (id: string, from: string) => Promise<{ readonly to: string; readonly paths: ReadonlyArray<string> }>
+  readonly end: (
+    id: string,
+    from: string
+  ) => Promise<{
+    readonly to: string
+    readonly paths: ReadonlyArray<string>
+    /** What else the call has changed, which no snapshot holds. */
+    readonly unrecorded?: ReadonlyArray<string> | undefined
+  }>
   /** Each file that the spans have changed, without what was done to it between them. */
   readonly compare: (
     spans: ReadonlyArray<Span>,

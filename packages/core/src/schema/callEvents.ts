@@ -24,6 +24,8 @@ export const callEvents = {
     /** Set for a tool that has a `reconcile`. */
     reconcilable: optional(Flag),
     inspectable: optional(Flag),
+    /** The title of the standing approval that has let it run unasked. */
+    standing: optional(Text),
     /** Set for a subagent whose answer `afterTool` hooks must see. */
     hooked: optional(Flag),
     /** Set if a task does the work, and the call's result is only a receipt. */

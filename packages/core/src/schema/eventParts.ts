@@ -77,7 +77,11 @@ export const Parent = Struct({
   root: optional(Struct({ agent: Text, createdAt: Num }))
 })
 
-/** `cause` is `rewind`, `fork`, `restore`, `files`, `jobs` or `tasks`. */
+/** A standing approval that a person may give with a decision. A later call needs all that one of its own offers `covers`. */
+export const Offer = Struct({ title: Text, covers: List(Text) })
+export type Offer = typeof Offer.Type
+
+/** `cause` is `rewind`, `fork`, `restore`, `files`, `jobs`, `tasks` or `briefing/NAME`. */
 export const Notice = Struct({ cause: Text, message: Text })
 
 /** Set if the session's title came from an input that a worker's hook has changed or rejected. */

@@ -1,7 +1,7 @@
 // The schema of every event in a session's log. A stored event never changes, so types and fields can only be added.
 import * as Schema from "effect/Schema"
 import { callEvents } from "./callEvents.js"
-import { call, LeftCall, Need, Notice, Parent, place, retitling, task, traced } from "./eventParts.js"
+import { call, LeftCall, Need, Notice, Offer, Parent, place, retitling, task, traced } from "./eventParts.js"
 import { AssistantPart, Content, JsonObject, Message, openEnum } from "./Message.js"
 import { ModelSettings, RequestHeader, stopReasons } from "./request.js"
 import { taskEvents } from "./taskEvents.js"
@@ -46,7 +46,9 @@ export const EventData = {
     settings: optional(ModelSettings),
     addTools: optional(List(Text)),
     removeTools: optional(List(Text)),
-    externalTools: optional(List(Struct({ name: Text, description: Text, parameters: JsonObject })))
+    externalTools: optional(List(Struct({ name: Text, description: Text, parameters: JsonObject }))),
+    /** Ends all standing approvals. */
+    revokeApprovals: optional(Flag)
   }),
   /** All before it is a copy of the log of `sessionId`, up to `seq`. */
   "session/forked": Struct({ sessionId: Text, seq: Num }),
@@ -172,6 +174,8 @@ export const EventData = {
     url: optional(Text),
     /** For a provider: how its last call failed. For code: why the worker's own does not fit the call. */
     reason: optional(Text),
+    /** For an approval. */
+    offers: optional(List(Offer)),
     /** Set once the provider's ordinary retries are spent. */
     outage: optional(Flag),
     keyRefused: optional(Flag),
@@ -216,8 +220,12 @@ export const EventData = {
     /** The input that runs, if the approver changed it. */
     input: optional(Schema.Unknown),
     /** Set for a denial that the deadline made. */
-    expired: optional(Flag)
+    expired: optional(Flag),
+    /** The title of the standing approval that came with this decision, or that has made it. */
+    standing: optional(Text)
   }),
+  /** From here on, the calls of the session and its subagents that these cover need no decision. */
+  "approval/standing": Struct({ covers: List(Text), by: optional(Text) }),
   "compaction/requested": Struct({ instructions: optional(Text) }),
   /** A compaction whose model call failed, and will be tried again. */
   "compaction/attempt": Struct({ kind: Text, detail: Text, model: Text, usage: optional(Usage) }),

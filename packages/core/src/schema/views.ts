@@ -46,6 +46,8 @@ export const Wait = Struct({
   schema: optional(JsonObject),
   /** For a provider: how its last call failed. For code: why no worker that has tried can go on with the call. */
   reason: optional(Text),
+  /** For an approval: the standing approvals that `approve` takes with it. */
+  offers: optional(List(Text)),
   /** For a budget: set if it is used up, so that no call that ends would make room. */
   isSpent: optional(Schema.Boolean),
   /** For a provider: set if it still refuses the key, so that the wait has no limit. */
@@ -120,6 +122,8 @@ export const Session = Struct({
   waits: List(Wait),
   /** Those of the waits that are approvals. */
   approvals: List(Approval),
+  /** What a person has allowed for the rest of the session, if anything. */
+  standingApprovals: optional(List(Text)),
   /** Its subagents' included. */
   usage: Usage
 })

@@ -11,6 +11,8 @@ export const workspaceEvents = {
     span: optional(Struct({ from: Text, to: Text })),
     paths: List(Text),
     count: Num,
+    /** What else it has changed that snapshots leave out, such as ignored files. A folder's path ends with a slash. */
+    unrecorded: optional(List(Text)),
     skipped: optional(Text),
     /** The call's step and position, if it ran to its end. */
     step: optional(Num),
@@ -27,7 +29,12 @@ export const workspaceEvents = {
   /** How that will be done, so that it goes on alike after a crash. */
   "files/planned": Struct({ workspace: Text, from: optional(Text), to: Text, kept: List(Text) }),
   /** It is done. The files in `kept` were left as they are, because they may hold somebody else's work. */
-  "files/restored": Struct({ restored: List(Text), kept: List(Text), error: optional(Text) }),
+  "files/restored": Struct({
+    restored: List(Text),
+    kept: List(Text),
+    unrecorded: optional(List(Text)),
+    error: optional(Text)
+  }),
   /** The model has read or written this version of a file. */
   "files/seen": Struct({ path: Text, version: Text }),
   /** The background jobs that the model may take to be running, as the worker `owner` has last seen them. */

@@ -93,7 +93,10 @@ export const makeAnswers = Effect.fnUntraced(function* (provide: Provide) {
     approve: Effect.fnUntraced(function* (sessionId, id, options = {}) {
       const by = yield* checkBy(options.by)
       const input = options.input === undefined ? undefined : yield* checkEditedInput(sessionId, id, options.input)
-      yield* send(sessionId, { type: "decide", decision: { id, approved: true, by, input } })
+      yield* send(sessionId, {
+        type: "decide",
+        decision: { id, approved: true, by, input, standing: options.standing }
+      })
     }),
     deny: Effect.fnUntraced(function* (sessionId, id, reason, options = {}) {
       const by = yield* checkBy(options.by)

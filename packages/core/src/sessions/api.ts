@@ -107,6 +107,8 @@ export interface Configuration {
   readonly externalTools?:
     | ReadonlyArray<{ readonly name: string; readonly description: string; readonly parameters: JsonObject }>
     | undefined
+  /** Ends all of its standing approvals. */
+  readonly revokeApprovals?: boolean | undefined
 }
 
 /** `delivered`: its wait has it, now or from before. `kept`: its wait has not begun. */
@@ -194,7 +196,12 @@ export interface SessionsService extends SessionReads, OnceKeyCalls, BudgetCalls
   readonly approve: (
     sessionId: string,
     approvalId: string,
-    options?: { readonly by?: string | undefined; readonly input?: unknown }
+    options?: {
+      readonly by?: string | undefined
+      readonly input?: unknown
+      /** One of the wait's `offers`. Calls of that kind then need no approval for the rest of the session. */
+      readonly standing?: string | undefined
+    }
   ) => Result<void, Undecidable | E.ArgumentError>
   /** The model gets an error result with the reason. */
   readonly deny: (

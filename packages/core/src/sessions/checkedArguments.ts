@@ -162,7 +162,7 @@ const signatures: { readonly [Name in keyof Methods]: Signature<ArgumentsOf<Meth
   pruneOnceKeys: [
     ["options", required(only({ olderThan: anything, labels: anything, scope: anything, tool: text, dryRun: flag }))]
   ],
-  approve: [sessionId, approvalId, ["options", only({ by: anything, input: anything })]],
+  approve: [sessionId, approvalId, ["options", only({ by: anything, input: anything, standing: text })]],
   deny: [sessionId, approvalId, reason, ["options", only({ by: anything })]],
   answer: [sessionId, ["key", anything], ["value", anything], ["options", only({ by: anything, failed: anything })]],
   configure: [
@@ -176,6 +176,7 @@ const signatures: { readonly [Name in keyof Methods]: Signature<ArgumentsOf<Meth
           settings: settingsCheck,
           addTools: listOf(text),
           removeTools: listOf(text),
+          revokeApprovals: flag,
           externalTools: listOf(only({ name: anything, description: anything, parameters: anything }))
         })
       )

@@ -12,6 +12,8 @@ export interface RestoredFiles {
   readonly restored: ReadonlyArray<string>
   /** These are left as they are, because they hold, or may hold, work that is not the session's. */
   readonly kept: ReadonlyArray<string>
+  /** The session has changed these too, but snapshots leave them out, as they do ignored files. `.git/` stands for commits. */
+  readonly unrecorded?: ReadonlyArray<string> | undefined
 }
 
 type CannotRewind = E.InputNotFound | E.ArgumentError | E.StateConflict

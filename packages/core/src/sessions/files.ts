@@ -29,8 +29,10 @@ function* restoredAfter(sessionId: string, seq: number): Asking<RestoredFiles | 
   if (event === undefined && head.state.stopped !== undefined)
     return yield* reject("FilesUnavailable", { sessionId, detail: `The session is stopped: ${head.state.stopped}.` })
   if (event === undefined) return yield* unlessHalted(head)
-  const { restored, kept, error: detail } = event.data
-  return detail === undefined ? { restored, kept } : yield* reject("FilesUnavailable", { sessionId, detail })
+  const { restored, kept, unrecorded, error: detail } = event.data
+  return detail === undefined
+    ? { restored, kept, ...(unrecorded && { unrecorded }) }
+    : yield* reject("FilesUnavailable", { sessionId, detail })
 }
 
 export const makeFiles = Effect.gen(function* () {

@@ -5,7 +5,6 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Predicate from "effect/Predicate"
-import { toEffect } from "../agent/promises.js"
 import { contextOf } from "../agent/sessionContext.js"
 import type { Tool } from "../agent/Tool.js"
 import { decodeInput, droppedField, withoutRefusedNulls } from "../agent/toolInput.js"
@@ -22,8 +21,8 @@ import type { KeyTaken, NeedsCode, Result, Verdict } from "../kernel/work.js"
 import type { SessionError } from "../schema/errors.js"
 import { snapshot } from "../schema/json.js"
 import type { ToolCallPart } from "../schema/Message.js"
+import { needOf, noNeed } from "./approval.js"
 import { passGate, repeatRefused, repeatWarning } from "./effectGate.js"
-import { openIfPossible } from "./fileHistory.js"
 import { type Found, hasNewOwnTools, invokedToolFor, lacksTool, needsCode, toolFor, wasOffered } from "./findTool.js"
 import { askHook } from "./hooks.js"
 import type { JobContext } from "./JobContext.js"
@@ -59,35 +58,6 @@ const beforeTool = Effect.fnUntraced(function* (
   return input
 })
 
-const needsApproval = ({ head, options }: JobContext, { approval }: Tool, decoded: unknown): Effect.Effect<boolean> => {
-  const choice = head.state.turn?.approvals ?? (options.waiveApprovals ? "waive" : "ask")
-  if (!approval || choice === "waive") return Effect.succeed(false)
-  if (approval === true) return Effect.succeed(true)
-  // If the approval function fails, ask for approval.
-  return Effect.matchCause(
-    toEffect(() => approval(decoded, contextOf(head))),
-    {
-      onSuccess: (answer) => answer !== false,
-      onFailure: () => true
-    }
-  )
-}
-
-const whyPersonIsNeeded = (
-  job: JobContext,
-  { needsPerson }: Tool,
-  decoded: unknown
-): Effect.Effect<string | undefined> =>
-  Effect.matchCause(
-    toEffect<string | undefined>(() =>
-      needsPerson?.(decoded, { ...contextOf(job.head), workspace: openIfPossible(job)?.workspace })
-    ),
-    {
-      onSuccess: (reason) => (reason ? String(reason).slice(0, 2000) : undefined),
-      onFailure: () => "The tool could not tell whether this call is safe."
-    }
-  )
-
 const checkNew = Effect.fnUntraced(function* (
   job: JobContext,
   found: Found,
@@ -114,16 +84,17 @@ const checkNew = Effect.fnUntraced(function* (
   const candidate = { index, tool, asked: given, input, decoded }
   const passage = yield* passGate(job, candidate)
   if (passage.type !== "passed") return passage
-  const insists = tool.needsPerson && (yield* whyPersonIsNeeded(job, tool, decoded))
-  if (!insists && (!tool.approval || !(yield* needsApproval(job, tool, decoded))))
+  const need =
+    tool.approval || tool.needsPerson ? yield* needOf(job, tool, decoded, passage.doubt && repeatWarning) : noNeed
+  if (need.is === "none")
     return passage.doubt === undefined
-      ? toStart(candidate, passage, part.id)
+      ? toStart(candidate, passage, part.id, need.standing)
       : yield* Effect.fail(repeatRefused(passage))
   const dropped = yield* droppedField(tool, input, decoded)
   if (dropped !== undefined)
     return yield* Effect.fail(invalid(tool, `It has no parameter ${dropped}. Call it again without that.`))
   const timeoutMillis = tool.approvalTimeout === undefined ? undefined : Duration.toMillis(tool.approvalTimeout)
-  return { type: "ask", index, name: tool.name, input, timeoutMillis, reason: passage.doubt ? repeatWarning : insists }
+  return { type: "ask", index, name: tool.name, input, timeoutMillis, reason: need.reason, offers: need.offers }
 })
 
 /** What was approved is what runs. A hook may still block what an approver wrote, but can't change it. */

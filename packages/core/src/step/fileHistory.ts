@@ -38,8 +38,11 @@ const notKnown = (skipped: string): Changed => ({ paths: [], count: 0, skipped }
 
 const changesSince = (job: JobContext, from: string): Effect.Effect<Changed> =>
   inWorkspace(async () => {
-    const { to, paths } = await snapshotsOf(openFor(job)).end(job.head.sessionId, from)
-    return changedOf({ from, to }, paths)
+    const { to, paths, unrecorded = [] } = await snapshotsOf(openFor(job)).end(job.head.sessionId, from)
+    return {
+      ...changedOf({ from, to }, paths),
+      ...(unrecorded.length > 0 && { unrecorded: unrecorded.slice(0, maxListed) })
+    }
   }).pipe(Effect.catchAll((why) => Effect.succeed(notKnown(why))))
 
 /** The events for a call that was cut off before its changes were noted, if there was one. */

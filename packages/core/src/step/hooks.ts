@@ -12,6 +12,7 @@ import {
   listOf,
   oneOf,
   only,
+  recordOf,
   required,
   satisfying,
   text
@@ -35,7 +36,7 @@ export const runHook = <A>(
   )
 
 type AnsweringHook =
-  "beforeInput" | "beforeModel" | "afterModel" | "prepareTurn" | "beforeTool" | "afterTool" | "onMistakes"
+  "briefing" | "beforeInput" | "beforeModel" | "afterModel" | "prepareTurn" | "beforeTool" | "afterTool" | "onMistakes"
 type Answer<Hook extends AnsweringHook> = NonNullable<
   Effect.Effect.Success<ReturnType<NonNullable<Contributions[Hook]>>>
 >
@@ -46,6 +47,7 @@ const time = satisfying<Date | number>(
 )
 
 const answers: { readonly [Hook in AnsweringHook]: Check<Answer<Hook>> } = {
+  briefing: recordOf(text),
   beforeInput: only({ reject: text, content: either(text, listOf(anything)) }),
   beforeModel: only({ stop: text, waitUntil: time }),
   afterModel: only({ content: either(text, listOf(anything)), retry: text, stop: text }),

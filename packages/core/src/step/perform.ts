@@ -6,6 +6,7 @@ import { copyOf } from "../kernel/values.js"
 import type { Job } from "../kernel/work.js"
 import type { SessionError } from "../schema/errors.js"
 import { answerInCode } from "./answerInCode.js"
+import { brief } from "./brief.js"
 import { callModel } from "./callModel.js"
 import { cancelCall } from "./cancelCall.js"
 import { checkCalls } from "./checkCalls.js"
@@ -59,6 +60,8 @@ const performWith = (job: Job, context: JobContext): Effect.Effect<void, Session
       return screenInputs(context, job.seqs)
     case "tendWorkspace":
       return tendWorkspace(context)
+    case "brief":
+      return brief(context)
     case "askAboutMistakes":
       return askAboutMistakes(context)
   }

@@ -138,6 +138,7 @@ const makeSetup = (given: ResolvedAgent, config: Configured | undefined, modelNa
       refusedKey: agent.outage === undefined ? "holds" : "as an outage",
       inputHooks: extensions.flatMap(({ name, beforeInput }) => (beforeInput === undefined ? [] : name)),
       hooksResults: has("afterTool"),
+      briefs: has("briefing") && agent.workflow === undefined,
       maxMistakes: agent.maxConsecutiveMistakes ?? 6,
       asksAboutMistakes: has("onMistakes"),
       loopDetection: agent.loopDetection !== false,

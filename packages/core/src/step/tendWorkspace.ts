@@ -5,7 +5,15 @@ import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { realSleep } from "#shared/realTime"
 import { inWorkspace, snapshotsOf } from "../agent/workspaces.js"
-import { holderOf, jobsSince, noticeAfter, snapshotAt, snapshotsUpTo, spansAfter } from "../kernel/files.js"
+import {
+  holderOf,
+  jobsSince,
+  noticeAfter,
+  snapshotAt,
+  snapshotsUpTo,
+  spansAfter,
+  unrecordedAfter
+} from "../kernel/files.js"
 import type { Head } from "../kernel/Head.js"
 import type { Asking } from "../kernel/lookups.js"
 import { eventAt, findEvent, look, unlessDamaged } from "../kernel/lookups.js"
@@ -103,19 +111,34 @@ const planFork = Effect.fnUntraced(function* (
   })
 })
 
-const carryOut = (job: JobContext, { from, to, kept: unsure }: Plan): Effect.Effect<ReadonlyArray<Draft>, string> =>
+/** The end of a request. The model is told what was not taken back. */
+const done = (data: DataOf<"files/restored">): ReadonlyArray<Draft> => {
+  const { kept, unrecorded = [] } = data
+  const message = [
+    kept.length > 0 &&
+      `The files were taken back too, but for these, which may hold somebody else's work: ${listed(kept)}.`,
+    unrecorded.length > 0 && `Your changes to these could not be taken back: ${listed(unrecorded)}.`
+  ]
+    .filter(Boolean)
+    .join(" ")
+  const notice: Draft = { type: "notice/queued", data: { cause: "files", message } }
+  return [{ type: "files/restored", data }, ...(message === "" ? [] : [notice])]
+}
+
+const carryOut = (
+  job: JobContext,
+  { from, to, kept: unsure }: Plan,
+  unrecorded: ReadonlyArray<string> | undefined
+): Effect.Effect<ReadonlyArray<Draft>, string> =>
   inWorkspace(async () => {
     const snapshots = snapshotsOf(openFor(job))
     const kept = [...new Set([...unsure, ...(await snapshots.apply({ from, to }))])].sort()
     const isKept = new Set(kept)
     const changes = from === undefined ? [] : await snapshots.compare([{ from, to }], { diffs: false })
     const restored = changes.flatMap(({ path }) => (isKept.has(path) ? [] : path))
-    const message = `The files were taken back too, but for these, which may hold somebody else's work: ${listed(kept)}.`
-    const notice: Draft = { type: "notice/queued", data: { cause: "files", message } }
     return [
       ...(from === undefined ? [] : [{ type: "files/changed", data: changedOf({ from, to }, restored) } as const]),
-      { type: "files/restored", data: { restored, kept } },
-      ...(kept.length > 0 ? [notice] : [])
+      ...done({ restored, kept, unrecorded })
     ]
   })
 
@@ -149,12 +172,14 @@ const planAndCarryOut = Effect.fnUntraced(function* (
     return error._tag === "FilesUnavailable" ? failed(undefined, error.detail) : yield* error
   }
   const plan = planned.right
-  if (plan === undefined) return [{ type: "files/restored", data: { restored: [], kept: [] } }]
+  const found = yield* channel.read(() => unrecordedAfter(head, request.after))
+  const unrecorded = request.fills === undefined && found.length > 0 ? found : undefined
+  if (plan === undefined) return done({ restored: [], kept: [], unrecorded })
   if (stored === undefined) {
     channel.report({ type: "workspace", drafts: [{ type: "files/planned", data: plan }] })
     yield* channel.stored
   }
-  return yield* Effect.catchAll(carryOut(job, plan), (error) => Effect.succeed(failed(plan, error)))
+  return yield* Effect.catchAll(carryOut(job, plan, unrecorded), (error) => Effect.succeed(failed(plan, error)))
 })
 
 const restore = Effect.fnUntraced(function* (

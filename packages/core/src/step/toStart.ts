@@ -17,13 +17,19 @@ const assignmentOf = ({ tool: { subagent, answer }, input, decoded }: Candidate)
     isWorkflow: subagent.workflow && true
   }
 
-export const toStart = (candidate: Candidate, { once, idempotencyKey = newId() }: Passed, callId: string): Runnable => {
+export const toStart = (
+  candidate: Candidate,
+  { once, idempotencyKey = newId() }: Passed,
+  callId: string,
+  standing?: string
+): Runnable => {
   const { index, tool, input, decoded } = candidate
   const call = {
     name: tool.name,
     input,
     idempotencyKey,
     once,
+    standing,
     inspectable: tool.inspectable || undefined,
     replay: tool.transactional ? "transactional" : tool.replay === "safe" ? "safe" : undefined,
     durable: tool.durable,

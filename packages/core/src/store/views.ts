@@ -48,6 +48,7 @@ function* waitView(record: WaitRecord, callsAt: Map<string, ReadonlyArray<Asked>
     deadline,
     schema,
     reason,
+    offers,
     onceKey,
     idempotencyKey,
     earlierInput,
@@ -78,6 +79,7 @@ function* waitView(record: WaitRecord, callsAt: Map<string, ReadonlyArray<Asked>
     input: copyOf(input),
     schema: copyOf(schema),
     ...(reason && { reason }),
+    ...(offers && { offers: offers.map(({ title }) => title) }),
     ...(onceKey && { onceKey, idempotencyKey, earlierInput: copyOf(earlierInput) })
   }
 }
@@ -129,6 +131,7 @@ export const sessionView = (head: Head, { waits, isDue, ownerIsDead, agent }: Su
     approvals: waits
       .filter((wait) => kindOf(wait).takes === "decision")
       .map(({ key, sessionId, tool = "", input, since }) => ({ id: key, sessionId, tool, input, requestedAt: since })),
+    ...(facts.standingApprovals && { standingApprovals: [...facts.standingApprovals] }),
     usage: { ...state.usage }
   }
 }

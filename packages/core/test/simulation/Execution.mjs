@@ -27,7 +27,7 @@ export const claimantFor = (world, worker, { claim: { owner } }) => ({
   limits: { inARow: 3, perInput: 9 }
 })
 
-const hooked = { ...policy, inputHooks: ["guard"], hooksResults: true, refusedKey: "holds" }
+const hooked = { ...policy, inputHooks: ["guard"], hooksResults: true, briefs: true, refusedKey: "holds" }
 
 export const situationIn = ({ random, newId, hasHooks }, { facts: { agent } }, running = [], closing = false) => ({
   policy: { ...(hasHooks ? hooked : policy), agent, isWorkflow: agent === "flow" },

@@ -47,11 +47,13 @@ export const answer = (world) => {
       waits.filter(({ kind, status }) => kind === "approval" && status === "pending")
     )
   )
-  if (approval !== undefined && world.chance(0.7))
-    return void world.sendPerhapsTwice(approval.sessionId, {
-      type: "decide",
-      decision: { id: approval.waitKey, approved: world.chance(0.7) }
-    })
+  if (approval !== undefined && world.chance(0.7)) {
+    const approved = world.chance(0.7)
+    const [offer] = world.store.byId.get(approval.sessionId).events[approval.seq].data.offers
+    const standing = approved && world.chance(0.3) ? offer.title : undefined
+    const decision = { id: approval.waitKey, approved, standing }
+    return void world.sendPerhapsTwice(approval.sessionId, { type: "decide", decision })
+  }
   const value = world.newId()
   const handled = world.send("s", { type: "answer", answer: { key: "hook", value } })
   if (handled === undefined) return

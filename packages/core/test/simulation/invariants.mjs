@@ -43,7 +43,7 @@ export const checkCache = ({ store }, { history, latest }) => {
 
 /** Each call and task of a log, with what became of it. */
 const callsIn = ({ events }) => {
-  const [calls, approvals] = [new Map(), new Map()]
+  const [calls, approvals, standing] = [new Map(), new Map(), new Set()]
   let [isInterrupted, isHeld] = [false, false]
   const forkedAt = events.findLast(({ type }) => type === "session/forked")?.seq ?? 0
   for (const { type, data, seq } of events.slice(forkedAt)) {
@@ -66,6 +66,9 @@ const callsIn = ({ events }) => {
     if (type === "task/dequeued") call.isQueued = false
     if (type === "approval/requested") approvals.set(data.id, call)
     if (type === "approval/decided") approvals.get(data.id).isApproved = data.approved
+    if (type === "approval/standing") for (const like of data.covers) standing.add(like)
+    // A subagent goes by its root's.
+    if (type === "tool/call" && data.standing) call.isApproved = standing.has(data.standing) || !!events[0].data.parent
     if (type === "tool/call" || type === "durable/step")
       assert(!isInterrupted || data.task, `${place} began after an interrupt`)
     if (type === "tool/call") call.start = data

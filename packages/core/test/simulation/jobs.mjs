@@ -6,6 +6,7 @@ import { isFree } from "../../dist/kernel/commands/onceKeys.js"
 import { repeatOf } from "../../dist/kernel/effects.js"
 import { Journal } from "../../dist/kernel/Journal.js"
 import { unparked } from "../../dist/kernel/stages.js"
+import { offerAmong } from "../../dist/kernel/standingApprovals.js"
 import { callHash } from "../../dist/kernel/values.js"
 import { tendWorkspace, withHistory } from "./files.mjs"
 import { runScript } from "./scripts.mjs"
@@ -68,6 +69,9 @@ const gate = (world, { facts }, { name, input }, index) => {
     : { start: { idempotencyKey } }
 }
 
+const standingApprovals = ({ store }, { sessionId, facts }) =>
+  store.byId.get(facts.parent?.rootId ?? sessionId)?.head.facts.standingApprovals ?? []
+
 const verdictOn = (world, head, { name, stage }, index) => {
   const { events } = world.store.logs[head.key]
   const { is, startedSeq, hooked } = unparked(stage)
@@ -76,14 +80,17 @@ const verdictOn = (world, head, { name, stage }, index) => {
     events.findLast(({ type, data }) => type === wanted && data.step === head.state.lastStep && data.index === index)
   const { input } = events[head.state.step.responseSeq].data.content[index] ?? ofStep("tool/requested").data
   const continued = name === "continuing" ? ofStep("tool/continued")?.data : undefined
-  if (name === "approved" && is === "requested") return { type: "ask", index, name, input, timeoutMillis: 90_000 }
+  const needsApproval = name === "approved" && is === "requested"
+  const offers = [{ title: `order ${input?.order}`, covers: [`order ${input?.order}`] }]
+  const standing = needsApproval ? offerAmong(standingApprovals(world, head), offers)?.title : undefined
+  if (needsApproval && !standing) return { type: "ask", index, name, input, timeoutMillis: 90_000, offers }
   const { start, taken, earlier, code } = startedSeq === undefined ? gate(world, head, { name, input }, index) : {}
   if (taken || earlier) return taken ?? { type: "result", index, result: { content: text("earlier"), earlier, code } }
   const durable = name === "durable" || name === "script" || undefined
   // A repeat has the first call's idempotency key, so `run` tells the two apart.
   const cancellable = name === "durable" || name === "later" || undefined
   const run = teamTools.includes(name) ? undefined : world.newId()
-  const call = events[startedSeq]?.data ?? { name, input, ...start, run, durable, cancellable }
+  const call = events[startedSeq]?.data ?? { name, input, ...start, run, durable, cancellable, standing }
   const more = name === "subagent" ? { subagent: someSubagent(world) } : actionFor(world, head, name)
   const mode =
     startedSeq === undefined ? "start" : durable || continued ? "retrace" : name === "safe" ? "again" : undefined
@@ -196,4 +203,19 @@ function* screenInputs(world, { key }, { seqs }) {
   }))
 }
 
-export const jobs = { screenInputs, callModel, answerInCode, checkCalls, runCall, runTask, cancelCall, tendWorkspace }
+function* brief(world) {
+  yield
+  return [{ type: "briefed", notices: world.chance(0.3) ? [{ cause: "briefing/date", message: `${world.now}` }] : [] }]
+}
+
+export const jobs = {
+  brief,
+  screenInputs,
+  callModel,
+  answerInCode,
+  checkCalls,
+  runCall,
+  runTask,
+  cancelCall,
+  tendWorkspace
+}

@@ -96,6 +96,15 @@ export const Decision = (props: WaitCard & Keeping): VNode => {
               </button>
             </div>
           </div>
+          {wait.offers !== undefined && edited === undefined && (
+            <div class="row">
+              {wait.offers.map((standing) => (
+                <button type="button" class="link" key={standing} {...guarded(ready, decide("approve", { standing }))}>
+                  Allow {exact(standing)} in this session
+                </button>
+              ))}
+            </div>
+          )}
         </>
       ) : (
         <>

@@ -50,13 +50,17 @@ export class FileHistory {
     return undefined
   }
 
-  private restore({ data: { restored, kept, error } }: EventOf<"files/restored">): Notice {
+  private restore({ data: { restored, kept, unrecorded = [], error } }: EventOf<"files/restored">): Notice {
     const isFork = this.request?.data.fills !== undefined
     this.request = undefined
     if (error !== undefined)
       return { tone: "bad", title: `The files could not be ${isFork ? "copied" : "restored"}`, detail: error }
     if (isFork) return { tone: "history", title: "Files copied", detail: "The fork has them as they were then." }
     const title = restored.length === 0 ? "No file was restored" : `${plural(restored.length, "file")} restored`
-    return { tone: kept.length > 0 ? "warn" : "history", title, files: { restored, kept } }
+    return {
+      tone: kept.length + unrecorded.length > 0 ? "warn" : "history",
+      title,
+      files: { restored, kept, unrecorded }
+    }
   }
 }

@@ -1,8 +1,10 @@
 // The words for what happens to a session. An event that a reader should be told of gets a case in `noticeOf`.
 import type { EventOf, SessionEvent } from "rewake"
+import { briefingNameOf } from "#shared/briefings"
 import type { EndEntry } from "#shared/transcript/types"
 import { kindOf } from "#shared/waitKinds"
 import { duration, facts, plural, usageText } from "../format.js"
+import { signed } from "./calls.js"
 import type { Notice } from "./types.js"
 
 const triggers: Readonly<Record<string, string>> = {
@@ -161,7 +163,21 @@ export const noticeOf = (event: SessionEvent, events: ReadonlyArray<SessionEvent
       }
     case "session/proceeded":
       return { tone: "plain", title: "Let go on" }
+    case "approval/standing":
+      return {
+        tone: "warn",
+        title: signed("Allowed from here on", event.data.by),
+        detail: event.data.covers.join(", ")
+      }
     case "notice/given":
+      if (briefingNameOf(event.data.cause) !== undefined) {
+        const content = [{ type: "text", text: event.data.message } as const]
+        return {
+          tone: "plain",
+          title: `The model was given ${briefingNameOf(event.data.cause)}`,
+          messages: [{ role: "user", content }]
+        }
+      }
       return {
         tone: "history",
         title: `The model was told of ${subjectOf(event.data.cause)}`,

@@ -38,13 +38,19 @@ export const NoticeBox = ({ notice }: { readonly notice: Notice }): VNode => {
             <Paths paths={files.kept} />
           </>
         )}
+        {files?.unrecorded !== undefined && files.unrecorded.length > 0 && (
+          <>
+            <p>These were not restored, because snapshots leave out ignored files and commits:</p>
+            <Paths paths={files.unrecorded} />
+          </>
+        )}
         {files && files.restored.length > 0 && (
           <Fold summary="What was restored">
             <Paths paths={files.restored} />
           </Fold>
         )}
         {messages.length > 0 && (
-          <Fold summary="What the model gets in their place">
+          <Fold summary={tone === "plain" ? "Its text" : "What the model gets in their place"}>
             {messages.map((message, index) => (
               <RawMessage key={index} message={message} />
             ))}

@@ -12,6 +12,7 @@ import {
   type SessionError,
   type SessionsService
 } from "rewake"
+import { briefingNameOf } from "#shared/briefings"
 import { Forbidden } from "../api/errors.js"
 import type { Action, Power } from "./Authorization.js"
 import type { CallerService, Subject } from "./Caller.js"
@@ -66,7 +67,9 @@ const isFromSubagent = Schema.is(
 
 /** Whether the runtime gives a notice of this cause by itself. */
 const comesUnasked = ({ isFork }: ImportedSession, cause: string): boolean =>
-  cause === "files" || cause === "jobs" || cause === "tasks" || (cause === "fork" && isFork === true)
+  ["files", "jobs", "tasks"].includes(cause) ||
+  briefingNameOf(cause) !== undefined ||
+  (cause === "fork" && isFork === true)
 
 /** The same for the events that decide whether an effect happens again, and what the model is told of earlier ones. */
 const noteEffects = (found: ImportedSession, type: string, data: Data): void => {
@@ -106,7 +109,8 @@ const noteEvent = (found: ImportedSession, type: string, data: Data, caller: Cal
   if (type === "tool/result") found.awaited.delete(call)
   if (type === "session/configured") found.needs.add("configure")
   if (type === "input/admitted") found.needs.add("prompt")
-  if (data.approvals === "waive" || (type === "approval/decided" && data.approved)) found.needs.add("approve")
+  if (data.approvals === "waive" || type === "approval/standing" || (type === "approval/decided" && data.approved))
+    found.needs.add("approve")
   if (type === "approval/decided" && data.input !== undefined) found.powers.set("edit", "approve")
   if (type === "answer/received") found.powers.set("answer", "prompt")
   if (data.by !== undefined && data.by !== caller.by) found.powers.set("attribute", "import")

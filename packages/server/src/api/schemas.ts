@@ -147,7 +147,10 @@ export const ScheduleBody = Struct({
 
 export const ControlBody = Struct({ onlyFrom: optional(List(SessionState)) })
 export const ApproveBody = Struct({
-  input: optional(JsonObject).annotations({ description: "Runs in place of the model's input." })
+  input: optional(JsonObject).annotations({ description: "Runs in place of the model's input." }),
+  standing: optional(Text).annotations({
+    description: "One of the wait's offers, to allow for the rest of the session."
+  })
 })
 export const AnswerBody = Struct({
   key: Text,
@@ -164,6 +167,7 @@ export const ConfigureBody = Struct({
   settings: optional(ModelSettings),
   addTools: optional(List(Text)),
   removeTools: optional(List(Text)),
+  revokeApprovals: optional(Flag),
   externalTools: optional(List(Struct({ name: Text, description: Text, parameters: JsonObject })))
 })
 
@@ -185,7 +189,8 @@ export const RewindBody = Struct({
 })
 export const RestoredFiles = Struct({
   restored: List(Text),
-  kept: List(Text).annotations({ description: "Left as they are, because they may hold somebody else's work." })
+  kept: List(Text).annotations({ description: "Left as they are, because they may hold somebody else's work." }),
+  unrecorded: optional(List(Text)).annotations({ description: "Changed by the session, but left out of snapshots." })
 })
 export const ChangesQuery = Struct({ from: optional(Whole), to: optional(Whole), diffs: QueryFlag })
 export const FileChange = Struct({

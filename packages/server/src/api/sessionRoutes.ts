@@ -145,7 +145,7 @@ export const sessionRoutes = (
         Effect.gen(function* () {
           const { caller, session, body: edit } = yield* openAndRead("approve", path.id, body(S.ApproveBody))
           if (edit.input !== undefined) yield* caller.check("approve", session, "edit")
-          return yield* sessions.approve(path.id, path.approvalId, { by: caller.by, input: edit.input })
+          return yield* sessions.approve(path.id, path.approvalId, { ...edit, by: caller.by })
         })
       )
       .handleRaw("deny", ({ path }) =>

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { Tool } from "rewake"
+import { offersForEdit } from "../offers.js"
 import { nonEmptyText, Path } from "../parameters.js"
 import { attempt, idOf } from "../workspace.js"
 import { hasOthersChanges, noteSeen, reconcileWrite, startOf } from "./content.js"
@@ -25,6 +26,7 @@ export const edit: Tool = Tool.make({
     newText: Schema.String.annotations({ description: "What takes its place." })
   }),
   approval: true,
+  offers: offersForEdit,
   reconcile: reconcileWrite,
   execute: ({ path, oldText, newText }, call) =>
     attempt(`edit ${path}`, () =>

@@ -5,6 +5,7 @@ import * as Either from "effect/Either"
 import * as Schema from "effect/Schema"
 import { Tool } from "rewake"
 import { tolerate } from "#shared/errors"
+import { offersForEdit } from "../offers.js"
 import { Path } from "../parameters.js"
 import { attempt, idOf } from "../workspace.js"
 import { hasOthersChanges, noteSeen, reconcileWrite, startOf } from "./content.js"
@@ -58,6 +59,7 @@ export const write: Tool = Tool.make({
     content: Schema.String.annotations({ description: "The whole text of the file." })
   }),
   approval: true,
+  offers: offersForEdit,
   reconcile: reconcileWrite,
   execute: ({ path, content }, call) =>
     attempt(`write ${path}`, () =>

@@ -7,6 +7,7 @@ import * as Schema from "effect/Schema"
 import { type Command, type CommandEnd, InvalidConfig, Tool, type ToolCall } from "rewake"
 import { messageOf } from "#shared/errors"
 import { configFault, only, positiveDuration, recordOf, text } from "#shared/options"
+import { offersForCommand } from "../offers.js"
 import { nonEmptyText, seconds } from "../parameters.js"
 import { progressOf } from "../progress.js"
 import { attempt, idOf, workspaceOf } from "../workspace.js"
@@ -27,7 +28,7 @@ const maxTimeoutSeconds = 86_400
 /** If it is interrupted, it ends once the command is gone. */
 const runToEnd = (
   call: ToolCall,
-  command: Pick<Command, "command" | "env" | "onOutput">
+  command: Pick<Command, "command" | "env" | "network" | "onOutput">
 ): Effect.Effect<CommandEnd, string> =>
   Effect.async((resume, signal) => {
     const run = async (): Promise<CommandEnd> => workspaceOf(call).run({ id: idOf(call), signal, ...command })
@@ -43,9 +44,8 @@ const withNotice = (output: string, notice: string): string =>
 
 const run = Effect.fnUntraced(function* (
   call: ToolCall,
-  command: string,
-  timeout: Duration.Duration,
-  env: BashOptions["env"]
+  command: Pick<Command, "command" | "env" | "network">,
+  timeout: Duration.Duration
 ) {
   const transcript = new Transcript(keptBytes)
   const [progress, append] = [yield* progressOf(call), plainPieces((piece) => transcript.append(piece))]
@@ -53,7 +53,7 @@ const run = Effect.fnUntraced(function* (
     append(piece)
     progress(plain(piece))
   }
-  const end = yield* Effect.timeoutOption(runToEnd(call, { command, env, onOutput }), timeout)
+  const end = yield* Effect.timeoutOption(runToEnd(call, { ...command, onOutput }), timeout)
   append()
   if (Option.isNone(end))
     return yield* Effect.fail(
@@ -90,12 +90,24 @@ export const bashWith = (options: BashOptions): Tool => {
           maxTimeoutSeconds,
           `Seconds until the command is stopped. Default ${Duration.toSeconds(defaultTimeout)}.`
         )
+      ),
+      network: Schema.optional(
+        Schema.Boolean.annotations({
+          description: "Set it only if the command needs the network, as to install packages. The user may be asked."
+        })
       )
     }),
     approval: true,
-    needsPerson: (_input, { workspace }) => workspace?.whyUnconfined?.(),
-    execute: ({ command, timeout }, call) =>
-      run(call, command, timeout === undefined ? defaultTimeout : Duration.seconds(timeout), options.env),
+    offers: offersForCommand,
+    needsPerson: async ({ network }, { workspace }) =>
+      (await workspace?.whyUnconfined?.()) ??
+      (network && workspace?.asksForNetwork ? "The command asks for the network." : undefined),
+    execute: ({ command, timeout, network }, call) =>
+      run(
+        call,
+        { command, network, env: options.env },
+        timeout === undefined ? defaultTimeout : Duration.seconds(timeout)
+      ),
     reconcile: (_input, call) =>
       Effect.as(
         attempt("stop the command", async () => workspaceOf(call).stop(idOf(call))),

@@ -42,6 +42,8 @@ export interface SandboxRecord extends Guarded {
   readonly signature: string
   /** The part of that which it must not outlive, even if it has jobs. */
   readonly terms: string
+  /** It has the network for one command, and takes no other. */
+  readonly isForOne?: boolean | undefined
 }
 
 export const inside = { pipes: "/run/rewake/pipes", commands: "/run/rewake/commands" }

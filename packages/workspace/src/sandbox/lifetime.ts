@@ -108,7 +108,7 @@ export const startSandbox = async (
   for (const [path, text] of settings) await writeFile(join(folder, basename(path)), text)
   const [info, limits] = [await open(join(folder, "info.json"), "w"), limitsFor(name, options)]
   const args: ReadonlyArray<Argument> = [
-    ...(network ? [] : ["--unshare-net"]),
+    ...(network === true || record.isForOne ? [] : ["--unshare-net"]),
     ...["--info-fd", { descriptor: info.fd }, "--proc", "/proc", "--dev", "/dev", "--bind", temporary, "/tmp"],
     ...systemMounts(site, root, view),
     ...settings.flatMap(([path]) => ["--ro-bind", join(folder, basename(path)), path]),

@@ -121,11 +121,12 @@ const startIn = async (sandbox: Sandbox, ...args: Parameters<Sandbox["start"]>):
 export const sandboxRunner = (
   site: Site,
   options: SandboxOptions
-): Runner & { readonly close: () => Promise<void> } => {
+): Runner & { readonly withNetwork: Runner; readonly close: () => Promise<void> } => {
   const own = (): ReadonlyArray<Sandbox> => sandboxesIn(site.state, site.folder)
+  const shared = (): ReadonlyArray<Sandbox> => own().filter(({ isAlive, record }) => isAlive && !record.isForOne)
 
   const sandboxFor = async (root: string): Promise<Sandbox> => {
-    const live = own().filter(({ isAlive }) => isAlive)
+    const live = shared()
     const busy = live.filter((sandbox) => sandbox.processes().length > 0)
     const [, wanted] = await planFor(site, root, options)
     const fits = (sandbox: Sandbox): boolean =>
@@ -148,7 +149,7 @@ export const sandboxRunner = (
 
   /** The usual case. The plan is checked while the command's shell starts. */
   const startInClean = async (root: string, id: string, script: string): Promise<Started | undefined> => {
-    const [sandbox, other] = own().filter(({ isAlive }) => isAlive)
+    const [sandbox, other] = shared()
     if (other !== undefined || !sandbox?.isClean) return undefined
     const fits = async (): Promise<boolean> => {
       const [, { terms, signature }] = await planFor(site, root, options)
@@ -157,7 +158,33 @@ export const sandboxRunner = (
     return startIn(sandbox, id, script, () => fits().catch(() => false))
   }
 
+  const stop = async (id: string): Promise<void> => {
+    for (const sandbox of own()) {
+      await stopIn(sandbox, id)
+      await sandbox.sweep()
+    }
+  }
+
+  /** The command gets a sandbox of its own, which ends with it. So no other command or job shares its network. */
+  const launchWithNetwork: Runner["launch"] = (command, end) =>
+    byPlace(site.folder, async () => {
+      const root = await site.root()
+      await sweepAround(site.state, root)
+      const [layout, record] = await planFor(site, root, options)
+      const sandbox = await startSandbox(site, options, layout, { ...record, isForOne: true })
+      const [, output] = (await startIn(sandbox, command.id, scriptOf(command, root, end))) ?? []
+      if (output === undefined) throw new Error("The sandbox takes no commands.")
+      const afterwards = async (_isJob: boolean, tail: string): Promise<ReadonlyArray<string>> => {
+        const stopped =
+          sandbox.processes(command.id).length > 0 ? ["It had the network, so what it left running was stopped."] : []
+        await close(sandbox)
+        return [...stopped, ...hintsFor(root, tail), ...takeNotes(site.folder)]
+      }
+      return { output, afterwards }
+    })
+
   return {
+    withNetwork: { launch: launchWithNetwork, isRunning: async () => false, stop },
     launch: (command, end) =>
       byPlace(site.folder, async () => {
         const root = await site.root()
@@ -175,12 +202,7 @@ export const sandboxRunner = (
         return { output, afterwards }
       }),
     isRunning: async (id) => own().some((sandbox) => sandbox.processes(id).length > 0),
-    stop: async (id) => {
-      for (const sandbox of own()) {
-        await stopIn(sandbox, id)
-        await sandbox.sweep()
-      }
-    },
+    stop,
     close: async () => {
       if (own().some((sandbox) => sandbox.processes().length > 0))
         leaveNote(site.folder, "The background jobs of your earlier commands have been stopped.")

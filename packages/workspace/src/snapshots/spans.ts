@@ -17,6 +17,7 @@ import { foldersOf, isGitsName, statOf } from "./names.js"
 import { type Mark, type Move, noNotes } from "./notes.js"
 import { type Difference, partsOf, type Store } from "./Store.js"
 import type { Taken, View } from "./take.js"
+import { unrecordedBy } from "./unrecorded.js"
 
 interface Beginning {
   readonly snapshot: string
@@ -67,7 +68,7 @@ const judge = async (
   { leftOut }: Beginning,
   taken: Taken,
   differences: ReadonlyArray<Difference>
-): Promise<{ marks: ReadonlyMap<string, Mark>; moves: ReadonlyArray<Move> }> => {
+): Promise<{ marks: ReadonlyMap<string, Mark>; moves: ReadonlyArray<Move>; unrecorded?: ReadonlyArray<string> }> => {
   const { root, beganAt, place } = call
   const sight = await outOfSight({ root, beganAt, leftOut, wasInView: inViewOf(call), taken, differences })
   // A call tells its news before it closes, so this order misses none.
@@ -98,7 +99,9 @@ const judge = async (
       root,
       ours.filter(({ path }) => changedAt(root, path) >= other.beganAt)
     )
-  return { marks, moves: sight.moves.filter((move) => !move.some(isGitsName) && authorAt(move[1]) === "own") }
+  const moves = sight.moves.filter((move) => !move.some(isGitsName) && authorAt(move[1]) === "own")
+  const unrecorded = unrecordedBy(call, news, { before: leftOut, after: taken.ignored, moved: moves.flat() })
+  return { marks, moves, unrecorded }
 }
 
 export const end = async (camera: Camera, id: string, from: string): ReturnType<Snapshots["end"]> => {
@@ -107,11 +110,15 @@ export const end = async (camera: Camera, id: string, from: string): ReturnType<
   const differences = taken.snapshot === from ? [] : (await store.compareOne({ from, to: taken.snapshot })).differences
   const [call, beginning] = [Calls.callIn(folder), Calls.readJson<Beginning>(join(folder, "beginning"))]
   // A power cut may have lost the record. Then nothing is known of the files that have appeared.
-  const { marks, moves } =
+  const { marks, moves, unrecorded } =
     call?.root === view.root && beginning?.snapshot === from
       ? await judge(camera, call, beginning, taken, differences)
-      : { marks: differences.map(({ path, before }) => [path, before ? "uncertain" : "added"] as const), moves: [] }
+      : {
+          marks: differences.map(({ path, before }) => [path, before ? "uncertain" : "added"] as const),
+          moves: [],
+          unrecorded: []
+        }
   const notes = { permissions: [...taken.permissions], marks: [...marks], moves }
   const to = await store.save(partsOf(taken.snapshot).tree, notes)
-  return { to, paths: pathsOf({ differences, from: noNotes, to: notes }) }
+  return { to, paths: pathsOf({ differences, from: noNotes, to: notes }), unrecorded }
 }

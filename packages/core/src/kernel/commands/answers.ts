@@ -1,4 +1,4 @@
-// How somebody outside ends a wait: by deciding on an approval, or by answering.
+// How somebody outside ends a wait by answering it.
 
 import { kindOf } from "#shared/waitKinds"
 import type { DataOf } from "../../schema/events.js"
@@ -31,7 +31,7 @@ interface Found {
 }
 
 /** The waits with this key, of the session or beneath it, with their logs locked: the pending ones, or else the latest. */
-function* lockWaits(batch: Batch, named: Edit, key: string): Asking<ReadonlyArray<Found>> {
+export function* lockWaits(batch: Batch, named: Edit, key: string): Asking<ReadonlyArray<Found>> {
   const records = yield* look("waitsWithKey", named, key)
   const pending = records.filter(({ status }) => status === "pending")
   const found: Array<Found> = []
@@ -45,31 +45,6 @@ function* lockWaits(batch: Batch, named: Edit, key: string): Asking<ReadonlyArra
     found.push({ record: isLate ? { ...record, status: "expired" } : record, edit, open: isLate ? undefined : wait })
   }
   return found
-}
-
-export function* decideOn(
-  batch: Batch,
-  named: Edit,
-  { decision }: { readonly decision: DataOf<"approval/decided"> }
-): Asking<void, "ApprovalNotFound" | "ApprovalConflict"> {
-  const which = { sessionId: named.sessionId, approvalId: decision.id }
-  const found = (yield* lockWaits(batch, named, decision.id)).find(({ record }) => kindOf(record).takes === "decision")
-  const { record, edit, open } = found ?? (yield* reject("ApprovalNotFound", which))
-  const asked = canonical((yield* eventAt(edit, record.callSeq ?? record.seq, "approval/requested")).data.input)
-  const inputOf = ({ input }: typeof decision): string => (input === undefined ? asked : canonical(input))
-  if (open !== undefined) {
-    edit.append({
-      type: "approval/decided",
-      data: inputOf(decision) === asked ? { ...decision, input: undefined } : decision
-    })
-  } else {
-    const { status, ended } = record
-    if (ended === null || status !== (decision.approved ? "approved" : "denied"))
-      return yield* reject("ApprovalConflict", { ...which, status })
-    if (inputOf((yield* eventAt(edit, ended, "approval/decided")).data) !== inputOf(decision))
-      return yield* reject("ApprovalConflict", { ...which, status: "approved with another input" })
-  }
-  yield* askToRun(batch, edit)
 }
 
 function* isRepeatOf(edit: Edit, seq: number, { value, failed }: Answer): Asking<boolean> {

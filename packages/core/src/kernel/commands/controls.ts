@@ -107,10 +107,17 @@ export function* configure(_batch: Batch, edit: Edit, { changes, tools }: Config
     !config?.removed.includes(name) && Boolean(config?.added.includes(name) || tools?.own.includes(name))
   const addTools = changes.addTools?.filter((name) => !has(name))
   const externalTools = hasExternalTools(edit.facts, changes.externalTools) ? undefined : changes.externalTools
-  if ((model ?? settings ?? directory ?? externalTools) !== undefined || addTools?.length || removeTools?.length)
+  if (changes.revokeApprovals && edit.facts.parent !== undefined)
+    return yield* reject("InvalidArgument", { path: "revokeApprovals", detail: "a subagent has those of its root." })
+  const revokeApprovals = (changes.revokeApprovals && edit.facts.standingApprovals !== undefined) || undefined
+  if (
+    (model ?? settings ?? directory ?? externalTools ?? revokeApprovals) !== undefined ||
+    addTools?.length ||
+    removeTools?.length
+  )
     edit.append({
       type: "session/configured",
-      data: { model, settings, directory, addTools, removeTools, externalTools }
+      data: { model, settings, directory, addTools, removeTools, externalTools, revokeApprovals }
     })
 }
 

@@ -1,7 +1,8 @@
-// The narrator's lines on waits, answers, a durable tool's steps and a provider's troubles.
+// A line for each event that is no message and no call: waits, answers, steps, recoveries and a provider's troubles.
 
 import type { EventOf, SessionEvent } from "rewake"
 import { kindOf } from "#shared/waitKinds"
+import { durationText } from "../terminal/describe.js"
 import { brief, dim, red, type Text, yellow } from "../terminal/text.js"
 import { untilText } from "../terminal/waits.js"
 
@@ -24,11 +25,27 @@ const onDecision = ({ approved, expired, by, input }: EventOf<"approval/decided"
   return dim(`  ${approved ? "Approved" : "Denied"}${byText(by)}${input === undefined ? "" : ", with another input"}.`)
 }
 
-export const waitEventText = (event: SessionEvent): Text | undefined => {
+export const noticeText = (event: SessionEvent): Text | undefined => {
   // The line of a task would appear under whichever call is running.
   if (event.ignorable || ("task" in event.data && event.data.task !== undefined)) return undefined
   const { type, data } = event
   switch (type) {
+    case "assistant/attempt":
+      return data.retryInMs === undefined
+        ? undefined
+        : yellow(`! ${brief(data.detail, 200)} Trying again in ${durationText(data.retryInMs)}.`)
+    case "agent/changed":
+      return dim(`The agent ${brief(data.agent, 64)} goes on.`)
+    case "recovery/scheduled":
+      return yellow("↻ The process that ran this turn stopped. Going on from the log.")
+    case "history/replaced":
+      return dim(data.cause === "compaction" ? "Older messages were summarised." : "The history was replaced.")
+    case "history/trimmed":
+      return dim("Older tool results were cut down.")
+    case "history/rewound":
+      return dim("↶ The conversation was taken back.")
+    case "guard/tripped":
+      return data.action === "stop" ? undefined : yellow("! ", brief(data.message, 200))
     case "wait/started":
       return onWait(data)
     case "approval/decided":
