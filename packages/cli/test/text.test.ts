@@ -5,7 +5,7 @@ import { onTestFinished, vi } from "vitest"
 import { stepOf } from "#shared/transcript/steps"
 import { dueTime } from "../src/parsing/time.js"
 import { parseAnswer } from "../src/parsing/values.js"
-import { waitEventText } from "../src/run/waitEventText.js"
+import { noticeText } from "../src/run/noticeText.js"
 import { hintFor } from "../src/sessions/hint.js"
 import { providerToolTexts } from "../src/terminal/describe.js"
 import { escapeControls, escapeInvisible, quoted, render, withoutPasswords } from "../src/terminal/text.js"
@@ -103,7 +103,7 @@ it("a tool that the provider ran has a line, and the provider's bookkeeping has 
 it("a task's steps and sleeps are not narrated under the running call", () => {
   const step = { type: "durable/result", data: { name: "fetch", outcome: "done" } }
   for (const { type, data } of [step, { type: "wait/started", data: { kind: "time" } }]) {
-    expect(waitEventText({ type, data })).toBeDefined()
-    expect(waitEventText({ type, data: { ...data, task: 4 } })).toBeUndefined()
+    expect(noticeText({ type, data })).toBeDefined()
+    expect(noticeText({ type, data: { ...data, task: 4 } })).toBeUndefined()
   }
 })
