@@ -70,7 +70,7 @@ it("the manual's rewind replaces a message and its answer, in the transcript and
 })
 
 const examples = readdirSync(join(root, "examples")).map((file) => `examples/${file}`)
-const scripts = ["README.md", "docs/loop-reference.md", ...examples]
+const scripts = ["README.md", "docs/loop.md", ...examples]
   .filter((file) => /^(README|docs|examples\/(0\d|1[01])-)/.test(file) && read(file).includes("toolCalls"))
   .map((file) => [file, /^const model = ScriptedModel\.layer\((.*?^\})\)$/ms.exec(read(file))?.[1]])
 

@@ -145,7 +145,7 @@ it("takes a shared flag at any level, and the last of two", async () => {
 })
 
 it("has help, and a place in the reference, for every command and flag", async () => {
-  const pages = ["cli", "loop", "loop-reference"].map((page) => new URL(`../../../docs/${page}.md`, import.meta.url))
+  const pages = ["cli", "loop"].map((page) => new URL(`../../../docs/${page}.md`, import.meta.url))
   const reference = pages.map((page) => readFileSync(page, "utf8")).join("")
   const { rewake } = workspace()
   const check = async (group, path) => {
