@@ -25,13 +25,14 @@ const meterFor = async (database) =>
  * Enters a contestant. `open(database, workload)` gives `run(prompts)`, which takes a new session through a turn for each,
  * `close()`, and on SQLite `synchronous()`, which reads that pragma on the connection that writes. One that has workflows
  * also gives `fanOut(prompts)`, which runs one that starts a child for each prompt at once, and gives their answers.
+ * One that stores in neither SQLite nor Postgres gives a `meter` of its own, which also closes it.
  */
 export const compete = (open) =>
   offer({
     run: async ({ database, sessions, turns = 1, steps, fansOut }) => {
       const workload = makeWorkload({ sessions, turns, steps })
       const contestant = await open(database, workload)
-      const meter = await meterFor(database)
+      const meter = contestant.meter ?? (await meterFor(database))
       await meter.start()
       const { chats } = workload
       const fanOut = async () => assert.deepEqual(await contestant.fanOut(chats.flat()), Array(sessions).fill("Done."))

@@ -1,4 +1,4 @@
-// `npm run bench`. docs/performance.md describes the method.
+// `npm run bench`. docs/performance.md describes the method, and each scenario's header comment adds its own.
 import { mkdirSync, mkdtempSync, rmSync } from "node:fs"
 import { join } from "node:path"
 import { fileURLToPath } from "node:url"
@@ -20,7 +20,7 @@ import { maintenance } from "./scenarios/maintenance.mjs"
 import { once } from "./scenarios/once.mjs"
 import { owners } from "./scenarios/owners.mjs"
 import { provider } from "./scenarios/provider.mjs"
-import { postgres, sqlite } from "./scenarios/race.mjs"
+import { postgres, restate, sqlite } from "./scenarios/race.mjs"
 import { recovery } from "./scenarios/recovery.mjs"
 import { interfaces, served } from "./scenarios/served.mjs"
 import { toolsets } from "./scenarios/toolsets.mjs"
@@ -32,6 +32,7 @@ const scenarios = {
   interfaces,
   sqlite,
   postgres,
+  restate,
   workflows,
   chat,
   once,
@@ -168,6 +169,7 @@ for (const name of flags.names) {
 }
 results.seconds = process.uptime()
 
-const { headline: _repeated, ...parts } = sections(results)
+// The tables that are left out only repeat figures of the others.
+const { headline: _headline, featured: _featured, ...parts } = sections(results)
 console.log(flags.json ? JSON.stringify(results, null, 2) : Object.values(parts).filter(Boolean).join("\n\n"))
 if (flags.write) writePage(results)

@@ -1,4 +1,5 @@
-// What a run cost the benchmark's own Postgres server, as the server counts it.
+// What a run cost the benchmark's own Postgres server, as the server counts it: transaction ids, the position in the
+// write-ahead log, and the database's size before any vacuum. A transaction that only sends a NOTIFY takes an id too.
 import assert from "node:assert/strict"
 import { query } from "../postgres.mjs"
 

@@ -3,17 +3,18 @@ import { fork } from "node:child_process"
 import { once } from "node:events"
 
 // Variables that would turn on a contestant's tracing, or point it at a server of the user's.
-const foreign = /^(LANGSMITH|LANGCHAIN|DBOS|OTEL|PG|PI_|REWAKE|NODE_OPTIONS)|_API_KEY$/
+const foreign = /^(LANGSMITH|LANGCHAIN|DBOS|OTEL|PG|PI_|RESTATE|RUST_LOG|REWAKE|NODE_OPTIONS)|_API_KEY$/
 
 export const environment = Object.fromEntries(Object.entries(process.env).filter(([name]) => !foreign.test(name)))
 
 const running = new Set()
 
-/** Starts a module of this folder that calls `offer`. It takes one call at a time. */
-export const start = (module, { node = process.execPath, flags = [] } = {}) => {
+/** Starts a module of this folder that calls `offer`. It takes one call at a time. `within` is a command that runs Node. */
+export const start = (module, { node = process.execPath, flags = [], within = [] } = {}) => {
+  const [execPath, ...execArgv] = [...within, node, "--expose-gc", "--disable-warning=ExperimentalWarning", ...flags]
   const child = fork(new URL(module, import.meta.url), {
-    execPath: node,
-    execArgv: ["--expose-gc", "--disable-warning=ExperimentalWarning", ...flags],
+    execPath,
+    execArgv,
     env: environment,
     // Standard output is kept for the figures.
     stdio: ["ignore", 2, 2, "ipc"]

@@ -1,7 +1,7 @@
 // The results as Markdown, for the terminal and for the docs.
 import { count, format, table } from "./format.mjs"
 
-const databases = { sqlite: "SQLite", postgres: "Postgres" }
+const databases = { sqlite: "SQLite", postgres: "Postgres", restate: "RocksDB" }
 
 /** One row for each contestant on each database that was run. */
 export const standings = ({ scenarios }) =>
@@ -70,6 +70,18 @@ const postgresTable = (rows) =>
     )
   )
 
+const featuredTable = (targets) =>
+  table(
+    ["Measure", "Rewake", "Baseline", "Ratio"],
+    targets.map(({ title, value, unit, against, baseline, ratio }) => [
+      title,
+      format(value, unit),
+      `${against}: ${format(baseline, unit)}`,
+      format(ratio, "×")
+    ])
+  )
+
+/** Only for the terminal. */
 const targetTable = (targets) =>
   table(
     ["Measure", "Rewake", "Baseline", "Ratio", "Target", "Result"],
@@ -96,12 +108,14 @@ export const sections = (results) => {
   const rows = standings(results)
   const onPostgres = rows.filter(({ database }) => database === databases.postgres)
   const targets = Object.values(results.scenarios).flatMap(({ targets }) => targets)
+  const featured = targets.filter(({ title }) => title !== undefined)
   const served = results.scenarios.served?.figures
   return {
     served: served && servedTable(served),
     race: rows.length > 0 ? raceTable(rows) : "",
     headline: rows.length > 0 ? headlineTable(rows) : "",
     hardware: hardware(results),
+    featured: featured.length > 0 ? featuredTable(featured) : "",
     targets: targets.length > 0 ? targetTable(targets) : "",
     postgres: onPostgres.length > 0 ? postgresTable(onPostgres) : ""
   }

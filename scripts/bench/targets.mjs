@@ -20,3 +20,6 @@ export const target = (name, value, unit, [against, baseline], bound) => {
   const measured = { name, value, unit, against, baseline, ratio: value / baseline }
   return { ...measured, goal: bound.goal(unit), met: bound.holds(measured) }
 }
+
+/** Also puts a target's figures into docs/performance.md, under a title that makes sense with no row before it. */
+export const featured = (title, measured) => ({ ...measured, title })

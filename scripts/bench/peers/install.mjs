@@ -2,6 +2,7 @@
 import { execSync, spawnSync } from "node:child_process"
 import { existsSync, readFileSync, rmSync } from "node:fs"
 import { delimiter, join } from "node:path"
+import { fileURLToPath } from "node:url"
 
 const here = (path) => new URL(path, import.meta.url)
 const manifest = (path) => JSON.parse(readFileSync(here(path), "utf8"))
@@ -25,7 +26,12 @@ export const installPeers = () => {
   rmSync(here("node_modules/better-sqlite3"), { recursive: true, force: true })
 }
 
-/** A Node that pi-durable runs on: `REWAKE_BENCH_NODE`, this one, or one on the PATH. */
+/** The server itself. Its package's command is a launcher, which can't pass SIGKILL on. */
+export const restateProgram = fileURLToPath(
+  here(`node_modules/@restatedev/restate-server-${process.platform}-${process.arch}/bin/restate-server`)
+)
+
+/** A Node that pi-durable and Restate's SDK run on: `REWAKE_BENCH_NODE`, this one, or one on the PATH. */
 export const findNode22 = () => {
   const onPath = (process.env.PATH ?? "").split(delimiter).map((folder) => join(folder, "node"))
   for (const path of [process.env.REWAKE_BENCH_NODE, process.execPath, ...onPath].filter(Boolean)) {
@@ -34,4 +40,17 @@ export const findNode22 = () => {
     if (major > 22 || (major === 22 && minor >= 19)) return { path, version }
   }
   return undefined
+}
+
+// Even without telemetry, Restate's server asks GitHub for its latest release. So it gets a network with only loopback.
+// The namespace of processes ends the server with its contestant, however that dies.
+const offline = "bwrap --dev-bind / / --proc /proc --unshare-net --unshare-pid --die-with-parent".split(" ")
+
+/** Restate as a contestant, if it can run here. */
+export const findRestate = () => {
+  const node = findNode22()
+  const canIsolate = spawnSync(offline[0], [...offline.slice(1), "true"]).status === 0
+  if (node === undefined || !canIsolate || !existsSync(restateProgram)) return undefined
+  const name = `Restate ${versions["@restatedev/restate-server"]}`
+  return { name, module: "peers/restate.mjs", node: node.path, nodeVersion: node.version, within: offline }
 }

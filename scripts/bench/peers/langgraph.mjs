@@ -1,4 +1,5 @@
-// Plain functions as nodes, so that no chat model or ToolNode adds to LangGraph's time.
+// Plain functions as nodes, so that no chat model or ToolNode adds to LangGraph's time. The state is `MessagesDeltaValue`,
+// since the default stores the whole history at each checkpoint. A snapshot every 100 updates is most of its database.
 import { AIMessage, HumanMessage, ToolMessage } from "@langchain/core/messages"
 import { END, MessagesDeltaValue, START, StateGraph, StateSchema } from "@langchain/langgraph"
 import { SqliteSaver } from "@langchain/langgraph-checkpoint-sqlite"

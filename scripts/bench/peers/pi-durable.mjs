@@ -1,3 +1,4 @@
+// The model is a minimal provider, since pi's own test provider spends time on estimating tokens.
 import assert from "node:assert/strict"
 import { BACKGROUND_CONTEXT as context } from "@earendil-works/chord/context"
 import { createAssistantMessageEventStream } from "@earendil-works/pi-ai"

@@ -1,4 +1,8 @@
 // What a budget adds to a step: in one session, and in many that share the budget.
+//
+// Turns of ten steps, on SQLite and on Postgres, in one session and in 50 at once. Two workers take turns in one
+// process. One has no budget. The other has 10,000, which SQL copies from a real one, and all its sessions are under
+// that one. The figure is the median time of a step. `--json` also gives the worker's CPU time.
 import { findPostgres, freshSchema, startPostgres } from "../../postgres.mjs"
 import { count } from "../format.mjs"
 import { callOnce } from "../processes.mjs"

@@ -1,4 +1,7 @@
 // How long `rewake list` and a conversation's first prompt take, beside the least that any command on this stack could.
+//
+// The whole process of `rewake list`, beside one that only imports the SQLite client. A conversation starts on a
+// pseudo-terminal, and is timed until it shows its prompt.
 import assert from "node:assert/strict"
 import { execFileSync, spawn } from "node:child_process"
 import { once } from "node:events"

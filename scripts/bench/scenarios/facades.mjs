@@ -1,4 +1,6 @@
 // A step of one long session through each facade, beside the same step in Effect 3, with the disk synced.
+//
+// One long session through `rewake/promises` and through `rewake-effect4`, each beside the same session in Effect 3.
 import { interleave } from "../measure.mjs"
 import { callOnce } from "../processes.mjs"
 import { atMost, target } from "../targets.mjs"

@@ -1,4 +1,7 @@
 // Many event streams over HTTP, once with every client reading and once with one that never does.
+//
+// Event streams over HTTP. Two follow a session that writes about 30 MB, and one of those never reads. The rest follow
+// one that takes five steps a second. Delay runs from an event's making to its arrival.
 import { start } from "../processes.mjs"
 import { addsUnder, target, under } from "../targets.mjs"
 

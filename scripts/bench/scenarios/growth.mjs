@@ -1,9 +1,12 @@
 // A very long session: what it stores, and what it costs to open again once it is compacted.
+//
+// One session and another ten times as long, each followed from a second process. The long one is then compacted, and
+// timed from opening the database to the end of one more turn, under `--max-old-space-size=128`.
 import assert from "node:assert/strict"
 import { count } from "../format.mjs"
 import { fileBytes, interleave } from "../measure.mjs"
 import { callOnce, start } from "../processes.mjs"
-import { atMost, target } from "../targets.mjs"
+import { atMost, featured, target } from "../targets.mjs"
 
 const probe = "probes/growth.mjs"
 // Just enough to overflow what a compaction keeps, so that both reopened sessions have a context of one size.
@@ -30,7 +33,10 @@ export const growth = async ({ sizes, newFile }) => {
   return {
     figures: { short, once, tenfold, reopened },
     targets: [
-      target(`Database after ${many}`, tenfold.bytes / 1e6, "MB", [few, once.bytes / 1e6], atMost(11)),
+      featured(
+        `Database after ${many}`,
+        target(`Database after ${many}`, tenfold.bytes / 1e6, "MB", [few, once.bytes / 1e6], atMost(11))
+      ),
       target(
         `Largest WAL in ${many}, followed`,
         tenfold.peakWalBytes / 1e6,

@@ -1,7 +1,10 @@
 // From a prompt in one process to the model call in another, on SQLite.
+//
+// One process sends 100 prompts at random moments, and a worker in another process runs them, on SQLite. The figure is
+// the median time from `prompt` to the model call.
 import { median } from "../measure.mjs"
 import { callOnce, start } from "../processes.mjs"
-import { target, under } from "../targets.mjs"
+import { featured, target, under } from "../targets.mjs"
 
 const probe = "probes/handoff.mjs"
 
@@ -14,5 +17,13 @@ export const handoff = async ({ sizes, newFile }) => {
     withinMs: median(await callOnce(probe, "prompt", { database: newFile(), prompts, worker: true }))
   }
   const name = "From a prompt to the model call in another process"
-  return { figures, targets: [target(name, figures.acrossMs, "ms", ["in the same", figures.withinMs], under(20))] }
+  return {
+    figures,
+    targets: [
+      featured(
+        "From a prompt to another process's model call",
+        target(name, figures.acrossMs, "ms", ["in the same", figures.withinMs], under(20))
+      )
+    ]
+  }
 }

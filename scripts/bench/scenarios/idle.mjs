@@ -1,8 +1,13 @@
 // What sessions cost while nothing happens in them: finished ones of many tenants, and ones that wait for somebody.
+//
+// A worker on a database full of finished sessions, 100 to a tenant, and on one full of waiting calls: half for
+// approval, and half for an answer with a deadline. Start-up leaves out loading the modules, which would hide any
+// difference. `list` and `usage` are compared with a database of 1,000 sessions. The large databases are seeded: some
+// sessions really run, SQL copies their rows under new ids, and `verify` checks the last copy.
 import { count } from "../format.mjs"
 import { interleave, medians, range } from "../measure.mjs"
 import { callOnce, start } from "../processes.mjs"
-import { addsUnder, atMost, target, under } from "../targets.mjs"
+import { addsUnder, atMost, featured, target, under } from "../targets.mjs"
 
 const probe = "probes/idle.mjs"
 const fewSessions = 1000
@@ -76,7 +81,10 @@ export const idle = async ({ sizes, newFile }) => {
       target(`${many}: idle CPU`, finished.cpuPercent, "%", ofEmpty("cpuPercent"), atMost(1.5)),
       target(`${many}: idle CPU, of one core`, finished.cpuPercent, "%", ofEmpty("cpuPercent"), under(1)),
       target(`${asked}: start-up`, waiting.startMs, "ms", ofEmpty("startMs"), atMost(1.5)),
-      target(`${asked}: idle CPU`, waiting.cpuPercent, "%", ofEmpty("cpuPercent"), atMost(1.5)),
+      featured(
+        `Idle CPU with ${asked}`,
+        target(`${asked}: idle CPU`, waiting.cpuPercent, "%", ofEmpty("cpuPercent"), atMost(1.5))
+      ),
       target(`${asked}: a new worker's memory`, waiting.residentMiB, "MiB", ofEmpty("residentMiB"), addsUnder(20)),
       target(
         `${count(sizes.waitingSessions / waitingCopies)} waiting calls: heap of the worker that ran them`,

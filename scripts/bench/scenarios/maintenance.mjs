@@ -1,4 +1,8 @@
 // Whether a worker stays responsive, and lets other processes write, while it verifies, exports, imports and prunes many sessions.
+//
+// `verify`, `export`, `import` and `prune` in a worker's process. A stall is the longest gap between two ticks of a 1
+// ms timer. Another process writes meanwhile, and reports its longest wait. The large databases are seeded: some
+// sessions really run, SQL copies their rows under new ids, and `verify` checks the last copy.
 import { count } from "../format.mjs"
 import { callOnce } from "../processes.mjs"
 import { target, under } from "../targets.mjs"

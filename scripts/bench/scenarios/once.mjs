@@ -1,8 +1,12 @@
 // What a key adds to a call, with no other key stored and with very many.
+//
+// Turns of ten steps, on SQLite, whose calls take a key or don't. Three workers take turns in one process: one without
+// keys, one that starts with none stored, and one with a million. SQL copies those from a real key. Commits are the
+// transactions that write, counted in the SQLite client.
 import { count } from "../format.mjs"
 import { interleave } from "../measure.mjs"
 import { callOnce } from "../processes.mjs"
-import { atMost, target } from "../targets.mjs"
+import { atMost, featured, target } from "../targets.mjs"
 
 const probe = "probes/once.mjs"
 
@@ -19,7 +23,10 @@ export const once = async ({ sizes, newFile }) => {
     targets: [
       target("Commits of a step whose call has `once`", empty.commits, "", ["without", plain.commits], atMost(1)),
       target(`The same, with ${stored}`, among.commits, "", ["without", plain.commits], atMost(1)),
-      target("A step whose call has `once`", empty.ms, "ms", ["without", plain.ms], atMost(1.5)),
+      featured(
+        "A step whose call has `once`",
+        target("A step whose call has `once`", empty.ms, "ms", ["without", plain.ms], atMost(1.5))
+      ),
       target(`The same, with ${stored}`, among.ms, "ms", ["with none", empty.ms], atMost(1.2))
     ]
   }

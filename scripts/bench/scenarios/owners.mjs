@@ -1,4 +1,8 @@
 // What a worker with nothing to do pays for the sessions that others are running.
+//
+// An idle worker beside 50 owners that hold running sessions, and beside the same owners with a tenth as many. The
+// owners are simulated: their claims are rows, and another process renews their leases. The large databases are seeded:
+// some sessions really run, SQL copies their rows under new ids, and `verify` checks the last copy.
 import { count } from "../format.mjs"
 import { callOnce, start } from "../processes.mjs"
 import { atMost, target } from "../targets.mjs"

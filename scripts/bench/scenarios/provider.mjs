@@ -1,4 +1,7 @@
 // A step through the real adapter and HTTP, beside the AI SDK's `doStream` alone.
+//
+// A whole step, with its two commits, through the real adapter to a loopback server: 200 messages in, 500 deltas out.
+// The baseline reads the same response from the AI SDK's `doStream` and stores nothing.
 import { interleave } from "../measure.mjs"
 import { start } from "../processes.mjs"
 import { atMost, target } from "../targets.mjs"

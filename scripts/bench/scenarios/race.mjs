@@ -1,8 +1,15 @@
 // Rewake beside the floor and the peers: in chats and in long turns, each in one session and in many at once.
+//
+// Each contestant runs through its public API, on a new database for each shape of work. The two chat shapes run in one
+// process, and the two shapes with a single turn in another. Each process first warms up on both of its shapes, at a
+// quarter of their size. The time includes making the session.
+//
+// A run counts only if it passes the checks of workload.mjs. `synchronous` is read back from the connection that wrote,
+// `fsync` and `synchronous_commit` from Postgres, and the syncing of Restate's log from its server's configuration.
 import { findPostgres } from "../../postgres.mjs"
 import { count } from "../format.mjs"
 import { interleave } from "../measure.mjs"
-import { findNode22, installPeers, versions } from "../peers/install.mjs"
+import { findNode22, findRestate, installPeers, versions } from "../peers/install.mjs"
 import { withPostgres } from "../postgresServer.mjs"
 import { start } from "../processes.mjs"
 import { atLeast, atMost, target } from "../targets.mjs"
@@ -16,7 +23,7 @@ const race = async ({ sizes }, contestants, newDatabase) => {
   }
   /** Two shapes in a process of their own, after both at a quarter of their size: code that runs once a session needs warming too. */
   const runPair = async (contestant, one, size, several) => {
-    const child = start(contestant.module, { node: contestant.node })
+    const child = start(contestant.module, contestant)
     const run = async (shape) => child.call("run", { database: await newDatabase(), ...shape })
     await run({ ...shapes[one], [size]: shapes[one][size] / 4 })
     await run({ ...shapes[several], sessions: shapes[several].sessions / 4 })
@@ -113,4 +120,17 @@ export const postgres = async (bench) => {
     ]
     return { figures, targets }
   })
+}
+
+/** Restate stores in a server of its own, so it belongs to neither of the races above. */
+export const restate = async (bench) => {
+  if (!bench.withPeers) return { figures: {}, targets: [] }
+  installPeers()
+  const peer = findRestate()
+  if (peer === undefined) {
+    bench.note("Restate was skipped: it needs Linux, bubblewrap, and Node 22.19 or later.")
+    return { figures: {}, targets: [] }
+  }
+  bench.note(`Restate's server ran on the same cores as its service, which ran on Node ${peer.nodeVersion}.`)
+  return { figures: await race(bench, { restate: peer }, bench.newFile), targets: [] }
 }

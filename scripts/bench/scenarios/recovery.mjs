@@ -1,9 +1,12 @@
 // A worker is killed with many sessions in mid-tool, and a new one takes them all up.
+//
+// A worker gets SIGKILL with every session inside a tool. The clock runs from the start of the next process until the
+// model has been given every session's continuation.
 import { copyFileSync } from "node:fs"
 import { count } from "../format.mjs"
 import { interleave } from "../measure.mjs"
 import { callOnce } from "../processes.mjs"
-import { target, under } from "../targets.mjs"
+import { featured, target, under } from "../targets.mjs"
 
 const probe = "probes/recovery.mjs"
 
@@ -21,6 +24,11 @@ export const recovery = async ({ sizes, newFile }) => {
   const name = `${count(sizes.liveSessions)} crashed: from process start to all continued`
   return {
     figures,
-    targets: [target(name, figures.repairedMs, "ms", ["loading the modules", figures.loadedMs], under(2000))]
+    targets: [
+      featured(
+        `Restarting ${count(sizes.liveSessions)} crashed sessions`,
+        target(name, figures.repairedMs, "ms", ["loading the modules", figures.loadedMs], under(2000))
+      )
+    ]
   }
 }

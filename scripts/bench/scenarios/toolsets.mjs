@@ -1,4 +1,8 @@
 // What deferred tools add to a request, and what a call costs when a script makes it.
+//
+// Turns of 30 calls in a row, on SQLite. A script, a scripted model and a model behind the Chat Completions adapter
+// take turns in one process. That model is a loopback server that answers at once. The script's figure includes its
+// start, and the two steps around it.
 import { count } from "../format.mjs"
 import { interleave } from "../measure.mjs"
 import { callOnce, start } from "../processes.mjs"

@@ -1,7 +1,10 @@
 // What the sandbox adds to a command, and what a snapshot costs, in a large directory.
+//
+// The host and the sandbox take turns, each in a repository of 10,000 files of 1 KiB, ten to a folder. The command is
+// `true`. A call that writes takes two snapshots, and `--json` also gives the time of a session's first.
 import { count } from "../format.mjs"
 import { callOnce } from "../processes.mjs"
-import { addsUnder, target, under } from "../targets.mjs"
+import { addsUnder, featured, target, under } from "../targets.mjs"
 
 export const workspace = async ({ sizes, newFile }) => {
   const figures = await callOnce("probes/workspace.mjs", "measure", { folder: newFile(), files: sizes.treeFiles })
@@ -14,12 +17,15 @@ export const workspace = async ({ sizes, newFile }) => {
     targets: [
       ...(isConfined
         ? [
-            target(
-              `A command in the sandbox, among ${tree}`,
-              sandbox.command,
-              "ms",
-              ["on the host", host.command],
-              addsUnder(15)
+            featured(
+              "A command in the sandbox",
+              target(
+                `A command in the sandbox, among ${tree}`,
+                sandbox.command,
+                "ms",
+                ["on the host", host.command],
+                addsUnder(15)
+              )
             ),
             target(
               "The same, as the one that starts the sandbox",
@@ -31,7 +37,10 @@ export const workspace = async ({ sizes, newFile }) => {
           ]
         : []),
       target(`A snapshot of ${tree}, none changed`, kind.unchanged, "ms", git, under(100)),
-      target("The same, after one has changed", kind.changed, "ms", git, under(100)),
+      featured(
+        `A snapshot of ${tree}, one changed`,
+        target("The same, after one has changed", kind.changed, "ms", git, under(100))
+      ),
       target(
         "Snapshots for a call that only reads",
         kind.readSnapshots,
