@@ -8,6 +8,7 @@ import { Sessions } from "rewake"
 import { Loop } from "rewake/loop"
 import { Workspace } from "rewake/tools"
 import { freshDatabase, query } from "../scripts/postgres.mjs"
+import { finishGatedWork } from "./fixtures/gatedWork.mjs"
 import { repository, runtime } from "./fixtures/world.mjs"
 
 const fixtures = fileURLToPath(new URL("fixtures", import.meta.url))
@@ -108,6 +109,7 @@ describe.each(readdirSync(fixtures).filter((name) => name.startsWith("format-"))
     const file = (name) => join(fixtures, format, name)
     const exported = readFileSync(file("export.jsonl"), "utf8")
     const hasWaits = format !== "format-1"
+    const hasGates = hasWaits && format !== "format-2"
     // By then the sleep and the outage are over and the schedule is due, but no answer is late.
     const twoDaysLater = JSON.parse(eventsIn(exported).at(-1)).time + 2 * 86_400_000
     const freshFile = () => join(mkdtempSync(join(tmpdir(), "rewake-")), "rewake.db")
@@ -130,11 +132,15 @@ describe.each(readdirSync(fixtures).filter((name) => name.startsWith("format-"))
     const openAndFinish = Effect.fnUntraced(function* (database, eventsAre) {
       yield* withRuntime(database, { worker: false }, function* () {
         const sessions = yield* Sessions
-        eventsAre(yield* storedEvents)
+        // The fixtures are backups, which formats from 3 on know from their originals.
+        eventsAre((yield* storedEvents).filter((line) => !line.includes('"type":"session/held"')))
+
         expect([(yield* sessions.get("crashed")).state, (yield* sessions.verify()).problems]).toEqual(["stopped", []])
+        expect((yield* sessions.proceed({ all: true })).sessions > 0).toBe(hasGates)
         if (hasWaits) yield* expectWaits
       })
       yield* withRuntime(database, asWorker, function* (ran) {
+        if (hasGates) yield* finishGatedWork(ran)
         if (hasWaits) yield* finishWaits(ran)
         yield* finishAll(ran)
         if (hasWaits) yield* finishStandingWork
@@ -168,6 +174,7 @@ describe.each(readdirSync(fixtures).filter((name) => name.startsWith("format-"))
       withRuntime(freshFile(), asWorker, function* (ran) {
         yield* (yield* Sessions).import(Stream.make(exported))
         expect(yield* storedEvents).toEqual(eventsIn(exported))
+        if (hasGates) yield* finishGatedWork(ran)
         if (hasWaits) yield* Effect.zipRight(expectWaits, finishWaits(ran))
         yield* finishAll(ran)
       })

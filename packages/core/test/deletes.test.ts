@@ -37,6 +37,16 @@ describe("onCancel", () => {
     expect(cancelled).toEqual([expected])
   })
 
+  it.scopedLive("is left to the original when an imported copy that has never run is deleted", () =>
+    Effect.gen(function* () {
+      const [original, copy] = [yield* waitingUnder({ worker: false }), yield* start({ worker: false })]
+      yield* copy.sessions.import(original.sessions.export("s"))
+      for (const { sessions } of [original, copy]) yield* sessions.delete("s")
+      expect(yield* copy.sql`SELECT id FROM rewake_cancellations`).toEqual([])
+      yield* runsOnNextWorker(original)
+    })
+  )
+
   it.scopedLive.each([true, false])(
     "outlives a delete, in a process with no worker (interrupted: %s)",
     (isInterrupted) =>

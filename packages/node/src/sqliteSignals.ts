@@ -1,18 +1,19 @@
 // Hints between the processes that share a SQLite file, over Unix sockets. Each process listens on a socket of its own,
 // in a private folder that is named after the file, and connects to the others that it finds there. Polls make up for
 // any hint that is lost, so a process that can't take part only hears of things later, and gets no deltas.
+
 import { createHash, randomBytes } from "node:crypto"
 import { once } from "node:events"
 import { existsSync, lstatSync, mkdirSync, readdirSync, realpathSync, rmdirSync, rmSync } from "node:fs"
 import { connect, createServer, type Socket } from "node:net"
 import { tmpdir } from "node:os"
 import { dirname, join } from "node:path"
-import { setTimeout as sleep } from "node:timers/promises"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import { constVoid } from "effect/Function"
 import type * as Scope from "effect/Scope"
 import type { DriverService, Signal } from "rewake"
+import { within } from "#shared/within"
 import { messageOf } from "./sqliteErrors.js"
 
 /** A process that has stopped reading is sent nothing more until it catches up. */
@@ -74,7 +75,7 @@ class Peers {
     this.flush()
     this.server.close()
     const sent = [...this.sockets].map((socket) => new Promise<void>((resolve) => socket.ref().end(resolve)))
-    await Promise.race([Promise.all(sent), sleep(finalFlushMillis, undefined, { ref: false })])
+    await within(finalFlushMillis, Promise.all(sent))
     for (const socket of this.sockets) socket.destroy()
     // It fails while another process has its socket there.
     Either.try(() => rmdirSync(this.folder))

@@ -1,10 +1,12 @@
 // Hints between processes, by LISTEN and NOTIFY on a connection of their own. Polls make up for any that are lost.
+
 import { setTimeout as sleep } from "node:timers/promises"
 import * as Effect from "effect/Effect"
 import * as Runtime from "effect/Runtime"
 import type * as Scope from "effect/Scope"
 import pg from "pg"
 import type { DriverService, Signal } from "rewake"
+import { within } from "#shared/within"
 import { runBatch } from "./batch.js"
 import { messageOf } from "./errors.js"
 import { Outbox, signalsIn } from "./payloads.js"
@@ -99,7 +101,7 @@ export const makeSignals = (
     yield* Effect.addFinalizer(() =>
       Effect.promise(async () => {
         // A command that admits an input and exits still tells the workers.
-        await Promise.race([sending, sleep(finalFlushMillis, undefined, { ref: false })])
+        await within(finalFlushMillis, Promise.resolve(sending))
         state = "closed"
         disconnect()
       })

@@ -71,7 +71,9 @@ export interface SubagentOptions extends Omit<Basics, "name"> {
   readonly background?: boolean
 }
 
-export interface HandoffOptions extends Pick<Basics, "description" | "formerNames" | "approvalTimeout"> {
+export interface HandoffOptions extends Pick<Basics, "formerNames" | "approvalTimeout"> {
+  /** When the model should use it. By default it only names the agent. */
+  readonly description?: string
   /** `to_` and the agent's own by default. */
   readonly name?: string
   readonly approval?: boolean
@@ -109,10 +111,13 @@ export const Agent = {
     })),
 
   /** Lets a model pass its session to another agent, from the next step on. Name the agent where two refer to each other. */
-  handoff: <R = never>(to: Agent<R> | string, options: HandoffOptions): Tool<R> => {
+  handoff: <R = never>(to: Agent<R> | string, options: HandoffOptions = {}): Tool<R> => {
     const [agent, agents] = typeof to === "string" ? [to] : [to.name, [to]]
     return madeFrom(toolOptions.handoff, options, ({ parameters, remote, name = `to_${agent}`, ...basics }) => ({
-      ...withoutCode({ ...basics, name, inspectable: true }, parameters),
+      ...withoutCode(
+        { description: `Hand the conversation to the agent ${agent}.`, ...basics, name, inspectable: true },
+        parameters
+      ),
       agents,
       handoff: { agent, remote },
       action: () => ({ is: "handOff", agent })

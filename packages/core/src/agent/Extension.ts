@@ -107,7 +107,7 @@ export interface Contributions<R = never> {
     mistakes: { readonly count: number; readonly failures: ReadonlyArray<{ tool: string; error: string }> },
     context: SessionContext
   ) => Hook<{ readonly guidance: string } | undefined, R>
-  /** Hears what this process commits, afterwards. It can't hold up a session, and misses events if it falls behind. */
+  /** Hears what this process commits, afterwards. It can't hold up a session, and catches up from the log if it falls behind. */
   readonly onEvent?: (event: SessionEvent) => Hook<unknown, R>
 }
 

@@ -1,9 +1,9 @@
 // One user's list of a server's tools, kept up to date. A server that is down costs its sessions little time.
 import type { Tool } from "rewake"
 import { messageOf } from "#shared/errors"
+import { within } from "#shared/within"
 import type { Account } from "./Account.js"
 import { RequestFailed } from "./Connection.js"
-import { within } from "./within.js"
 
 export interface Listing {
   readonly tools: ReadonlyArray<Tool>

@@ -1,9 +1,10 @@
 // The connection to one server: choosing the protocol's revision, reconnecting, and telling whether a request ran.
-import { setTimeout as delay } from "node:timers/promises"
+
 import { Client, ProtocolError, SdkHttpError, UnauthorizedError } from "@modelcontextprotocol/client"
 import { TasksClientExtension } from "@modelcontextprotocol/client/ext/tasks"
 import { messageOf } from "#shared/errors"
 import { field, type JsonObject, objectOf } from "#shared/json"
+import { within } from "#shared/within"
 import { type Channel, type Endpoint, redact } from "./Endpoint.js"
 import { askerAmong, type Exchange } from "./Exchange.js"
 import { codesOf, type Outcome, outcomeOf } from "./outcome.js"
@@ -178,10 +179,7 @@ export class Connection {
   private async end(link: Link): Promise<void> {
     if (!this.links.has(link)) return
     // A server that is gone can't be told, and that changes nothing for us.
-    await Promise.race([
-      link.endSession?.().catch(() => undefined),
-      delay(endSessionTimeoutMs, undefined, { ref: false })
-    ])
+    await within(endSessionTimeoutMs, Promise.resolve(link.endSession?.().catch(() => undefined)))
     // Close the transport, not the client: a client that is still negotiating the revision has no transport to close.
     await link.transport.close()
     this.links.delete(link)

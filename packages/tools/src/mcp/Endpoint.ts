@@ -6,8 +6,8 @@ import type { Labels } from "rewake"
 import { messageOf } from "#shared/errors"
 import { configFault, recordOf, required, secret } from "#shared/options"
 import { redactKnown } from "#shared/secrets"
+import { within } from "#shared/within"
 import type { Account } from "./Account.js"
-import { within } from "./within.js"
 
 export type Awaitable<A> = A | PromiseLike<A>
 

@@ -1,11 +1,12 @@
 // Messages to and from a child process that leads a process group. A launcher such as `npx` passes no signal on, so only
 // ending the whole group ends the server.
+
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process"
 import { once } from "node:events"
 import { PassThrough } from "node:stream"
-import { setTimeout as delay } from "node:timers/promises"
 import { type JSONRPCMessage, ReadBuffer, serializeMessage, type Transport } from "@modelcontextprotocol/client"
 import { getDefaultEnvironment, type StdioServerParameters } from "@modelcontextprotocol/client/stdio"
+import { within } from "#shared/within"
 
 const exitMillis = 2000
 
@@ -45,8 +46,7 @@ export class ProcessTransport implements Transport {
     const { child } = this
     if (child?.pid === undefined) return
     child.stdin.end()
-    if ((child.exitCode ?? child.signalCode) === null)
-      await Promise.race([once(child, "exit"), delay(exitMillis, undefined, { ref: false })])
+    if ((child.exitCode ?? child.signalCode) === null) await within(exitMillis, once(child, "exit"))
     await this.endGroup()
     // A process that has left the group may still hold them.
     for (const pipe of [child.stdout, child.stderr]) pipe.destroy()

@@ -9,6 +9,7 @@ import { type Extension, type SessionContext, Sessions, type Tool } from "rewake
 import { messageOf } from "#shared/errors"
 import { field } from "#shared/json"
 import { sha256 } from "#shared/sha256"
+import { within } from "#shared/within"
 import type { Listing } from "./Catalog.js"
 import { type Reach, redact } from "./Endpoint.js"
 import { listTools } from "./listTools.js"
@@ -16,7 +17,6 @@ import type { McpOptions } from "./options.js"
 import { Pool } from "./Pool.js"
 import type { Server } from "./requests.js"
 import { namesFault, selects, signInTool, toolOf } from "./toolset.js"
-import { within } from "./within.js"
 
 type Contributions = Effect.Effect.Success<Extension["setup"]>
 

@@ -144,7 +144,9 @@ function* removeAll(batch: Batch, family: ReadonlyArray<Edit>): Asking<void> {
     const open = durableWork(edit.state).flatMap(({ cancellable, queued, startedSeq }) =>
       cancellable && queued === undefined ? startedSeq : []
     )
-    for (const callSeq of [...(edit.state.cancellations ?? []), ...open]) {
+    // An imported copy that has never run has no work of its own, and its original may still be doing that work.
+    const isIdleCopy = edit.claim.halt?.type === "imported"
+    for (const callSeq of isIdleCopy ? [] : [...(edit.state.cancellations ?? []), ...open]) {
       const cancellation = yield* unlessDamaged(readCancellation(edit, callSeq))
       if (cancellation !== undefined) batch.cancellations.push({ cancellation, isRunning: edit.claim.owner !== null })
     }

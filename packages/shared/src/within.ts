@@ -1,3 +1,4 @@
+// A limit on the wait for a promise.
 import { setTimeout as delay } from "node:timers/promises"
 
 /** Gives nothing if `work` takes longer. The work goes on. */
