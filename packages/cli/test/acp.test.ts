@@ -108,6 +108,19 @@ describe("rewake acp", () => {
     expect([await turn, space.read("ran")]).toEqual(["cancelled", undefined])
   })
 
+  it("denies a call if the editor can't ask, and ends a prompt as cancelled when its session is closed", async () => {
+    const space = await withModel(obedient)
+    const choices = [() => Promise.reject(new Error("No window.")), () => "allow"]
+    const zed = await editor(space, () => choices.shift()())
+    const id = await zed.open()
+    await zed.prompt(id, calling("bash", { command: "touch ran" }))
+    expect(zed.said()).toContain("was denied")
+    const turn = zed.prompt(id, calling("bash", { command: "touch begun; sleep 600" }))
+    await until(() => space.read("begun") === "")
+    await zed.agent.request(session.close, { sessionId: id })
+    expect([await turn, space.read("ran")]).toEqual(["cancelled", undefined])
+  })
+
   it("gives a session the editor's MCP servers, and stores none of their settings", async () => {
     const space = await withModel(obedient)
     const folder = join(space.directory, "project")

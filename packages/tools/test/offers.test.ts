@@ -15,8 +15,8 @@ describe("the beginnings of a command line", () => {
     ["cd src && python -m pytest tests -q", ["cd", "python -m pytest tests"]],
     ["git -C other push", ["git -C other push"]],
     ["grep 'a; rm b' . 2>/dev/null", ["grep"]],
-    ["ls; rm -rf x", ["ls", "rm -rf x"]],
-    ["ls\nrm x || rm y", ["ls", "rm x", "rm y"]]
+    ["ls; make -s clean", ["ls", "make -s clean"]],
+    ["ls\nmake x || make y", ["ls", "make x", "make y"]]
   ])("of %j are those of all its commands", (line, prefixes) => expect(prefixesOf(line)).toEqual(prefixes))
 
   it.each([
@@ -40,6 +40,7 @@ describe("the beginnings of a command line", () => {
       "find . -exec rm {} +",
       "find . '-delete'"
     ],
+    ...["ls | sh", "ls | python3 -u", "ls | node - x", "rm -rf build"],
     ...["if ls; then rm x; fi", "'l's", "l* x", "git 'st\u202eatus'"]
   ])("%j has none", (line) => expect(prefixesOf(line)).toEqual([]))
 })

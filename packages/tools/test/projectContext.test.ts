@@ -40,7 +40,7 @@ it("gives the top AGENTS.md, lists the others and the skills, and loads a skill 
     ".gitignore": "vendor\n",
     "vendor/AGENTS.md": "Not ours.",
     ".claude/skills/ship/SKILL.md": skill("name: ship\ndescription: Ships it.", "Run scripts/ship.sh."),
-    ".agents/skills/manual/SKILL.md": skill("description: By hand.\ndisable-model-invocation: true"),
+    ".agents/skills/manual/SKILL.md": skill("description: By hand.\ndisable-model-invocation: True"),
     ".agents/skills/README.md": "No skill."
   })
   expect(await load("ship")).toMatch(/relative to .claude\/skills\/ship.\n\nRun scripts\/ship.sh.$/)
@@ -56,6 +56,7 @@ it.each([
   ["a BOM and CRLF", `\uFEFF${plain.replaceAll("\n", "\r\n")}`],
   ["UTF-16", Buffer.from(`\uFEFF${plain}`, "utf16le")],
   ["blank lines first, and spaces after the dashes", `\n\n${plain.replaceAll("---", "--- ")}`],
+  ["no-break spaces", skill("name:\u00a0a\ndescription:\u00a0Do it well.")],
   ["no name", skill("description: Do it well.")],
   ["a folded description", skill("description: >\n  Do it\n  well.\nname: a")],
   ["a description on the next lines", skill("description:\n\tDo it\n\twell.")],

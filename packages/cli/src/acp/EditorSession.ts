@@ -4,10 +4,12 @@ import {
   type AgentContext,
   type ContentBlock,
   methods,
+  RequestError,
   type RequestPermissionResponse,
   type SessionUpdate,
   type StopReason
 } from "@agentclientprotocol/sdk"
+import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Mailbox from "effect/Mailbox"
 import { type Session, Sessions, type TurnResult, type Wait } from "rewake"
@@ -97,6 +99,13 @@ export const openEditorSession = (
     const inEditor = Effect.provideService(Output, output)
     const { reached, serve } = yield* inEditor(attend(sessionId, -1, (item) => send(updates.take(item))))
 
+    /** If the editor was only closed, the call keeps waiting. */
+    const withoutReply = (error: unknown): Effect.Effect<RequestPermissionResponse> =>
+      error instanceof RequestError
+        ? Effect.as(say(`The editor could not ask for permission: ${messageOf(error)}`), {
+            outcome: { outcome: "selected", optionId: "deny" }
+          })
+        : Effect.never
     const requestPermission = (wait: Wait) =>
       Effect.gen(function* () {
         const [{ key, tool = "", input }, known] = [wait, updates.callAsking(wait.key)]
@@ -106,9 +115,8 @@ export const openEditorSession = (
         const { outcome } = yield* Effect.tryPromise({
           try: (cancellationSignal): Promise<RequestPermissionResponse> =>
             client.request(methods.client.session.requestPermission, params, { cancellationSignal }),
-          catch: (error) => `The editor did not ask for permission: ${messageOf(error)}`
-          // The call keeps waiting, as it must if the editor was only closed.
-        }).pipe(Effect.catchAll((why) => Effect.zipRight(say(why), Effect.never)))
+          catch: (error) => error
+        }).pipe(Effect.catchAll(withoutReply))
         const chosen = outcome.outcome === "selected" ? outcome.optionId : undefined
         const standing = wait.offers?.find((title) => chosen === `standing:${title}`)
         const isApproved = chosen === "allow" || standing !== undefined
@@ -152,7 +160,13 @@ export const openEditorSession = (
         if (!result) return "end_turn"
         yield* reached(result.seq)
         return stopReasons[result.finishReason] ?? (yield* new Failure({ message: endingText(result) }))
-      }).pipe(inEditor)
+      }).pipe(
+        // The editor has closed the session meanwhile.
+        Effect.catchAllCause((cause) =>
+          Cause.isInterruptedOnly(cause) ? Effect.succeed("cancelled" as const) : Effect.failCause(cause)
+        ),
+        inEditor
+      )
 
     const hint = yield* hintFor(flags)
     yield* reached(session.seq)

@@ -35,6 +35,8 @@ export class LineEditor {
     this.reader.on("close", () => this.close())
     input.prependListener("keypress", (_text: string, key: Key) => this.beforeKey(key))
     input.on("keypress", () => this.afterKey())
+    // The terminal has wrapped the rows anew.
+    streams.stdout.prependListener("resize", () => this.setRowsAbove(this.reader.getCursorPos().rows))
     streams.stdout.write(bracketedPaste.on)
   }
 

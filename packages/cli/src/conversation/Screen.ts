@@ -17,7 +17,7 @@ export interface Keyboard {
 }
 
 /** A path such as /usr/bin is no command. */
-export const isCommand = (text: string): boolean => /^\/[a-z]+(\s|$)/.test(text)
+export const isCommand = (text: string): boolean => /^\/[a-z]+(\s|$)/i.test(text)
 
 /** Breaks at spaces. A longer word is left to the terminal, unless it would fill the screen while it may still change. */
 const wrapped = (text: string, columns: number): string =>

@@ -29,6 +29,8 @@ const undo: SlashCommand["run"] = (session) =>
   Effect.gen(function* () {
     const [sessions, turn] = [yield* Sessions, yield* lastTurnOf(session)]
     if (turn === undefined) return "There is no turn to undo."
+    if (session.state === "running" || session.state === "waiting" || session.openTasks > 0)
+      return yield* new Failure({ message: "The session is still at work. Wait for it, or interrupt it first." })
     const outcome = yield* sessions
       .rewind(session.id, { before: turn.id, files: session.directory !== undefined })
       .pipe(
@@ -37,7 +39,17 @@ const undo: SlashCommand["run"] = (session) =>
           Effect.as(sessions.rewind(session.id, { before: turn.id }), [`Its files could not be restored. ${detail}`])
         )
       )
-    return lines(["Undid the last turn. /redo brings it back.", ...outcome])
+    return lines([...outcome, dim("/redo brings the turn back.")])
+  })
+
+const redo: SlashCommand["run"] = ({ id, seq }) =>
+  Effect.gen(function* () {
+    const sessions = yield* Sessions
+    const files = yield* sessions.undoRewind(id)
+    const isRepeat = (yield* sessions.get(id)).seq === seq
+    return isRepeat
+      ? "Only the last /undo can be taken back."
+      : lines(["The turn is back.", ...(files ? restoredText(files) : [])])
   })
 
 const model: SlashCommand["run"] = (session, name, application) =>
@@ -62,12 +74,7 @@ export const slashCommands: ReadonlyArray<SlashCommand> = [
   {
     name: "redo",
     description: "Bring back what /undo has just taken.",
-    run: ({ id }) =>
-      Effect.flatMap(Sessions, (sessions) =>
-        Effect.map(sessions.undoRewind(id), (files) =>
-          lines(["The turn is back.", ...(files ? restoredText(files) : [])])
-        )
-      )
+    run: redo
   },
   {
     name: "diff",
@@ -114,7 +121,7 @@ export const runCommand = (
 ): Effect.Effect<void, unknown, Sessions | Output> =>
   Effect.gen(function* () {
     const [, name, given = ""] = /^\/(\S+)\s*(.*)$/s.exec(line.trim()) ?? []
-    const command = slashCommands.find((each) => each.name === name)
+    const command = slashCommands.find((each) => each.name === name?.toLowerCase())
     if (command === undefined)
       return yield* new Failure({ message: `There is no /${name}. To send that as text, begin with a space.` })
     if (given !== "" && command.takes === undefined)

@@ -104,21 +104,27 @@ const hold = (application: Application, flags: RunFlags, { messages, interrupts 
       session?.directory === undefined || session.directory === process.cwd() ? "" : ` in ${oneLine(session.directory)}`
     yield* output.note(dim(`Session ${sessionId}${place}. /help lists the commands.`))
     yield* warnIfUnconfined
-    if (session !== undefined) yield* open
+    if ((session ?? flags.session) !== undefined) yield* open
     const attending = Effect.flatMap(exists.whenOpen(attend(sessionId, after, listen)), ({ serve }) =>
       serve(hint, (wait) => ask(sessionId, wait))
     )
     yield* reading.pipe(Effect.raceFirst(interrupting), Effect.raceFirst(attending))
-    return hasSession ? hint("run --session", sessionId) : undefined
+    if (!hasSession) return []
+    const isRunning = (yield* sessions.active).length > 0
+    const grace = isRunning ? ["A call that is running gets 10 s to finish. Press Ctrl-C twice to end it now."] : []
+    return [`To go on: ${hint("run --session", sessionId)}`, ...grace]
   }).pipe(Effect.scoped)
 
 export const converse = (flags: RunFlags, keyboard: Keyboard) =>
   Effect.gen(function* () {
     const application = yield* openApplication(flags)
-    const farewell = Effect.flatMap(hold(application, flags, keyboard), (again) =>
+    const farewell = Effect.flatMap(hold(application, flags, keyboard), (lastWords) =>
       // Before the runtime closes, which may wait for a call. Ctrl-C is then a signal again.
       Effect.flatMap(Output, ({ note }) =>
-        Effect.zipRight(keyboard.release, again ? note(dim(`To go on: ${again}`)) : Effect.void)
+        Effect.zipRight(
+          keyboard.release,
+          Effect.forEach(lastWords, (line) => note(dim(line)))
+        )
       )
     )
     yield* Effect.provide(farewell, application.worker({ sessions: "own" }))

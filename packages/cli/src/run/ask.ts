@@ -36,7 +36,7 @@ const decide = (sessionId: string, { key, offers = [] }: Wait, line: string) =>
     const standing = /^\d+$/.test(line) ? offers[Number(line) - 1] : undefined
     if (refusal !== null) yield* sessions.deny(sessionId, key, refusal[1] || undefined)
     else if (/^y(es)?$/i.test(line) || standing !== undefined) yield* sessions.approve(sessionId, key, { standing })
-    else return false
+    else return yield* Effect.as((yield* Output).note(red("That is none of the choices, and was not sent.")), false)
     return true
   })
 

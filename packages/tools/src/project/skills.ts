@@ -23,6 +23,7 @@ const frontMatterOf = async (yaml: string): Promise<Readonly<Record<string, unkn
   const { parse } = await import("yaml")
   // Other tools have keys of their own, with their own liberties.
   const entries = yaml
+    .replaceAll("\u00a0", " ")
     .split(/\n(?=[^\s#])/)
     .filter((entry) => /^(name|description|disable-model-invocation) *:/.test(entry))
   const folded = entries.map((entry) => withPlainDescription(entry.replace(/\n[ \t]+(?=\S)/g, "\n  ")))
@@ -42,7 +43,9 @@ const skillIn = async (workspace: OpenWorkspace, folder: string): Promise<Skill 
     throw new Error(`Its name must be a text of up to ${limits.nameLength} characters.`)
   if (typeof description !== "string" || description.trim() === "") throw new Error("It has no description.")
   const oneLine = description.replace(/\s+/g, " ").trim().slice(0, limits.descriptionLength).toWellFormed()
-  return isManual === "true" ? undefined : { name, description: oneLine, folder, body: body.trim() }
+  return /^(true|yes|on)$/i.test(String(isManual))
+    ? undefined
+    : { name, description: oneLine, folder, body: body.trim() }
 }
 
 /** Of two with one name, the earlier folder's counts. One folder is often a link to another. */

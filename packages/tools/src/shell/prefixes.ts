@@ -12,11 +12,17 @@ const readers = new Set("cat cd cut diff du echo grep head ls pwd stat tail tr t
 
 /** Each runs the command that follows it, or is the shell's own syntax. */
 const runners = new Set(
-  `. builtin busybox case chroot chrt command coproc do doas done elif else env eval exec fi flock for function if ionice nice
+  `. ash bash dash fish ksh sh zsh builtin busybox case chroot chrt command coproc do doas done elif else env eval exec fi flock for function if ionice nice
   nohup parallel select setsid source ssh stdbuf strace su sudo taskset then time timeout trap unshare until watch while xargs`.split(
     /\s+/
   )
 )
+
+/** Without a script, each runs what is piped to it. */
+const interpreter = /^(bun|deno|lua|node|perl|php|python[\d.]*|ruby)$/
+
+/** Each further argument is one more thing that they destroy, so no two of their commands are alike. */
+const destroyers = new Set("chmod chown cp dd kill ln mv pkill rm rmdir shred tee truncate".split(" "))
 
 /** With one of these, a program such as find runs another. */
 const runningOption = /^-(exec|execdir|ok|okdir|delete)$|^--(exec|pre|upload-pack|receive-pack|compress-program)\b/
@@ -38,9 +44,13 @@ const commandsIn = (line: string): ReadonlyArray<ReadonlyArray<string>> | undefi
 /** The program, up to its first word that says what it is to do. */
 const prefixOf = ([program = "", ...rest]: ReadonlyArray<string>): string | undefined => {
   if (readers.has(program)) return program
-  const runsAnother =
-    runners.has(program.replace(/^.*\//, "")) || rest.some((each) => runningOption.test(each.replace(/['"]/g, "")))
-  if (!/^[\w./+-]+$/.test(program) || runsAnother) return undefined
+  const name = program.replace(/^.*\//, "")
+  const words = rest.map((each) => each.replace(/['"]/g, ""))
+  const runsInput =
+    interpreter.test(name) &&
+    (words.every((each) => /^-/.test(each)) || words.some((each) => /^-$|^\/(dev|proc)\//.test(each)))
+  const runsAnother = runners.has(name) || runsInput || words.some((each) => runningOption.test(each))
+  if (!/^[\w./+-]+$/.test(program) || runsAnother || destroyers.has(name)) return undefined
   // A word that follows an option may be that option's value, as in `git -C folder push`.
   const last = rest.findIndex((each, at) => !indirect.has(each) && !/^-/.test(each) && !/^-/.test(rest[at - 1] ?? ""))
   const prefix = [program, ...(last === -1 ? rest : rest.slice(0, last + 1))].join(" ")
