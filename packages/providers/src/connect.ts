@@ -18,21 +18,26 @@ const isHeader = ([name, value]: readonly [string, string]): boolean =>
 const refuse = (kind: ModelError["kind"], detail: string): Effect.Effect<never, ModelError> =>
   Effect.fail(new ModelError({ kind, detail }))
 
-/** Settles one call's key, address and headers, from the first of `choices` that has each, or else from `config`. */
+/** Settles one call's key, address and headers. The key and the headers of `defaults` and of `config` go only to their own server. */
 export const connect = (
   model: string,
   provider: BuiltIn,
-  choices: ReadonlyArray<Connection>,
+  chosen: Connection,
+  defaults: Connection,
   config: ConfigProvider.ConfigProvider
 ): Effect.Effect<{ readonly settings: Settings; readonly secrets: Secrets }, ModelError> =>
   Effect.gen(function* () {
-    const lookUp = (key: "apiKey" | "baseUrl", variable: string): Effect.Effect<string> => {
-      const chosen = choices.find((choice) => choice[key] !== undefined)?.[key]
-      if (chosen === undefined) return Effect.orElseSucceed(config.load(Config.string(variable)), () => "")
-      return Effect.succeed(typeof chosen === "string" ? chosen : Redacted.value(chosen))
-    }
-    const apiKey = (yield* lookUp("apiKey", provider.keyVariable)).trim()
-    const address = (yield* lookUp("baseUrl", "REWAKE_BASE_URL")).trim() || provider.defaultUrl
+    const lookUp = (given: Connection["apiKey"], variable: string): Effect.Effect<string> =>
+      Effect.map(
+        given === undefined
+          ? Effect.orElseSucceed(config.load(Config.string(variable)), () => "")
+          : Effect.succeed(typeof given === "string" ? given : Redacted.value(given)),
+        (text) => text.trim()
+      )
+    const usual = (yield* lookUp(defaults.baseUrl, "REWAKE_BASE_URL")) || provider.defaultUrl
+    const address = chosen.baseUrl === undefined ? usual : chosen.baseUrl.trim() || provider.defaultUrl
+    const isElsewhere = address !== usual && parseUrl(address ?? "")?.origin !== parseUrl(usual ?? "")?.origin
+    const apiKey = yield* lookUp(chosen.apiKey ?? (isElsewhere ? "" : defaults.apiKey), provider.keyVariable)
     if (address === undefined) {
       return yield* refuse(
         "invalid-request",
@@ -48,12 +53,17 @@ export const connect = (
     const login = [url.username, url.password].map((part) => percentDecode(part))
     const basic = login.some(Boolean) ? Buffer.from(login.join(":")).toString("base64") : ""
     if (basic !== "") headers.authorization = `Basic ${basic}`
-    for (const [name, value] of choices.toReversed().flatMap((choice) => Object.entries(choice.headers ?? {}))) {
+    for (const [name, value] of [isElsewhere ? {} : defaults, chosen].flatMap((choice) =>
+      Object.entries(choice.headers ?? {})
+    )) {
       headers[name.toLowerCase()] = value.trim()
     }
     const hasOwnLogin = ["authorization", "x-api-key", "api-key"].some((name) => name in headers)
     if (apiKey === "" && provider.defaultUrl !== undefined && !hasOwnLogin) {
-      return yield* refuse("auth", `${model} needs a key. Set ${provider.keyVariable}.`)
+      const advice = isElsewhere
+        ? "A connection that names another server must give one."
+        : `Set ${provider.keyVariable}.`
+      return yield* refuse("auth", `${model} needs a key. ${advice}`)
     }
     if (!isHeader(["key", apiKey]))
       return yield* refuse("auth", `The key for ${model} has a character that no key has.`)

@@ -87,7 +87,7 @@ export const route = <R>(
       Effect.flatMap(
         (chosen) =>
           refusalOf("the connection", connectionOptions, chosen) ??
-          connect(caller.model, source.builtIn, [chosen, options], config)
+          connect(caller.model, source.builtIn, chosen, options, config)
       ),
       Effect.map(({ settings, secrets }) => ({
         identity: identityOf(caller.model, source, settings.baseURL),

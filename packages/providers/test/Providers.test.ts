@@ -77,6 +77,36 @@ it.scoped("an application's service chooses the key, the address and headers by 
   })
 )
 
+it.scoped("a session's own server gets neither the application's key nor its headers", () =>
+  Effect.gen(function* () {
+    const [main, other] = yield* Effect.replicateEffect(
+      StrictServer.make(() => ({ text: "Hi" })),
+      2
+    )
+    const connection = () => Effect.succeed({ baseUrl: other.baseUrl })
+    for (const options of [{ apiKey: "shared", headers: { "x-gateway": "shared" } }, {}]) {
+      const layer = Providers.layerWith({ baseUrl: main.baseUrl, connection, ...options })
+      const { ask } = yield* caller(layer).pipe(environment({ ANTHROPIC_API_KEY: "shared", REWAKE_API_KEY: "shared" }))
+      expect(yield* Effect.flip(ask(claude))).toMatchObject({
+        kind: "auth",
+        detail: expect.stringContaining("another server")
+      })
+      yield* ask(deepseek)
+    }
+    expect([other.requests.length, JSON.stringify(other.requests).includes("shared")]).toEqual([2, false])
+  })
+)
+
+it.scoped("a setting that a model doesn't take is reported, once", () =>
+  Effect.gen(function* () {
+    const warn = vi.spyOn(process, "emitWarning").mockReturnValue()
+    yield* Effect.addFinalizer(() => Effect.sync(() => warn.mockRestore()))
+    const { ask } = yield* serve(() => ({ text: "Hi" }))
+    yield* Effect.replicateEffect(ask(claude, undefined, { settings: { seed: 7 } }), 2)
+    expect(warn.mock.calls).toEqual([[expect.stringContaining("setting seed"), "RewakeWarning"]])
+  })
+)
+
 it.scoped("a login in the address takes the place of a bearer key, and needs none", () =>
   Effect.gen(function* () {
     const server = yield* StrictServer.make(() => ({ text: "Hi" }))

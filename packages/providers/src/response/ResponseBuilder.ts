@@ -36,6 +36,17 @@ const citationOf = (source: Sdk.LanguageModelV3Source): JsonObject =>
     ? { url: source.url, title: source.title }
     : { title: source.title, filename: source.filename }
 
+/** Each is reported once in a process. */
+const unreportedSettings = new Set([
+  "temperature",
+  "topP",
+  "topK",
+  "seed",
+  "stopSequences",
+  "presencePenalty",
+  "frequencyPenalty"
+])
+
 /** Its methods throw when the stream must be read no further. */
 export class ResponseBuilder {
   private readonly witness: Witness = new Witness(() => {
@@ -169,6 +180,8 @@ export class ResponseBuilder {
         for (const warning of part.warnings) {
           const feature = warning.type === "unsupported" ? warning.feature : ""
           if (feature.startsWith("provider-defined tool")) throw invalidRequest(`The model has no ${feature}.`)
+          if (unreportedSettings.delete(feature))
+            process.emitWarning(`A model does not take the setting ${feature}, so that is left out.`, "RewakeWarning")
         }
         break
       case "finish":
