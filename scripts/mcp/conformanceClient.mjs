@@ -47,7 +47,7 @@ const settle = ({ key, url }) =>
     const sessions = yield* Sessions
     if (url === undefined) return yield* sessions.answer("s", key, {})
     const page = yield* Effect.promise(() => fetch(url, { redirect: "manual" }))
-    yield* sessions.command("s", "suite/signed-in", { url: page.headers.get("location") })
+    yield* sessions.command("s", "suite/signed-in", { url: page.headers.get("location"), labels: {} })
   })
 
 const extensions = [

@@ -130,7 +130,8 @@ describe("with OAuth", () => {
     const t = yield* using(server, options)
     yield* Effect.all([as(t, "a"), as(t, "b")])
     const receipt = yield* t.sessions.prompt("a", { content: "crm_sign_in" })
-    const back = (runtime, url, id = Mcp.sessionOf(url)) => runtime.sessions.command(id, "crm/signed-in", { url })
+    const back = (runtime, url, id = Mcp.sessionOf(url), labels = { user: id }) =>
+      runtime.sessions.command(id, "crm/signed-in", { url, labels })
     return { server, options, t, receipt, back, page: (yield* waitOf(t, "a")).url }
   })
 
@@ -183,6 +184,8 @@ describe("with OAuth", () => {
       const { server, t, receipt, back, page } = yield* setUp
       const url = server.signIn(page, "a")
       expect((yield* Effect.flip(back(t, url, "b"))).message).toContain("no such sign-in")
+      for (const victim of [{ user: "b" }, {}])
+        expect((yield* Effect.flip(back(t, url, "a", victim))).message).toContain("somebody else's")
       expect(yield* back(t, url.replace(/code=.*/, "error=access_denied"))).toEqual({ signedIn: false })
       expect((yield* t.wait(receipt)).text).toContain("did not sign in")
       expect((yield* Effect.flip(back(t, url))).message).toContain("no such sign-in")

@@ -4,6 +4,7 @@ import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Runtime from "effect/Runtime"
+import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { type Extension, type SessionContext, Sessions, type Tool } from "rewake"
 import { messageOf } from "#shared/errors"
@@ -33,12 +34,18 @@ const startMillis = 5000
 const maxInstructions = 8000
 const maxListingsKept = 256
 
+const isLabels = Schema.is(Schema.Record({ key: Schema.String, value: Schema.String }))
+
 const finishSignIn = ({ name, pool }: Server, input: unknown, { sessionId, labels }: SessionContext) =>
   Effect.gen(function* () {
-    const [url, { endpoint } = { endpoint: undefined }] = [field(input, "url"), pool.userOf(labels)]
-    const { account, secrets } = endpoint ?? {}
-    if (typeof url !== "string" || account === undefined)
-      return yield* Effect.fail("It takes { url }, the address that the user has come back to.")
+    const [url, visitor, user] = [field(input, "url"), field(input, "labels"), pool.userOf(labels)]
+    const { account, secrets } = user?.endpoint ?? {}
+    if (typeof url !== "string" || !isLabels(visitor) || account === undefined)
+      return yield* Effect.fail(
+        "It takes { url, labels }: the address that a user has come back to, and that user's labels."
+      )
+    // Otherwise somebody could pass their link to a victim, and get the victim's account.
+    if (pool.userOf(visitor) !== user) return yield* Effect.fail("That sign-in is somebody else's.")
     const { key, refusal } = yield* Effect.tryPromise({
       try: () => account.finishSignIn(sessionId, url),
       catch: (error) => `The sign-in to ${name} has failed. ${redact(messageOf(error), secrets?.() ?? [])}`

@@ -55,7 +55,6 @@ export const toolOf = (options: McpOptions, server: Server, listed: ServerTool, 
   // A server is sent no idempotency key, so it could not tell a replay from a new call.
   const isSafe = !hasKey && (safeToReplay === "read-only" ? listed.claimsReadOnly : selects(safeToReplay, listed.name))
   const tool = { ...listed, hasKey, isSafe }
-  const name = safeName(listed.name, names, options.prefix)
   const withUser = (
     input: unknown,
     call: Pick<ToolCall, "sessionId" | "progress" | "labels">,
@@ -68,12 +67,12 @@ export const toolOf = (options: McpOptions, server: Server, listed: ServerTool, 
   }
   return {
     ...Tool.make({
-      name,
+      name: safeName(listed.name, names, options.prefix),
       description: listed.description,
       // The server checks its own arguments: its schema may be of a dialect that we would misjudge.
       parameters: { type: "object" },
       approval: needsApproval(options, listed),
-      offers: () => [{ title: `all calls of ${name}` }],
+      offers: () => [{ title: `all calls of ${listed.name} on ${server.name}` }],
       deferred: selects(options.deferred, listed.name),
       replay: isSafe ? "safe" : "never",
       once: once && onceOf(withOwnMembers(once)),
