@@ -1,6 +1,6 @@
 import { expect, it } from "@effect/vitest"
 import { Effect, Logger, LogLevel } from "effect"
-import { Extension, ModelError } from "rewake"
+import { Agent, Extension, ModelError } from "rewake"
 import { call, gate, said, start, tool } from "./harness.js"
 
 const briefing = (ask) => ({ extensions: [Extension.make({ name: "news", setup: Effect.succeed({ briefing: ask }) })] })
@@ -79,5 +79,31 @@ it.scopedLive("one that no request can hold does not keep the turn compacting fo
     for (const prompt of ["one", "two"])
       expect(["completed", "error"]).toContain((yield* runtime.ask(prompt)).finishReason)
     expect(runtime.requests.length).toBeLessThan(8)
+  })
+)
+
+it.scopedLive("a rewind doesn't bring back one that is out of date", () =>
+  Effect.gen(function* () {
+    let day = ""
+    const runtime = yield* start(briefing(() => Effect.sync(() => ({ day }))))
+    for (day of ["Mon", "Tue", "Wed"]) yield* runtime.ask(`on ${day}`, { id: day })
+    yield* runtime.sessions.rewind("s", { before: "Tue" })
+    day = "Mon"
+    yield* runtime.ask("again")
+    expect(heard(runtime).filter((text) => text.startsWith("day="))).toEqual(["day=Mon", "day=Tue", "day=Mon"])
+  })
+)
+
+it.scopedLive("an agent that is handed a session has its own from its first step", () =>
+  Effect.gen(function* () {
+    const coder = Agent.make({ name: "coder", model: "test:coder" })
+    const setup = Effect.succeed({ briefing: () => Effect.succeed({ rule: "Never push." }) })
+    const runtime = yield* start({
+      extensions: [Extension.make({ name: "rules", agents: ["coder"], setup })],
+      tools: [Agent.handoff(coder, { description: "" })],
+      script: ({ model }) => (model === "test:coder" ? { text: "Fine." } : call("to_coder"))
+    })
+    yield* runtime.ask("one")
+    expect([runtime.requests.length, heard(runtime)]).toEqual([2, ["one", "rule=Never push."]])
   })
 )

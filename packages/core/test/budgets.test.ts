@@ -48,6 +48,18 @@ it.scopedLive(
     })
 )
 
+it.scopedLive("a caller hears of a spent budget, and a start-up's default doesn't undo its raise", () =>
+  Effect.gen(function* () {
+    const { sessions, ask, send, wait, budget } = yield* tenants()
+    const atStartUp = sessions.setBudget({ labels: acme, usd: 1, ifExists: "keep" })
+    yield* Effect.zipRight(atStartUp, ask("first"))
+    const receipt = yield* send("second")
+    expect((yield* sessions.resultOrWaits("second", receipt.id)).waits).toMatchObject([{ isSpent: true }])
+    yield* Effect.all([sessions.setBudget({ labels: acme, usd: 5 }), atStartUp, wait(receipt)])
+    expect(yield* budget).toMatchObject({ usd: 5, spent: 2 })
+  })
+)
+
 it.scopedLive("calls that cost less than their worst case make room for those that wait", () =>
   Effect.gen(function* () {
     const app = yield* tenants({ script: () => ({ text: "Done.", usage: { outputTokens: 1, cost: 0.01 } }) })

@@ -156,3 +156,13 @@ it.scopedLive("the first agent's guardrails, token budget and output go on holdi
     expect((yield* t.ask("More")).finishReason).toBe("guard")
   })
 )
+
+it.scopedLive("the first agent's token budget holds after a deploy that has removed that agent", () =>
+  Effect.gen(function* () {
+    const first = yield* start({ ...triage, agent: { tokenBudget: { session: 12 } } })
+    yield* Effect.zipRight(first.ask("Refund me"), first.close)
+    const next = yield* start({ agents: [billing], script: triage.script, location: first.location })
+    const ask = Effect.flatMap(next.sessions.prompt("s", { content: "More" }), next.wait)
+    expect((yield* Effect.all([ask, ask])).map(({ finishReason }) => finishReason)).toEqual(["completed", "guard"])
+  })
+)

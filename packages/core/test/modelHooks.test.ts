@@ -231,3 +231,18 @@ it.scopedLive("an input that was acknowledged gets its receipt again while the h
     expect((yield* Effect.flip(send("Other", { id: "i" })))._tag).toBe("InputConflict")
   })
 )
+
+it.scopedLive.each([
+  [`Not ${card}`, "Not [card]"],
+  ["It is secret", "left out"]
+])("the reason %j for a denial is screened, and the denial stands", ([reason, told]) =>
+  Effect.gen(function* () {
+    const tools = [tool("pay", undefined, { approval: true })]
+    const app = yield* start({ ...screening(), tools, script: replies(call("pay")) })
+    const receipt = yield* app.send("Go")
+    const { waits } = yield* app.sessions.resultOrWaits("s", receipt.id)
+    yield* Effect.zipRight(app.sessions.deny("s", waits[0].key, reason), app.wait(receipt))
+    expect(said(app.requests[1], "tool")).toEqual([expect.stringContaining(told)])
+    expect(yield* exported(app)).not.toMatch(/4111|secret|pay ran/)
+  })
+)

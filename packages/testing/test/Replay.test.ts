@@ -727,3 +727,14 @@ it.scopedLive.each([
     )
   })
 )
+
+it.scopedLive("calls that a key has stood in for replay as they went, though a recording has no keys", () =>
+  Effect.gen(function* () {
+    const once = { key: () => "one" }
+    const tools = [refund({ once }), { ...render(), background: true, once }]
+    const refunded = call({ name: "refund", input: { order: "A" } })
+    const recording = yield* record({ tools, script: replies(refunded, refunded, call("render"), call("render")) })
+    expect(recording).toMatch(/not done again.*not started again/s)
+    expect(headlines(yield* Replay.run({ recording, agents: [main({ tools })] }))).toEqual([])
+  })
+)

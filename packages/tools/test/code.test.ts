@@ -271,3 +271,40 @@ it.scopedLive("a workflow invokes tools in the same way", () =>
     expect((yield* (yield* start({ agents: [flow] })).ask('{"n":4}')).text).toBe('{"n":8}')
   })
 )
+
+describe("after a rewind", () => {
+  const rewound = (tools, before, after) =>
+    Effect.gen(function* () {
+      const script = (request) => scripted(said(request).at(-1) === "Again" ? after : before)(request)
+      const t = yield* start({ tools: [Code.tool({ tools })], script })
+      yield* t.ask("Go", { id: "go" })
+      yield* t.sessions.rewind("s", { before: "go" })
+      yield* t.ask("Again")
+      return told(t)[0]
+    })
+
+  it.scopedLive("a loop gets each earlier result once, and then an error", () =>
+    Effect.gen(function* () {
+      const { runs, tool: pop } = counted("pop")
+      const loop =
+        "const all = []; try { for (;;) all.push(await tools.pop()) } catch ({ code }) { return [all, code] }"
+      expect(yield* rewound([pop], "await tools.pop(); await tools.pop()", loop)).toContain(
+        '[["pop 1","pop 2"],"TOOL_BLOCKED"]'
+      )
+      expect(runs).toHaveLength(2)
+    })
+  )
+
+  it.scopedLive("a result that is not stored whole is an error, and no value", () =>
+    Effect.gen(function* () {
+      const big = tool("big", () => Effect.succeed({ text: "x".repeat(100_000) }), { once: { key: () => "big" } })
+      const script = "return tools.big().then((value) => value.text?.length, ({ message }) => message)"
+      const t = yield* start({
+        tools: [big, Code.tool()],
+        script: replies({ toolCalls: [{ name: "big" }] }, { toolCalls: [{ name: "code", input: { script } }] })
+      })
+      yield* t.ask("Go")
+      expect(told(t)[1]).toContain("not stored whole")
+    })
+  )
+})

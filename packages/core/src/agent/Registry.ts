@@ -6,6 +6,7 @@ import * as Scope from "effect/Scope"
 import { definedMembers } from "#shared/members"
 import { anything, type Check, type Checks, configFault, listOf, only } from "#shared/options"
 import type { Database } from "../database/Database.js"
+import type { Facts } from "../kernel/state.js"
 import type { EventV2 } from "../log/EventV2.js"
 import { checkedLayer } from "../schema/checkedLayer.js"
 import { InvalidConfig } from "../schema/errors.js"
@@ -36,7 +37,7 @@ export interface RegistryService {
   /** Every tool, command, rule, message builder, provider, event type and hook, with where it came from. */
   readonly contributions: ReadonlyArray<Contribution>
   /** The agent of this name, with all that extensions give it, and what a session keeps of the agent that it began with. */
-  readonly resolve: (agent: string, firstAgent?: string) => ResolvedAgent | undefined
+  readonly resolve: (agent: string, session?: Pick<Facts, "firstAgent" | "promised">) => ResolvedAgent | undefined
   readonly extensions: ReadonlyArray<InstalledExtension>
   /** Opens the workspace that the runtime chooses for a session. */
   readonly openWorkspace: OpenFor
@@ -111,11 +112,12 @@ const make = Effect.fnUntraced(function* ({
     all.map((each) => [each.agent.name, { ...each, agent: { ...each.agent, outage: each.agent.outage ?? outage } }])
   )
   const handedOff = new Map<string, ResolvedAgent>()
-  const resolve: RegistryService["resolve"] = (name, first = name) => {
+  const resolve: RegistryService["resolve"] = (name, { firstAgent: first = name, promised } = {}) => {
     const resolved = byName.get(name)
     if (resolved === undefined || first === name) return resolved
-    const key = JSON.stringify([name, first])
-    const made = handedOff.get(key) ?? afterHandoff(resolved, first, byName.get(first)?.agent, extensions)
+    const known = byName.get(first)?.agent
+    const key = JSON.stringify([name, first, known ? null : promised])
+    const made = handedOff.get(key) ?? afterHandoff(resolved, first, known ?? promised, extensions)
     handedOff.set(key, made)
     return made
   }

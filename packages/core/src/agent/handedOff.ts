@@ -21,11 +21,11 @@ const guardrailsOf = ({
 const lower = (a: number | undefined, b: number | undefined): number | undefined =>
   a === undefined || b === undefined ? (a ?? b) : Math.min(a, b)
 
-/** `first` is missing on a worker that lacks that agent. */
+/** On a worker that lacks the first agent, `first` comes from the log. */
 export const afterHandoff = (
   resolved: ResolvedAgent,
   firstName: string,
-  first: Agent | undefined,
+  first: Pick<Agent, "tokenBudget" | "output"> | undefined,
   all: ReadonlyArray<InstalledExtension>
 ): ResolvedAgent => {
   const { agent, extensions: own } = resolved

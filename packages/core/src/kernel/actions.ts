@@ -111,7 +111,10 @@ export const act = (edit: Edit, runnable: Runnable, action: Action, situation: S
       const earlier = state.step?.handoff
       if (earlier !== undefined)
         return failure("TOOL_FAILED", `This step has handed the session to ${earlier} already.`)
-      record({ handoff: action.agent })
+      const { tokenBudget, output } = situation.policy
+      const hasPromises =
+        edit.facts.firstAgent === undefined && (tokenBudget.turn ?? tokenBudget.session ?? output) !== undefined
+      record({ handoff: action.agent, promised: hasPromises ? { tokenBudget, output } : undefined })
       return said(`The conversation is handed to the agent ${action.agent}, who goes on from here.`)
     }
     case "load":

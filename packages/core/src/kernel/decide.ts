@@ -230,6 +230,10 @@ const giveNotices = (edit: Edit): void => {
   for (const data of edit.facts.notices ?? []) edit.append({ type: "notice/given", data })
 }
 
+/** A summary may have taken their place, and another agent may have others. What a trim has cut would be too large again. */
+const mayLackBriefings = ({ turn }: State): boolean =>
+  turn?.compactedFor === undefined ? turn?.handoffs !== undefined : turn.compactedFor !== "trim"
+
 const briefFirst = ({ policy, isBriefed }: Deciding): Next | undefined =>
   policy.briefs && !isBriefed ? work({ type: "brief" }) : undefined
 
@@ -242,8 +246,7 @@ const startStep = (deciding: Deciding): Next | undefined => {
   if (budget !== undefined) return void trip(edit, budget)
   if (needsTending(edit)) return work({ type: "tendWorkspace" })
   const trigger = compactionDue(edit.state, policy)
-  // A summary may have taken their place. What a trim has cut was too large, and would be so again.
-  const briefing = (edit.state.turn?.compactedFor ?? "trim") === "trim" ? undefined : briefFirst(deciding)
+  const briefing = mayLackBriefings(edit.state) ? briefFirst(deciding) : undefined
   deciding.isBriefed = false
   if (trigger !== undefined) return work({ type: "compact", trigger })
   if (briefing !== undefined) return briefing

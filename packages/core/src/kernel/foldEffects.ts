@@ -124,12 +124,27 @@ export const noteWritten = (session: Folding, admitted: number): void =>
   )
 
 /** Ends what a rewind has begun. An unknown outcome stays unknown. */
-export const forgetRewound = (session: Folding): void =>
+export const forgetRewound = (session: Folding, fits: (call: Left) => boolean = () => true): void =>
   changeLeftCalls(
     session,
-    ({ rewound }) => rewound === true,
-    (call) => (call.standing === "unknown" ? { ...call, rewound: undefined, since: session.state.seq } : undefined)
+    (call) => call.rewound === true && fits(call),
+    (call) =>
+      call.standing === "unknown"
+        ? { ...call, rewound: undefined, lingers: undefined, since: session.state.seq }
+        : undefined
   )
+
+/** The answer that takes a rewound one's place is not whole until its tasks have ended, and their results are answered. */
+export const noteCompleted = (session: Folding): void => {
+  const { tasks, pending } = session.state
+  if (tasks === undefined && pending === 0) forgetRewound(session)
+  else
+    changeLeftCalls(
+      session,
+      ({ rewound, lingers }) => rewound === true && !lingers,
+      (call) => ({ ...call, lingers: true })
+    )
+}
 
 /** Replaces the notice with this cause, or removes it. */
 export const setNotice = (session: Folding, cause: string, message?: string): void => {

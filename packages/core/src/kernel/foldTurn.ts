@@ -3,7 +3,7 @@
 import { kindOf } from "#shared/waitKinds"
 import type { DataOf } from "../schema/events.js"
 import type { Content } from "../schema/Message.js"
-import { forgetRewound, noteWritten } from "./foldEffects.js"
+import { forgetRewound, noteCompleted, noteWritten } from "./foldEffects.js"
 import { betweenSteps, type Folding } from "./foldStep.js"
 import { removeWaits } from "./foldWaits.js"
 import { rightsOf, titleOf } from "./inbox.js"
@@ -55,6 +55,7 @@ export const foldPromoted = (session: Folding, data: DataOf<"input/promoted">): 
   state.pending--
   if (data.silent) return
   if (data.wasTitle) setTitle(session, data.content)
+  if (data.task === undefined && state.tasks === undefined) forgetRewound(session, ({ lingers }) => lingers === true)
   if (!data.automatic) noteWritten(session, data.admitted)
   state.tokens += data.tokens
   // One input that insists on approvals is not overruled by another in its turn.
@@ -121,8 +122,10 @@ export const foldTurnEnd = (session: Folding, { turn: id, finishReason, keyRefus
   if (finishReason !== "aborted") state.runRequestedThroughSeq = state.seq
   if (finishReason === "completed") {
     state.repeats = undefined
-    forgetRewound(session)
+    noteCompleted(session)
   }
+  // A workflow that is refused a repeat can only fail. Whoever writes after that has been told.
+  if (finishReason === "error") forgetRewound(session, ({ standing }) => standing === "unknown")
   if (finishReason === "interrupted") state.crashed = { turn }
   else state.retry = undefined
   if (finishReason !== "interrupted" && finishReason !== "forked") state.finishReason = finishReason

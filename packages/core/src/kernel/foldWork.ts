@@ -33,6 +33,7 @@ export const foldCall = (session: Folding, data: DataOf<"tool/call">): void => {
       awaits
     })
   if (handoff !== undefined) state.step &&= { ...state.step, handoff }
+  if (data.promised !== undefined) session.facts = { ...session.facts, promised: data.promised }
   holdKey(session, data)
   if (child === undefined) return
   park(state, data)

@@ -1,5 +1,6 @@
 // The calls that a rewind or a fork takes out of the model's sight, and what the model is told of them.
 
+import { briefingNameOf } from "#shared/briefings"
 import type { LeftCall } from "../schema/eventParts.js"
 import type { DataOf, Draft, EventOf } from "../schema/events.js"
 import type { Content, ToolCallPart } from "../schema/Message.js"
@@ -71,16 +72,18 @@ function* callsAfter(head: Head, after: number): Asking<ReadonlyArray<Behind>> {
   const calls: Array<Behind> = []
   for (const behind of started.filter(({ result }) => (result?.seq ?? after + 1) > after)) {
     const { child } = behind.call
-    if (child !== undefined) calls.push(...((yield* unlessDamaged(callsOfChild(sessionId, child))) ?? []))
+    // The log of a subagent that is deleted, or is a fork's original's, can't tell. Its own call then stands for all that it did.
+    const ofChild = child === undefined ? undefined : yield* unlessDamaged(callsOfChild(sessionId, child))
+    if (ofChild !== undefined) calls.push(...ofChild)
     else if (!isExempt(behind.call) && (tookOf(behind) !== "none" || behind.steps.length > 0)) calls.push(behind)
   }
   return calls
 }
 
 /** An imported log may name any session as its child. */
-function* callsOfChild(parentId: string, child: string): Asking<ReadonlyArray<Behind>> {
+function* callsOfChild(parentId: string, child: string): Asking<ReadonlyArray<Behind> | undefined> {
   const head = yield* look("head", child)
-  return head.facts.parent?.sessionId === parentId ? yield* callsAfter(head, -1) : []
+  return head.facts.parent?.sessionId === parentId ? yield* callsAfter(head, -1) : undefined
 }
 
 const maxListed = 40
@@ -147,7 +150,8 @@ export function* recallRewound(
   for (let seq = toSeq; ; ) {
     const given = yield* findEvent(edit, ["notice/given"], "after", seq)
     if (given === undefined) break
-    if (given.data.cause !== "rewind" && given.data.cause !== "files")
+    const { cause } = given.data
+    if (cause !== "rewind" && cause !== "files" && briefingNameOf(cause) === undefined)
       drafts.push({ type: "notice/queued", data: given.data })
     seq = given.seq
   }
@@ -216,7 +220,10 @@ export function* recordedResult(head: Head, call: LeftCall): Asking<ReadonlyArra
 /** What a subagent is to know of its parent's calls, or a parent of its subagent's. */
 export const passOn = (to: Edit, calls: NonNullable<Facts["leftCalls"]> = []): void => {
   if (calls.length > 0)
-    to.append({ type: "calls/recalled", data: { calls: calls.map(({ since: _since, ...call }) => call) } })
+    to.append({
+      type: "calls/recalled",
+      data: { calls: calls.map(({ since: _since, lingers: _lingers, ...call }) => call) }
+    })
 }
 
 /** The unknown outcomes that a subagent has added to those that it was told of, or has settled. */

@@ -264,6 +264,7 @@ export interface Facts {
   readonly agent: string
   /** The agent that it was created with, once it has been handed off. */
   readonly firstAgent?: string | undefined
+  readonly promised?: DataOf<"tool/call">["promised"]
   /** The start of the first prompt. */
   readonly title?: string | undefined
   readonly directory?: string | undefined
@@ -276,8 +277,10 @@ export interface Facts {
   readonly turnOptions?: { readonly metadata?: JsonObject; readonly output?: JsonObject } | undefined
   /** Answers that came before their waits. */
   readonly earlyAnswers?: ReadonlyArray<EarlyAnswer>
-  /** Only what a person writes after the seq `since` allows a repeat. */
-  readonly leftCalls?: ReadonlyArray<LeftCall & { readonly since: number }> | undefined
+  /** Only what a person writes after the seq `since` allows a repeat. One that `lingers` is kept only for its turn's tasks. */
+  readonly leftCalls?:
+    | ReadonlyArray<LeftCall & { readonly since: number; readonly lingers?: true | undefined }>
+    | undefined
   /** What a person has allowed for the rest of the session. Only a root has them. */
   readonly standingApprovals?: ReadonlyArray<string> | undefined
   /** The name of the workspace that keeps something for the session. */

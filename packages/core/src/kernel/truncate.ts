@@ -7,6 +7,9 @@ export const defaultOutputBytes = 64 * 1024
 
 const continuesCharacter = (byte: number | undefined): boolean => byte !== undefined && (byte & 0xc0) === 0x80
 
+export const isTruncated = (content: ReadonlyArray<Content>): boolean =>
+  /\n\n\[\d+ bytes of output were cut here\.\]\n\n/.test(textOf(content))
+
 /** Cuts text over `maxBytes` to its head and tail, between whole characters. Images and files stay. */
 export const truncate = (content: ReadonlyArray<Content>, maxBytes: number): ReadonlyArray<Content> => {
   if (Buffer.byteLength(textOf(content)) <= maxBytes) return content

@@ -2,7 +2,7 @@
 
 import type { Offer } from "../schema/eventParts.js"
 import type { DataOf, Draft } from "../schema/events.js"
-import type { Content } from "../schema/Message.js"
+import type { Content, JsonObject } from "../schema/Message.js"
 import type { OnceKey } from "../schema/OnceKey.js"
 import type { RequestHeader } from "../schema/request.js"
 import type { Usage } from "../schema/Usage.js"
@@ -47,6 +47,7 @@ export interface Policy {
   readonly asksAboutMistakes: boolean
   readonly loopDetection: boolean
   readonly tokenBudget: { readonly turn?: number | undefined; readonly session?: number | undefined }
+  readonly output?: JsonObject | undefined
   /** The share of the window at which to compact. Without one, only a request compacts. */
   readonly compactAt: number | undefined
   /** The tokens of the system prompt and the tools, which no compaction can take out. */

@@ -74,9 +74,11 @@ export const compareCheck = Effect.fnUntraced(function* (
   })
   if (recordedCheck.type === "tool/result") {
     // The kernel refuses some calls by itself, whatever their tools say: those that are cut off, or nest too deep.
-    const { code = "", content } = recordedCheck.data
+    const { code = "", content, earlier } = recordedCheck.data
     const isNested = job.head.facts.parent !== undefined && job.setup.policy.traitsOf(name)?.isSubagent
-    if (!refusalCodes.includes(code) || cutOff || (code === "TOOL_BLOCKED" && isNested)) return undefined
+    // So does the effect gate, by keys that a recording lacks.
+    if (!refusalCodes.includes(code) || cutOff || earlier !== undefined || (code === "TOOL_BLOCKED" && isNested))
+      return undefined
     const verdict = yield* verdictOn(job, index)
     if (verdict?.type !== "result") return change("be accepted", [textOf(content), ""])
     const texts = [textOf(content), textOf(verdict.result.content)] as const

@@ -113,7 +113,14 @@ export class Playback {
     const answers: Partial<Answering<Lookups>> = {
       ...this.files,
       events: (_log, from, to) => Effect.succeed(this.log.slice(from, to + 1)),
+      findEvent: (_log, types, where, seq) => {
+        const fits = (event: SessionEvent): boolean => types.some((type) => isEvent(event, type))
+        return Effect.sync(() =>
+          where === "upTo" ? this.log.slice(0, seq + 1).findLast(fits) : this.log.slice(seq + 1).find(fits)
+        )
+      },
       onceKey: () => Effect.succeed(undefined),
+      onceShapes: () => Effect.succeed([]),
       head: notFound
     }
     return answering(answers, ask)

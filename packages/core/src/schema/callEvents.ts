@@ -1,7 +1,7 @@
 // The events of calls, and of the journals of durable ones.
 import * as Schema from "effect/Schema"
 import { call, ending, once, place, task } from "./eventParts.js"
-import { Content, openEnum } from "./Message.js"
+import { Content, JsonObject, openEnum } from "./Message.js"
 
 const { Array: List, Boolean: Flag, Number: Num, String: Text, Struct, optional } = Schema
 
@@ -32,6 +32,10 @@ export const callEvents = {
     background: optional(Flag),
     /** The agent that takes the session over when the step ends. */
     handoff: optional(Text),
+    /** With a session's first hand-off: what its first agent promises, for a worker that lacks that agent. */
+    promised: optional(
+      Struct({ tokenBudget: Struct({ turn: optional(Num), session: optional(Num) }), output: optional(JsonObject) })
+    ),
     /** The tasks that the model waits for with this call. */
     awaits: optional(List(Num))
   }),

@@ -9,6 +9,7 @@ import { describeSchema } from "../agent/schemas.js"
 import type { Tool } from "../agent/Tool.js"
 import { decodeInput, droppedField } from "../agent/toolInput.js"
 import { eventAt } from "../kernel/lookups.js"
+import { text, textOf } from "../kernel/messages.js"
 import { copyOf } from "../kernel/values.js"
 import { answering } from "../log/answering.js"
 import { EventV2 } from "../log/EventV2.js"
@@ -24,6 +25,7 @@ import type { SessionsService } from "./api.js"
 import { briefReason, checkId } from "./arguments.js"
 import { makeCommands } from "./commands.js"
 import type { Provide } from "./extensions.js"
+import { makeScreening } from "./screening.js"
 
 const problemWithInput = (tool: Tool, input: unknown): Effect.Effect<string | undefined> =>
   Effect.matchEffect(decodeInput(tool, input), {
@@ -86,6 +88,19 @@ export const makeAnswers = Effect.fnUntraced(function* (provide: Provide) {
       )
   })
 
+  /** A reason is a person's text for the model. One that the hooks reject is left out, and the denial stands. */
+  const screening = yield* makeScreening(provide)
+  const screened = (
+    sessionId: string,
+    reason: string | undefined
+  ): Effect.Effect<string | undefined, SessionError | ArgumentError> =>
+    screening.isOn && reason?.trim()
+      ? screening.input(sessionId, { content: text(reason) }).pipe(
+          Effect.map(({ content }) => briefReason(textOf(content))),
+          Effect.catchTag("InputRejected", () => Effect.succeed("Its reason was rejected, and is left out."))
+        )
+      : Effect.succeed(reason)
+
   const checkBy = (by: unknown): Either.Either<string | undefined, ArgumentError> =>
     by === undefined ? Either.right(undefined) : checkId(by, "by", limits)
 
@@ -100,7 +115,10 @@ export const makeAnswers = Effect.fnUntraced(function* (provide: Provide) {
     }),
     deny: Effect.fnUntraced(function* (sessionId, id, reason, options = {}) {
       const by = yield* checkBy(options.by)
-      yield* send(sessionId, { type: "decide", decision: { id, approved: false, reason: briefReason(reason), by } })
+      yield* send(sessionId, {
+        type: "decide",
+        decision: { id, approved: false, reason: yield* screened(sessionId, briefReason(reason)), by }
+      })
     }),
     answer: Effect.fnUntraced(function* (sessionId, key, value, options = {}) {
       const by = yield* checkBy(options.by)

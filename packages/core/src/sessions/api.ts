@@ -139,7 +139,7 @@ export interface SessionsService extends SessionReads, OnceKeyCalls, BudgetCalls
   readonly cancel: (sessionId: string, inputId: string) => Result<void, E.InputNotFound | E.InputDelivered>
   /** The result of the turn that took the input, through any recoveries. Giving up the wait doesn't stop the work. */
   readonly wait: (sessionId: string, inputId: string, options?: WaitOptions) => Result<TurnResult, Unawaitable>
-  /** The same, but it ends early with the approvals and questions that the session or a subagent needs someone for. */
+  /** The same, but it ends early with the approvals, questions and spent budgets that the session or a subagent needs someone for. */
   readonly resultOrWaits: (
     sessionId: string,
     inputId: string,

@@ -21,9 +21,11 @@ import { makeCommands } from "./commands.js"
 export interface BudgetCalls {
   /**
    * Caps what the sessions with these labels may spend together, on all workers. What they have spent in the period so far
-   * counts. It replaces the budget with the same labels, period and unit.
+   * counts. It replaces the budget with the same labels, period and unit, unless `ifExists` is `keep`.
    */
-  readonly setBudget: (budget: Budget) => Effect.Effect<void, RuntimeError | InvalidArgument>
+  readonly setBudget: (
+    budget: Budget & { readonly ifExists?: "replace" | "keep" | undefined }
+  ) => Effect.Effect<void, RuntimeError | InvalidArgument>
   /** The budgets that have all of these labels, with their usage. */
   readonly budgets: (options?: {
     readonly labels?: Labels | undefined
@@ -88,7 +90,10 @@ export const makeBudgets = Effect.gen(function* () {
       Effect.flatMap(checkBudget(given), (budget) =>
         database.writeAlone((tx) => {
           tx.afterCommit(loggingDefects("Applying a budget", takeEffect(budget.labels)))
-          return Effect.zipRight(saveBudget(tx, budget), syncWithLedger(tx, budget.labels, nowBy(clock)))
+          return Effect.zipRight(
+            saveBudget(tx, budget, given.ifExists),
+            syncWithLedger(tx, budget.labels, nowBy(clock))
+          )
         })
       ),
     budgets: ({ labels } = {}) =>

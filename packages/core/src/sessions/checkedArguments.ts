@@ -127,7 +127,14 @@ const signatures: { readonly [Name in keyof Methods]: Signature<ArgumentsOf<Meth
   interrupt: [sessionId, reason, ["options", only({ onlyFrom, keepTasks: flag })]],
   pause: [sessionId, control],
   resume: [sessionId, control],
-  setBudget: [["budget", required(only({ labels: required(anything), usd: anything, tokens: anything, per }))]],
+  setBudget: [
+    [
+      "budget",
+      required(
+        only({ labels: required(anything), usd: anything, tokens: anything, per, ifExists: oneOf("replace", "keep") })
+      )
+    ]
+  ],
   budgets: [["options", only({ labels: anything })]],
   removeBudget: [["which", required(only({ labels: required(anything), per, unit: oneOf("usd", "tokens") }))]],
   hold: [],

@@ -169,7 +169,7 @@ export const makePrompts = Effect.fnUntraced(function* (provide: Provide) {
     const result = yield* resultOf(sessionId, inputId, options)
     if (result !== undefined) return { result }
     const all = (yield* store.get(sessionId)).waits
-    const waits = all.filter(needsSomeone)
+    const waits = all.filter((wait) => needsSomeone(wait) || wait.isSpent)
     if (waits.length > 0) return { waits }
     if (all.some((each) => kindOf(each).isForChild)) lookAgainIn(subagentPollMillis)
     return undefined

@@ -223,7 +223,12 @@ export const checkInvocation = (
   const current = { ...job, head: job.channel.latest() }
   const found = invokedToolFor(current, caller, name)
   const isHooked = job.setup.extensions.some(({ beforeTool }) => beforeTool !== undefined)
-  if (isHooked || Either.isLeft(found) || (found.right.once ?? found.right.background) !== undefined)
+  if (
+    isHooked ||
+    current.head.facts.leftCalls !== undefined ||
+    Either.isLeft(found) ||
+    (found.right.once ?? found.right.background) !== undefined
+  )
     return Effect.succeed(undefined)
   const checked = asVerdict(0, checkNew(current, found, { type: "tool-call", id: "", name, input }, 0))
   return Effect.map(checked, (verdict) => (isVerdict(verdict) ? verdict : undefined))

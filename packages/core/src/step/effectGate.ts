@@ -19,6 +19,7 @@ import { recordedResult } from "../kernel/leftBehind.js"
 import { unlessDamaged } from "../kernel/lookups.js"
 import { inContent } from "../kernel/mediaPlaces.js"
 import { failure, text } from "../kernel/messages.js"
+import { isTruncated } from "../kernel/truncate.js"
 import { callHash, canonical } from "../kernel/values.js"
 import type { KeyTaken, Result, Verdict } from "../kernel/work.js"
 import type { SessionError } from "../schema/errors.js"
@@ -51,10 +52,10 @@ type Passage = Passed | KeyTaken | Extract<Verdict, { type: "result" }>
 
 const passed: Passed = { type: "passed" }
 
-const alreadyRunning = failure(
-  "TOOL_BLOCKED",
-  "This was not started again: an earlier call that does the same is still running."
-)
+const alreadyRunning = ({ idempotencyKey }: OnceKey): Result => ({
+  ...failure("TOOL_BLOCKED", "This was not started again: an earlier call that does the same is still running."),
+  earlier: idempotencyKey
+})
 
 const gone = text("Its result is not stored.")
 
@@ -62,6 +63,16 @@ const earlierResult = (note: string, earlier: string, content: ReadonlyArray<Con
   content: [...text(`${note}\n\n`), ...content],
   earlier
 })
+
+/** Code would take a note, or the ends of a result that was cut for a model, for its value. */
+const withheldFromCode = (why: string, earlier: string): Result => ({
+  ...failure("TOOL_BLOCKED", `This was not done again, because an earlier call has done it. ${why}`),
+  earlier
+})
+
+const isInvoked = ({ channel }: JobContext, { index }: Candidate): boolean => channel.history().isInvoked(index)
+
+const notWhole = "That call's result is not stored whole."
 
 const storedContent = (job: JobContext, { result }: OnceKey): ReadonlyArray<Content> => {
   if (result?.value === undefined)
@@ -71,20 +82,21 @@ const storedContent = (job: JobContext, { result }: OnceKey): ReadonlyArray<Cont
 }
 
 /** Another session's result has been through that session's hooks, and this one's may hide more. */
-const resultOfKey = (job: JobContext, { index, tool, input }: Candidate, key: OnceKey): Effect.Effect<Result> =>
-  Effect.map(
-    hooked(job, { name: tool.name, input, index }, { content: storedContent(job, key) }),
-    ({ content, code }) => {
-      const differs = key.input !== undefined && canonical(key.input) !== canonical(input)
-      // A key with other labels is somebody else's.
-      const shown = hasAll(key.labels, job.head.facts.labels ?? {}) ? JSON.stringify(key.input) : undefined
-      const other = differs
-        ? `, with ${shown ? `the input ${shown.slice(0, 1000).toWellFormed()}` : "another input"}`
-        : ""
-      const note = `This was not done again: an earlier call has done it already${other}. That call's result follows.`
-      return { ...earlierResult(note, key.idempotencyKey, content), code }
-    }
-  )
+const resultOfKey = (job: JobContext, candidate: Candidate, key: OnceKey): Effect.Effect<Result> => {
+  const [{ index, tool, input }, stored] = [candidate, storedContent(job, key)]
+  if (isInvoked(job, candidate) && (key.result?.value === undefined || isTruncated(stored)))
+    return Effect.succeed(withheldFromCode(notWhole, key.idempotencyKey))
+  return Effect.map(hooked(job, { name: tool.name, input, index }, { content: stored }), ({ content, code }) => {
+    const differs = key.input !== undefined && canonical(key.input) !== canonical(input)
+    // A key with other labels is somebody else's.
+    const shown = hasAll(key.labels, job.head.facts.labels ?? {}) ? JSON.stringify(key.input) : undefined
+    const other = differs
+      ? `, with ${shown ? `the input ${shown.slice(0, 1000).toWellFormed()}` : "another input"}`
+      : ""
+    const note = `This was not done again: an earlier call has done it already${other}. That call's result follows.`
+    return { ...earlierResult(note, key.idempotencyKey, content), code }
+  })
+}
 
 /** Asks the tool about the earlier call, with that call's input. */
 const reconcileKey = Effect.fnUntraced(function* (
@@ -120,7 +132,8 @@ const byKey = Effect.fnUntraced(function* (
   const state = yield* keyStateOf(job, name.right, { tools: namesOf(tool) }, (key) => reconcileKey(job, candidate, key))
   if (state.is === "free") return { type: "passed", once: state.once, idempotencyKey: state.idempotencyKey }
   // The conversation must go on beside that call, as it would have beside this one.
-  if (tool.background && state.key.status === "running") return { type: "result", index, result: alreadyRunning }
+  if (tool.background && state.key.status === "running")
+    return { type: "result", index, result: alreadyRunning(state.key) }
   return state.is === "taken"
     ? { type: "keyTaken", whose: { index }, key: state.key }
     : { type: "result", index, result: yield* resultOfKey(job, candidate, state.key) }
@@ -129,13 +142,22 @@ const byKey = Effect.fnUntraced(function* (
 /** For a tool that says nothing of itself, the same input means the same effect. */
 const byInput = Effect.fnUntraced(function* (
   job: JobContext,
-  { index, tool, asked, input }: Candidate,
+  candidate: Candidate,
   head: Head
 ): Effect.fn.Return<Passage, SessionError> {
+  const { index, tool, asked, input } = candidate
   const hashes = namesOf(tool).flatMap((name) => [callHash(name, asked), callHash(name, input)])
   const { recorded, doubt, idempotencyKey } = repeatOf(head.facts, hashes, tool.loopDetection === false)
   if (recorded !== undefined) {
     const content = (yield* job.channel.read(() => unlessDamaged(recordedResult(head, recorded)))) ?? gone
+    // A loop would get the last result for ever.
+    const isUsedUp = recorded.standing === "given"
+    if (isInvoked(job, candidate) && (isUsedUp || content === gone || isTruncated(content))) {
+      const why = isUsedUp
+        ? "It was made before the conversation was taken back, and its result has been given."
+        : notWhole
+      return { type: "result", index, result: withheldFromCode(why, recorded.idempotencyKey) }
+    }
     const note =
       "This was not done again: you made the same call before the conversation was taken back. That call's result follows."
     return { type: "result", index, result: earlierResult(note, recorded.idempotencyKey, content) }

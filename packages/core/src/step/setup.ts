@@ -49,13 +49,13 @@ export interface Setup extends ResolvedAgent {
 }
 
 /** Gives nothing for an agent that the runtime lacks. */
-export type SetupOf = (session: Pick<Facts, "agent" | "firstAgent" | "config">) => Setup | undefined
+export type SetupOf = (session: Pick<Facts, "agent" | "firstAgent" | "promised" | "config">) => Setup | undefined
 
 export const setupsIn =
   ({ resolve }: Pick<RegistryService, "resolve">, setUp: SetUp): SetupOf =>
-  ({ agent: name, firstAgent, config }) => {
-    const agent = resolve(name, firstAgent)
-    return agent && setUp(agent, config)
+  (session) => {
+    const agent = resolve(session.agent, session)
+    return agent && setUp(agent, session.config)
   }
 
 export type SetUp = (agent: ResolvedAgent, config: Configured | undefined) => Setup
@@ -143,6 +143,7 @@ const makeSetup = (given: ResolvedAgent, config: Configured | undefined, modelNa
       asksAboutMistakes: has("onMistakes"),
       loopDetection: agent.loopDetection !== false,
       tokenBudget: agent.tokenBudget ?? {},
+      output: output?.jsonSchema,
       compactAt: agent.compaction === false ? undefined : (agent.compaction?.threshold ?? 0.8),
       overheadTokens: estimateText(plain.system + JSON.stringify(plain.tools)),
       toolConcurrency: agent.toolConcurrency ?? 8,

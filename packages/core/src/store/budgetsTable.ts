@@ -62,15 +62,16 @@ export const budgetsOn = (reader: Reader, meter: string): ReturnType<typeof sele
 export const listBudgets = (reader: Reader, labels: Labels): ReturnType<typeof select> =>
   select(reader, allOf([["1 = 1"], ...Object.entries(labels).map(hasLabelAmong)]))
 
-/** It replaces the budget with the same labels, period and unit. */
+/** `ifExists` is about the budget with the same labels, period and unit. */
 export const saveBudget = (
   tx: Transaction,
-  { labels, usd, tokens = 0, per }: Budget
+  { labels, usd, tokens = 0, per }: Budget,
+  ifExists: "replace" | "keep" = "replace"
 ): Effect.Effect<void, StorageError> =>
   Effect.zipRight(
     tx.write(
       `INSERT INTO rewake_budgets (labels, per, unit, cap, shape, set_at) VALUES (?, ?, ?, ?, ?, ${tx.dialect.now})
-        ON CONFLICT (labels, per, unit) DO UPDATE SET cap = excluded.cap`,
+        ON CONFLICT (labels, per, unit) DO ${ifExists === "keep" ? "NOTHING" : "UPDATE SET cap = excluded.cap"}`,
       [canonical(labels), per ?? "", usd === undefined ? "tokens" : "usd", usd ?? tokens, shapeOf(labels)]
     ),
     writeAll(tx, [labelSetRows(labels)])

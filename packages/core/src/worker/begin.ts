@@ -21,7 +21,7 @@ export const makeBegin =
   (head, input, tx) => {
     const { registry, cache, lease, begun, recoveryLimits: limits } = worker
     const { sessionId, facts, state } = head
-    const agent = registry.resolve(facts.agent, facts.firstAgent)
+    const agent = registry.resolve(facts.agent, facts)
     if (agent === undefined || cache.running.has(sessionId)) return Effect.succeed(undefined)
     // Only an execution can start a trace.
     if (worker.tracing !== undefined && input.traceparent === undefined) return Effect.succeed(undefined)
@@ -54,7 +54,7 @@ export const handOverBegun = (worker: Worker): Effect.Effect<void> =>
     Effect.fnUntraced(function* (sessionId) {
       const session = new KnownSession(sessionId, worker.store)
       const head = yield* session.read(session.currentHead())
-      const agent = worker.registry.resolve(head.facts.agent, head.facts.firstAgent)
+      const agent = worker.registry.resolve(head.facts.agent, head.facts)
       if (agent !== undefined && takeBegun(worker, head) !== undefined)
         yield* (yield* Execution.of(worker, session, agent, head)).handOver()
     }, Effect.ignore),

@@ -52,7 +52,7 @@ const pass = Effect.fnUntraced(function* (
   session: KnownSession
 ): Effect.fn.Return<boolean, ExecutionError> {
   const head = yield* session.read(session.currentHead())
-  const agent = worker.registry.resolve(head.facts.agent, head.facts.firstAgent)
+  const agent = worker.registry.resolve(head.facts.agent, head.facts)
   if (agent === undefined) {
     const log = Effect.logInfo("This process lacks the session's agent, and leaves it to another.")
     return yield* Effect.as(Effect.annotateLogs(log, "sessionId", head.sessionId), false)

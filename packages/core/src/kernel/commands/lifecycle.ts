@@ -14,7 +14,7 @@ import type { MediaFile } from "../media.js"
 import { repairStep } from "../repair.js"
 import { durableWork } from "../stages.js"
 import { rootOf } from "../state.js"
-import { noteTasks } from "../tasks.js"
+import { cancelTask, noteTasks } from "../tasks.js"
 import { closeTurn } from "../turns.js"
 import { canonical } from "../values.js"
 import type { Batch } from "./Batch.js"
@@ -141,6 +141,10 @@ export function* joinFamily(batch: Batch, edit: Edit): Asking<void> {
 /** The `onCancel` of a call that a delete ends, or that an interrupt has ended, outlives the session. */
 function* removeAll(batch: Batch, family: ReadonlyArray<Edit>): Asking<void> {
   for (const edit of family) {
+    // They have done nothing, so their keys are free.
+    const queued = edit.state.tasks?.filter((task) => task.queued !== undefined) ?? []
+    for (const task of queued) cancelTask(edit, task, "Its session was deleted.")
+    if (queued.length > 0) yield* settle(batch, edit)
     const open = durableWork(edit.state).flatMap(({ cancellable, queued, startedSeq }) =>
       cancellable && queued === undefined ? startedSeq : []
     )

@@ -1,0 +1,104 @@
+// A rewind repeats no effect, whichever task, subagent or workflow had caused it.
+import { expect, it } from "@effect/vitest"
+import { Effect, Schema } from "effect"
+import { Agent, Tool } from "rewake"
+import { call, eventually, replies, start, tool } from "./harness.js"
+import { agentNamed, asking, byAgent, untilIdle } from "./teams.js"
+
+const paying = () => {
+  const paid = []
+  return { paid, pay: tool("pay", ({ n }) => Effect.sync(() => paid.push(n))) }
+}
+const paysOnce = (request) => (request.messages.at(-1).role === "tool" ? { text: "Paid." } : call("pay"))
+const delegatesOnce = (request) =>
+  request.messages.some(({ role }) => role === "assistant") ? { text: "Done." } : asking("clerk", "Pay")
+
+it.scopedLive("nor in the turn that a task's result starts, until a person asks anew", () =>
+  Effect.gen(function* () {
+    const { paid, pay } = paying()
+    const check = Tool.durable({
+      name: "check",
+      description: "",
+      background: true,
+      execute: (_, { waitFor }) => waitFor("ok")
+    })
+    const script = ({ messages }) => {
+      const { role, source, content } = messages.findLast(({ source }) => source !== "notice")
+      if (role === "tool") return { text: "Done." }
+      return source === "task" || content[0].text === "Pay"
+        ? call("pay")
+        : call({ name: "check", input: { n: content[0].text } })
+    }
+    const t = yield* start({ tools: [pay, check], script })
+    for (const id of ["first", "second"]) {
+      if (id === "second") yield* t.sessions.rewind("s", { before: "first" })
+      yield* t.ask(id, { id })
+      yield* eventually(t.sessions.get("s"), ({ waits }) => waits.length > 0)
+      yield* t.sessions.answer("s", "ok", true)
+      yield* untilIdle(t)
+      expect(paid).toHaveLength(1)
+    }
+    yield* t.ask("Pay")
+    expect([paid.length, (yield* t.sessions.verify()).problems]).toEqual([2, []])
+  })
+)
+
+it.scopedLive.each([
+  ["in a fork, which lacks the subagent", ({ sessions }) => Effect.as(sessions.fork("s", { id: "f" }), "f")],
+  [
+    "after the subagent has been deleted",
+    ({ sessions }) =>
+      Effect.flatMap(sessions.list({ parentId: "s" }), (found) => Effect.as(sessions.delete(found.sessions[0].id), "s"))
+  ]
+])("nor %s", ([, change]) =>
+  Effect.gen(function* () {
+    const { paid, pay } = paying()
+    const tools = [Agent.asTool(agentNamed("clerk", { tools: [pay] }), { description: "" })]
+    const t = yield* start({ tools, script: byAgent({ main: delegatesOnce, clerk: paysOnce }) })
+    yield* t.ask("Go", { id: "go" })
+    const id = yield* change(t)
+    yield* t.sessions.rewind(id, { before: "go" })
+    expect([(yield* t.ask("Go", {}, id)).text, paid.length]).toEqual(["Done.", 1])
+  })
+)
+
+it.scopedLive("a workflow that was interrupted and rewound is refused once, and then runs when it is asked again", () =>
+  Effect.gen(function* () {
+    let charges = 0
+    const execute = (_prompt, { step, waitFor }) =>
+      Effect.gen(function* () {
+        const nth = yield* step(
+          "charge",
+          Effect.sync(() => ++charges)
+        )
+        return nth === 1 ? yield* waitFor("shipped", { schema: Schema.String }) : "Shipped."
+      })
+    const t = yield* start({ agents: [Agent.workflow({ name: "flow", execute })] })
+    yield* t.send("Go", { id: "go" })
+    yield* eventually(t.state(), (state) => state === "waiting")
+    yield* Effect.zipRight(t.sessions.interrupt("s"), untilIdle(t))
+    yield* t.sessions.rewind("s", { before: "go" })
+    expect([(yield* t.ask("Go")).finishReason, charges]).toEqual(["error", 1])
+    expect([(yield* t.ask("Go")).text, charges]).toEqual(["Shipped.", 2])
+  })
+)
+
+it.scopedLive("a delete frees the key of a task that was still queued, and not of one that had begun", () =>
+  Effect.gen(function* () {
+    const job = Tool.durable({
+      name: "job",
+      description: "",
+      parameters: Schema.Struct({ key: Schema.String }),
+      background: true,
+      once: { key: ({ key }) => key },
+      execute: ({ key }, { step, waitFor }) => Effect.zipRight(step("begin", Effect.succeed(1)), waitFor(key))
+    })
+    const script = replies(call(...["begun", "queued"].map((key) => ({ name: "job", input: { key } }))))
+    const t = yield* start({ tools: [job], agent: { taskConcurrency: 1 }, script })
+    yield* t.ask("Go")
+    yield* eventually(t.sessions.get("s"), ({ waits }) => waits.length > 0)
+    yield* t.sessions.delete("s")
+    const keys = yield* Effect.forEach(["begun", "queued"], (key) => t.sessions.onceKey({ tool: "job", key }))
+    expect(keys.map((key) => key?.status)).toEqual(["unknown", undefined])
+  })
+)
