@@ -44,6 +44,7 @@ const entryPoints = {
   "Server.layer": () => Server.layer(colour),
   "Server.listen": () => Server.listen({ port: 0, ...colour }),
   "Server.listenForMetrics": () => Server.listenForMetrics({ port: 0, ...colour }),
+  "Server.handler": () => Server.handler({ authorize: () => null, ...colour }),
   "Server.chatHandler": () => Server.chatHandler({ agent: "main", authorize: () => null, ...colour }),
   "Client.make": () => Client.make({ url: "no URL", ...colour }),
   "Loop's start": () =>

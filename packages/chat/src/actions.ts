@@ -15,6 +15,7 @@ export type Action =
   | {
       readonly type: "decide"
       readonly approvalId: string
+      readonly standing?: string | undefined
       readonly approved: boolean
       readonly reason?: string | undefined
       readonly input?: unknown

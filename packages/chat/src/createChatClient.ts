@@ -111,8 +111,8 @@ export const createChatClient = <Chat extends SdkChat>(
     return enqueue(making.then((request) => ({ id, request })))
   }
 
-  const decide = ({ id: approvalId, approved, reason, input }: Decision): Promise<void> =>
-    enqueue(plain({ type: "decide", approvalId, approved, reason, input }))
+  const decide = ({ id: approvalId, approved, reason, input, standing }: Decision): Promise<void> =>
+    enqueue(plain({ type: "decide", approvalId, approved, reason, input, standing }))
 
   /** With the stock transport, a page edits a call by changing its part before it approves. */
   const addToolApprovalResponse = ({ id, approved, reason }: Decision): Promise<void> => {

@@ -94,6 +94,8 @@ export interface Decision {
   readonly approved: boolean
   readonly reason?: string | undefined
   readonly input?: unknown
+  /** One of the part's `toolMetadata.offers`, to allow for the rest of the chat. */
+  readonly standing?: string | undefined
 }
 
 /** One chat, which follows the server. Its functions need no `this`. */

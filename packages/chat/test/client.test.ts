@@ -2,7 +2,7 @@ import { fileURLToPath } from "node:url"
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
 import { build } from "esbuild"
-import { Extension, LimitExceeded } from "rewake"
+import { Agent, Extension, LimitExceeded, Tool } from "rewake"
 import { createChatClient } from "rewake/chat"
 import { wordsOf } from "#shared/chatProtocol"
 import { Chat } from "../../server/test/chat.js"
@@ -44,6 +44,21 @@ test("an outbox outlives a reload, and is sent in order and once", serve(), asyn
   page.network.losesReplies = false
   await settles(page, ["call send a", expect.stringContaining("sent b"), "next", "Heard: next"])
   expect(await run(eventsOf(sessions, "c", "tool/call"))).toHaveLength(1)
+})
+
+const offers = () => [{ title: "all mail" }]
+const mail = Tool.make({ name: "mail", description: "", approval: true, offers, execute: () => Effect.succeed("sent") })
+const mailing = serve({ agents: [Agent.make({ name: "main", model: "test:m", tools: [mail] })] })
+
+test("a page sees a call's offers, and one that it accepts spares later approvals", mailing, async ({ url }) => {
+  const page = openPage(url)
+  await page.say("call mail a")
+  await soon(() => page.part()?.toolMetadata).toEqual({ offers: ["all mail"] })
+  await page.decide({ id: page.part().approval.id, approved: true, standing: "all mail" })
+  const sent = expect.stringContaining("Result: sent")
+  await settles(page, ["call mail a", sent])
+  await page.say("call mail b")
+  await settles(page, ["call mail a", sent, "call mail b", sent])
 })
 
 test("an edit that would drop an unseen message is refused, and keeps its text", serve(), async ({ url }) => {

@@ -10,7 +10,14 @@ import * as Redacted from "effect/Redacted"
 import type * as Scope from "effect/Scope"
 import { InvalidConfig, Registry, Sessions } from "rewake"
 import { Authorization, bearer } from "./access/Authorization.js"
-import { authorizationOf, type ChatHandlerOptions, toChatHandler } from "./chat/handler.js"
+import { tenantDirectory } from "./access/directory.js"
+import {
+  authorizationOf,
+  type ChatHandlerOptions,
+  chatRoutesOf,
+  type HandlerOptions,
+  toHandler
+} from "./chat/handler.js"
 import { checkMetricsOptions, checkOptions } from "./checkOptions.js"
 import { makeApp } from "./http/app.js"
 import { listenOn } from "./http/listen.js"
@@ -89,7 +96,16 @@ const chatHandler = (
       return yield* new InvalidConfig({ detail: `A chat handler needs one of the runtime's agents, and not ${agent}.` })
     const site = yield* makeSite({ ...shared, agents: [agent] }, true)
     const routes = Effect.provideService(makeApp(site), Authorization, authorizationOf(authorize))
-    return yield* toChatHandler(yield* routes, options)
+    return yield* toHandler(yield* routes, options.path ?? "/api/chat", chatRoutesOf(agent))
+  })
+
+const handler = (
+  options: HandlerOptions
+): Effect.Effect<(request: Request) => Promise<Response>, InvalidConfig, Sessions | Registry | Scope.Scope> =>
+  Effect.gen(function* () {
+    const shared = yield* checkOptions("handler", options)
+    const routes = yield* Effect.provideService(app(shared), Authorization, authorizationOf(options.authorize))
+    return yield* toHandler(routes, options.path ?? "")
   })
 
 /** The token that is given, or else the variable's. */
@@ -131,6 +147,10 @@ export const Server = {
   layer,
   /** The routes as an `HttpApp`, for `HttpRouter.mountApp`. Closing the scope ends its streams. */
   app,
+  /** The routes as a function from a `Request` to a `Response`, for a server that is not Effect's. */
+  handler,
+  /** The directory that sessions with just these labels get in a server's `root`. It need not exist yet. */
+  tenantDirectory,
   /** One agent's `useChat` routes and no others, as a function from a `Request` to a `Response`, for Next.js or Hono. */
   chatHandler,
   /** Listens by itself until the scope closes, and lets in whoever has the token. */

@@ -36,6 +36,8 @@ export interface Site {
   readonly sessions: SessionsService
   readonly traffic: Traffic
   readonly agents: ReadonlyArray<string>
+  /** Whether a fork or an import may have this agent. Only a list that the application has given limits that. */
+  readonly takesAgent: (agent: string) => boolean
   /** Those of the agents that take a client's tools. */
   readonly clientTools: ReadonlyArray<string>
   readonly hasTool: (agent: string, name: string) => boolean
@@ -71,6 +73,7 @@ export const makeSite = (
       sessions: yield* Sessions,
       traffic: yield* makeTraffic,
       agents,
+      takesAgent: (agent: string) => !options.agents?.length || options.agents.includes(agent),
       clientTools,
       hasTool: (agent: string, name: string) => registry.resolve(agent)?.available.has(name) === true,
       deliveries: new Deliveries(),

@@ -19,7 +19,7 @@ import {
   text
 } from "#shared/options"
 import { type Permissions, powers } from "./access/Authorization.js"
-import type { ChatHandlerOptions } from "./chat/handler.js"
+import type { ChatHandlerOptions, HandlerOptions } from "./chat/handler.js"
 import type { LayerOptions, ListenOptions, MetricsOptions } from "./Server.js"
 import type { ServerOptions } from "./Site.js"
 
@@ -49,6 +49,7 @@ const checks = {
   app: only<ServerOptions>(server),
   layer: only<LayerOptions>({ ...server, prefix: path }),
   listen: only<ListenOptions>({ ...server, ...address }),
+  handler: required(only<HandlerOptions>({ ...server, path, authorize: required(callback) })),
   chatHandler: required(only<ChatHandlerOptions>({ ...shared, agent: anything, path, authorize: anything }))
 }
 

@@ -2,6 +2,6 @@ export { type Access, type Action, Authorization, type Permissions, type Power }
 export { Api } from "./api/Api.js"
 export { BodyTooLarge, Forbidden, InternalError, RouteNotFound, Unauthorized } from "./api/errors.js"
 export { Client } from "./Client.js"
-export type { ChatHandlerOptions } from "./chat/handler.js"
+export type { ChatHandlerOptions, HandlerOptions } from "./chat/handler.js"
 export { type Listening, type ListenOptions, type MetricsOptions, Server } from "./Server.js"
 export type { ServerOptions } from "./Site.js"

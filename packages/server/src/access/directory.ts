@@ -69,6 +69,9 @@ export const makeRoot = Effect.fnUntraced(function* (
     : { path, openFor }
 })
 
+export const tenantDirectory = (root: string, labels: Session["labels"]): string =>
+  resolve(root, tenantsFolder, digestOf(labels))
+
 /**
  * A tenant's directory is named after all the labels of the session, and not those of its caller. So a caller who can
  * reach one of the sessions in it can reach them all, whichever of the labels it is confined to.
@@ -77,7 +80,7 @@ export const areaFor = (root: Root | undefined, owner: Owner, ofTenant: boolean)
   if (root === undefined) return Effect.succeed(undefined)
   const open = root.openFor(owner)
   return Effect.map(realDirectory(open, root.path), (real = root.path) => ({
-    path: ofTenant ? join(real, tenantsFolder, digestOf(owner.labels)) : real,
+    path: ofTenant ? tenantDirectory(real, owner.labels) : real,
     ofTenant,
     open
   }))

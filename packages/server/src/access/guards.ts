@@ -1,7 +1,7 @@
 // The steps by which a handler gets at a session on its caller's behalf.
 import * as Effect from "effect/Effect"
 import type { Prompt, RuntimeError, Session, SessionError, SessionNotFound } from "rewake"
-import type { Forbidden } from "../api/errors.js"
+import { Forbidden } from "../api/errors.js"
 import type { Action, Power } from "./Authorization.js"
 import { Caller, type CallerService } from "./Caller.js"
 
@@ -48,3 +48,6 @@ export const vetPrompt = Effect.fnUntraced(function* <Input extends Pick<Prompt,
   if (input.approvals === "waive") yield* caller.check("approve", session, power)
   return { ...input, metadata: caller.stamp(input.metadata) }
 })
+
+export const notServed = (agent: string): Forbidden =>
+  new Forbidden({ detail: `This server makes no sessions of the agent ${agent}.` })

@@ -6,7 +6,7 @@ import type * as S from "../api/schemas.js"
 import type { Site } from "../Site.js"
 import { Caller, type CallerService } from "./Caller.js"
 import { areaFor, directoryWithin, prepare } from "./directory.js"
-import { openIfExists } from "./guards.js"
+import { notServed, openIfExists } from "./guards.js"
 
 /** A request whose action has been allowed. */
 interface Asked<Body> {
@@ -65,11 +65,12 @@ export const changes = Effect.fnUntraced(function* (
 })
 
 export const fork = Effect.fnUntraced(function* (
-  { sessions, traffic, root }: Site,
+  { sessions, traffic, root, takesAgent }: Site,
   { caller, session, body }: Asked<typeof S.ForkBody.Type>
 ) {
   const { agent, metadata, labels } = session
   const { at, id = crypto.randomUUID() } = body
+  if (!takesAgent(session.firstAgent ?? agent)) return yield* notServed(session.firstAgent ?? agent)
   let directory: string | undefined
   if (body.directory !== undefined) {
     yield* caller.check("read", session, "files")

@@ -14,9 +14,11 @@ import {
 } from "rewake"
 import { briefingNameOf } from "#shared/briefings"
 import { Forbidden } from "../api/errors.js"
+import type { Site } from "../Site.js"
 import type { Action, Power } from "./Authorization.js"
 import type { CallerService, Subject } from "./Caller.js"
-import { type Area, areaFor, directoryWithin, type Owner, prepare, type Root } from "./directory.js"
+import { type Area, areaFor, directoryWithin, type Owner, prepare } from "./directory.js"
+import { notServed } from "./guards.js"
 import { areSame, confine, type Labels } from "./labels.js"
 import { checkChange, checkScope } from "./onceKeys.js"
 import { isKeyLine, withheldFrom } from "./vetExport.js"
@@ -212,7 +214,7 @@ export const vetImport = (
   sessions: SessionsService,
   text: string,
   caller: CallerService,
-  places: { readonly root: Root | undefined; readonly directory: string | undefined }
+  places: Pick<Site, "root" | "takesAgent"> & { readonly directory: string | undefined }
 ): Effect.Effect<ReadonlyArray<string>, SessionError | ArgumentError | Forbidden | InvalidExport> =>
   Effect.gen(function* () {
     const areas = new Map<string, Area | undefined>()
@@ -290,6 +292,8 @@ export const vetImport = (
         lines[index] = yield* rewrite({ meter: undefined, need: undefined, isSpent: undefined, deadline: 0 })
       }
     }
+    for (const { session, ancestors } of all)
+      if (session && ancestors.length === 0 && !places.takesAgent(session.agent)) return yield* notServed(session.agent)
     yield* authorizeAll(all, caller)
     yield* Effect.forEach(areas.values(), prepare)
     return lines.map((line) => `${line}\n`)

@@ -27,7 +27,7 @@ export class BodyTooLarge extends Schema.TaggedError<BodyTooLarge>()("BodyTooLar
 /** The server has nothing at this method and path. */
 export class RouteNotFound extends Schema.TaggedError<RouteNotFound>()("RouteNotFound", { route: Schema.String }) {
   override get message(): string {
-    return `There is no route ${this.route}. /openapi.json lists them all.`
+    return `There is no route ${this.route}. A server with the whole API lists its routes at /openapi.json.`
   }
 }
 

@@ -39,7 +39,7 @@ const download = <E>(lines: Stream.Stream<string, E>): Effect.Effect<HttpServerR
 export const sessionRoutes = (
   site: Site
 ): Layer.Layer<ApiGroup<"rewake", "sessions">, never, Authentication | NoUnusedInput> => {
-  const { sessions, traffic, root, maxBodyBytes } = site
+  const { sessions, traffic, maxBodyBytes } = site
   const body = <A, I>(schema: Schema.Schema<A, I> & { readonly fields: object }) => readJson(schema, maxBodyBytes)
   const allowed = <A, E, R>(action: Action, sessionId: string, effect: Effect.Effect<A, E, R>) =>
     Effect.zipRight(open(action, sessionId), effect)
@@ -208,7 +208,7 @@ export const sessionRoutes = (
         Effect.gen(function* () {
           const caller = yield* Caller
           // An import holds the write lock, so a slow sender must have finished before it begins.
-          const lines = yield* vetImport(sessions, yield* readText(maxBodyBytes), caller, { root, directory })
+          const lines = yield* vetImport(sessions, yield* readText(maxBodyBytes), caller, { ...site, directory })
           return { sessions: yield* caller.takingId(sessions.import(Stream.fromIterable(lines), { resume })) }
         })
       )

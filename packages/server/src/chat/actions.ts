@@ -62,6 +62,7 @@ const Decide = Struct({
   approvalId: Text,
   approved: Schema.Boolean,
   reason: optional(Text),
+  standing: optional(Text),
   input: optional(Unknown)
 })
 
@@ -162,13 +163,14 @@ const admitOnce = Effect.fnUntraced(function* (
 const decide = Effect.fnUntraced(function* (
   { sessions }: Site,
   session: Session,
-  { approvalId, approved, reason, input }: typeof Decide.Type
+  { approvalId, approved, reason, input, standing }: typeof Decide.Type
 ): Acting {
   const { check, by } = yield* Caller
-  if (!approved && input !== undefined) return yield* refuse("a call that is denied can't be given another input.")
+  if (!approved && (input ?? standing) !== undefined)
+    return yield* refuse("a call that is denied can't be given another input, or a standing approval.")
   yield* check("approve", session, input === undefined ? undefined : "edit")
   yield* approved
-    ? sessions.approve(session.id, approvalId, { by, input })
+    ? sessions.approve(session.id, approvalId, { by, input, standing })
     : sessions.deny(session.id, approvalId, reason, { by })
 })
 

@@ -1,4 +1,4 @@
-// One agent's chat routes as a web handler, for applications whose HTTP server is not Effect's.
+// All the routes, or one agent's chat routes, as a web handler, for applications whose HTTP server is not Effect's.
 
 import * as Headers from "@effect/platform/Headers"
 import * as HttpApp from "@effect/platform/HttpApp"
@@ -19,10 +19,16 @@ import type { ServerOptions } from "../Site.js"
 type Awaitable<A> = A | Promise<A>
 
 /** Options of `Server.chatHandler`. */
-export interface ChatHandlerOptions extends Omit<ServerOptions, "agents"> {
+export interface ChatHandlerOptions extends Omit<HandlerOptions, "agents" | "path"> {
   /** The agent that answers its chats. */
   readonly agent: string
   /** Where the application mounts it. `/api/chat` by default, which is where `useChat` looks. */
+  readonly path?: `/${string}` | undefined
+}
+
+/** Options of `Server.handler`. */
+export interface HandlerOptions extends ServerOptions {
+  /** Where the application mounts it. At the root by default. */
   readonly path?: `/${string}` | undefined
   /** Says what the sender of a request may do, or gives nothing for a 401. It must not read the body. */
   readonly authorize: (
@@ -45,17 +51,20 @@ export const authorizationOf = (authorize: ChatHandlerOptions["authorize"]): Aut
     )
 })
 
-export const toChatHandler = (
+export const chatRoutesOf = (agent: string): string => `/v1/agents/${Schema.encodeSync(PathId)(agent)}/chat`
+
+/** A request for a path below `path` goes to the same path below `target`. */
+export const toHandler = (
   routes: HttpApp.Default<never, Scope.Scope>,
-  { agent, path = "/api/chat" }: ChatHandlerOptions
+  path: string,
+  target = ""
 ): Effect.Effect<(request: Request) => Promise<Response>> => {
   const mount = path.replace(/\/+$/, "")
-  const target = `/v1/agents/${Schema.encodeSync(PathId)(agent)}/chat`
   const rerouted = Effect.updateService(routes, HttpServerRequest, (request) => {
     const { pathname, search, host } = new URL(request.originalUrl)
     // A web request need not have a Host header, and the check of origins goes by it.
     return request.modify({
-      url: target + pathname.slice(mount.length) + search,
+      url: (target + pathname.slice(mount.length) || "/") + search,
       headers: Headers.merge(Headers.fromInput({ host }), request.headers)
     })
   })

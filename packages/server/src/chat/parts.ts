@@ -10,7 +10,7 @@ import type { Call, Ending, Exchange, OutsideCall, Prose, Step } from "#shared/t
 import { kindOf, needsUser } from "#shared/waitKinds"
 import { urlOf } from "../media/addresses.js"
 import { answerIdOf, noteOf } from "./ids.js"
-import { askedByCode, askedByTasks, isShownApart, partOfWait } from "./taskWaits.js"
+import { askedByCode, askedByTasks, forApprover, isShownApart, partOfWait } from "./taskWaits.js"
 
 export interface FilePart {
   readonly type: "file"
@@ -27,7 +27,9 @@ type ToolMetadata = {
   readonly url?: string | undefined
   readonly schema?: Wait["schema"]
   /** What the approver should know. */
-  readonly warning?: string
+  readonly warning?: string | undefined
+  /** The standing approvals that they may give. */
+  readonly offers?: ReadonlyArray<string> | undefined
   /** Set if the call was not run, and its output is an earlier call's. */
   readonly earlier?: true
   /** Set if the call waited for somebody, and that ended with no reply. */
@@ -108,9 +110,6 @@ const outputOf = (text: string): unknown => {
   return typeof value === "string" || JSON.stringify(value) !== text ? text : value
 }
 
-const warningOf = (reason: string | undefined): ToolMetadata | undefined =>
-  reason === undefined ? undefined : { warning: reason }
-
 const endedOf = (call: Call): ToolMetadata | undefined => {
   const question = questionOf(call)
   if (call.decided?.data.expired || question?.ended?.data.outcome === "expired") return { ended: "expired" }
@@ -141,7 +140,7 @@ const callParts = (call: Call, { waits, folder }: Scene): ReadonlyArray<Part> =>
   const wait = shownWaitOf(call, waits)
   if (wait !== undefined) return [partOfWait(wait, call.id)]
   if (approval && approval.approved === undefined)
-    return [{ ...part, state: "approval-requested", approval, toolMetadata: warningOf(call.warning) }]
+    return [{ ...part, state: "approval-requested", approval, toolMetadata: forApprover(call.warning, call.offers) }]
   // A call that waits for earlier calls to finish is not shown yet.
   if (!call.asked && !call.started) return []
   return [{ ...part, state: "input-available", providerExecuted: openQuestionOf(call) === undefined }]

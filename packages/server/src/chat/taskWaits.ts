@@ -48,6 +48,10 @@ export const questionShownBy = (toolCallId: string | undefined, waits: ReadonlyA
     ? askedByTasks(waits).find((wait) => partIdOf(wait) === toolCallId && kindOf(wait).takes === "answer")?.key
     : undefined
 
+/** A call that comes with a warning is a question of its own. */
+export const forApprover = (warning: string | undefined, offers: Wait["offers"]): ToolPart["toolMetadata"] =>
+  warning !== undefined ? { warning } : offers && { offers }
+
 /** The part for a call that waits for the user, and whose events are not those of the chat's open step. */
 export const partOfWait = (wait: Wait, toolCallId: string = partIdOf(wait)): ToolPart => {
   const { key, tool, input = {}, reason, question, url, schema } = wait
@@ -59,6 +63,6 @@ export const partOfWait = (wait: Wait, toolCallId: string = partIdOf(wait)): Too
       providerExecuted: false,
       toolMetadata: { wait: key, ...(question && { question, url, schema }) }
     }
-  const toolMetadata = reason === undefined ? undefined : { warning: reason }
+  const toolMetadata = forApprover(reason, wait.offers)
   return { ...part, state: "approval-requested", providerExecuted: true, approval: { id: key }, toolMetadata }
 }

@@ -65,7 +65,8 @@ export class OpenCalls {
       case "wait/started": {
         const { takes, isForChild } = kindOf(event.data)
         // An approval or a subagent is shown from the event that follows its wait.
-        if (takes === "decision") return this.update(event.data.index, { warning: event.data.reason })
+        const { index, reason: warning, offers } = event.data
+        if (takes === "decision") return this.update(index, { warning, offers: offers?.map(({ title }) => title) })
         return isForChild ? this.update(event.data.index, {}) : this.start(event.seq, event)
       }
       case "durable/result":

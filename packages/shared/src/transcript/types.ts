@@ -34,6 +34,7 @@ export interface Call {
   asked?: EventOf<"approval/requested"> | undefined
   /** What its approver should know. */
   warning?: string | undefined
+  offers?: ReadonlyArray<string> | undefined
   decided?: EventOf<"approval/decided"> | undefined
   deferred?: EventOf<"tool/deferred"> | undefined
   started?: EventOf<"tool/call"> | undefined
