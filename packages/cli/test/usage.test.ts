@@ -33,7 +33,7 @@ it("reads a prompt from standard input, as PowerShell writes it too", async () =
 
 it.each([
   [["lsit"], 'no command "lsit"'],
-  [["run"], "PROMPT is missing"],
+  [["run"], "The prompt is empty"],
   [["run", "--yess"], 'no flag "--yess"'],
   [["run", "two", "words"], "one argument too many"],
   [["run", " "], "prompt is empty"],
@@ -59,8 +59,8 @@ it.each([
   [["send", "s", "hi", "--db", "postgres:/u:hunter2@127.0.0.1/x"], "a file or a postgres:// URL"],
   [["list", "--db", "mysql://u:hunter2@127.0.0.1/x"], "a file or a postgres:// URL"]
 ])("refuses %j as wrong usage, in one line, and stores nothing", async (args, said) => {
-  const { rewake, state } = workspace()
-  const { status, stdout, stderr } = await rewake(...args)
+  const { start, state } = workspace()
+  const { status, stdout, stderr } = await start(args, { input: "" }).done
   expect({ status, stdout, stderr }).toEqual({ status: 2, stdout: "", stderr: expect.stringMatching(/^rewake: .*\n$/) })
   expect(stderr).toContain(said)
   expect([readdirSync(state), existsSync(".rewake")]).toEqual([[], false])

@@ -97,16 +97,6 @@ it.scoped("a session's own server gets neither the application's key nor its hea
   })
 )
 
-it.scoped("a setting that a model doesn't take is reported, once", () =>
-  Effect.gen(function* () {
-    const warn = vi.spyOn(process, "emitWarning").mockReturnValue()
-    yield* Effect.addFinalizer(() => Effect.sync(() => warn.mockRestore()))
-    const { ask } = yield* serve(() => ({ text: "Hi" }))
-    yield* Effect.replicateEffect(ask(claude, undefined, { settings: { seed: 7 } }), 2)
-    expect(warn.mock.calls).toEqual([[expect.stringContaining("setting seed"), "RewakeWarning"]])
-  })
-)
-
 it.scoped("a login in the address takes the place of a bearer key, and needs none", () =>
   Effect.gen(function* () {
     const server = yield* StrictServer.make(() => ({ text: "Hi" }))

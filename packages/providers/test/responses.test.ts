@@ -107,13 +107,15 @@ it.scoped("hidden reasoning shows as a sign of life", () =>
   })
 )
 
-it.scoped("the SDK's warnings stay off the console", () =>
+it.scoped("of the SDK's warnings, only a setting that is left out is reported, and once", () =>
   Effect.gen(function* () {
     const spies = [vi.spyOn(console, "warn"), vi.spyOn(console, "info"), vi.spyOn(process, "emitWarning")]
     const { ask } = yield* serve({ text: "Hi" })
-    for (const model of ["anthropic:unknown", gpt])
+    for (const model of ["anthropic:unknown", gpt, gpt])
       yield* ask(model, undefined, { settings: { temperature: 5, stopSequences: ["x"] } })
-    expect(spies.flatMap((spy) => spy.mock.calls)).toEqual([])
+    expect(spies.flatMap((spy) => spy.mock.calls)).toEqual(
+      ["temperature", "stopSequences"].map((name) => [expect.stringContaining(`setting ${name}`), "RewakeWarning"])
+    )
     vi.restoreAllMocks()
   })
 )

@@ -49,7 +49,11 @@ describe.each(kinds)("on %s", (_, kind) => {
       kept: []
     })
     expect(treeOf(directory, /\.git\//)).toEqual({ ...before, "out.log": "x\n" })
-    expect(await sessions.rewind("s", { before: "two", files: true })).toEqual({ restored: [], kept: [] })
+    expect(await sessions.rewind("s", { before: "two", files: true })).toEqual({
+      restored: [],
+      kept: [],
+      unrecorded: ["out.log"]
+    })
 
     await sessions.undoRewind("s")
     expect([

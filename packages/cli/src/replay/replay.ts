@@ -12,7 +12,7 @@ import { ExitStatus, exitWith, Failure, messageOf, wrongUsage } from "../Failure
 import { chosenModel, type SharedFlags } from "../flags.js"
 import { Output } from "../Output.js"
 import { pastTime } from "../parsing/time.js"
-import { agentsOf, noModel, subagentsOf } from "../runtime/agents.js"
+import { agentsOf, extensionsOf, noModel, subagentsOf } from "../runtime/agents.js"
 import { loadConfig, type UserConfig } from "../runtime/config.js"
 import { showProgress } from "../sessions/progress.js"
 import { reportText } from "./report.js"
@@ -69,7 +69,7 @@ export const replay = (flags: ReplayFlags) =>
       sessionId,
       updatedAfter,
       agents: withLoopAgents(yield* agentsOf(config, yield* chosenModel(flags))),
-      extensions: config.extensions,
+      extensions: yield* extensionsOf(config),
       realTools: flags.realTool,
       approvals: flags.approvals,
       onProgress: yield* showProgress("Replaying")

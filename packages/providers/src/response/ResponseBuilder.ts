@@ -37,15 +37,7 @@ const citationOf = (source: Sdk.LanguageModelV3Source): JsonObject =>
     : { title: source.title, filename: source.filename }
 
 /** Each is reported once in a process. */
-const unreportedSettings = new Set([
-  "temperature",
-  "topP",
-  "topK",
-  "seed",
-  "stopSequences",
-  "presencePenalty",
-  "frequencyPenalty"
-])
+const unreportedSettings = new Set(["temperature", "topP", "stopSequences"])
 
 /** Its methods throw when the stream must be read no further. */
 export class ResponseBuilder {
