@@ -166,3 +166,27 @@ it.scopedLive("the first agent's token budget holds after a deploy that has remo
     expect((yield* Effect.all([ask, ask])).map(({ finishReason }) => finishReason)).toEqual(["completed", "guard"])
   })
 )
+
+it.scopedLive("a hand-off escapes none of the first agent's masks, nor its checks of calls", () =>
+  Effect.gen(function* () {
+    const masked = (word) => (messages) => JSON.parse(JSON.stringify(messages).replaceAll(word, "***"))
+    const hooks = {
+      messageBuilders: { names: (messages) => Effect.succeed(masked("Ann")(messages)) },
+      prepareTurn: ({ messages }) => Effect.succeed({ messages: masked("4111")(messages) }),
+      beforeTool: ({ name }) => Effect.succeed(name === "wire" ? { block: "No wires." } : undefined),
+      afterTool: ({ name }) => Effect.succeed(name === "refund" ? { content: "Hidden." } : undefined)
+    }
+    const t = yield* start({
+      tools: [to(agentNamed("clerk", { tools: [tool("refund"), tool("wire")] }))],
+      script: replies(call("to_clerk"), call("refund", "wire")),
+      extensions: [Extension.make({ name: "guard", agents: ["main"], setup: Effect.succeed(hooks) })]
+    })
+    yield* t.ask("Ann has 4111")
+    const last = t.requests.at(-1)
+    expect([last.system, said(last), said(last, "tool").slice(1)]).toEqual([
+      "clerk",
+      ["*** has ***"],
+      ["Hidden.", expect.stringContaining("No wires.")]
+    ])
+  })
+)

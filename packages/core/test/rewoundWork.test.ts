@@ -102,3 +102,17 @@ it.scopedLive("a delete frees the key of a task that was still queued, and not o
     expect(keys.map((key) => key?.status)).toEqual(["unknown", undefined])
   })
 )
+
+it.scopedLive("a workflow that failed after a step doesn't repeat that step when its answer is regenerated", () =>
+  Effect.gen(function* () {
+    const keys = []
+    const charge = ({ idempotencyKey }) => Effect.sync(() => keys.push(idempotencyKey))
+    const execute = (_prompt, { step }) => Effect.zipRight(step("charge", charge), Effect.fail("No stock."))
+    const t = yield* start({ agents: [Agent.workflow({ name: "flow", execute })] })
+    yield* t.ask("Go", { id: "go" })
+    yield* t.sessions.rewind("s", { before: "go" })
+    expect([(yield* t.ask("Go")).finishReason, keys.length]).toEqual(["error", 1])
+    yield* t.ask("Go")
+    expect(keys).toHaveLength(2)
+  })
+)

@@ -1,21 +1,24 @@
 // What a session keeps of its first agent after a hand-off. Its callers still reach it as that agent's, so what that
 // agent promises them must go on holding.
 
+import * as Struct from "effect/Struct"
 import type { Agent } from "./Agent.js"
 import type { InstalledExtension, ResolvedAgent } from "./contributions.js"
 
-const guardrailsOf = ({
+/** All that can refuse or hide something. */
+const guardrailsOf = ({ name, agents, ...hooks }: InstalledExtension): InstalledExtension => ({
   name,
   agents,
-  beforeInput,
-  beforeModel,
-  afterModel
-}: InstalledExtension): InstalledExtension => ({
-  name,
-  agents,
-  beforeInput,
-  beforeModel,
-  afterModel
+  ...Struct.pick(
+    hooks,
+    "beforeInput",
+    "messageBuilders",
+    "prepareTurn",
+    "beforeModel",
+    "afterModel",
+    "beforeTool",
+    "afterTool"
+  )
 })
 
 const lower = (a: number | undefined, b: number | undefined): number | undefined =>

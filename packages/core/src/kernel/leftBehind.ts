@@ -155,7 +155,7 @@ export function* recallRewound(
       drafts.push({ type: "notice/queued", data: given.data })
     seq = given.seq
   }
-  const own = behind.filter((each) => each.call.once === undefined && tookOf(each) !== "none").map(leftCallOf)
+  const own = behind.filter(({ call }) => call.once === undefined).map(leftCallOf)
   const calls = [
     ...new Map([...(yield* recalledAt(edit, toSeq)), ...own].map((call) => [call.idempotencyKey, call])).values()
   ]

@@ -56,6 +56,8 @@ export interface CallerService {
   readonly takingId: <A, E>(make: Effect.Effect<A, E>) => Effect.Effect<A, E | SessionExists>
   /** The given metadata, with the caller's own laid over it. */
   readonly stamp: (metadata: Metadata | undefined) => Metadata | undefined
+  /** The caller that the same request would be now. */
+  readonly anew: Effect.Effect<CallerService, unknown>
 }
 
 export class Caller extends Context.Tag("rewake/server/Caller")<Caller, CallerService>() {}
@@ -66,7 +68,8 @@ const reachFiles: ReadonlyArray<Action> = ["prompt", "approve", "command"]
 export const makeCaller = (
   sessions: SessionsService,
   permissions: Permissions,
-  root: Root | undefined
+  root: Root | undefined,
+  anew: CallerService["anew"]
 ): CallerService => {
   const { by, labels: own = {}, grants = [] } = permissions
   // A tenant that came out as undefined would match every session without labels.
@@ -178,6 +181,7 @@ export const makeCaller = (
 
   return {
     by,
+    anew,
     labels: own,
     isConfined,
     has: (power) => grants.includes(power),

@@ -1,9 +1,12 @@
 // The steps by which a handler gets at a session on its caller's behalf.
 import * as Effect from "effect/Effect"
 import type { Prompt, RuntimeError, Session, SessionError, SessionNotFound } from "rewake"
+import { realSleep } from "#shared/realTime"
 import { Forbidden } from "../api/errors.js"
+import type { Site } from "../Site.js"
 import type { Action, Power } from "./Authorization.js"
 import { Caller, type CallerService } from "./Caller.js"
+import { areSame } from "./labels.js"
 
 export const open = (
   action: Action,
@@ -22,6 +25,20 @@ export const openIfExists = (
 /** The caller, if it has a power that concerns no one session. */
 export const granted = (power: Power): Effect.Effect<CallerService, Forbidden, Caller> =>
   Effect.tap(Caller, (caller) => caller.need(power))
+
+/** For a stream that has no end of its own. What it gives ends once the same request would no longer pass `guard`. */
+export const revocation = (
+  { keepAliveMillis }: Site,
+  guard: Effect.Effect<unknown, unknown, Caller>
+): Effect.Effect<Effect.Effect<void>, never, Caller> =>
+  Effect.map(Caller, ({ anew, labels }) =>
+    realSleep(4 * keepAliveMillis).pipe(
+      Effect.zipRight(Effect.filterOrFail(anew, (caller) => areSame(caller.labels, labels))),
+      Effect.flatMap((caller) => Effect.provideService(guard, Caller, caller)),
+      Effect.forever,
+      Effect.ignore
+    )
+  )
 
 /** Authorises, and only then reads the body. */
 export const openAndRead = Effect.fnUntraced(function* <A, E, R>(

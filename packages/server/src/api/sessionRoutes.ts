@@ -11,7 +11,7 @@ import { InvalidArgument } from "rewake"
 import type { Action } from "../access/Authorization.js"
 import { Caller } from "../access/Caller.js"
 import { createSession } from "../access/createSession.js"
-import { granted, open, openAndRead, vetPrompt } from "../access/guards.js"
+import { granted, open, openAndRead, revocation, vetPrompt } from "../access/guards.js"
 import { changes, fork, rewind, undoRewind } from "../access/history.js"
 import { proceedAll, resumableFrom } from "../access/holds.js"
 import { confine } from "../access/labels.js"
@@ -97,7 +97,8 @@ export const sessionRoutes = (
             return yield* new InvalidArgument({ path: "after", detail: `session ${path.id} ends at seq ${seq}.` })
           }
           const events = sessions.events(path.id, { after: cursor, follow, deltas, media })
-          return yield* eventStream(site, events, { item: eventFrame, failure: failureFrame })
+          const revoked = yield* revocation(site, open("read", path.id))
+          return yield* eventStream(site, events, { item: eventFrame, failure: failureFrame }, revoked)
         })
       )
       .handleRaw("ingest", ({ path }) =>

@@ -5,7 +5,7 @@ import * as Chunk from "effect/Chunk"
 import * as Effect from "effect/Effect"
 import type * as Layer from "effect/Layer"
 import * as Stream from "effect/Stream"
-import { granted } from "../access/guards.js"
+import { granted, revocation } from "../access/guards.js"
 import { confine, namePrefix } from "../access/labels.js"
 import { eventStream, failureFrame, frame, lastEventId } from "../http/sse.js"
 import type { Site } from "../Site.js"
@@ -30,7 +30,7 @@ export const subscriptionRoutes = (
       )
       .handle("events", ({ path, urlParams: { types, labels, from, after, media } }) =>
         Effect.gen(function* () {
-          const caller = yield* granted("subscribe")
+          let caller = yield* granted("subscribe")
           const options = {
             name: namePrefix(caller.labels) + path.name,
             labels: yield* confine(caller.labels, labels),
@@ -51,10 +51,18 @@ export const subscriptionRoutes = (
               Chunk.fromIterable
             )
           )
-          return yield* eventStream(site, Stream.concat(readable, Stream.make(removed)), {
-            item: (entry) => frame(entry, "position" in entry ? `id: ${entry.position}\n` : "event: removed\n"),
-            failure: failureFrame
+          const renew = Effect.map(granted("subscribe"), (fresh) => {
+            caller = fresh
           })
+          return yield* eventStream(
+            site,
+            Stream.concat(readable, Stream.make(removed)),
+            {
+              item: (entry) => frame(entry, "position" in entry ? `id: ${entry.position}\n` : "event: removed\n"),
+              failure: failureFrame
+            },
+            yield* revocation(site, renew)
+          )
         })
       )
       .handle("remove", ({ path }) =>

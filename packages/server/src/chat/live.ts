@@ -6,7 +6,7 @@ import type * as Scope from "effect/Scope"
 import type { Update } from "#shared/chatProtocol"
 import { realSleep } from "#shared/realTime"
 import type { Caller } from "../access/Caller.js"
-import { openIfExists } from "../access/guards.js"
+import { open, openIfExists, revocation } from "../access/guards.js"
 import { type Batch, dataLine, pulledStream } from "../http/sse.js"
 import type { Site } from "../Site.js"
 import type { Chat } from "./Chat.js"
@@ -24,15 +24,19 @@ const batchOf = (update: Update | undefined): Batch => ({
 /** The client connects again, and the status of that request says what is wrong. */
 const justEnd = (): string => ": failed\n\n"
 
-export const streamChat = (chat: Chat): Effect.Effect<HttpServerResponse, never, HttpServerRequest | Scope.Scope> => {
+export const streamChat = (
+  chat: Chat
+): Effect.Effect<HttpServerResponse, never, HttpServerRequest | Caller | Scope.Scope> => {
   const { conversation } = chat.transcript
   const { rewrites } = conversation
   const isOver = (): boolean => conversation.rewrites !== rewrites
   const writer = new LiveWriter(chat)
-  const open = Effect.map(watch(chat, { deltas: true, isOver }), (next) =>
+  const batches = Effect.map(watch(chat, { deltas: true, isOver }), (next) =>
     Effect.map(next, (sight) => batchOf(isOver() ? { type: "again" } : writer.update(sight)))
   )
-  return pulledStream(chat.site, open, justEnd)
+  return Effect.flatMap(revocation(chat.site, open("read", chat.session.id)), (revoked) =>
+    pulledStream(chat.site, batches, justEnd, revoked)
+  )
 }
 
 /** Shows an empty chat until its first message has made the session. */

@@ -16,13 +16,13 @@ import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { InputRejected, Sessions, StorageError } from "rewake"
 import { Authorization } from "../access/Authorization.js"
-import { makeCaller } from "../access/Caller.js"
+import { type CallerService, makeCaller } from "../access/Caller.js"
 import { granted } from "../access/guards.js"
 import { runAgent } from "../agui/run.js"
 import { Api } from "../api/Api.js"
 import { budgetRoutes } from "../api/budgetRoutes.js"
 import { chatRoutes } from "../api/chatRoutes.js"
-import { errors, Forbidden, InternalError, RouteNotFound } from "../api/errors.js"
+import { errors, Forbidden, InternalError, RouteNotFound, type Unauthorized } from "../api/errors.js"
 import { mediaRoutes } from "../api/mediaRoutes.js"
 import { Authentication } from "../api/middleware.js"
 import { onceKeyRoutes } from "../api/onceKeyRoutes.js"
@@ -67,13 +67,12 @@ export const makeApp = (
   Effect.gen(function* () {
     const { sessions, traffic, agents, origins } = site
     const { authenticate } = yield* Authorization
-    const authentication = Layer.succeed(Authentication, {
-      bearer: () =>
-        Effect.flatMap(HttpServerRequest, authenticate).pipe(
-          Effect.tap(checkPermissions),
-          Effect.map((permissions) => makeCaller(sessions, permissions, site.root))
-        )
-    })
+    const callerOf = (request: HttpServerRequest): Effect.Effect<CallerService, Unauthorized> =>
+      Effect.suspend(() => authenticate(request)).pipe(
+        Effect.tap(checkPermissions),
+        Effect.map((permissions) => makeCaller(sessions, permissions, site.root, callerOf(request)))
+      )
+    const authentication = Layer.succeed(Authentication, { bearer: () => Effect.flatMap(HttpServerRequest, callerOf) })
     const unusedInput = noUnusedInput(site.maxBodyBytes, site.ownQueryParameters)
     const groups = Layer.mergeAll(
       sessionRoutes(site),

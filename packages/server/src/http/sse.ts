@@ -65,6 +65,7 @@ const headers = {
 /** Sends a comment whenever `send` has been silent for `keepAliveMillis`. */
 const respond = (
   { traffic, keepAliveMillis }: Site,
+  revoked: Effect.Effect<void> | undefined,
   send: (write: Body["write"]) => Effect.Effect<void, never, Scope.Scope>
 ): Responding => {
   const fill = Effect.fnUntraced(function* ({ write, offer }: Body) {
@@ -72,10 +73,11 @@ const respond = (
     offer(comment)
     const silence = setInterval(offer, keepAliveMillis, comment)
     yield* Effect.addFinalizer(() => Effect.sync(() => clearInterval(silence)))
-    yield* send((bytes) => {
+    const sending = send((bytes) => {
       silence.refresh()
       return write(bytes)
     })
+    yield* revoked === undefined ? sending : Effect.raceFirst(sending, revoked)
   }, Effect.tapDefect(logFailure))
   return Effect.zipRight(traffic.endless, pushedBody(headers, fill))
 }
@@ -84,9 +86,10 @@ const respond = (
 export const eventStream = <A, E>(
   site: Site,
   source: Stream.Stream<A, E>,
-  encode: { readonly item: (item: A) => Uint8Array; readonly failure: (error: E) => Uint8Array }
+  encode: { readonly item: (item: A) => Uint8Array; readonly failure: (error: E) => Uint8Array },
+  revoked: Effect.Effect<void>
 ): Responding =>
-  respond(site, (write) =>
+  respond(site, revoked, (write) =>
     Stream.runForEachChunk(source, (items) => {
       if (items.length === 0) return Effect.void
       if (items.length === 1) return write(encode.item(Chunk.unsafeHead(items)))
@@ -107,9 +110,10 @@ export interface Batch {
 export const pulledStream = <E>(
   site: Site,
   open: Effect.Effect<Effect.Effect<Batch, E>, never, Scope.Scope>,
-  failure: (error: E) => string
+  failure: (error: E) => string,
+  revoked?: Effect.Effect<void>
 ): Responding =>
-  respond(site, (write) =>
+  respond(site, revoked, (write) =>
     Effect.gen(function* () {
       const next = yield* open
       for (let hasEnded = false; !hasEnded; ) {
