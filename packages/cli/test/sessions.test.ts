@@ -65,8 +65,7 @@ it("forks at a seq, and prints the request of a step", async () => {
   expect((await rewake("fork", "s", "--at", String(seq), "--to", "t")).stdout).toBe("t\n")
   const last = (await rewake("run", "Three.", "--session", "t", "--json")).json.at(-1)
   const { messages } = JSON.parse((await rewake("request", "t", String(last.seq))).stdout)
-  const said = messages.filter(({ source }) => source === undefined).map(({ content }) => content[0].text)
-  expect(said).toEqual(["One.", "Heard: One.", "Three."])
+  expect(messages.map(({ content }) => content[0].text)).toEqual(["One.", "Heard: One.", "Three."])
 })
 
 it("compacts with no worker, and leaves a busy session's work alone", async () => {

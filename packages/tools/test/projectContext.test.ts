@@ -45,9 +45,10 @@ it("gives the top AGENTS.md, lists the others and the skills, and loads a skill 
   })
   expect(await load("ship")).toMatch(/relative to .claude\/skills\/ship.\n\nRun scripts\/ship.sh.$/)
   expect(JSON.stringify(requests[0])).not.toMatch(/ship\.sh|Use spaces|vendor|manual|unusable/)
-  expect(["AGENTS.md", "other AGENTS.md files", "skills", "environment"].map(told)).toEqual(
-    ["Use tabs.", '"web/AGENTS.md"', "- ship: Ships it.", directory].map((text) => expect.stringContaining(text))
+  expect(["AGENTS.md", "other AGENTS.md files", "skills"].map(told)).toEqual(
+    ["Use tabs.", '"web/AGENTS.md"', "- ship: Ships it."].map((text) => expect.stringContaining(text))
   )
+  expect([requests[0].system.includes(directory), requests[0].system.includes("Use tabs.")]).toEqual([true, false])
   expect(await load("manual")).toContain("The skills are: ship.")
 })
 
@@ -102,7 +103,7 @@ it("a new day and a changed file only add to the request, and a replay needs nei
   vi.setSystemTime(new Date("2030-05-02T12:00Z"))
   writeFileSync(path("AGENTS.md"), "Use spaces.")
   await load()
-  expect([told("date"), told("AGENTS.md")]).toEqual([
+  expect([told("system/date"), told("AGENTS.md")]).toEqual([
     expect.stringContaining("May 2, 2030"),
     expect.stringContaining("spaces")
   ])

@@ -23,7 +23,7 @@ interface NarratorOptions {
 }
 
 /** The briefings that tell the reader nothing new. */
-const isRoutine = /^(date|environment|unusable files)$/
+const isRoutine = /^(system\/.*|unusable files)$/
 
 const lastLine = (text: string): string =>
   text

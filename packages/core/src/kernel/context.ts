@@ -7,6 +7,7 @@ import { History } from "./History.js"
 import type { Asking } from "./lookups.js"
 import { eventAt, findEvent, look, reject } from "./lookups.js"
 import { applyChanges } from "./requestChanges.js"
+import { sentRequest } from "./sentRequest.js"
 import type { State } from "./state.js"
 
 /** Extends a history with the stored events up to `to`. It keeps no input that is not promoted in the same page. */
@@ -81,5 +82,5 @@ export function* rebuildRequest(head: Head, seq: number): Asking<ModelRequest, "
   if (header === undefined) return yield* refuse(`the model was not called in step ${start.data.step}.`)
   const history = yield* loadContext(head, yield* contextAt(head, start.seq), start.seq)
   const changed = next !== undefined && isEvent(next, "request/changed") ? next.data : undefined
-  return { ...header.data, system: changed?.system ?? header.data.system, messages: applyChanges(history, changed) }
+  return sentRequest(header.data, changed?.system, applyChanges(history, changed))
 }

@@ -11,6 +11,7 @@ import type { History } from "../kernel/History.js"
 import type { Asking, ErrorTag, Lookups } from "../kernel/lookups.js"
 import { eventAt } from "../kernel/lookups.js"
 import { applyChanges } from "../kernel/requestChanges.js"
+import { sentRequest } from "../kernel/sentRequest.js"
 import { emptyState } from "../kernel/stateValues.js"
 import type { Answering, ErrorOf } from "../log/answering.js"
 import { answering } from "../log/answering.js"
@@ -163,5 +164,5 @@ export const recordedRequest = ({ history }: Moment, step: Log): ModelRequest | 
   const header = (firstOf(step, "request/header") ?? history.header)?.data
   if (!wasSent || header === undefined) return undefined
   const changes = firstOf(step, "request/changed")?.data
-  return { ...header, system: changes?.system ?? header.system, messages: applyChanges(history, changes) }
+  return sentRequest(header, changes?.system, applyChanges(history, changes))
 }

@@ -7,6 +7,7 @@ import * as Schema from "effect/Schema"
 import type { YieldWrap } from "effect/Utils"
 import { awaitsConverter, describeSchema, loadConverterFor } from "../agent/schemas.js"
 import { repairMessages } from "../kernel/repair.js"
+import { briefingNameIn } from "../kernel/sentRequest.js"
 import { isStorable } from "../kernel/values.js"
 import { checkContent } from "../schema/content.js"
 import type { ArgumentError } from "../schema/errors.js"
@@ -37,8 +38,12 @@ const Messages = Schema.Array(Message)
 
 export const checkMessages = (messages: unknown, limits: Limits): Checked<ReadonlyArray<Message>> =>
   Either.map(accept(Messages, messages, "messages", limits), (checked) =>
-    // What `Sessions.messages` gave may come back, and its seqs belong to another place.
-    repairMessages(checked.map((message) => ({ ...message, seq: undefined, time: undefined })))
+    // What `Sessions.messages` gave may come back, and its seqs belong to another place. Only extensions give briefings.
+    repairMessages(
+      checked
+        .filter((message) => briefingNameIn(message) === undefined)
+        .map((message) => ({ ...message, seq: undefined, time: undefined }))
+    )
   )
 
 const checkOutput = (output: Prompt["output"], limits: Limits): Checked<JsonObject | undefined> => {

@@ -6,6 +6,7 @@ import * as Either from "effect/Either"
 import { briefingCause, briefingNameOf } from "#shared/briefings"
 import type { InstalledExtension } from "../agent/contributions.js"
 import { textOf } from "../kernel/messages.js"
+import { briefingNameIn } from "../kernel/sentRequest.js"
 import { workspaceContextOf } from "./approval.js"
 import { askHook } from "./hooks.js"
 import type { JobContext } from "./JobContext.js"
@@ -23,7 +24,7 @@ const messageOf = (name: string, text: string): string =>
 const knownBriefings = ({ head, history }: JobContext): ReadonlyMap<string, string> => {
   const known = new Map<string, string>()
   for (const message of history.messages) {
-    const name = message.role === "user" ? briefingNameOf(message.source) : undefined
+    const name = briefingNameIn(message)
     if (name !== undefined && message.role === "user") known.set(name, textOf(message.content))
   }
   for (const { cause, message } of head.facts.notices ?? []) {

@@ -9,6 +9,7 @@ import { asLogged } from "../kernel/media.js"
 import { inContent, inEdits, inMessages } from "../kernel/mediaPlaces.js"
 import { applyChanges, changesTo } from "../kernel/requestChanges.js"
 import { withinBound } from "../kernel/requestMedia.js"
+import { sentRequest } from "../kernel/sentRequest.js"
 import { deepFreeze } from "../kernel/values.js"
 import type { ModelCall } from "../model/Model.js"
 import { safeMessages } from "../model/safeMessages.js"
@@ -117,20 +118,13 @@ const hookChanges = Effect.fnUntraced(function* (
   })
 })
 
-const requestOf = (header: RequestHeader, sent: string, messages: ReadonlyArray<Message>): ModelRequest => {
-  const { model, settings, tools, output } = header
-  return output === undefined
-    ? { model, settings, system: sent, tools, messages }
-    : { model, settings, system: sent, tools, output, messages }
-}
-
 const withHooks = Effect.fnUntraced(function* (job: JobContext): Effect.fn.Return<ModelRequest, HookFailed> {
   const { setup, head, history, channel } = job
   const header = yield* withRules(job)
   const changes: Changes = setup.extensions.some(shapesRequests) ? yield* hookChanges(job, header.system, "step") : {}
   // As the log will have it, so that a retry sends the same.
   const messages = applyChanges(history, deepFreeze(inEdits(changes, asLogged)))
-  const request = requestOf(header, changes.system ?? header.system, messages)
+  const request = sentRequest(header, changes.system, messages)
   const drafts: Array<Draft> = []
   if (!isLogged(header, history)) drafts.push({ type: "request/header", data: header })
   if (changes.system !== undefined || changes.messages !== undefined) {
@@ -159,9 +153,9 @@ export const prepareRequest = (job: JobContext): Effect.Effect<ModelRequest, Hoo
     const changed = history.stepEvents.find((event) => isEvent(event, "request/changed"))
     const logged = deepFreeze(history.header.data)
     const messages = (changed && history.sent?.messages) ?? applyChanges(history, undefined)
-    return Effect.succeed(requestOf(logged, changed?.data.system ?? logged.system, messages))
+    return Effect.succeed(sentRequest(logged, changed?.data.system, messages))
   }
   const header = setup.headerFor(head)
   const isPlain = !setup.hasRules && !setup.extensions.some(shapesRequests) && isLogged(header, history)
-  return isPlain ? Effect.succeed(requestOf(header, header.system, applyChanges(history, undefined))) : withHooks(job)
+  return isPlain ? Effect.succeed(sentRequest(header, undefined, applyChanges(history, undefined))) : withHooks(job)
 }

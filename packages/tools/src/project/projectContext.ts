@@ -84,7 +84,7 @@ export const projectContext = (options: ProjectContextOptions = {}): Extension =
     const faults = [...files.faults, ...found.faults]
     for (const fault of faults) yield* warnOnce(root, fault)
     return {
-      environment: `The working directory is ${root}. The platform is ${process.platform} on ${process.arch}.`,
+      "system/environment": `The working directory is ${root}. The platform is ${process.platform} on ${process.arch}.`,
       ...files.value,
       skills: found.value.length > 0 ? catalogOf(found.value) : undefined,
       "unusable files": faults.join("\n")
@@ -93,8 +93,7 @@ export const projectContext = (options: ProjectContextOptions = {}): Extension =
 
   const briefing = Effect.fnUntraced(function* ({ workspace }: WorkspaceContext) {
     const date = dateAt(yield* Clock.currentTimeMillis, timeZone)
-    // What all of a project's sessions share comes first, so that they share their cache too.
-    return { ...(workspace && (yield* ofProject(workspace))), date }
+    return { ...(workspace && (yield* ofProject(workspace))), "system/date": date }
   })
 
   return {
