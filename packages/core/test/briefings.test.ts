@@ -82,15 +82,15 @@ it.scopedLive("one that no request can hold does not keep the turn compacting fo
   })
 )
 
-it.scopedLive("a rewind doesn't bring back one that is out of date", () =>
+it.scopedLive("a rewind gives none again that the model still has", () =>
   Effect.gen(function* () {
     let day = ""
     const runtime = yield* start(briefing(() => Effect.sync(() => ({ day }))))
     for (day of ["Mon", "Tue", "Wed"]) yield* runtime.ask(`on ${day}`, { id: day })
     yield* runtime.sessions.rewind("s", { before: "Tue" })
-    day = "Mon"
+    day = "Tue"
     yield* runtime.ask("again")
-    expect(heard(runtime).filter((text) => text.startsWith("day="))).toEqual(["day=Mon", "day=Tue", "day=Mon"])
+    expect(heard(runtime).filter((text) => text.startsWith("day="))).toEqual(["day=Mon", "day=Tue"])
   })
 )
 
