@@ -86,7 +86,8 @@ describe.runIf(hasSandbox)("a command that asks for the network", () => {
       const [space, command] = [await coder({}, Workspace.sandbox({ network: "ask" }), { approvals }), await fetching()]
       const ask = asking(space)
       const job = await ask(sh("sleep 600 &"))
-      if (approvals === "ask") await job.decide({ standing: "all that the sandbox confines" })
+      const started = job.text ?? (await job.decide({ standing: "all that the sandbox confines" }))
+      expect(started).toContain("goes on in the background")
       for (const _time of [1, 2]) {
         const asked = await ask(["bash", { command: `${command}; sleep 601 &`, network: true }])
         expect(asked).toMatchObject({ reason: "The command asks for the network." })

@@ -9,6 +9,7 @@ const scratch = Buffer.allocUnsafe(64 * 1024)
 /** The writer begins with one byte that is no output. Before that, a pipe with no writer has not ended. */
 export class PipeReader extends Readable {
   private hasBegun = false
+  private wasWriterGone = false
   private quietSince = performance.now()
   private timer: NodeJS.Timeout | undefined
   /** A job's pipe doesn't keep this process alive, and is read less often. */
@@ -37,7 +38,9 @@ export class PipeReader extends Readable {
     if (this.destroyed) return
     try {
       const length = readSync(this.descriptor, scratch)
-      if (length === 0 && (this.hasBegun || this.isWriterGone())) return void this.push(null)
+      if (length === 0 && (this.hasBegun || this.wasWriterGone)) return void this.push(null)
+      // It may have written everything and ended since that read, so it takes another to tell.
+      if (length === 0) this.wasWriterGone = this.isWriterGone()
       const from = this.hasBegun ? 0 : 1
       this.hasBegun ||= length > 0
       if (length > 0) this.quietSince = performance.now()

@@ -118,8 +118,12 @@ export class Sandbox {
     const tag = id && new RegExp(`^Max file locks +\\S+ +${tagOf(id)} `, "m")
     const fits = (pid: string): boolean =>
       liveIn(`${proc}/${pid}`) !== undefined && (!tag || tag.test(readFileSync(`${proc}/${pid}/limits`, "utf8")))
-    const names = this.isAlive ? (attempt(() => readdirSync(proc)) ?? []) : []
-    return names.filter((pid) => Number(pid) > 2 && attempt(() => fits(pid)))
+    const look = (): ReadonlyArray<string> =>
+      (attempt(() => readdirSync(proc)) ?? []).filter((pid) => Number(pid) > 2 && attempt(() => fits(pid)))
+    if (!this.isAlive) return []
+    const found = look()
+    // A process that ended during that look may have left a child.
+    return found.length > 0 ? found : look()
   }
 
   /** Says whether the sandbox has taken the request. */
