@@ -1,8 +1,8 @@
 // What the turns that tasks' results start keep of the turn that began those tasks.
 import { expect, it } from "@effect/vitest"
 import { Effect, Schema } from "effect"
-import { Agent, Tool } from "rewake"
-import { call, said, start, textOf, tool } from "./harness.js"
+import { Agent, Extension, Tool } from "rewake"
+import { call, gate, replies, said, start, textOf, tool } from "./harness.js"
 import { agentNamed, asking, byAgent, gated, resultsIn, untilIdle } from "./teams.js"
 
 /** "start A B" starts a task for each word. `onResult` answers a result, and anything else is repeated. */
@@ -111,5 +111,20 @@ it.scopedLive("a background call whose key is in use is told so, and holds up no
     const t = yield* start({ tools: [job], script })
     yield* Effect.zip(t.ask("Go"), t.ask("Again"))
     expect(said(t.requests.at(-1), "tool")[1]).toContain("still running")
+  })
+)
+
+it.scopedLive("a pause leaves alone a subagent that has ended, while a hook looks at its answer", () =>
+  Effect.gen(function* () {
+    const hook = gate()
+    const t = yield* start({
+      tools: [Agent.asTool(agentNamed("helper"), { description: "" })],
+      script: byAgent({ main: replies(asking("helper", "Look")), helper: () => ({ text: "Found." }) }),
+      extensions: [Extension.make({ name: "slow", setup: Effect.succeed({ afterTool: () => hook.pass }) })]
+    })
+    const receipt = yield* t.send("Go")
+    yield* Effect.all([hook.reached, t.sessions.pause("s"), hook.open, t.until("tool/result")])
+    yield* Effect.zipRight(t.sessions.resume("s"), t.wait(receipt))
+    expect((yield* t.sessions.list({ parentId: "s" })).sessions).toMatchObject([{ state: "idle" }])
   })
 )

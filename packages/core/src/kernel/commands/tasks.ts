@@ -41,8 +41,9 @@ export const interruptTasks = (batch: Batch, edit: Edit): void => {
 function* openWorking(batch: Batch, root: Edit): Asking<ReadonlyArray<Edit>> {
   const family = new Set([root])
   for (const parent of family) {
-    for (const { child } of durableWork(parent.state)) {
-      const member = child === undefined ? undefined : yield* batch.openIfSound(child)
+    for (const { child, hooked } of durableWork(parent.state)) {
+      // One whose answer only waits for the hooks has ended.
+      const member = child === undefined || typeof hooked === "number" ? undefined : yield* batch.openIfSound(child)
       if (member?.facts.parent?.sessionId === parent.sessionId) family.add(member)
     }
   }
