@@ -2,6 +2,7 @@
 import { mkdtempSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
+import BetterSqlite from "better-sqlite3"
 import * as Layer from "effect/Layer"
 import { Database } from "rewake"
 import { Rewake } from "rewake/node"
@@ -11,6 +12,11 @@ export const onPostgres = server !== undefined
 const { RewakeCluster } = onPostgres ? await import("rewake/cluster") : {}
 
 export const temporaryDirectory = () => mkdtempSync(join(tmpdir(), "rewake-"))
+
+// Where Node has its own SQLite, better-sqlite3 may lack its binary.
+const builtIn = process.getBuiltinModule("node:sqlite")
+export const openSqlite = (file) => new (builtIn?.DatabaseSync ?? BetterSqlite)(file)
+export const sqliteBackup = (database, to) => (builtIn ? builtIn.backup(database, to) : database.backup(to))
 
 /** A path or a URL where there is nothing yet. On Postgres that is a schema of its own. */
 export const freshLocation = async () => {

@@ -21,8 +21,11 @@ it.scoped.each([
     const { send, wait, until, sessions } = yield* start({ script: downUntil(lasting), agent: { maxRetries: 0 } })
     const receipt = yield* send("Go")
     expect((yield* until("wait/started")).data).toMatchObject({ kind: "provider", reason: "Overloaded." })
-    yield* eventually(sessions.active, ({ length }) => length === 0)
-    yield* TestClock.setTime(Math.min(lasting, hour))
+    // A try that began while the clock moved may fail after it, and then waits once more.
+    for (const time of [Math.min(lasting, hour), hour]) {
+      yield* eventually(sessions.active, ({ length }) => length === 0)
+      yield* TestClock.setTime(time)
+    }
     expect(yield* wait(receipt)).toMatchObject(result)
   })
 )

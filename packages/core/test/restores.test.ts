@@ -2,10 +2,9 @@
 import { execFileSync } from "node:child_process"
 import { copyFileSync } from "node:fs"
 import { expect, it } from "@effect/vitest"
-import Sqlite from "better-sqlite3"
 import { Effect } from "effect"
 import { Agent, Database, SessionRecovery, Tool } from "rewake"
-import { freshLocation, onPostgres } from "./databases.mjs"
+import { freshLocation, onPostgres, openSqlite, sqliteBackup } from "./databases.mjs"
 import { call, eventually, gate, replies, start, textOf, tool } from "./harness.js"
 
 const dumped = async (location) => {
@@ -133,13 +132,13 @@ it.scopedLive("a fork is held while its original is, and is told of the restore 
 )
 
 const bySqlite = (copy) => async (from, to) => {
-  const database = new Sqlite(from)
+  const database = openSqlite(from)
   await copy(database, to)
   database.close()
 }
 
 const waysToCopy = [
-  ["SQLite's own backup", bySqlite((database, to) => database.backup(to)), 1],
+  ["SQLite's own backup", bySqlite(sqliteBackup), 1],
   ["VACUUM INTO", bySqlite((database, to) => database.prepare("VACUUM INTO ?").run(to)), 1],
   ["moving the file", async (from, to) => copyFileSync(from, to), 0]
 ]

@@ -2,11 +2,11 @@ import { execFileSync } from "node:child_process"
 import * as fs from "node:fs"
 import { dirname } from "node:path"
 import { expect, it } from "@effect/vitest"
-import Sqlite from "better-sqlite3"
 import { Effect, Layer } from "effect"
 import { Rewake } from "rewake/node"
 import { edit, read, write } from "rewake/tools"
 
+import { openSqlite } from "../../core/test/databases.mjs"
 import { invoke, workspace } from "./harness.js"
 
 const refusal = expect.stringContaining("It belongs to a database that is in use.")
@@ -71,7 +71,9 @@ it.scopedLive("a file that a runtime opens while a tool is reading it keeps its 
   Effect.gen(function* () {
     const { path, opened } = workspace({ "app.db": "", "app.db-shm": "x" })
     const file = path("app.db")
-    new Sqlite(file).exec("CREATE TABLE mine (a)").close()
+    const mine = openSqlite(file)
+    mine.exec("CREATE TABLE mine (a)")
+    mine.close()
     const readers = ["app.db", "app.db-shm"].map((name) => opened.read(name)[Symbol.asyncIterator]())
     for (const reader of readers) yield* Effect.promise(() => reader.next())
     yield* Layer.build(Rewake.database(file))
