@@ -36,7 +36,7 @@ const runsExamples = async (project) => {
   for (const [file] of modules) {
     const { stdout } = await project.node("node_modules/jiti/lib/jiti-cli.mjs", file)
     const [, quote, text] = expectations.match(new RegExp(`"${file.replace("mts", "ts")}":\\s+(["'/])(.*)\\1`))
-    const printed = quote === "/" ? new RegExp(text, "i").test(stdout) : stdout.includes(text.replaceAll("\\n", "\n"))
+    const printed = quote === "/" ? new RegExp(text, "is").test(stdout) : stdout.includes(text.replaceAll("\\n", "\n"))
     assert.ok(printed, `${file} printed ${stdout}`)
   }
 }

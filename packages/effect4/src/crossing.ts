@@ -105,11 +105,12 @@ const crossResult = (direction: Direction, result: unknown): unknown => {
 /** How a yieldable error becomes an effect of the other side. */
 export const errorsAsEffects: { -readonly [Key in Direction]?: Conversion } = {}
 
-/** A transaction, a model, a caller's permissions, and what an extension contributes. */
+/** A transaction, a model, a caller's permissions, a tool's call in a crash sweep, and what an extension contributes. */
 const effectfulMethods = [
   "query",
   "call",
   "allows",
+  "progress",
   "currentTools",
   "prepareTurn",
   "beforeTool",

@@ -61,11 +61,15 @@ const stopped = Effect.fail("The crash sweep has stopped this call.")
 
 const isDurable = (call: Omit<ToolCall, "step">): call is DurableCall => "waitFor" in call
 
+/** The bridge to Effect 4 copies a plain object, but reads an instance only as its user does. */
+class Watched {}
+
 /** A copy of `call` reads all its members, which says nothing of their use. */
 const notingKeyUse = <Call extends object>(run: ToolRun, call: Call): Call => {
   if (run.traits.replay !== "safe") return call
   let isCopied = false
   return new Proxy(call, {
+    getPrototypeOf: () => Watched.prototype,
     ownKeys: (target) => {
       isCopied = true
       return Reflect.ownKeys(target)
