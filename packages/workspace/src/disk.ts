@@ -14,10 +14,13 @@ export const namesDescriptors = process.platform === "linux" && fs.existsSync("/
 /** Linux's O_PATH. It needs no permission to read, and closing it drops no lock. */
 const onlyToName = 0o10000000
 
+/** Yarn's Plug'n'Play gives a string, whatever it is asked for. */
+export const linkTarget = async (link: string | Buffer): Promise<Buffer> => Buffer.from(await readlink(link, "buffer"))
+
 /** A handle on exactly this path, with no link anywhere in it. Only on Linux. */
 export const pin = async (path: string | Buffer): Promise<FileHandle> => {
   const handle = await open(path, onlyToName)
-  if ((await readlink(`/proc/self/fd/${handle.fd}`, "buffer")).equals(Buffer.from(path))) return handle
+  if ((await linkTarget(`/proc/self/fd/${handle.fd}`)).equals(Buffer.from(path))) return handle
   await handle.close()
   throw Object.assign(new Error("A part of the path has just been replaced by a link."), { code: "EMOVED" })
 }
@@ -95,7 +98,8 @@ export async function* piecesOf(file: string): AsyncGenerator<Uint8Array> {
   })
   try {
     while (true) {
-      const { buffer, bytesRead } = await handle.read(Buffer.allocUnsafe(pieceBytes))
+      // With no length, Yarn's Plug'n'Play reads nothing.
+      const { buffer, bytesRead } = await handle.read(Buffer.allocUnsafe(pieceBytes), 0, pieceBytes, null)
       if (bytesRead === 0) return
       yield buffer.subarray(0, bytesRead)
     }

@@ -15,7 +15,7 @@ interface Pinned {
 const pinFolder = async (folder: string): Promise<Pinned> => {
   const handle = namesDescriptors ? await pin(toBytes(folder)) : undefined
   if (handle !== undefined) return { way: `/proc/self/fd/${handle.fd}`, handle }
-  if (fromBytes(await realpath(toBytes(folder), "buffer")) === folder) return { way: folder }
+  if (fromBytes(Buffer.from(await realpath(toBytes(folder), "buffer"))) === folder) return { way: folder }
   throw Object.assign(new Error("A part of the path is a link."), { code: "EMOVED" })
 }
 

@@ -2,11 +2,11 @@
 // snapshot has it, so this can be done again after a crash, and overwrites nobody's work.
 
 import { lstatSync, type Stats } from "node:fs"
-import { readlink, rename, symlink, unlink } from "node:fs/promises"
+import { rename, symlink, unlink } from "node:fs/promises"
 import { join } from "node:path"
 import { isDatabaseFile } from "#shared/databaseFiles"
 import { tolerate } from "#shared/errors"
-import { startAt, writeDraft } from "../disk.js"
+import { linkTarget, startAt, writeDraft } from "../disk.js"
 import { draftNameOf } from "../files.js"
 import { foldersOf } from "./names.js"
 import type { Move } from "./notes.js"
@@ -34,7 +34,7 @@ const blobAt = async (target: Target, path: string): Promise<string | undefined>
   const stats = statAt(entry)
   if (stats === undefined) return undefined
   if (stats.isDirectory()) return aFolder
-  if (stats.isSymbolicLink()) return blobOf(await readlink(entry, "buffer"))
+  if (stats.isSymbolicLink()) return blobOf(await linkTarget(entry))
   if (!stats.isFile() || stats.size > maxFileBytes || isDatabaseFile(join(target.root, path))) return other
   return blobOf(await startAt(entry, stats.size + 1))
 }
