@@ -4,7 +4,7 @@ import * as Stream from "effect/Stream"
 import { FilesUnavailable, type Session, type SessionsService } from "rewake"
 import type * as S from "../api/schemas.js"
 import type { Site } from "../Site.js"
-import { Caller, type CallerService } from "./Caller.js"
+import { Caller, type CallerService, firstAgentOf } from "./Caller.js"
 import { areaFor, directoryWithin, prepare } from "./directory.js"
 import { notServed, openIfExists } from "./guards.js"
 
@@ -70,7 +70,8 @@ export const fork = Effect.fnUntraced(function* (
 ) {
   const { agent, metadata, labels } = session
   const { at, id = crypto.randomUUID() } = body
-  if (!takesAgent(session.firstAgent ?? agent)) return yield* notServed(session.firstAgent ?? agent)
+  const firstAgent = firstAgentOf(session)
+  if (!takesAgent(firstAgent)) return yield* notServed(firstAgent)
   let directory: string | undefined
   if (body.directory !== undefined) {
     yield* caller.check("read", session, "files")
