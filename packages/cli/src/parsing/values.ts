@@ -1,9 +1,11 @@
 // Reads what a person gives in place of a value: an argument, standard input or a file, as text or as JSON.
+
 import { readFile } from "node:fs/promises"
 import type { Readable } from "node:stream"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Predicate from "effect/Predicate"
+import { readUpTo } from "#shared/readUpTo"
 import { toText } from "#shared/text"
 import { Failure, messageOf, wrongUsage } from "../Failure.js"
 import { Output } from "../Output.js"
@@ -20,14 +22,9 @@ const readText = (what: string, bytes: () => Promise<Uint8Array>): Effect.Effect
 const maxMebibytes = 32
 
 const bytesOf = async (input: Readable): Promise<Uint8Array> => {
-  const pieces: Array<Buffer> = []
-  let size = 0
-  for await (const piece of input) {
-    size += piece.length
-    if (size > maxMebibytes * 2 ** 20) throw new Error(`It is over the limit of ${maxMebibytes} MiB.`)
-    pieces.push(piece)
-  }
-  return Buffer.concat(pieces)
+  const bytes = await readUpTo(input, maxMebibytes * 2 ** 20)
+  if (bytes.length > maxMebibytes * 2 ** 20) throw new Error(`It is over the limit of ${maxMebibytes} MiB.`)
+  return bytes
 }
 
 export const standardInput = (what: string): Effect.Effect<string, Failure, Output> =>

@@ -1,7 +1,7 @@
 // Asks a server for the window of a model that it has just served, in the way of its API.
 import { field, type JsonObject, objectOf, objectsOf, parseJson } from "#shared/json"
+import { readUpTo } from "#shared/readUpTo"
 import type { ModelFacts } from "../options.js"
-import { readUpTo } from "./readUpTo.js"
 
 /** A model request that the server has accepted. */
 export interface Accepted {
@@ -88,7 +88,7 @@ export const askWindow = async (accepted: Accepted, name: string): Promise<Limit
     url.searchParams.delete("alt")
     const signal = AbortSignal.timeout(timeoutMillis)
     const response = await accepted.fetch(url.href, { headers, signal, redirect: "manual" })
-    const text = String(await readUpTo(response, maxBytes))
+    const text = String(await readUpTo(response.body, maxBytes))
     return response.ok ? limitsIn(entryFor(name, parseJson(text))) : {}
   } catch {
     return {}

@@ -1,12 +1,12 @@
 // The `fetch` of the built-in prefixes. It applies a call's quirks to the request, and adapts the stream that comes back.
 
 import { type JsonObject, objectsOf, without } from "#shared/json"
+import { readUpTo } from "#shared/readUpTo"
 import { invalidRequest } from "../classify.js"
 import type { AllQuirks } from "../facts/quirks.js"
 import type { Shaped } from "../shaping/shape.js"
 import { adaptStream, type Reading } from "./adaptStream.js"
 import type { Accepted } from "./askWindow.js"
-import { readUpTo } from "./readUpTo.js"
 
 const maxErrorBytes = 64 * 1024
 
@@ -26,7 +26,7 @@ export const attachHooks = (signal: AbortSignal, forCall: CallHooks): void => vo
 
 /** Cuts the body of an error response to what a message needs. */
 const shortened = async (response: Response): Promise<Response> => {
-  const bytes = await readUpTo(response, maxErrorBytes)
+  const bytes = await readUpTo(response.body, maxErrorBytes)
   return new Response(bytes.length === 0 ? null : bytes, response)
 }
 

@@ -1,4 +1,5 @@
 // Reads a request's body, within a limit, and says what is wrong with it.
+
 import { IncomingMessage } from "node:http"
 import { HttpServerRequest } from "@effect/platform/HttpServerRequest"
 import * as Effect from "effect/Effect"
@@ -9,6 +10,7 @@ import type * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { InvalidArgument } from "rewake"
 import { fitsAsItIs } from "#shared/fits"
+import { readUpTo } from "#shared/readUpTo"
 import { NotText, toText } from "#shared/text"
 import { BodyTooLarge } from "../api/errors.js"
 
@@ -25,16 +27,9 @@ const chunksOf = ({ source, stream }: HttpServerRequest): AsyncIterable<Uint8Arr
 
 /** Gives nothing if the body is larger than `maximum`. */
 const collect = async (request: HttpServerRequest, maximum: number): Promise<Uint8Array | undefined> => {
-  const chunks: Array<Uint8Array> = []
-  let size = 0
-  for await (const chunk of chunksOf(request)) {
-    size += chunk.length
-    if (size > maximum) break
-    chunks.push(chunk)
-  }
+  const bytes = await readUpTo(chunksOf(request), maximum)
   if (request.source instanceof IncomingMessage) request.source.resume()
-  if (size > maximum) return undefined
-  return chunks.length === 1 ? chunks[0] : Buffer.concat(chunks)
+  return bytes.length > maximum ? undefined : bytes
 }
 
 /** The whole body, counted as it comes. One that declares more than `maximum` is refused before any of it is read. */

@@ -3,21 +3,14 @@
 import { createHash } from "node:crypto"
 import type * as Effect from "effect/Effect"
 import type { Reconciliation, ToolCall } from "rewake"
+import { readUpTo } from "#shared/readUpTo"
 import { attempt, idOf } from "../workspace.js"
 import { sampleSize } from "./format.js"
 import { type Located, withFile } from "./locate.js"
 
 /** Up to `length` bytes from the start of a file. */
-export const startOf = async ({ workspace, file }: Located, length: number): Promise<Buffer> => {
-  const pieces: Array<Uint8Array> = []
-  let filled = 0
-  for await (const piece of workspace.read(file)) {
-    pieces.push(piece)
-    filled += piece.length
-    if (filled >= length) break
-  }
-  return Buffer.concat(pieces, Math.min(filled, length))
-}
+export const startOf = async ({ workspace, file }: Located, length: number): Promise<Buffer> =>
+  (await readUpTo(workspace.read(file), length - 1)).subarray(0, length)
 
 /** By its content, so that a file which was only touched, or was restored, is the same. A large one also goes by its time. */
 const versionOf = async ({ workspace, file }: Located, start: Uint8Array): Promise<string> => {

@@ -1,21 +1,16 @@
 // Reads a project's files for the model.
 
-import { Buffer } from "node:buffer"
 import type { OpenWorkspace } from "rewake"
+import { readUpTo } from "#shared/readUpTo"
 import { toText } from "#shared/text"
 
 const maxKibibytes = 64
 
 /** It throws for a file that is too large, or is no text. */
 export const readText = async (workspace: OpenWorkspace, path: string): Promise<string> => {
-  const pieces: Array<Uint8Array> = []
-  let size = 0
-  for await (const piece of workspace.read(path)) {
-    size += piece.length
-    if (size > maxKibibytes * 1024) throw new Error(`It is over the limit of ${maxKibibytes} KiB.`)
-    pieces.push(piece)
-  }
-  return toText(Buffer.concat(pieces)).replace(/\r\n?/g, "\n").trim()
+  const bytes = await readUpTo(workspace.read(path), maxKibibytes * 1024)
+  if (bytes.length > maxKibibytes * 1024) throw new Error(`It is over the limit of ${maxKibibytes} KiB.`)
+  return toText(bytes).replace(/\r\n?/g, "\n").trim()
 }
 
 /** The path of the file with this name in a folder, in whatever case it was saved. */

@@ -7,6 +7,7 @@ import { cp, link, mkdir, rename, rm, writeFile } from "node:fs/promises"
 import { join } from "node:path"
 import type { Span } from "rewake"
 import { tolerate } from "#shared/errors"
+import { readUpTo } from "#shared/readUpTo"
 import { hostPrograms, type Programs } from "../programs.js"
 import { fromBytes, toBytes } from "./names.js"
 import { type Notes, noNotes, parseNotes, textOfNotes } from "./notes.js"
@@ -140,18 +141,13 @@ export class Store {
       writes: this.folder
     }
     const { output, ended } = await (work?.programs ?? hostPrograms)(invocation)
-    const pieces: Array<Uint8Array> = []
-    let bytes = 0
-    for await (const piece of output) {
-      bytes += piece.length
-      if (bytes > maxBytes) throw new TooMuchOutput()
-      pieces.push(piece)
-    }
+    const bytes = await readUpTo(output, maxBytes)
+    if (bytes.length > maxBytes) throw new TooMuchOutput()
     const { status, errors } = await ended
     if (status === 127) throw new Error("Snapshots need git, which is not installed.")
     if (/bad object|unable to read|is not a tree|not a tree object|could not read/i.test(errors)) throw new Error(gone)
     if (status !== 0) throw new Error(`Git failed: ${errors}`)
-    return Buffer.concat(pieces)
+    return bytes
   }
 
   /** Copies the last index. A link keeps its time, which git goes by. Git replaces an index, and never changes one. */

@@ -1,0 +1,16 @@
+// Reads a file, a pipe or a body that might never end.
+
+/** Stops at the first piece that passes `maxBytes`, so a longer result means that the source is too long. */
+export const readUpTo = async (
+  source: AsyncIterable<Uint8Array> | Iterable<Uint8Array> | null,
+  maxBytes: number
+): Promise<Buffer<ArrayBuffer>> => {
+  const pieces: Array<Uint8Array> = []
+  let size = 0
+  for await (const piece of source ?? []) {
+    pieces.push(piece)
+    size += piece.length
+    if (size > maxBytes) break
+  }
+  return Buffer.concat(pieces)
+}
