@@ -8,6 +8,7 @@ import { isHeld } from "#shared/effectGate"
 import { kindOf, needsKey, needsSomeone } from "#shared/waitKinds"
 import { Output } from "../Output.js"
 import type { Listener } from "../run/follow.js"
+import { makeProgress } from "../run/progress.js"
 import type { Hint } from "../sessions/hint.js"
 import { heldText } from "../sessions/operator.js"
 import { type Text, yellow } from "../terminal/text.js"
@@ -15,6 +16,9 @@ import { waitText } from "../terminal/waits.js"
 
 /** A subagent's wait, and the death of another process, put nothing in the session's own log. */
 const lookAgain = "250 millis"
+
+/** Nothing happens to such a session without an event. */
+const isAtRest = ({ state, runnable, openTasks }: Session): boolean => state === "idle" && !runnable && openTasks === 0
 
 const obstacleOf = (session: Session, hint: Hint): Text | undefined => {
   if (isHeld(session)) return heldText(session.id, hint)
@@ -37,24 +41,14 @@ const takeUp = ({ id, state, reason, runnable, openTasks }: Session) =>
 export const attend = (sessionId: string, after: number, listen: Listener) =>
   Effect.gen(function* () {
     const [sessions, output] = [yield* Sessions, yield* Output]
-    const moved = Effect.unsafeMakeLatch(false)
-    let seen = after
+    const progress = yield* makeProgress(after)
     const following = yield* sessions.events(sessionId, { after, follow: true, deltas: true }).pipe(
       Stream.runForEach((item) =>
-        Effect.flatMap(listen(item), () => {
-          if (!("seq" in item)) return Effect.void
-          seen = item.seq
-          return moved.release
-        })
+        Effect.zipRight(listen(item), "seq" in item ? progress.shown(item.seq) : Effect.void)
       ),
       Effect.forkScoped
     )
-    const moment = Effect.raceFirst(Effect.ignore(Effect.timeout(moved.await, lookAgain)), Fiber.join(following))
-    const reached = (seq: number) =>
-      Effect.repeat(
-        Effect.suspend(() => (seen >= seq ? Effect.void : moment)),
-        { until: () => seen >= seq }
-      )
+    const reached = (seq: number) => Effect.raceFirst(progress.reached(seq), Fiber.join(following))
 
     return {
       /** Ends once the event `seq` has been shown. */
@@ -73,7 +67,8 @@ export const attend = (sessionId: string, after: number, listen: Listener) =>
             told = JSON.stringify(obstacle)
             const wait = session.waits.find(needsSomeone)
             if (wait !== undefined) yield* settle(wait)
-            else if (seen <= session.seq) yield* moment
+            else if (isAtRest(session)) yield* reached(session.seq + 1)
+            else yield* Effect.timeoutOption(reached(session.seq + 1), lookAgain)
           }
         })
     }

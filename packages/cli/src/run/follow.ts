@@ -21,6 +21,7 @@ import {
 import { Output, type OutputService } from "../Output.js"
 import { dim, type Text } from "../terminal/text.js"
 import { makeNarrator } from "./narrator.js"
+import { makeProgress, type Progress } from "./progress.js"
 
 type Item = SessionEvent | LiveDelta
 export type Listener = (item: Item) => Effect.Effect<void, never, Scope.Scope>
@@ -66,11 +67,9 @@ export const storyOf = (
   return withSubagents(sessions, output, tell, narrator)
 }
 
-export interface Follower {
+export interface Follower extends Pick<Progress, "reached"> {
   /** Ends once every event up to the result has been shown. */
   readonly result: Effect.Effect<TurnResult, SessionError | InvalidArgument | InputNotFound>
-  /** Ends once the event `seq` has been shown. */
-  readonly reached: (seq: number) => Effect.Effect<void>
 }
 
 const canSettle = new Set(["turn/end", "input/cancelled", "session/forked"])
@@ -86,8 +85,7 @@ export const follow = (
     const listen: Listener = output.json
       ? (item) => output.print(item, "")
       : storyOf(sessions, output, (input) => input === id)
-    const moved = Effect.unsafeMakeLatch(false)
-    let seen = after
+    const { shown, reached } = yield* makeProgress(after)
     const hasTasks = Effect.unsafeMakeLatch(false)
     let followsTasks = false
 
@@ -95,9 +93,8 @@ export const follow = (
       Effect.gen(function* () {
         yield* listen(item)
         if (!("seq" in item)) return undefined
-        seen = item.seq
         followsTasks ||= isEvent(item, "task/started") && item.data.owner === undefined
-        yield* moved.release
+        yield* shown(item.seq)
         if (followsTasks) return yield* Effect.as(hasTasks.open, undefined)
         const result = canSettle.has(item.type) ? yield* store.result(sessionId, id) : undefined
         return result === undefined || result.seq > item.seq ? undefined : result
@@ -112,8 +109,6 @@ export const follow = (
         Effect.scoped,
         Effect.forkScoped
       )
-    const reached = (seq: number): Effect.Effect<void> =>
-      Effect.suspend(() => (seen >= seq ? Effect.void : Effect.zipRight(moved.await, reached(seq))))
     const afterTasks = hasTasks.whenOpen(sessions.wait(sessionId, id, { tasks: true })).pipe(
       Effect.catchTag("WaitInTransaction", Effect.die),
       Effect.tap(({ seq }) => reached(seq))
