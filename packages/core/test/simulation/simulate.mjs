@@ -124,6 +124,7 @@ export const simulate = (schedules, firstSeed = 0) => {
 
 if (process.argv[1] === import.meta.filename) {
   const [schedules = 1_000_000, firstSeed = 0] = process.argv.slice(2).map(Number)
+  assert(schedules > 0 && Number.isInteger(firstSeed), "Usage: npm run simulate -- [schedules] [first seed]")
   simulate(schedules, firstSeed)
   const { user, system } = process.cpuUsage()
   console.log(`${schedules} schedules kept the promise, in ${Math.round((user + system) / 1e6)} s of CPU time.`)
