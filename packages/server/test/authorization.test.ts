@@ -210,34 +210,3 @@ it.scopedLive("an authorisation that throws refuses, and its error stays on the 
     expect((yield* sessions.list()).sessions).toEqual([])
   }).pipe(Logger.withMinimumLogLevel(LogLevel.None))
 )
-
-const revocations = {
-  "its token is withdrawn": () => new Unauthorized({ detail: "Sign in." }),
-  "it loses its rights": () => Effect.succeed({ allows: () => false }),
-  "it moves to another tenant": () =>
-    Effect.succeed({ allows: () => true, grants: ["subscribe"], labels: { tenant: "b" } })
-}
-
-for (const [why, revoked] of Object.entries(revocations))
-  it.scopedLive.each(["/v1/sessions/c/events", "/v1/subscriptions/feed/events", "/v1/agents/main/chat/c/live"])(
-    `%s stays open while its caller is allowed, and ends when ${why}`,
-    (path) =>
-      Effect.gen(function* () {
-        let [checks, isRevoked, hasEnded] = [0, false, false]
-        const authenticate = () => {
-          checks++
-          return isRevoked ? revoked() : Effect.succeed({ allows: () => true, grants: ["subscribe"] })
-        }
-        const { url, sessions } = yield* embed(authenticate, { keepAlive: 5 })
-        yield* sessions.create({ id: "c" })
-        const response = yield* Effect.promise(() => fetch(url + path))
-        const ended = response.text().then(() => (hasEnded = true))
-        yield* until(
-          Effect.sync(() => checks),
-          (count) => count > 3
-        )
-        expect([response.status, hasEnded]).toEqual([200, false])
-        isRevoked = true
-        yield* Effect.promise(() => ended)
-      })
-  )

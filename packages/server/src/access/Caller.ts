@@ -14,7 +14,7 @@ import {
   type SessionsService
 } from "rewake"
 import { hasAll } from "#shared/labels"
-import { Forbidden } from "../api/errors.js"
+import { Forbidden, type Unauthorized } from "../api/errors.js"
 import type { Access, Action, Permissions, Power } from "./Authorization.js"
 import { areaFor, isShared, prepare, type Root } from "./directory.js"
 import { confine, type Labels } from "./labels.js"
@@ -57,7 +57,7 @@ export interface CallerService {
   /** The given metadata, with the caller's own laid over it. */
   readonly stamp: (metadata: Metadata | undefined) => Metadata | undefined
   /** The caller that the same request would be now. */
-  readonly anew: Effect.Effect<CallerService, unknown>
+  readonly anew: Effect.Effect<CallerService, Unauthorized>
 }
 
 export class Caller extends Context.Tag("rewake/server/Caller")<Caller, CallerService>() {}

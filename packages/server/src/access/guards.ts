@@ -1,12 +1,25 @@
 // The steps by which a handler gets at a session on its caller's behalf.
 import * as Effect from "effect/Effect"
-import type { Prompt, RuntimeError, Session, SessionError, SessionNotFound } from "rewake"
+import type {
+  InputNotFound,
+  InvalidArgument,
+  Prompt,
+  RuntimeError,
+  Session,
+  SessionError,
+  SessionNotFound,
+  WaitInTransaction
+} from "rewake"
 import { realSleep } from "#shared/realTime"
-import { Forbidden } from "../api/errors.js"
+import { Forbidden, Unauthorized } from "../api/errors.js"
 import type { Site } from "../Site.js"
 import type { Action, Power } from "./Authorization.js"
 import { Caller, type CallerService } from "./Caller.js"
 import { areSame } from "./labels.js"
+
+type WaitError = SessionError | InputNotFound | InvalidArgument
+
+const leastCheckMillis = 2000
 
 export const open = (
   action: Action,
@@ -26,19 +39,38 @@ export const openIfExists = (
 export const granted = (power: Power): Effect.Effect<CallerService, Forbidden, Caller> =>
   Effect.tap(Caller, (caller) => caller.need(power))
 
-/** For a stream that has no end of its own. What it gives ends once the same request would no longer pass `guard`. */
-export const revocation = (
+/** Fails once the same request would no longer pass `guard`, or the check gives no answer. */
+const refusal = <E>(
   { keepAliveMillis }: Site,
+  { anew, labels }: CallerService,
+  guard: Effect.Effect<unknown, E, Caller>
+): Effect.Effect<never, E | Unauthorized> => {
+  const lapsed = (): Unauthorized => new Unauthorized({ detail: "This request's access could not be renewed." })
+  const check = Effect.filterOrFail(anew, (caller) => areSame(caller.labels, labels), lapsed).pipe(
+    Effect.flatMap((caller) => Effect.provideService(guard, Caller, caller)),
+    Effect.raceFirst(Effect.flatMap(realSleep(Math.max(keepAliveMillis, leastCheckMillis)), lapsed))
+  )
+  return Effect.forever(Effect.zipRight(realSleep(4 * keepAliveMillis), check))
+}
+
+/** For a stream that has no end of its own. What it gives ends with the caller's access. */
+export const revocation = (
+  site: Site,
   guard: Effect.Effect<unknown, unknown, Caller>
 ): Effect.Effect<Effect.Effect<void>, never, Caller> =>
-  Effect.map(Caller, ({ anew, labels }) =>
-    realSleep(4 * keepAliveMillis).pipe(
-      Effect.zipRight(Effect.filterOrFail(anew, (caller) => areSame(caller.labels, labels))),
-      Effect.flatMap((caller) => Effect.provideService(guard, Caller, caller)),
-      Effect.forever,
-      Effect.ignore
-    )
-  )
+  Effect.map(Caller, (caller) => Effect.ignore(refusal(site, caller, guard)))
+
+/** For a turn's result, which may take days. It waits for as long as the caller may read the session. */
+export const whileReadable = <A>(
+  site: Site,
+  sessionId: string,
+  wait: Effect.Effect<A, WaitError | WaitInTransaction>
+): Effect.Effect<A, WaitError | Forbidden | Unauthorized, Caller> =>
+  Effect.gen(function* () {
+    const guard = open("read", sessionId)
+    yield* guard
+    return yield* site.traffic.untilClosing(Effect.raceFirst(wait, refusal(site, yield* Caller, guard)))
+  }).pipe(Effect.catchTag("WaitInTransaction", Effect.die))
 
 /** Authorises, and only then reads the body. */
 export const openAndRead = Effect.fnUntraced(function* <A, E, R>(

@@ -11,7 +11,7 @@ import { InvalidArgument } from "rewake"
 import type { Action } from "../access/Authorization.js"
 import { Caller } from "../access/Caller.js"
 import { createSession } from "../access/createSession.js"
-import { granted, open, openAndRead, revocation, vetPrompt } from "../access/guards.js"
+import { granted, open, openAndRead, revocation, vetPrompt, whileReadable } from "../access/guards.js"
 import { changes, fork, rewind, undoRewind } from "../access/history.js"
 import { proceedAll, resumableFrom } from "../access/holds.js"
 import { confine } from "../access/labels.js"
@@ -79,15 +79,9 @@ export const sessionRoutes = (
         )
       )
       .handle("cancel", ({ path }) => allowed("prompt", path.id, sessions.cancel(path.id, path.inputId)))
-      .handle("wait", ({ path }) =>
-        allowed("read", path.id, traffic.untilClosing(sessions.wait(path.id, path.inputId))).pipe(
-          Effect.catchTag("WaitInTransaction", Effect.die)
-        )
-      )
+      .handle("wait", ({ path }) => whileReadable(site, path.id, sessions.wait(path.id, path.inputId)))
       .handle("resultOrWaits", ({ path }) =>
-        allowed("read", path.id, traffic.untilClosing(sessions.resultOrWaits(path.id, path.inputId))).pipe(
-          Effect.catchTag("WaitInTransaction", Effect.die)
-        )
+        whileReadable(site, path.id, sessions.resultOrWaits(path.id, path.inputId))
       )
       .handle("events", ({ path, urlParams: { after, follow = true, deltas, media } }) =>
         Effect.gen(function* () {
