@@ -1,8 +1,8 @@
 // A rewind repeats no effect, whichever task, subagent or workflow had caused it.
 import { expect, it } from "@effect/vitest"
-import { Effect, Schema } from "effect"
+import { Effect, Schema, Stream } from "effect"
 import { Agent, Tool } from "rewake"
-import { call, eventually, replies, start, tool } from "./harness.js"
+import { call, eventually, replies, said, start, tool } from "./harness.js"
 import { agentNamed, asking, byAgent, untilIdle } from "./teams.js"
 
 const paying = () => {
@@ -43,13 +43,12 @@ it.scopedLive("nor in the turn that a task's result starts, until a person asks 
   })
 )
 
+const withoutSubagent = ({ sessions }) =>
+  Effect.flatMap(sessions.list({ parentId: "s" }), (found) => Effect.as(sessions.delete(found.sessions[0].id), "s"))
+
 it.scopedLive.each([
-  ["in a fork, which lacks the subagent", ({ sessions }) => Effect.as(sessions.fork("s", { id: "f" }), "f")],
-  [
-    "after the subagent has been deleted",
-    ({ sessions }) =>
-      Effect.flatMap(sessions.list({ parentId: "s" }), (found) => Effect.as(sessions.delete(found.sessions[0].id), "s"))
-  ]
+  ["in a fork", ({ sessions }) => Effect.as(sessions.fork("s", { id: "f" }), "f")],
+  ["after the subagent has been deleted", withoutSubagent]
 ])("nor %s", ([, change]) =>
   Effect.gen(function* () {
     const { paid, pay } = paying()
@@ -59,6 +58,40 @@ it.scopedLive.each([
     const id = yield* change(t)
     yield* t.sessions.rewind(id, { before: "go" })
     expect([(yield* t.ask("Go", {}, id)).text, paid.length]).toEqual(["Done.", 1])
+  })
+)
+
+const forkTwice = ({ sessions }) =>
+  Effect.as(Effect.zipRight(sessions.fork("s", { id: "e" }), sessions.fork("e", { id: "f" })), "f")
+
+it.scopedLive("nor in a fork of a fork, whose model words the subagent's task anew", () =>
+  Effect.gen(function* () {
+    const { paid, pay } = paying()
+    const tools = [Agent.asTool(agentNamed("clerk", { tools: [pay] }), { description: "" })]
+    const main = (request, n) =>
+      request.messages.at(-1).role === "tool" ? { text: "Done." } : asking("clerk", `Pay ${n}`)
+    const t = yield* start({ tools, script: byAgent({ main, clerk: paysOnce }) })
+    yield* t.ask("Go", { id: "go" })
+    yield* t.sessions.rewind(yield* forkTwice(t), { before: "go" })
+    yield* t.ask("Go", {}, "f")
+    expect([paid.length, said(t.requests.at(-2), "tool")]).toEqual([1, [expect.stringMatching(/result follows.\s+1$/)]])
+  })
+)
+
+it.scopedLive.each([
+  ["a fork", forkTwice, "- pay with {} took effect"],
+  ["a delete of the subagent", withoutSubagent, "may or may not have taken effect"]
+])("nor after %s, if the subagent had paid and then failed", ([, change, told]) =>
+  Effect.gen(function* () {
+    const { paid, pay } = paying()
+    const tools = [Agent.asTool(agentNamed("clerk", { tools: [pay], maxSteps: 1 }), { description: "" })]
+    const t = yield* start({ tools, script: byAgent({ main: delegatesOnce, clerk: () => call("pay") }) })
+    yield* t.ask("Go", { id: "go" })
+    expect((yield* t.sessions.messages("s")).at(-2).content[0].isError).toBe(true)
+    const id = yield* change(t)
+    yield* t.sessions.rewind(id, { before: "go" })
+    yield* t.ask("Go", {}, id)
+    expect([paid.length, said(t.requests.at(-1)).join()]).toEqual([1, expect.stringContaining(told)])
   })
 )
 
@@ -114,5 +147,25 @@ it.scopedLive("a workflow that failed after a step doesn't repeat that step when
     expect([(yield* t.ask("Go")).finishReason, keys.length]).toEqual(["error", 1])
     yield* t.ask("Go")
     expect(keys).toHaveLength(2)
+  })
+)
+
+it.scopedLive("a copy that another tenant has imported learns nothing of the original's subagents", () =>
+  Effect.gen(function* () {
+    const tools = [Agent.asTool(agentNamed("clerk", { tools: [paying().pay] }), { description: "" })]
+    const t = yield* start({ tools, script: byAgent({ main: delegatesOnce, clerk: paysOnce }) })
+    yield* t.sessions.create({ id: "s", labels: { tenant: "acme" } })
+    yield* t.wait(yield* t.sessions.prompt("s", { id: "go", content: "Go" }))
+    yield* t.sessions.fork("s", { id: "f" })
+    const copy = (yield* Stream.mkString(t.sessions.export("f"))).replaceAll('"acme"', '"other"')
+    yield* t.sessions.delete("f")
+    yield* t.sessions.import(Stream.make(copy))
+    yield* t.sessions.rewind("f", { before: "go" })
+    yield* t.wait(yield* t.sessions.prompt("f", { content: "Go" }))
+    expect(
+      said(t.requests.at(-1))
+        .join()
+        .match(/^- \w+/gm)
+    ).toEqual(["- clerk"])
   })
 )

@@ -16,7 +16,7 @@ import { callsOf, textOf } from "./messages.js"
 import { loaded } from "./readMedia.js"
 import type { Facts } from "./state.js"
 import { rootOf } from "./state.js"
-import { callHash } from "./values.js"
+import { callHash, canonical } from "./values.js"
 
 /** A call that has done something to the world, or may have. */
 interface Behind {
@@ -34,7 +34,8 @@ interface Behind {
 const tookOf = ({ call, result, isQueued }: Behind): Exclude<Took, "repeatable"> => {
   if (isQueued) return "none"
   const took = result === undefined ? "unknown" : tookEffect(result.data)
-  if (took === "repeatable") return "unknown"
+  // A subagent that failed may have done part of its work.
+  if (took === "repeatable" || (took === "none" && call.child !== undefined)) return "unknown"
   return took === "unknown" && call.replay === "transactional" && result !== undefined ? "none" : took
 }
 
@@ -72,18 +73,28 @@ function* callsAfter(head: Head, after: number): Asking<ReadonlyArray<Behind>> {
   const calls: Array<Behind> = []
   for (const behind of started.filter(({ result }) => (result?.seq ?? after + 1) > after)) {
     const { child } = behind.call
-    // The log of a subagent that is deleted, or is a fork's original's, can't tell. Its own call then stands for all that it did.
-    const ofChild = child === undefined ? undefined : yield* unlessDamaged(callsOfChild(sessionId, child))
+    // The log of a subagent that is deleted can't tell. Its own call then stands for all that it did.
+    const ofChild = child === undefined ? undefined : yield* unlessDamaged(callsOfChild(head, child))
     if (ofChild !== undefined) calls.push(...ofChild)
     else if (!isExempt(behind.call) && (tookOf(behind) !== "none" || behind.steps.length > 0)) calls.push(behind)
   }
   return calls
 }
 
-/** An imported log may name any session as its child. */
-function* callsOfChild(parentId: string, child: string): Asking<ReadonlyArray<Behind> | undefined> {
+/** Whether `other` works for `head`, or for a session that `head` is a fork of. An imported log may name any session. */
+function* worksFor(head: Head, other: Head, masterId: string | undefined): Asking<boolean> {
+  if (masterId === head.sessionId) return true
+  if (canonical(other.facts.labels ?? {}) !== canonical(head.facts.labels ?? {})) return false
+  for (let seq = -1; ; ) {
+    const fork = yield* findEvent(head, ["session/forked"], "after", seq)
+    if (fork === undefined || fork.data.sessionId === masterId) return fork !== undefined
+    seq = fork.seq
+  }
+}
+
+function* callsOfChild(parent: Head, child: string): Asking<ReadonlyArray<Behind> | undefined> {
   const head = yield* look("head", child)
-  return head.facts.parent?.sessionId === parentId ? yield* callsAfter(head, -1) : undefined
+  return (yield* worksFor(parent, head, head.facts.parent?.sessionId)) ? yield* callsAfter(head, -1) : undefined
 }
 
 const maxListed = 40
@@ -206,12 +217,10 @@ export function* recordedResult(head: Head, call: LeftCall): Asking<ReadonlyArra
   const headOf = function* (id: string): Asking<Head> {
     return id === head.sessionId ? head : yield* look("head", id)
   }
-  const rootId = rootOf(head.sessionId, head.facts)
+  const root = yield* headOf(rootOf(head.sessionId, head.facts))
   // A fork has a copy of its original's events, at the same seqs.
-  const isCopied = yield* hasCopied(yield* headOf(rootId), result.seq, idempotencyKey)
-  const log = yield* headOf(isCopied ? rootId : result.sessionId)
-  const isRelated = rootOf(log.sessionId, log.facts) === rootId
-  if (!isRelated) return undefined
+  const log = (yield* hasCopied(root, result.seq, idempotencyKey)) ? root : yield* headOf(result.sessionId)
+  if (log !== root && !(yield* worksFor(root, log, log.facts.parent?.rootId))) return undefined
   // With its bytes, since another log may be the one that holds them.
   const ending = yield* findEvent(log, ["tool/result", "task/ended"], "upTo", result.seq)
   return ending?.seq === result.seq ? yield* loaded(log, ending.data.content, inParts) : undefined
