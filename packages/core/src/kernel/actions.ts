@@ -1,9 +1,9 @@
 // The calls that the kernel carries out by itself, since all that they do is in the log. Each is stored with its result.
 
 import { kindOf } from "#shared/waitKinds"
+import { allowancesFor } from "./allowances.js"
 import type { Edit } from "./Edit.js"
 import { failure, text } from "./messages.js"
-import { allowancesFor } from "./meters.js"
 import { asDurable } from "./stages.js"
 import type { State, Task } from "./state.js"
 import { inheritedFrom } from "./subagents.js"

@@ -8,11 +8,11 @@
 //       └─ refused, denied, or repaired after a crash ─────────────┘
 
 import { act, endAwaiting } from "./actions.js"
+import { allowancesFor } from "./allowances.js"
 import type { Edit } from "./Edit.js"
 import { isOneRepeatTooMany } from "./guards.js"
 import { endOrphans } from "./invocations.js"
 import { failure } from "./messages.js"
-import { allowancesFor } from "./meters.js"
 import { unanswered } from "./repair.js"
 import { isDone, isInFlight, isResting } from "./stages.js"
 import type { Call, State } from "./state.js"

@@ -116,6 +116,7 @@ export const fold = (session: Folding, event: SessionEvent): void => {
       const turn = betweenSteps(state)
       must(event.data.step === state.lastStep + 1, `step ${event.data.step} follows step ${state.lastStep}`)
       state.lastStep = event.data.step
+      if (state.tasks === undefined) state.allowances = undefined
       state.step = { number: event.data.step, responseSeq: undefined, calls: [] }
       if (turn.requestLost) state.turn = { ...turn, requestLost: undefined }
       return
@@ -304,7 +305,7 @@ const forked = (session: Folding, forkedFrom: DataOf<"session/forked">): void =>
   removeWaits(session, () => true)
   state.paused = state.stopped = state.crashed = state.retry = state.tasks = undefined
   state.compactionRequested = state.cancellations = state.finishReason = state.held = state.onceKeys = undefined
-  state.keyRefused = state.files = undefined
+  state.keyRefused = state.files = state.allowances = undefined
   state.pending = 0
   state.heldThroughSeq = -1
   state.usage = noUsage

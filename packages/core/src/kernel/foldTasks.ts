@@ -28,8 +28,10 @@ export const foldTaskStarted = (session: Folding, data: DataOf<"task/started">):
   const stage: Stage = { is: "durable", startedSeq: id, child, cancellable, mark, hooked: hooked || undefined }
   const takesMessages = (subagent !== undefined && !subagent.isWorkflow) || undefined
   const inBackground = owner === undefined && { agent: facts.agent, brief: briefOf(input), takesMessages }
-  const task = { id, name, stage, owner, queued, traceparent, allowance: allowances?.at(-1), ...inBackground }
+  const task = { id, name, stage, owner, queued, traceparent, ...inBackground }
   state.tasks = (state.tasks ?? []).concat(task)
+  // What a task delegates has that task's allowances, which may be an earlier turn's.
+  if (owner?.task === undefined) state.allowances = allowances?.slice(facts.parent?.allowances?.length)
   holdKey(session, { ...data, task: id })
   if ((child ?? queued) !== undefined) park(state, { task: id })
 }

@@ -4,11 +4,7 @@
 import type { Budget, RateLimit } from "../schema/Budget.js"
 import type { Need } from "../schema/eventParts.js"
 import type { DataOf } from "../schema/events.js"
-import type { Head } from "./Head.js"
-import type { Facts } from "./state.js"
-import { totalTokens, turnTokens } from "./usage.js"
-import { canonical, hashOf } from "./values.js"
-import type { Policy } from "./work.js"
+import { canonical } from "./values.js"
 
 export type Unit = "usd" | "tokens" | "requests"
 
@@ -67,7 +63,11 @@ export const objectionTo = (need: Need, readings: ReadonlyArray<Reading>): Objec
     }
   const usedUp = readings.find((reading) => reading.type === "allowance" && isSpent(reading))
   if (usedUp !== undefined)
-    return { is: "stop", guard: "budget", message: `Subagents have used ${usedUp.spent} tokens, of ${usedUp.name}.` }
+    return {
+      is: "stop",
+      guard: "budget",
+      message: `A session and its subagents have used ${usedUp.spent} tokens, of ${usedUp.name}.`
+    }
   const full = readings.find(isSpent) ?? readings.find((reading) => !hasRoom(reading, need))
   if (full === undefined) return undefined
   const { type, meter, name, resetsAt } = full
@@ -155,34 +155,3 @@ export const rateCaps = (rule: RateLimit, now: number): ReadonlyArray<Cap> =>
           name: `the limit on ${unit} a minute for ${rule.model}`
         }
   )
-
-type Allowances = NonNullable<NonNullable<Facts["parent"]>["allowances"]>
-
-/** The meter's name holds its limit, so that a wait for it needs no session to be judged by. */
-export const allowanceMeterOf = ({ id, tokens }: Allowances[number]): string => `tokens ${tokens} ${id}`
-
-export const allowanceCaps = (meter: string): ReadonlyArray<Cap> => {
-  const [prefix, limit] = meter.split(" ")
-  const name = `the ${limit} tokens that were left of their parent's tokenBudget`
-  return prefix === "tokens"
-    ? [{ type: "allowance", meter, unit: "tokens", limit: Number(limit), from: longAgo, name }]
-    : []
-}
-
-/**
- * For a new subagent or task: those that this session is under itself, and what is left of its own budget. What open
- * tasks have spent is not in the log yet, so a newcomer shares theirs.
- */
-export const allowancesFor = (
-  { sessionId, state, facts }: Head,
-  { tokenBudget }: Pick<Policy, "tokenBudget">
-): Allowances | undefined => {
-  const { turn = Number.POSITIVE_INFINITY, session = Number.POSITIVE_INFINITY } = tokenBudget
-  // Its meter has counted the subagents that have ended.
-  const left = Math.min(turn - turnTokens(state), session - totalTokens(state.usage)) + (state.step?.delegated ?? 0)
-  const id = hashOf(canonical([sessionId, facts.createdAt, state.turn?.startedAt, state.lastStep]))
-  if (!Number.isFinite(left)) return facts.parent?.allowances
-  const inherited = facts.parent?.allowances ?? []
-  const shared = state.tasks?.find(({ allowance }) => allowance && allowance.id !== inherited.at(-1)?.id)?.allowance
-  return [...inherited, shared ?? { id, tokens: Math.max(0, left) }]
-}

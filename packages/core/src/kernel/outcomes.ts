@@ -2,11 +2,11 @@
 
 import { kindOf } from "#shared/waitKinds"
 import type { Draft } from "../schema/events.js"
+import { allowancesFor } from "./allowances.js"
 import type { Edit } from "./Edit.js"
 import { mistakesTrip } from "./guards.js"
 import { isHeldBack } from "./inbox.js"
 import type { Invoking } from "./invocations.js"
-import { allowancesFor } from "./meters.js"
 import { endCompaction, failModelCall, object } from "./modelOutcomes.js"
 import { isOpen, isSame, mayGoOn, taskOf } from "./stages.js"
 import { cancelTask, endTask, startTask } from "./tasks.js"

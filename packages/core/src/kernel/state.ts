@@ -102,8 +102,7 @@ export interface Call {
 export interface Task extends Pick<DataOf<"task/started">, "name" | "owner" | "queued" | "traceparent"> {
   readonly id: number
   readonly stage: Stage
-  /** What it may spend of a `tokenBudget`, together with the tasks that overlap with it. */
-  readonly allowance?: typeof Allowance.Type | undefined
+
   /** For a background task: the agent whose tool it is, the start of its input, and whether a model does the work. */
   readonly agent?: string | undefined
   readonly brief?: string | undefined
@@ -202,6 +201,8 @@ export interface State {
   readonly step?: Step | undefined
   readonly waits: ReadonlyArray<Wait>
   readonly tasks?: ReadonlyArray<Task> | undefined
+  /** What it shares of its own `tokenBudget` with its tasks, until a step starts with none open. */
+  readonly allowances?: ReadonlyArray<Allowance> | undefined
   /** What the last turn had used of its limits, if a task's result may take its work up again. */
   readonly carried?: Pick<Turn, "stepsSinceInput" | "handoffs" | "tokensBefore"> | undefined
   readonly onceKeys?: ReadonlyArray<HeldKey> | undefined

@@ -21,6 +21,7 @@ export const copyState = (state: State): EveryField<State> => ({
   step: state.step,
   waits: state.waits,
   tasks: state.tasks,
+  allowances: state.allowances,
   carried: state.carried,
   onceKeys: state.onceKeys,
   retry: state.retry,

@@ -63,8 +63,9 @@ export const Need = Struct({
 })
 export type Need = typeof Need.Type
 
-/** What was left of an ancestor's `tokenBudget` for one step's subagents, and for theirs, together. */
-export const Allowance = Struct({ id: Text, tokens: Num })
+/** What was left of a session's `tokenBudget`. If that is a turn's, `turnStart` is what the session had used before the turn. */
+export const Allowance = Struct({ id: Text, tokens: Num, turnStart: optional(Num) })
+export type Allowance = typeof Allowance.Type
 
 /** The call that a subagent answers. With a directory, `root` has what it takes to share the root's workspace. */
 export const Parent = Struct({

@@ -11,12 +11,11 @@ import { backoff } from "../database/background.js"
 import type { DatabaseService } from "../database/Database.js"
 import type { RowWrite } from "../database/statements.js"
 import type { Reader, Transaction, WriteMany } from "../database/Transaction.js"
+import { allowanceCaps, allowanceMetersOf, onlyCounts } from "../kernel/allowances.js"
 import { isEvent } from "../kernel/events.js"
 import type { Change, Head } from "../kernel/Head.js"
 import type { Admission } from "../kernel/meters.js"
 import {
-  allowanceCaps,
-  allowanceMeterOf,
   dayOf,
   isBudgetMeter,
   isRateMeter,
@@ -228,7 +227,10 @@ export class Meters {
     for (const { head, need, meters } of asked) {
       const own = readings.filter(({ meter }) => meters.includes(meter))
       // Calls that others are admitting can only add to a reading, so an objection holds without the lock.
-      const objection = objectionTo(need, own)
+      const objection = objectionTo(
+        need,
+        own.filter(({ meter }) => !onlyCounts(head, meter))
+      )
       const starts = objection === undefined && own.every(({ locked }) => locked)
       admissions.push(starts ? admitted : objection && { objection })
       if (!starts) continue
@@ -286,9 +288,8 @@ export class Meters {
     return meters
   }
 
-  /** Those of the session's labels, and its ancestors' allowances. */
-  private ownMeters({ facts: { labels, parent } }: Head): ReadonlyArray<string> {
-    const byLabels = this.labelMeters(labels)
-    return parent?.allowances === undefined ? byLabels : [...byLabels, ...parent.allowances.map(allowanceMeterOf)]
+  private ownMeters(head: Head): ReadonlyArray<string> {
+    const [byLabels, allowances] = [this.labelMeters(head.facts.labels), allowanceMetersOf(head)]
+    return allowances.length === 0 ? byLabels : [...byLabels, ...allowances]
   }
 }

@@ -1,0 +1,61 @@
+// How a session shares its `tokenBudget` with its subagents. What they spend reaches its log only when they end, so
+// until then a meter counts it, against an allowance: what was left of the budget when the first of them began.
+
+import type { Allowance } from "../schema/eventParts.js"
+import type { Head } from "./Head.js"
+import { type Cap, longAgo } from "./meters.js"
+import { asDurable } from "./stages.js"
+import type { State } from "./state.js"
+import { totalTokens, turnTokens } from "./usage.js"
+import { canonical, hashOf } from "./values.js"
+import type { Policy } from "./work.js"
+
+const none: ReadonlyArray<never> = []
+
+/** The meter's name holds its limit, so that a wait for it needs no session to be judged by. */
+const meterOf = ({ id, tokens }: Allowance): string => `tokens ${tokens} ${id}`
+
+export const allowanceCaps = (meter: string): ReadonlyArray<Cap> => {
+  const [prefix, limit] = meter.split(" ")
+  const name = `the ${limit} that were left of its tokenBudget`
+  return prefix === "tokens"
+    ? [{ type: "allowance", meter, unit: "tokens", limit: Number(limit), from: longAgo, name }]
+    : none
+}
+
+const turnStartOf = (state: State): number => totalTokens(state.usage) - turnTokens(state)
+
+/** Those that the session shares with its tasks. A person's new turn has a budget of its own, whatever tasks are left. */
+const sharedBy = (state: State): ReadonlyArray<Allowance> =>
+  state.allowances?.filter(({ turnStart }) => turnStart === undefined || turnStart === turnStartOf(state)) ?? none
+
+/** The meters on which a session's own calls count. */
+export const allowanceMetersOf = ({ state, facts }: Head): ReadonlyArray<string> =>
+  (facts.parent?.allowances ?? state.allowances) === undefined
+    ? none
+    : [...(facts.parent?.allowances ?? none), ...sharedBy(state)].map(meterOf)
+
+/** While no subagent is at work, the session's log has all that was spent, and its agent has today's limit. */
+export const onlyCounts = ({ state }: Head, meter: string): boolean =>
+  sharedBy(state).some((allowance) => meterOf(allowance) === meter) &&
+  !state.tasks?.some(({ stage }) => asDurable(stage)?.child !== undefined)
+
+/** For a new subagent or task: those that this session is under itself, and what is left of its own budgets. */
+export const allowancesFor = (
+  { sessionId, state, facts }: Head,
+  { tokenBudget: { turn, session } }: Pick<Policy, "tokenBudget">
+): ReadonlyArray<Allowance> | undefined => {
+  if ((turn ?? session) === undefined) return facts.parent?.allowances
+  const restOf = (budget: number, turnStart?: number): Allowance =>
+    sharedBy(state).find((shared) => shared.turnStart === turnStart) ?? {
+      id: hashOf(canonical([sessionId, facts.createdAt, state.turn?.startedAt, state.lastStep, turnStart])),
+      // The step's meter has counted the subagents that have ended.
+      tokens: Math.max(0, budget - totalTokens(state.usage) + (turnStart ?? 0) + (state.step?.delegated ?? 0)),
+      turnStart
+    }
+  return [
+    ...(facts.parent?.allowances ?? none),
+    ...(turn === undefined ? none : [restOf(turn, turnStartOf(state))]),
+    ...(session === undefined ? none : [restOf(session)])
+  ]
+}
