@@ -169,3 +169,39 @@ it.scopedLive("a copy that another tenant has imported learns nothing of the ori
     ).toEqual(["- clerk"])
   })
 )
+
+it.scopedLive("a rewound fork of a subagent gets the results of that one's own subagents", () =>
+  Effect.gen(function* () {
+    const { paid, pay } = paying()
+    const delegate = (agent) => [Agent.asTool(agent, { description: "" })]
+    const tools = delegate(agentNamed("lead", { tools: delegate(agentNamed("clerk", { tools: [pay] })) }))
+    const main = (request) => (request.messages.length > 1 ? { text: "Done." } : asking("lead", "Go"))
+    const t = yield* start({ tools, script: byAgent({ main, lead: delegatesOnce, clerk: paysOnce }) })
+    yield* t.ask("Go")
+    yield* t.sessions.fork((yield* t.sessions.list({ parentId: "s" })).sessions[0].id, { id: "f" })
+    yield* t.sessions.rewind("f", { before: "task" })
+    yield* t.ask("Go", {}, "f")
+    expect([paid.length, said(t.requests.at(-2), "tool")]).toEqual([1, [expect.stringMatching(/result follows.\s+1$/)]])
+  })
+)
+
+it.scopedLive("a rewound fork doesn't run a task that its original still had in the queue", () =>
+  Effect.gen(function* () {
+    const started = []
+    const execute = ({ n }, { step, waitFor }) =>
+      Effect.zipRight(
+        step("pay", () => Effect.sync(() => started.push(n))),
+        waitFor("never")
+      )
+    const parameters = Schema.Struct({ n: Schema.Number })
+    const tools = [Tool.durable({ name: "pay", description: "", background: true, parameters, execute })]
+    const both = call({ name: "pay", input: { n: 1 } }, { name: "pay", input: { n: 2 } })
+    const script = ({ messages }) => (messages.some(({ role }) => role === "tool") ? { text: "Done." } : both)
+    const t = yield* start({ tools, script, agent: { taskConcurrency: 1 } })
+    yield* Effect.zip(t.ask("Go", { id: "go" }), t.until("durable/result"))
+    yield* t.sessions.fork("s", { id: "f" })
+    yield* t.sessions.rewind("f", { before: "go" })
+    yield* t.ask("Go", {}, "f")
+    expect([started, yield* t.sessions.tasks("f", { open: true })]).toEqual([[1], []])
+  })
+)

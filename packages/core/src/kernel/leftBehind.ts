@@ -16,6 +16,7 @@ import { callsOf, textOf } from "./messages.js"
 import { loaded } from "./readMedia.js"
 import type { Facts } from "./state.js"
 import { rootOf } from "./state.js"
+import { maxSubagentDepth } from "./subagents.js"
 import { callHash, canonical } from "./values.js"
 
 /** A call that has done something to the world, or may have. */
@@ -61,6 +62,9 @@ function* callsAfter(head: Head, after: number): Asking<ReadonlyArray<Behind>> {
         tasks.set(event.seq, behind)
         started.push(behind)
       }
+      // The original may yet run the tasks that were queued when it was forked.
+      if (isEvent(event, "session/forked"))
+        for (const left of tasks.values()) left.isQueued &&= left.result !== undefined
       const task = !event.ignorable && "task" in event.data ? tasks.get(event.data.task) : undefined
       if (isEvent(event, "task/dequeued") && task !== undefined)
         Object.assign(task, { isQueued: false, call: { ...task.call, child: event.data.child } })
@@ -81,8 +85,9 @@ function* callsAfter(head: Head, after: number): Asking<ReadonlyArray<Behind>> {
   return calls
 }
 
-/** Whether `other` works for `head`, or for a session that `head` is a fork of. An imported log may name any session. */
-function* worksFor(head: Head, other: Head, masterId: string | undefined): Asking<boolean> {
+/** Whether `other` is a subagent of `head`, or of a session that `head` is a fork of. An imported log may name any session. */
+function* worksFor(head: Head, other: Head): Asking<boolean> {
+  const masterId = other.facts.parent?.sessionId
   if (masterId === head.sessionId) return true
   if (canonical(other.facts.labels ?? {}) !== canonical(head.facts.labels ?? {})) return false
   for (let seq = -1; ; ) {
@@ -92,9 +97,16 @@ function* worksFor(head: Head, other: Head, masterId: string | undefined): Askin
   }
 }
 
+/** The same, through any number of subagents between them. */
+function* worksUnder(head: Head, other: Head, depth = maxSubagentDepth): Asking<boolean> {
+  const { parent } = other.facts
+  if (parent === undefined || depth === 0) return false
+  return (yield* worksFor(head, other)) || (yield* worksUnder(head, yield* look("head", parent.sessionId), depth - 1))
+}
+
 function* callsOfChild(parent: Head, child: string): Asking<ReadonlyArray<Behind> | undefined> {
   const head = yield* look("head", child)
-  return (yield* worksFor(parent, head, head.facts.parent?.sessionId)) ? yield* callsAfter(head, -1) : undefined
+  return (yield* worksFor(parent, head)) ? yield* callsAfter(head, -1) : undefined
 }
 
 const maxListed = 40
@@ -220,7 +232,7 @@ export function* recordedResult(head: Head, call: LeftCall): Asking<ReadonlyArra
   const root = yield* headOf(rootOf(head.sessionId, head.facts))
   // A fork has a copy of its original's events, at the same seqs.
   const log = (yield* hasCopied(root, result.seq, idempotencyKey)) ? root : yield* headOf(result.sessionId)
-  if (log !== root && !(yield* worksFor(root, log, log.facts.parent?.rootId))) return undefined
+  if (log !== root && !(yield* worksUnder(root, log))) return undefined
   // With its bytes, since another log may be the one that holds them.
   const ending = yield* findEvent(log, ["tool/result", "task/ended"], "upTo", result.seq)
   return ending?.seq === result.seq ? yield* loaded(log, ending.data.content, inParts) : undefined
