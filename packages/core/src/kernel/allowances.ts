@@ -6,7 +6,7 @@ import type { Head } from "./Head.js"
 import { type Cap, longAgo } from "./meters.js"
 import { asDurable } from "./stages.js"
 import type { State } from "./state.js"
-import { totalTokens, turnTokens } from "./usage.js"
+import { countedFrom, totalTokens, turnTokens } from "./usage.js"
 import { canonical, hashOf } from "./values.js"
 import type { Policy } from "./work.js"
 
@@ -23,11 +23,9 @@ export const allowanceCaps = (meter: string): ReadonlyArray<Cap> => {
     : none
 }
 
-const turnStartOf = (state: State): number => totalTokens(state.usage) - turnTokens(state)
-
 /** Those that the session shares with its tasks. A person's new turn has a budget of its own, whatever tasks are left. */
-const sharedBy = (state: State): ReadonlyArray<Allowance> =>
-  state.allowances?.filter(({ turnStart }) => turnStart === undefined || turnStart === turnStartOf(state)) ?? none
+const sharedBy = ({ allowances, turn }: State): ReadonlyArray<Allowance> =>
+  allowances?.filter(({ fromStep }) => fromStep === undefined || fromStep === countedFrom(turn)) ?? none
 
 /** The meters on which a session's own calls count. */
 export const allowanceMetersOf = ({ state, facts }: Head): ReadonlyArray<string> =>
@@ -46,16 +44,16 @@ export const allowancesFor = (
   { tokenBudget: { turn, session } }: Pick<Policy, "tokenBudget">
 ): ReadonlyArray<Allowance> | undefined => {
   if ((turn ?? session) === undefined) return facts.parent?.allowances
-  const restOf = (budget: number, turnStart?: number): Allowance =>
-    sharedBy(state).find((shared) => shared.turnStart === turnStart) ?? {
-      id: hashOf(canonical([sessionId, facts.createdAt, state.turn?.startedAt, state.lastStep, turnStart])),
+  const allowanceOf = (left: number, fromStep?: number): Allowance =>
+    sharedBy(state).find((shared) => shared.fromStep === fromStep) ?? {
+      id: hashOf(canonical([sessionId, facts.createdAt, state.turn?.startedAt, state.lastStep, fromStep])),
       // The step's meter has counted the subagents that have ended.
-      tokens: Math.max(0, budget - totalTokens(state.usage) + (turnStart ?? 0) + (state.step?.delegated ?? 0)),
-      turnStart
+      tokens: Math.max(0, left + (state.step?.delegated ?? 0)),
+      fromStep
     }
   return [
     ...(facts.parent?.allowances ?? none),
-    ...(turn === undefined ? none : [restOf(turn, turnStartOf(state))]),
-    ...(session === undefined ? none : [restOf(session)])
+    ...(turn === undefined ? none : [allowanceOf(turn - turnTokens(state.turn), countedFrom(state.turn))]),
+    ...(session === undefined ? none : [allowanceOf(session - totalTokens(state.usage))])
   ]
 }

@@ -9,7 +9,7 @@ import { removeWaits } from "./foldWaits.js"
 import { rightsOf, titleOf } from "./inbox.js"
 import { must, type State, type Turn } from "./state.js"
 import { estimateText } from "./tokens.js"
-import { noUsage, totalTokens } from "./usage.js"
+import { countedFrom, noUsage, turnTokens } from "./usage.js"
 import { holdsUpTurn } from "./waits.js"
 
 export const setTitle = (session: Folding, content: ReadonlyArray<Content> = []): void => {
@@ -36,11 +36,20 @@ export const foldAdmitted = (session: Folding, data: DataOf<"input/admitted">): 
   state.crashed = { ...crashed, continuation: data.id }
 }
 
-const fresh = { stepsSinceInput: 0, handoffs: undefined, byResults: undefined, tokensBefore: undefined }
+const fresh = { stepsSinceInput: 0, handoffs: undefined, byResults: undefined }
+/** Only a person's prompt ends the count of tokens that a turn has taken up, so that a crash doesn't. */
+const byPerson = { ...fresh, carriedTokens: undefined, carriedFrom: undefined }
 
 /** A step that only answers is not held against the next result, of which there may be hundreds. */
 const stepsToCarry = ({ stepsSinceInput, lastStop }: Turn): number =>
   Math.max(0, stepsSinceInput - (lastStop === "stop" ? 1 : 0))
+
+const toCarry = (turn: Turn): State["carried"] => ({
+  stepsSinceInput: stepsToCarry(turn),
+  handoffs: turn.handoffs,
+  carriedTokens: turnTokens(turn),
+  carriedFrom: countedFrom(turn)
+})
 
 /** A result is no new prompt. So a model that answers each with another task still comes to its limits. */
 const countsAfterResult = (state: State, turn: Turn, data: DataOf<"input/promoted">): Partial<Turn> =>
@@ -60,7 +69,7 @@ export const foldPromoted = (session: Folding, data: DataOf<"input/promoted">): 
   state.tokens += data.tokens
   // One input that insists on approvals is not overruled by another in its turn.
   const approvals = turn.approvals === "ask" ? "ask" : (data.approvals ?? turn.approvals)
-  const counts = data.task === undefined ? fresh : countsAfterResult(state, turn, data)
+  const counts = data.task !== undefined ? countsAfterResult(state, turn, data) : data.automatic ? fresh : byPerson
   state.carried = undefined
   state.turn = { ...turn, ...counts, lastStop: undefined, approvals }
   if (data.metadata === undefined && data.output === undefined) return
@@ -75,9 +84,10 @@ export const forgetTurnOptions = (session: Folding): void => {
 }
 
 /** It names the fields that every step sets: a spread that adds a field is twenty times as slow as one that replaces it. */
-const newTurn = (id: number, startedAt: number, traceparent: string | undefined): Turn => ({
-  id,
-  startedAt,
+const newTurn = ({ seq, time, lastStep }: State, traceparent: string | undefined): Turn => ({
+  id: seq,
+  startedAt: time,
+  firstStep: lastStep + 1,
   traceparent,
   steps: 0,
   stepsSinceInput: 0,
@@ -85,7 +95,8 @@ const newTurn = (id: number, startedAt: number, traceparent: string | undefined)
   approvals: undefined,
   handoffs: undefined,
   byResults: undefined,
-  tokensBefore: undefined,
+  carriedTokens: undefined,
+  carriedFrom: undefined,
   answerSeq: undefined,
   lastStop: undefined,
   output: undefined,
@@ -96,13 +107,13 @@ const newTurn = (id: number, startedAt: number, traceparent: string | undefined)
 
 export const foldTurnStart = (session: Folding, { continues, traceparent }: DataOf<"turn/start">): void => {
   const { state } = session
-  const { crashed, seq, time } = state
+  const { crashed, seq } = state
   must(state.turn === undefined, "a turn is open already")
   must(continues === crashed?.turn.id, "only a crashed turn is continued, and it always is")
   state.crashed = undefined
   state.turn = crashed
     ? { ...crashed.turn, id: seq, firstId: crashed.turn.firstId ?? crashed.turn.id }
-    : newTurn(seq, time, traceparent)
+    : newTurn(state, traceparent)
   if (crashed !== undefined) return
   state.retry = undefined
   forgetTurnOptions(session)
@@ -114,8 +125,7 @@ export const foldTurnEnd = (session: Folding, { turn: id, finishReason, keyRefus
   must(turn.id === id, `turn ${id} is not open`)
   state.turn = undefined
   const mayBeTakenUp = finishReason !== "interrupted" && (state.tasks !== undefined || state.pending > 0)
-  const { handoffs, tokensBefore = totalTokens(state.usage) - totalTokens(turn.usage) } = turn
-  state.carried = mayBeTakenUp ? { stepsSinceInput: stepsToCarry(turn), handoffs, tokensBefore } : undefined
+  state.carried = mayBeTakenUp ? toCarry(turn) : undefined
   removeWaits(session, holdsUpTurn)
   state.unfinished = finishReason === "completed" ? undefined : { approvals: turn.approvals }
   if (keyRefused) [state.keyRefused, state.heldThroughSeq] = [true, state.seq]

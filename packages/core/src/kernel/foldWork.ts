@@ -3,14 +3,14 @@
 import type { DataOf } from "../schema/events.js"
 import { holdKey, markOf, noteResult } from "./foldEffects.js"
 import type { Folding, OwnState } from "./foldStep.js"
-import { openCall, openStage, openStep, setStage, spend } from "./foldStep.js"
+import { openCall, openStage, openStep, setStage } from "./foldStep.js"
 import { impliedWait, park, removeWaits, unpark } from "./foldWaits.js"
 import { textOf } from "./messages.js"
 import { asDurable, isSame, startedSeqOf } from "./stages.js"
-import type { Stage, State, Whose } from "./state.js"
+import type { Stage, State, Turn, Whose } from "./state.js"
 import { must } from "./state.js"
 import { estimateParts } from "./tokens.js"
-import { addUsage, totalTokens } from "./usage.js"
+import { addUsage, countedFrom, totalTokens } from "./usage.js"
 import { callHash } from "./values.js"
 
 export const foldCall = (session: Folding, data: DataOf<"tool/call">): void => {
@@ -76,13 +76,21 @@ export const foldSubagentAnswered = (session: Folding, data: DataOf<"subagent/an
   setStage(session.state, data, { ...stage, hooked: session.state.seq })
 }
 
-export const foldSubagentEnded = (state: OwnState, { usage, task }: DataOf<"subagent/ended">): void => {
-  spend(state, usage)
-  const { crashed, step } = state
-  if (crashed) state.crashed = { ...crashed, turn: { ...crashed.turn, usage: addUsage(crashed.turn.usage, usage) } }
-  // A task of an earlier step had an allowance of its own.
-  if (step?.responseSeq !== undefined && (task ?? state.seq) > step.responseSeq)
-    state.step = { ...step, delegated: (step.delegated ?? 0) + totalTokens(usage) }
+export const foldSubagentEnded = (state: OwnState, data: DataOf<"subagent/ended">): void => {
+  const { usage, step: began = state.lastStep } = data
+  const { turn, crashed, carried, step } = state
+  const tokens = totalTokens(usage)
+  const charged = (to: Turn): Turn => ({
+    ...to,
+    usage: addUsage(to.usage, usage),
+    earlierTokens: began < countedFrom(to) ? (to.earlierTokens ?? 0) + tokens : to.earlierTokens
+  })
+  state.usage = addUsage(state.usage, usage)
+  state.turn = turn && charged(turn)
+  state.crashed = crashed && { ...crashed, turn: charged(crashed.turn) }
+  if (carried && began >= countedFrom(carried))
+    state.carried = { ...carried, carriedTokens: (carried.carriedTokens ?? 0) + tokens }
+  if (step?.number === began) state.step = { ...step, delegated: (step.delegated ?? 0) + tokens }
 }
 
 export const foldDeferred = (state: OwnState, data: DataOf<"tool/deferred">): void => {

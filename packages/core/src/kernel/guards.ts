@@ -46,7 +46,7 @@ export const budgetTrip = (state: State, { tokenBudget, isWorkflow }: Policy): T
   if (isWorkflow && state.turn?.stepsSinceInput) return undefined
   for (const scope of ["turn", "session"] as const) {
     const budget = tokenBudget[scope]
-    const used = scope === "turn" ? turnTokens(state) : totalTokens(state.usage)
+    const used = scope === "turn" ? turnTokens(state.turn) : totalTokens(state.usage)
     if (budget === undefined || used < budget) continue
     return {
       guard: "budget",

@@ -158,8 +158,12 @@ export interface Turn {
   readonly handoffs?: number | undefined
   /** Set while only results of tasks have gone into it: a hash of the rights that those had. */
   readonly byResults?: string | undefined
-  /** For such a turn: the session's tokens before the turn whose work it takes up. */
-  readonly tokensBefore?: number | undefined
+  /** For such a turn: the tokens of the turns whose work it takes up, and their first step. */
+  readonly carriedTokens?: number | undefined
+  readonly carriedFrom?: number | undefined
+  readonly firstStep?: number | undefined
+  /** The part of its `usage` that the subagents of earlier turns have spent. */
+  readonly earlierTokens?: number | undefined
   /** The tool of a call that was refused as a repeat. */
   readonly loopingTool?: string | undefined
   readonly interrupt?: { readonly seq: number; readonly reason?: string | undefined } | undefined
@@ -204,7 +208,7 @@ export interface State {
   /** What it shares of its own `tokenBudget` with its tasks, until a step starts with none open. */
   readonly allowances?: ReadonlyArray<Allowance> | undefined
   /** What the last turn had used of its limits, if a task's result may take its work up again. */
-  readonly carried?: Pick<Turn, "stepsSinceInput" | "handoffs" | "tokensBefore"> | undefined
+  readonly carried?: Pick<Turn, "stepsSinceInput" | "handoffs" | "carriedTokens" | "carriedFrom"> | undefined
   readonly onceKeys?: ReadonlyArray<HeldKey> | undefined
   readonly retry?: Retry | undefined
   /** A turn that a crash ended, and the id of the input that will take it up. */

@@ -1,7 +1,7 @@
 // Adding up tokens and cost.
 import type { SessionEvent } from "../schema/events.js"
 import type { Usage } from "../schema/Usage.js"
-import type { State } from "./state.js"
+import type { Turn } from "./state.js"
 
 export const noUsage: Usage = Object.freeze({
   inputTokens: 0,
@@ -23,8 +23,12 @@ export const addUsage = (a: Usage, b: Usage | undefined): Usage =>
       }
 
 /** What counts against `tokenBudget.turn`. The turns that tasks' results start go on with the count of the one before. */
-export const turnTokens = ({ turn, usage }: State): number =>
-  turn?.tokensBefore === undefined ? totalTokens(turn?.usage) : totalTokens(usage) - turn.tokensBefore
+export const turnTokens = (turn: Turn | undefined): number =>
+  totalTokens(turn?.usage) + (turn?.carriedTokens ?? 0) - (turn?.earlierTokens ?? 0)
+
+/** The first step of that count. A subagent belongs to the count of the step that began it. */
+export const countedFrom = (turn: Pick<Turn, "firstStep" | "carriedFrom"> | undefined): number =>
+  turn?.carriedFrom ?? turn?.firstStep ?? 0
 
 export const totalTokens = (usage: Usage | undefined): number =>
   usage === undefined ? 0 : usage.inputTokens + usage.outputTokens + usage.cacheReadTokens + usage.cacheWriteTokens

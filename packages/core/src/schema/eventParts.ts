@@ -63,8 +63,8 @@ export const Need = Struct({
 })
 export type Need = typeof Need.Type
 
-/** What was left of a session's `tokenBudget`. If that is a turn's, `turnStart` is what the session had used before the turn. */
-export const Allowance = Struct({ id: Text, tokens: Num, turnStart: optional(Num) })
+/** What was left of a session's `tokenBudget`. If that is a turn's, `fromStep` is the first step that it counts. */
+export const Allowance = Struct({ id: Text, tokens: Num, fromStep: optional(Num) })
 export type Allowance = typeof Allowance.Type
 
 /** The call that a subagent answers. With a directory, `root` has what it takes to share the root's workspace. */

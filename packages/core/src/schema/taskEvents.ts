@@ -47,7 +47,8 @@ export const taskEvents = {
     files: optional(List(Num)),
     failure: optional(Text)
   }),
-  "subagent/ended": Struct({ child: Text, ...task, usage: Usage }),
+  /** `step` is the one that began its work. */
+  "subagent/ended": Struct({ child: Text, step: optional(Num), ...task, usage: Usage }),
   /** The session goes on with this agent. With `rewound`, the cause is a rewind or its undoing, and no hand-off. */
   "agent/changed": Struct({ agent: Text, rewound: optional(Flag) })
 }

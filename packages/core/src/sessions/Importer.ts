@@ -1,5 +1,6 @@
 // Turns the lines of an export into sessions. Every event is checked as a live one is.
 
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Predicate from "effect/Predicate"
@@ -30,6 +31,7 @@ import type { ImportedRow } from "./exportRows.js"
 import { decodeRowLine, storeRows } from "./exportRows.js"
 import { blamingExtensions } from "./extensions.js"
 import { Deleted, EventLine, formatVersion, Header, MediaLine, Trailer } from "./format.js"
+import { ImportedAllowances } from "./ImportedAllowances.js"
 import { ImportedMedia } from "./ImportedMedia.js"
 import type { Line } from "./lines.js"
 
@@ -71,6 +73,7 @@ export class Importer {
   private readonly keys = new Map<string, number>()
   private readonly rows: Array<ImportedRow> = []
   private readonly media = new ImportedMedia()
+  private readonly allowances = new ImportedAllowances()
 
   constructor(
     private readonly gate: WriteGate,
@@ -103,8 +106,9 @@ export class Importer {
       (sessionId) => this.gate.carryOut(tx, sessionId, { type: "joinFamily" }),
       { discard: true }
     )
+    const count = Effect.flatMap(Clock.currentTimeMillis, (now) => this.allowances.store(tx, now))
     if (this.stage === "ended")
-      return asResult(Effect.as(Effect.zipRight(join, storeRows(this.gate, tx, this.rows, this.keys)), this.ids))
+      return asResult(Effect.as(Effect.all([join, count, storeRows(this.gate, tx, this.rows, this.keys)]), this.ids))
     const detail =
       this.stage === "header"
         ? "The file is empty."
@@ -215,7 +219,9 @@ export class Importer {
       this.gate.carryOut(tx, head ?? sessionId, { type: "copy", events, media, audit, isNew: head === undefined }),
       {
         onSuccess: ({ changes }) => {
-          current.head = changes[0]?.after
+          const [change] = changes
+          if (change !== undefined) this.allowances.add(change.before, events)
+          current.head = change?.after
           if (head === undefined && current.head !== undefined) this.written.push(current.head.key)
         },
         onFailure: (error) =>

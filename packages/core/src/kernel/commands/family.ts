@@ -55,11 +55,12 @@ function* withdrawLeftovers(child: Edit): Asking<void> {
 }
 
 /** A parent that has answered already can't pass the usage on with its turn's, so that is done here. */
-function* addUsage(batch: Batch, child: Edit, usage: Usage): Asking<void> {
+export function* passUsageUp(batch: Batch, child: Edit, usage: Usage): Asking<void> {
   const seen = new Set([child])
   for (const { sessionId, facts } of seen) {
     const parent = facts.parent && (yield* batch.openIfSound(facts.parent.sessionId))
-    parent?.append({ type: "subagent/ended", data: { child: sessionId, task: facts.parent?.task, usage } })
+    const { step, task } = facts.parent ?? {}
+    parent?.append({ type: "subagent/ended", data: { child: sessionId, step, task, usage } })
     if (parent !== undefined && !isBusy(parent.state)) seen.add(parent)
   }
 }
@@ -78,7 +79,7 @@ function* answerParent(batch: Batch, child: Edit, ending: AnswerParent): Asking<
   const { usage } = ending
   if (usage !== undefined) {
     yield* withdrawLeftovers(child)
-    yield* addUsage(batch, child, usage)
+    yield* passUsageUp(batch, child, usage)
   }
   // Its parent's resume reaches only those that it still waits for.
   yield* liftParentsPause(child)

@@ -16,9 +16,10 @@ import { durableWork } from "../stages.js"
 import { rootOf } from "../state.js"
 import { cancelTask, noteTasks } from "../tasks.js"
 import { closeTurn } from "../turns.js"
+import { addUsage } from "../usage.js"
 import { canonical } from "../values.js"
 import type { Batch } from "./Batch.js"
-import { openFamily, settle } from "./family.js"
+import { openFamily, passUsageUp, settle } from "./family.js"
 import { inheritHold } from "./holds.js"
 import { eraseKeys } from "./onceKeys.js"
 import { requestFiles } from "./rewinds.js"
@@ -171,7 +172,11 @@ export function* remove(batch: Batch, sessionId: string): Asking<void> {
   const edit = (yield* batch.openAsItIs(sessionId)) ?? (yield* reject("SessionNotFound", { sessionId }))
   edit.related.push({ type: "answerParent", failure: "The subagent's session was deleted." })
   yield* settle(batch, edit)
-  yield* removeAll(batch, yield* openFamily(batch, sessionId))
+  const family = yield* openFamily(batch, sessionId)
+  // Their open turns will never end, and so never report what they have spent.
+  const unreported = family.flatMap(({ state }) => (state.turn ?? state.crashed?.turn)?.usage ?? [])
+  if (unreported.length > 0) yield* passUsageUp(batch, edit, unreported.reduce(addUsage))
+  yield* removeAll(batch, family)
 }
 
 /** Removes a copy that was never meant to stay, and touches nothing else. */
