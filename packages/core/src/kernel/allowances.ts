@@ -2,11 +2,13 @@
 // until then a meter counts it, against an allowance: what was left of the budget when the first of them began.
 
 import type { Allowance } from "../schema/eventParts.js"
+import { type Copied, Edit } from "./Edit.js"
+import { isEvent } from "./events.js"
 import type { Head } from "./Head.js"
 import { type Cap, longAgo } from "./meters.js"
 import { asDurable } from "./stages.js"
 import type { State } from "./state.js"
-import { countedFrom, totalTokens, turnTokens } from "./usage.js"
+import { countedFrom, spentBy, totalTokens, turnTokens } from "./usage.js"
 import { canonical, hashOf } from "./values.js"
 import type { Policy } from "./work.js"
 
@@ -56,4 +58,27 @@ export const allowancesFor = (
     ...(turn === undefined ? none : [allowanceOf(turn - turnTokens(state.turn), countedFrom(state.turn))]),
     ...(session === undefined ? none : [allowanceOf(session - totalTokens(state.usage))])
   ]
+}
+
+/** The tokens that a session's calls have put on each meter. */
+export type Spending = ReadonlyMap<string, number>
+
+/** Counts on from `before`, for a log whose calls this database has not seen. Gives nothing if it has no allowance. */
+export const spendingAfter = (
+  earlier: Spending | undefined,
+  before: Head,
+  events: ReadonlyArray<Copied>
+): Spending | undefined => {
+  const hasAny = earlier !== undefined || events.some(([, data]) => data.includes('"allowances"'))
+  if (!hasAny) return undefined
+  const [spending, edit] = [new Map(earlier), new Edit(before, 0)]
+  for (const copied of events) {
+    const [event] = copied
+    // What a fork has copied was spent by its original.
+    if (isEvent(event, "session/forked")) spending.clear()
+    const tokens = totalTokens(spentBy(event)?.usage)
+    for (const meter of allowanceMetersOf(edit)) spending.set(meter, (spending.get(meter) ?? 0) + tokens)
+    edit.copy([copied])
+  }
+  return spending
 }
