@@ -146,6 +146,7 @@ describe.runIf(process.platform === "linux")("a conversation on a terminal", () 
     await terminal.shows("Waiting for the end of standard input")
     writeFileSync("go", "")
     await terminal.shows("Heard: Review.\n\nPIPED")
+    expect(await terminal.status).toBe(0)
   })
 })
 

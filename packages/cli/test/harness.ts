@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process"
-import { existsSync, mkdtempSync, readFileSync, realpathSync, rmSync } from "node:fs"
+import { existsSync, mkdtempSync, readFileSync, realpathSync } from "node:fs"
+import { rm } from "node:fs/promises"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { PassThrough } from "node:stream"
@@ -38,10 +39,11 @@ export const workspace = (env: Record<string, string> = {}, { sandbox = false } 
   const before = { directory: process.cwd(), state: process.env.XDG_STATE_HOME }
   process.chdir(directory)
   process.env.XDG_STATE_HOME = state
-  onTestFinished(() => {
+  onTestFinished(async () => {
     process.chdir(before.directory)
     process.env.XDG_STATE_HOME = before.state
-    for (const folder of [directory, state]) rmSync(folder, { recursive: true, force: true })
+    // A command whose terminal was just closed may still be writing.
+    for (const folder of [directory, state]) await rm(folder, { recursive: true, force: true, maxRetries: 10 })
   })
 
   const start = (args: Array<string>, { terminal = false, input = undefined as string | Buffer | undefined } = {}) => {
