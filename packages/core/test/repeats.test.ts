@@ -1,8 +1,9 @@
 // What keeps a tool that says nothing of itself from taking effect twice.
 import { expect, it } from "@effect/vitest"
 import { Effect, Schema, Stream } from "effect"
-import { Agent, Tool } from "rewake"
-import { call, gate, said, start, textOf, tool } from "./harness.js"
+import { Agent, OutcomeUnknown, Tool } from "rewake"
+import { call, gate, replies, said, start, textOf, tool } from "./harness.js"
+import { agentNamed, asking, byAgent } from "./teams.js"
 
 const refund = (n = 42) => call({ name: "refund", input: { n } })
 const lastOf = ({ messages }) => messages.at(-1)
@@ -42,6 +43,34 @@ it.scopedLive("a repeat of an unknown call is refused until a person has written
     expect((yield* runtime.ask("It never arrived")).text).toBe("Receipt 2")
     yield* runtime.ask("And once more")
     expect([keys[1] === keys[0], keys[2] === keys[0]]).toEqual([true, false])
+  })
+)
+
+it.scopedLive.each([
+  ["calls", 2],
+  ["calls", 3],
+  ["subagents", 2],
+  ["subagents", 3]
+])("of two %s that repeat it side by side, one's success doesn't clear the lost call %i", ([by, lost]) =>
+  Effect.gen(function* () {
+    let calls = 0
+    const [second, third] = [gate(), gate()]
+    const execute = () =>
+      Effect.suspend(() => {
+        const nth = ++calls
+        const outcome = nth === 1 || nth === lost ? new OutcomeUnknown({ detail: "No reply." }) : Effect.succeed("Ok")
+        return Effect.zipRight({ 2: second.pass, 3: third.pass }[nth] ?? Effect.void, outcome)
+      })
+    const own = tool("refund", execute)
+    const tools = [own, Agent.asTool(agentNamed("clerk", { tools: [own] }), { description: "" })]
+    const twice =
+      by === "calls" ? call(...Array(2).fill({ name: "refund", input: { n: 42 } })) : asking("clerk", "A", "B")
+    const script = byAgent({ main: replies(refund(), { text: "Unsure." }, twice, refund()), clerk: callsOnce })
+    const t = yield* start({ tools, script, agent: { loopDetection: false } })
+    yield* t.ask("Go")
+    const receipt = yield* t.send("Again")
+    yield* Effect.all([third.reached, second.open, t.until("tool/result", 2), third.open, t.wait(receipt)])
+    expect([calls, said(t.requests.at(-1), "tool").at(-1)]).toEqual([3, expect.stringContaining("until a person")])
   })
 )
 

@@ -6,7 +6,7 @@ import type { DataOf } from "../schema/events.js"
 import type { Took } from "./effects.js"
 import { isExempt, tookEffect } from "./effects.js"
 import type { Folding } from "./foldStep.js"
-import { callMarkOf, isSame } from "./stages.js"
+import { callMarkOf, isSame, startedSeqOf } from "./stages.js"
 import type { Call, CallMark, Facts, HeldKey, Whose } from "./state.js"
 import { callHash } from "./values.js"
 
@@ -104,15 +104,13 @@ export const noteResult = (
   if (mark === undefined || took === "none") return
   const { idempotencyKey } = mark
   const hashes = [...new Set([hash, mark.hash ?? hash])]
+  // Repeats that run side by side share a key, and one's success says nothing of another that was lost meanwhile.
+  const isSettled = (call: Left): boolean =>
+    call.idempotencyKey === idempotencyKey && call.since < (startedSeqOf(stage) ?? 0)
   // Whoever interrupts may write again before the call has stopped.
   if (took === "unknown")
     recall(session, [{ name, hashes, idempotencyKey, standing: "unknown" }], session.state.turn?.interrupt?.seq)
-  else
-    changeLeftCalls(
-      session,
-      (call) => call.idempotencyKey === idempotencyKey,
-      (call) => ({ ...call, standing: "over" })
-    )
+  else changeLeftCalls(session, isSettled, (call) => ({ ...call, standing: "over" }))
 }
 
 /** For an input that a person wrote at the seq `admitted`. The prompt that follows a rewind only repeats an older one. */

@@ -247,9 +247,10 @@ export const passOn = (to: Edit, calls: NonNullable<Facts["leftCalls"]> = []): v
     })
 }
 
-/** The unknown outcomes that a subagent has added to those that it was told of, or has settled. */
-export const newsFor = (parent: Facts, child: Facts): Facts["leftCalls"] =>
+/** The unknown outcomes that a subagent has added, or has settled. It can't have settled one from after the seq it `began` at. */
+export const newsFor = (parent: Facts, child: Facts, began = 0): Facts["leftCalls"] =>
   child.leftCalls?.filter(({ idempotencyKey, standing }) => {
     const known = parent.leftCalls?.find((call) => call.idempotencyKey === idempotencyKey)
-    return (standing === "unknown" || standing === "over") && known?.standing !== standing
+    if (known?.standing === standing) return false
+    return standing === "unknown" || (standing === "over" && (known === undefined || known.since < began))
   })

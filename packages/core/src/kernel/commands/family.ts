@@ -10,6 +10,7 @@ import { ownWorkAt } from "../inbox.js"
 import { newsFor, passOn } from "../leftBehind.js"
 import type { Asking } from "../lookups.js"
 import { eventAt, findEvent, look } from "../lookups.js"
+import { startedSeqOf, workOf } from "../stages.js"
 import { isBusy, must, rootOf } from "../state.js"
 import { abortTurn, requestInterrupt } from "../turns.js"
 import { endWait } from "../waits.js"
@@ -83,7 +84,8 @@ function* answerParent(batch: Batch, child: Edit, ending: AnswerParent): Asking<
   }
   // Its parent's resume reaches only those that it still waits for.
   yield* liftParentsPause(child)
-  passOn(parent, newsFor(parent.facts, child.facts))
+  const work = workOf(parent.state, link)
+  passOn(parent, newsFor(parent.facts, child.facts, work && startedSeqOf(work.stage)))
   yield* answerCall(parent, link, child, ending)
   if (ownWorkAt(parent.state) === 0 || parent.state.pending > 0) batch.wakes.add(parent)
   yield* settle(batch, parent)
