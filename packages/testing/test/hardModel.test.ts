@@ -1,7 +1,8 @@
 import { expect, it } from "@effect/vitest"
-import { Effect, Logger, LogLevel, Schema } from "effect"
-import { Agent, Sessions, Tool } from "rewake"
+import { Context, Effect, Layer, Logger, LogLevel, Schema } from "effect"
+import { Agent, Driver, Sessions, Tool } from "rewake"
 import { CrashSweep, ScriptedModel } from "rewake/testing"
+import { driverAt, freshLocation } from "../../core/test/databases.mjs"
 import { act, agentWith, begin, driver, marking, modelPlaying, oneTurn, resultsIn, textOf, World } from "./scenes.js"
 
 const parameters = Schema.Struct({ order: Schema.String, reason: Schema.String })
@@ -124,26 +125,37 @@ it.live(
     })
 )
 
-it.live("the steps that need a key are named, also behind an approval, a wait and a sleep", () =>
-  Effect.gen(function* () {
-    const job = durable(
-      function* ({ order }, { step, waitFor, sleep }) {
-        const { total } = yield* step("look", async () => ({ total: 5 }), { replay: "safe" })
-        yield* step("pay", act("pay", total), { once: { key: order } })
-        yield* sleep("nap", 1)
-        yield* step(`mail ${yield* waitFor("hook")}`, act("mail", ""))
-      },
-      { approval: true }
-    )
-    const scenario = Effect.gen(function* () {
-      const sessions = yield* begin
-      const { waits } = yield* sessions.resultOrWaits("s", "first")
-      yield* sessions.answer("s", "hook", "Ann")
-      yield* sessions.approve("s", waits[0].key)
-      return yield* sessions.wait("s", "first")
-    })
-    expect(named(yield* sweep([job], { only: [], scenario }))).toEqual(["refund/mail Ann"])
+/** Every nth read is slow, as on a busy machine, so that the sweep's own fibers overtake each other. */
+const slowEvery = (nth) =>
+  Layer.map(Layer.unwrapEffect(Effect.map(Effect.promise(freshLocation), driverAt)), (context) => {
+    const real = Context.get(context, Driver)
+    let reads = 0
+    const delay = Effect.suspend(() => (++reads % nth === 0 ? Effect.sleep(15) : Effect.void))
+    return Context.add(context, Driver, { ...real, query: (...args) => Effect.zipRight(delay, real.query(...args)) })
   })
+
+it.live.each([3, 5, 7])(
+  "the steps that need a key are named, also behind an approval, a wait and a sleep (%i)",
+  (nth) =>
+    Effect.gen(function* () {
+      const job = durable(
+        function* ({ order }, { step, waitFor, sleep }) {
+          const { total } = yield* step("look", async () => ({ total: 5 }), { replay: "safe" })
+          yield* step("pay", act("pay", total), { once: { key: order } })
+          yield* sleep("nap", 1)
+          yield* step(`mail ${yield* waitFor("hook")}`, act("mail", ""))
+        },
+        { approval: true }
+      )
+      const scenario = Effect.gen(function* () {
+        const sessions = yield* begin
+        const { waits } = yield* sessions.resultOrWaits("s", "first")
+        yield* sessions.answer("s", "hook", "Ann")
+        yield* sessions.approve("s", waits[0].key)
+        return yield* sessions.wait("s", "first")
+      })
+      expect(named(yield* sweep([job], { only: [], scenario, driver: slowEvery(nth) }))).toEqual(["refund/mail Ann"])
+    })
 )
 
 it.live("a repeat that a person has asked for is not taken for a call that ran twice", () =>

@@ -20,8 +20,8 @@ const outcomeOf = (runs: ReadonlyArray<ToolRun>, key: string): Settling => {
 }
 
 export interface Operator {
-  /** Deals with all that waits for it now, and says whether there was any. */
-  readonly serve: Effect.Effect<boolean, unknown>
+  /** Whether it will end this wait, while it serves. */
+  readonly ends: (wait: Wait) => boolean
   /** Serves for as long as `effect` runs. */
   readonly during: <A>(effect: Effect.Effect<A, unknown>) => Effect.Effect<A, unknown>
   /** For the scenario, which is not to be shown the operator's waits. */
@@ -43,8 +43,9 @@ export const makeOperator = (sessions: SessionsService, witness: Witness, settle
     const replies = waits.flatMap((wait) => replyTo(wait) ?? [])
     return Effect.as(Effect.forEach(replies, Effect.ignore), replies.length > 0)
   }
+  const isNeeded = (): boolean => witness.hasKeys || witness.hardModel !== undefined
   const serve = Effect.suspend(() =>
-    witness.hasKeys || witness.hardModel !== undefined
+    isNeeded()
       ? Effect.flatMap(allSessions(sessions), (all) =>
           reply(all.flatMap(({ id, waits }) => waits.filter(({ sessionId }) => sessionId === id)))
         )
@@ -58,7 +59,7 @@ export const makeOperator = (sessions: SessionsService, witness: Witness, settle
       )
     )
   return {
-    serve,
+    ends: (wait) => isNeeded() && replyTo(wait) !== undefined,
     // The effect stays in its own fiber, so that what a scenario has forked goes on after it.
     during: (effect) =>
       Effect.acquireUseRelease(Effect.fork(Effect.interruptible(keepServing)), () => effect, Fiber.interrupt),

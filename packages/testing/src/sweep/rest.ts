@@ -7,6 +7,7 @@ import { realSleep } from "#shared/realTime"
 import { kindOf } from "#shared/waitKinds"
 import type { Places } from "./crashableWorkspace.js"
 import { allSessions, logOf } from "./guarantees.js"
+import type { Operator } from "./operator.js"
 
 const pollMillis = 2
 
@@ -18,8 +19,9 @@ const isAtWork = (
   sessions: SessionsService,
   { id, state, runnable, waits }: Session
 ): Effect.Effect<boolean, unknown> => {
-  if (state === "running" || runnable || (state === "waiting" && waits.some((wait) => kindOf(wait).isBrief)))
-    return Effect.succeed(true)
+  // A session's waits are read after its state, and may have ended in between.
+  const goesOnSoon = state === "waiting" && (waits.length === 0 || waits.some((wait) => kindOf(wait).isBrief))
+  if (state === "running" || runnable || goesOnSoon) return Effect.succeed(true)
   const awaitsProvider = state === "waiting" && waits.some((wait) => kindOf(wait).isRetry && wait.sessionId === id)
   if (!awaitsProvider) return Effect.succeed(false)
   return Effect.map(logOf(sessions, id), (log) => {
@@ -28,11 +30,16 @@ const isAtWork = (
   })
 }
 
-const isAtRest = (sessions: SessionsService, subscribed: ReadonlySet<string>): Effect.Effect<boolean, unknown> =>
+const isAtRest = (
+  sessions: SessionsService,
+  subscribed: ReadonlySet<string>,
+  operator: Operator
+): Effect.Effect<boolean, unknown> =>
   Effect.gen(function* () {
     const now = yield* Clock.currentTimeMillis
     if ((yield* sessions.schedules()).some(({ nextAt }) => nextAt <= now)) return false
     const all = yield* allSessions(sessions)
+    if (all.some(({ waits }) => waits.some(operator.ends))) return false
     if (yield* Effect.exists(all, (session) => isAtWork(sessions, session))) return false
     if (subscribed.size === 0) return true
     const lags = new Map((yield* sessions.subscriptions()).map(({ name, lag }) => [name, lag]))
@@ -42,14 +49,14 @@ const isAtRest = (sessions: SessionsService, subscribed: ReadonlySet<string>): E
     return again.length === all.length && again.every(({ seq }, index) => seq === all[index]?.seq)
   })
 
-/** `subscribed` names the subscriptions that have a handler, and so can catch up. `serve` says if it has ended a wait. */
+/** `subscribed` names the subscriptions that have a handler, and so can catch up. The operator must be serving. */
 export const awaitRest = (
   sessions: SessionsService,
   subscribed: ReadonlySet<string>,
-  serve: Effect.Effect<boolean, unknown>
+  operator: Operator
 ): Effect.Effect<void, unknown> =>
   Effect.gen(function* () {
-    while (!(yield* isAtRest(sessions, subscribed)) || (yield* serve)) yield* realSleep(pollMillis)
+    while (!(yield* isAtRest(sessions, subscribed, operator))) yield* realSleep(pollMillis)
   })
 
 /** A worker finishes a delete that a crash has cut off, and no session shows that. Gives a problem for each that it leaves. */

@@ -153,7 +153,7 @@ const runIn = (
       Effect.provideService(Sessions, operator.client),
       Effect.provideService(CurrentRun, { inProcess, directory })
     )
-    const rest = awaitRest(client, witness.subscribed, operator.serve)
+    const rest = awaitRest(client, witness.subscribed, operator)
     let commits = 0
 
     const play = Effect.gen(function* () {
