@@ -5,6 +5,8 @@ type Labels = Readonly<Record<string, string>>
 export const hasAll = (labels: Labels, wanted: Labels): boolean =>
   Object.entries(wanted).every(([name, value]) => labels[name] === value)
 
+export const areSame = (a: Labels = {}, b: Labels = {}): boolean => hasAll(a, b) && hasAll(b, a)
+
 export const labelsAmong = (labels: Labels, names: ReadonlyArray<string>): Labels =>
   Object.fromEntries(Object.entries(labels).filter(([name]) => names.includes(name)))
 

@@ -1,6 +1,7 @@
 // The calls that a rewind or a fork takes out of the model's sight, and what the model is told of them.
 
 import { briefingNameOf } from "#shared/briefings"
+import { areSame } from "#shared/labels"
 import type { LeftCall } from "../schema/eventParts.js"
 import type { DataOf, Draft, EventOf } from "../schema/events.js"
 import type { Content, ToolCallPart } from "../schema/Message.js"
@@ -17,7 +18,7 @@ import { loaded } from "./readMedia.js"
 import type { Facts } from "./state.js"
 import { rootOf } from "./state.js"
 import { maxSubagentDepth } from "./subagents.js"
-import { callHash, canonical } from "./values.js"
+import { callHash } from "./values.js"
 
 /** A call that has done something to the world, or may have. */
 interface Behind {
@@ -89,7 +90,7 @@ function* callsAfter(head: Head, after: number): Asking<ReadonlyArray<Behind>> {
 function* worksFor(head: Head, other: Head): Asking<boolean> {
   const masterId = other.facts.parent?.sessionId
   if (masterId === head.sessionId) return true
-  if (canonical(other.facts.labels ?? {}) !== canonical(head.facts.labels ?? {})) return false
+  if (!areSame(other.facts.labels, head.facts.labels)) return false
   for (let seq = -1; ; ) {
     const fork = yield* findEvent(head, ["session/forked"], "after", seq)
     if (fork === undefined || fork.data.sessionId === masterId) return fork !== undefined

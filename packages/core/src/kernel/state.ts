@@ -102,7 +102,6 @@ export interface Call {
 export interface Task extends Pick<DataOf<"task/started">, "name" | "owner" | "queued" | "traceparent"> {
   readonly id: number
   readonly stage: Stage
-
   /** For a background task: the agent whose tool it is, the start of its input, and whether a model does the work. */
   readonly agent?: string | undefined
   readonly brief?: string | undefined

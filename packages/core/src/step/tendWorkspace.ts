@@ -3,6 +3,7 @@
 
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
+import { areSame } from "#shared/labels"
 import { realSleep } from "#shared/realTime"
 import { inWorkspace, snapshotsOf } from "../agent/workspaces.js"
 import {
@@ -18,7 +19,6 @@ import type { Head } from "../kernel/Head.js"
 import type { Asking } from "../kernel/lookups.js"
 import { eventAt, findEvent, look, unlessDamaged } from "../kernel/lookups.js"
 import { isBusy } from "../kernel/state.js"
-import { canonical } from "../kernel/values.js"
 import type { FilesUnavailable, SessionError } from "../schema/errors.js"
 import type { DataOf, Draft, EventOf } from "../schema/events.js"
 import { afterCutOff, changedOf, listed, openFor } from "./fileHistory.js"
@@ -95,8 +95,7 @@ const planFork = Effect.fnUntraced(function* (
   const { labels = {} } = head.facts
   const original = yield* channel.read(() => unlessDamaged(headOf(fills.sessionId)))
   // An imported log may name any session.
-  const isOwn =
-    original?.facts.createdAt === fills.createdAt && canonical(original.facts.labels ?? {}) === canonical(labels)
+  const isOwn = original?.facts.createdAt === fills.createdAt && areSame(original.facts.labels, labels)
   const holder = isOwn ? holderOf(original) : undefined
   if (original === undefined || holder === undefined)
     return yield* Effect.fail("The session that it was forked from is gone.")

@@ -9,12 +9,13 @@ import {
   type SessionError,
   SessionExists
 } from "rewake"
+import { areSame } from "#shared/labels"
 import type { Forbidden } from "../api/errors.js"
 import type { Site } from "../Site.js"
 import { Caller } from "./Caller.js"
 import { areaFor, directoryWithin, hasTenants, prepare } from "./directory.js"
 import { openIfExists } from "./guards.js"
-import { areSame, confine } from "./labels.js"
+import { confine } from "./labels.js"
 
 /** `Sessions.create` for a remote caller. Adopting a session that is there counts as reading it. */
 export const createSession = (

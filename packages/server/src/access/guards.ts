@@ -10,12 +10,12 @@ import type {
   SessionNotFound,
   WaitInTransaction
 } from "rewake"
+import { areSame } from "#shared/labels"
 import { realSleep } from "#shared/realTime"
 import { Forbidden, Unauthorized } from "../api/errors.js"
 import type { Site } from "../Site.js"
 import type { Action, Power } from "./Authorization.js"
 import { Caller, type CallerService } from "./Caller.js"
-import { areSame } from "./labels.js"
 
 type WaitError = SessionError | InputNotFound | InvalidArgument
 

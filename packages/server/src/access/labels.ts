@@ -2,12 +2,10 @@
 import { createHash } from "node:crypto"
 import * as Either from "effect/Either"
 import type { Session } from "rewake"
-import { hasAll } from "#shared/labels"
+import { areSame } from "#shared/labels"
 import { Forbidden } from "../api/errors.js"
 
 export type Labels = Session["labels"]
-
-export const areSame = (a: Labels, b: Labels): boolean => hasAll(a, b) && hasAll(b, a)
 
 /** The labels that a caller asked for, joined to its own. Its own come first, so a query walks their index. */
 export const confine = (own: Labels, asked: Labels = {}): Either.Either<Labels, Forbidden> => {

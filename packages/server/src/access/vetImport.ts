@@ -13,13 +13,14 @@ import {
   type SessionsService
 } from "rewake"
 import { briefingNameOf } from "#shared/briefings"
+import { areSame } from "#shared/labels"
 import { Forbidden } from "../api/errors.js"
 import type { Site } from "../Site.js"
 import type { Action, Power } from "./Authorization.js"
 import type { CallerService, Subject } from "./Caller.js"
 import { type Area, areaFor, directoryWithin, type Owner, prepare } from "./directory.js"
 import { notServed } from "./guards.js"
-import { areSame, confine, type Labels } from "./labels.js"
+import { confine, type Labels } from "./labels.js"
 import { checkChange, checkScope } from "./onceKeys.js"
 import { isKeyLine, withheldFrom } from "./vetExport.js"
 

@@ -1,5 +1,6 @@
 // How sessions begin and end.
 
+import { areSame } from "#shared/labels"
 import type { DataOf, SessionEvent } from "../../schema/events.js"
 import type { Message } from "../../schema/Message.js"
 import { readCancellation } from "../cancellation.js"
@@ -17,7 +18,6 @@ import { rootOf } from "../state.js"
 import { cancelTask, noteTasks } from "../tasks.js"
 import { closeTurn } from "../turns.js"
 import { addUsage } from "../usage.js"
-import { canonical } from "../values.js"
 import type { Batch } from "./Batch.js"
 import { openFamily, passUsageUp, settle } from "./family.js"
 import { inheritHold } from "./holds.js"
@@ -47,8 +47,7 @@ export function* create(
   }
   const { agent, firstAgent, labels } = (yield* batch.open(sessionId)).facts
   // A call without labels must not adopt a session that has some.
-  if (canonical(labels ?? {}) !== canonical(created.labels ?? {}))
-    yield* reject("SessionExists", { sessionId, agent, otherLabels: true })
+  if (!areSame(labels, created.labels)) yield* reject("SessionExists", { sessionId, agent, otherLabels: true })
   if (!adoptsAnyAgent && agent !== created.agent && firstAgent !== created.agent)
     yield* reject("SessionExists", { sessionId, agent })
 }
