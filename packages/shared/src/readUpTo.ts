@@ -1,6 +1,6 @@
 // Reads a file, a pipe or a body that might never end.
 
-/** Stops at the first piece that passes `maxBytes`, so a longer result means that the source is too long. */
+/** Gives one byte more than `maxBytes` if the source is too long. */
 export const readUpTo = async (
   source: AsyncIterable<Uint8Array> | Iterable<Uint8Array> | null,
   maxBytes: number
@@ -12,5 +12,5 @@ export const readUpTo = async (
     size += piece.length
     if (size > maxBytes) break
   }
-  return Buffer.concat(pieces)
+  return Buffer.concat(pieces, Math.min(size, maxBytes + 1))
 }

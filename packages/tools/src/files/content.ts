@@ -9,8 +9,8 @@ import { sampleSize } from "./format.js"
 import { type Located, withFile } from "./locate.js"
 
 /** Up to `length` bytes from the start of a file. */
-export const startOf = async ({ workspace, file }: Located, length: number): Promise<Buffer> =>
-  (await readUpTo(workspace.read(file), length - 1)).subarray(0, length)
+export const startOf = ({ workspace, file }: Located, length: number): Promise<Buffer> =>
+  readUpTo(workspace.read(file), length - 1)
 
 /** By its content, so that a file which was only touched, or was restored, is the same. A large one also goes by its time. */
 const versionOf = async ({ workspace, file }: Located, start: Uint8Array): Promise<string> => {
