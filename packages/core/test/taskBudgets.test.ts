@@ -71,9 +71,9 @@ it.scopedLive("a deploy that raises it, and a fork, go on although a task is sti
 )
 
 /** The helper makes six calls, and is then held in its seventh. After that, both agents go on until they are stopped. */
-const spendsFirst = Effect.fnUntraced(function* (tokenBudget, prompt = "behind") {
+const spendsFirst = Effect.fnUntraced(function* (tokenBudget, prompt = "behind", hold = (pass) => pass) {
   const [ready, held] = [gate(), gate()]
-  const helping = (request) => Effect.as(request.messages.length === 13 ? held.pass : ready.pass, goesOn(request))
+  const helping = (request) => Effect.as(request.messages.length === 13 ? hold(held.pass) : ready.pass, goesOn(request))
   const main = (request) => (request.messages.length === 1 ? obeys(request) : busy ? goesOn(request) : answers())
   let busy = false
   const options = { tools, info, script: byAgent({ main, helper: helping }), agent: { tokenBudget } }
@@ -86,10 +86,12 @@ const spendsFirst = Effect.fnUntraced(function* (tokenBudget, prompt = "behind")
 
 it.scopedLive.each(["behind", "helper"])("a turn is not charged for the %s that an interrupt has stopped", (prompt) =>
   Effect.gen(function* () {
-    const t = yield* spendsFirst({ turn: 1050 }, prompt)
+    const t = yield* spendsFirst({ turn: 1050 }, prompt, Effect.uninterruptible)
     const before = t.requests.length
     yield* t.sessions.interrupt("s")
-    expect((yield* t.ask("Next")).finishReason).toBe("guard")
+    const next = yield* t.send("Next")
+    yield* Effect.zip(t.until("turn/start", 2), t.held.open)
+    expect((yield* t.wait(next)).finishReason).toBe("guard")
     expect(t.requests.length - before).toBe(11)
   })
 )
