@@ -4,7 +4,7 @@ import { kindOf } from "#shared/waitKinds"
 import { allowancesFor } from "./allowances.js"
 import type { Edit } from "./Edit.js"
 import { failure, text } from "./messages.js"
-import { asDurable } from "./stages.js"
+import { answeredSeqOf, asDurable } from "./stages.js"
 import type { State, Task } from "./state.js"
 import { inheritedFrom } from "./subagents.js"
 import { backgroundTasks, cancelTask, describeTask, startTask } from "./tasks.js"
@@ -74,14 +74,14 @@ const wait = (edit: Edit, index: number, action: Extract<Action, { is: "wait" }>
 }
 
 const sendMessage = (edit: Edit, task: Task, message: string, newId: () => string): Result => {
-  const { child, hooked } = asDurable(task.stage) ?? {}
+  const stage = asDurable(task.stage)
   const refused = (why: string): Result =>
     failure("TOOL_FAILED", `The message was not sent. The task ${task.id} ${why}.`)
   if (!task.takesMessages) return refused("is done by code, and not by a model")
-  if (child === undefined) return refused("has not started. Cancel it and start another, or try again later")
-  if (typeof hooked === "number") return refused("has just ended")
+  if (stage?.child === undefined) return refused("has not started. Cancel it and start another, or try again later")
+  if (answeredSeqOf(stage) !== undefined) return refused("has just ended")
   const input = { id: `message-${newId()}`, content: text(message), delivery: "steer", resume: true } as const
-  edit.related.push({ type: "messageChild", sessionId: child, input: { ...input, automatic: true } })
+  edit.related.push({ type: "messageChild", sessionId: stage.child, input: { ...input, automatic: true } })
   return said(`The task ${task.id} gets the message before its next step.`)
 }
 

@@ -21,6 +21,9 @@ export const isExempt = ({
   inspectable?: boolean | undefined
 }): boolean => replay === "safe" || inspectable === true
 
+/** Repeats that run side by side share a key, so the success of one says nothing of a doubt from after it began. */
+export const isSettledBy = (doubt: { readonly since: number }, beganSeq = 0): boolean => doubt.since < beganSeq
+
 /** What earlier calls mean for one with the same input. */
 export interface Repeat {
   /** It is to get this one's result. */

@@ -4,7 +4,7 @@
 import type { LeftCall } from "../schema/eventParts.js"
 import type { DataOf } from "../schema/events.js"
 import type { Took } from "./effects.js"
-import { isExempt, tookEffect } from "./effects.js"
+import { isExempt, isSettledBy, tookEffect } from "./effects.js"
 import type { Folding } from "./foldStep.js"
 import { callMarkOf, isSame, startedSeqOf } from "./stages.js"
 import type { Call, CallMark, Facts, HeldKey, Whose } from "./state.js"
@@ -104,9 +104,8 @@ export const noteResult = (
   if (mark === undefined || took === "none") return
   const { idempotencyKey } = mark
   const hashes = [...new Set([hash, mark.hash ?? hash])]
-  // Repeats that run side by side share a key, and one's success says nothing of another that was lost meanwhile.
   const isSettled = (call: Left): boolean =>
-    call.idempotencyKey === idempotencyKey && call.since < (startedSeqOf(stage) ?? 0)
+    call.idempotencyKey === idempotencyKey && isSettledBy(call, startedSeqOf(stage))
   // Whoever interrupts may write again before the call has stopped.
   if (took === "unknown")
     recall(session, [{ name, hashes, idempotencyKey, standing: "unknown" }], session.state.turn?.interrupt?.seq)

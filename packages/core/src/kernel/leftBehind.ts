@@ -7,7 +7,7 @@ import type { DataOf, Draft, EventOf } from "../schema/events.js"
 import type { Content, ToolCallPart } from "../schema/Message.js"
 import type { Edit } from "./Edit.js"
 import type { Took } from "./effects.js"
-import { isExempt, stepTookEffect, tookEffect } from "./effects.js"
+import { isExempt, isSettledBy, stepTookEffect, tookEffect } from "./effects.js"
 import { isEvent } from "./events.js"
 import type { Head, LogRef } from "./Head.js"
 import type { Asking } from "./lookups.js"
@@ -248,10 +248,10 @@ export const passOn = (to: Edit, calls: NonNullable<Facts["leftCalls"]> = []): v
     })
 }
 
-/** The unknown outcomes that a subagent has added, or has settled. It can't have settled one from after the seq it `began` at. */
-export const newsFor = (parent: Facts, child: Facts, began = 0): Facts["leftCalls"] =>
+/** The unknown outcomes that a subagent which `began` at this seq has added, or has settled. */
+export const newsFor = (parent: Facts, child: Facts, began?: number): Facts["leftCalls"] =>
   child.leftCalls?.filter(({ idempotencyKey, standing }) => {
     const known = parent.leftCalls?.find((call) => call.idempotencyKey === idempotencyKey)
     if (known?.standing === standing) return false
-    return standing === "unknown" || (standing === "over" && (known === undefined || known.since < began))
+    return standing === "unknown" || (standing === "over" && (known === undefined || isSettledBy(known, began)))
   })

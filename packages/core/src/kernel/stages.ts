@@ -26,6 +26,14 @@ export const asDurable = (stage: Stage | undefined): DurableStage | undefined =>
   return active?.is === "durable" ? active : undefined
 }
 
+/** The seq at which a subagent gave the answer that hooks have yet to see. It has ended, though its call is still open. */
+export const answeredSeqOf = (stage: DurableStage | undefined): number | undefined =>
+  typeof stage?.hooked === "number" ? stage.hooked : undefined
+
+/** The subagent of this work, unless it has answered. */
+export const workingChildOf = (stage: DurableStage | undefined): string | undefined =>
+  answeredSeqOf(stage) === undefined ? stage?.child : undefined
+
 /** Gives nothing for a task that has ended. */
 export const taskOf = ({ tasks }: State, task: number): Task | undefined => tasks?.find(({ id }) => id === task)
 

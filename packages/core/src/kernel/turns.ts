@@ -10,7 +10,7 @@ import { endAwaiting } from "./actions.js"
 import type { Edit } from "./Edit.js"
 import type { Trip } from "./guards.js"
 import { type RepairCause, repairStep } from "./repair.js"
-import { durableWork } from "./stages.js"
+import { durableWork, workingChildOf } from "./stages.js"
 import { backgroundTasks, cancelTask } from "./tasks.js"
 
 export type Ending = Pick<DataOf<"turn/end">, "finishReason" | "reason" | "keyRefused">
@@ -74,10 +74,10 @@ export const reopenCrashed = (edit: Edit): void => {
 }
 
 export const interruptChildren = (edit: Edit, reason: string | undefined): void => {
-  for (const { child, task, owner, hooked } of durableWork(edit.state)) {
-    const isOfTurn = task === undefined || owner?.index !== undefined
-    if (child !== undefined && isOfTurn && typeof hooked !== "number")
-      edit.related.push({ type: "interruptChild", sessionId: child, reason })
+  for (const work of durableWork(edit.state)) {
+    const child = workingChildOf(work)
+    const isOfTurn = work.task === undefined || work.owner?.index !== undefined
+    if (child !== undefined && isOfTurn) edit.related.push({ type: "interruptChild", sessionId: child, reason })
   }
 }
 

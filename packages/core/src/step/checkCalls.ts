@@ -13,8 +13,7 @@ import { isEvent } from "../kernel/events.js"
 import { eventAt } from "../kernel/lookups.js"
 import { failure } from "../kernel/messages.js"
 import { isVerdict } from "../kernel/outcomes.js"
-import type { DurableStage } from "../kernel/stages.js"
-import { unparked } from "../kernel/stages.js"
+import { answeredSeqOf, asDurable, unparked } from "../kernel/stages.js"
 import type { Call } from "../kernel/state.js"
 import { deepFreeze } from "../kernel/values.js"
 import type { KeyTaken, NeedsCode, Result, Verdict } from "../kernel/work.js"
@@ -169,7 +168,7 @@ const checkStarted = Effect.fnUntraced(function* (
 
 const checkAnswer = Effect.fnUntraced(function* (
   job: JobContext,
-  { startedSeq }: DurableStage,
+  startedSeq: number,
   answerSeq: number,
   index: number
 ): Effect.fn.Return<Checked, SessionError> {
@@ -186,8 +185,12 @@ const check = (
   index: number
 ): Effect.Effect<Checked, SessionError> => {
   const stage = call && unparked(call.stage)
-  if (stage?.is === "durable" && typeof stage.hooked === "number") return checkAnswer(job, stage, stage.hooked, index)
-  if (stage !== undefined && "startedSeq" in stage) return checkStarted(job, stage.startedSeq, index)
+  if (stage !== undefined && "startedSeq" in stage) {
+    const [{ startedSeq }, answerSeq] = [stage, answeredSeqOf(asDurable(stage))]
+    return answerSeq === undefined
+      ? checkStarted(job, startedSeq, index)
+      : checkAnswer(job, startedSeq, answerSeq, index)
+  }
   const { setup } = job
   const caller =
     call?.caller === undefined ? undefined : setup.available.get(job.history.calls[call.caller]?.name ?? "")

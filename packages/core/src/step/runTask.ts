@@ -5,7 +5,7 @@ import * as Either from "effect/Either"
 import { decodeInput } from "../agent/toolInput.js"
 import { answerAt } from "../kernel/commands/subagentAnswers.js"
 import { eventAt } from "../kernel/lookups.js"
-import { asDurable, taskOf } from "../kernel/stages.js"
+import { answeredSeqOf, asDurable, taskOf } from "../kernel/stages.js"
 import { firstAgentOf } from "../kernel/state.js"
 import type { Result, Runnable } from "../kernel/work.js"
 import type { SessionError } from "../schema/errors.js"
@@ -49,8 +49,9 @@ const resultOf = Effect.fnUntraced(function* (
   id: number
 ): Effect.fn.Return<Result | undefined, SessionError | string> {
   const { channel, head, task } = job
-  const { child, hooked: answerSeq } = asDurable(taskOf(head.state, id)?.stage) ?? {}
-  if (child !== undefined && typeof answerSeq === "number")
+  const stage = asDurable(taskOf(head.state, id)?.stage)
+  const [child, answerSeq] = [stage?.child, answeredSeqOf(stage)]
+  if (child !== undefined && answerSeq !== undefined)
     return yield* hooked(job, task, yield* channel.read(() => answerAt(head, child, answerSeq)))
   const { tool, runnable } = yield* runnableOf(job)
   const result = yield* executeTool(job, tool, runnable, { step: task.step, index: task.index, task: id })

@@ -9,7 +9,7 @@ import { referencesIn } from "../media.js"
 import { inParts } from "../mediaPlaces.js"
 import { answerOf, text } from "../messages.js"
 import { filesNamedBy } from "../readMedia.js"
-import { asDurable, mayGoOn, taskOf, workOf } from "../stages.js"
+import { asDurable, mayGoOn, taskOf, workingChildOf, workOf } from "../stages.js"
 import type { Whose } from "../state.js"
 import { endTask } from "../tasks.js"
 import { defaultOutputBytes, truncate } from "../truncate.js"
@@ -48,13 +48,13 @@ export function* answerCall(parent: Edit, whose: Whose, child: LogRef, answer: A
   const { failure, answerSeq, fileSeqs: files } = answer
   const step = parent.state.lastStep
   const stage = asDurable(workOf(parent.state, whose)?.stage)
-  if (stage?.child !== child.sessionId || typeof stage.hooked === "number") return
+  if (workingChildOf(stage) !== child.sessionId) return
   const task = whose.task === undefined ? undefined : taskOf(parent.state, whose.task)
   const whole = yield* resultIn(child, answer)
   for (const file of yield* filesNamedBy(child, referencesIn(whole.content, inParts))) parent.hold(file)
   const isInvoked = task === undefined && parent.state.step?.calls[index]?.caller !== undefined
   const cut = isInvoked ? whole : { ...whole, content: truncate(whole.content, defaultOutputBytes) }
-  if (stage.hooked)
+  if (stage?.hooked)
     parent.append({
       type: "subagent/answered",
       data: { step, index, task: task?.id, answer: answerSeq, files, failure }

@@ -8,7 +8,7 @@ import type { Head, LogRef } from "../Head.js"
 import type { Asking } from "../lookups.js"
 import { eventAt, findEvent, look, reject } from "../lookups.js"
 import { textOf } from "../messages.js"
-import { durableWork, taskOf } from "../stages.js"
+import { durableWork, taskOf, workingChildOf } from "../stages.js"
 import { backgroundTasks, cancelTask, describeTask, noteTasks } from "../tasks.js"
 import type { Batch } from "./Batch.js"
 import { askToRun, liftParentsPause, settle } from "./family.js"
@@ -41,9 +41,8 @@ export const interruptTasks = (batch: Batch, edit: Edit): void => {
 function* openWorking(batch: Batch, root: Edit): Asking<ReadonlyArray<Edit>> {
   const family = new Set([root])
   for (const parent of family) {
-    for (const { child, hooked } of durableWork(parent.state)) {
-      // One whose answer only waits for the hooks has ended.
-      const member = child === undefined || typeof hooked === "number" ? undefined : yield* batch.openIfSound(child)
+    for (const child of durableWork(parent.state).map(workingChildOf)) {
+      const member = child === undefined ? undefined : yield* batch.openIfSound(child)
       if (member?.facts.parent?.sessionId === parent.sessionId) family.add(member)
     }
   }
