@@ -83,6 +83,21 @@ it.scopedLive("every reader gets the data that was given, though no event holds 
   })
 )
 
+it.scopedLive.each(["https://example.com/a.png", "./a.png", "AAAAA", "not base64! ".repeat(200)])(
+  "a prompt or a schedule whose data is not base64 is refused (%#)",
+  (data) =>
+    Effect.gen(function* () {
+      const { send, sessions } = yield* start()
+      const content = [image(1), { type: "image", mediaType: "image/png", data }]
+      for (const call of [send(content), sessions.schedule("s", { id: "daily", cron: "0 9 * * *", content })])
+        expect(yield* Effect.flip(call)).toMatchObject({
+          _tag: "InvalidArgument",
+          path: "content[1].data"
+        })
+      expect(yield* sessions.inputs("s")).toEqual([])
+    })
+)
+
 it.scopedLive("base64 reads back as it was written, and what could not is left in its event", () =>
   Effect.gen(function* () {
     const runtime = yield* start()
@@ -96,7 +111,7 @@ it.scopedLive("base64 reads back as it was written, and what could not is left i
       `${lines.join("\n")}\n`,
       plain
     ]
-    const inline = [` ${plain}`, "not base64! ".repeat(200), "AAAA"]
+    const inline = [` ${plain}`, "AAAA"]
     const content = [...spellings, ...inline].map((data) => ({ type: "image", mediaType: "image/png", data }))
     const first = yield* runtime.send(content, { id: "once", resume: false })
     expect((yield* runtime.sessions.inputs("s"))[0].content).toEqual(content)

@@ -6,6 +6,7 @@ import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import type { YieldWrap } from "effect/Utils"
 import { awaitsConverter, describeSchema, loadConverterFor } from "../agent/schemas.js"
+import { standardBase64 } from "../kernel/base64.js"
 import { repairMessages } from "../kernel/repair.js"
 import { briefingNameIn } from "../kernel/sentRequest.js"
 import { isStorable } from "../kernel/values.js"
@@ -14,7 +15,7 @@ import type { ArgumentError } from "../schema/errors.js"
 import type { DataOf } from "../schema/events.js"
 import { accept, decode } from "../schema/json.js"
 import { exceeded, type Limits } from "../schema/limits.js"
-import { JsonObject, Message } from "../schema/Message.js"
+import { type Content, JsonObject, Message } from "../schema/Message.js"
 import { refuse } from "../store/filters.js"
 import type { Prompt } from "./api.js"
 
@@ -53,6 +54,12 @@ const checkOutput = (output: Prompt["output"], limits: Limits): Checked<JsonObje
   return accept(JsonObject, described.right.jsonSchema, "output", limits, "metadataBytes")
 }
 
+/** An address or a path in a part's `data` is a mistake that no model could read. */
+const checkData = (content: ReadonlyArray<Content>): Checked<ReadonlyArray<Content>> => {
+  const at = content.findIndex((part) => part.type !== "text" && part.data !== "" && !standardBase64(part.data))
+  return at < 0 ? Either.right(content) : refuse(`content[${at}].data`, "it must be the file's bytes in base64.")
+}
+
 const PromptOptions = Schema.Struct({
   delivery: Schema.optional(Schema.Literal("steer", "queue")),
   resume: Schema.optional(Schema.Boolean),
@@ -73,7 +80,7 @@ function* promptChecks(
   const metadata = yield* checkMetadata(prompt.metadata, limits)
   return {
     id: yield* checkId(prompt.id ?? crypto.randomUUID(), "id", limits),
-    content: yield* checkContent(prompt.content, limits),
+    content: yield* Either.flatMap(checkContent(prompt.content, limits), checkData),
     delivery,
     resume,
     ...(deliverAt !== undefined && { deliverAt: deliverAt + 0 }),
