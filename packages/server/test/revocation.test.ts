@@ -47,3 +47,41 @@ it.scopedLive.each([
     ])
   })
 )
+
+const posts = {
+  chat: { id: "c", messages: [{ id: "m", role: "user", parts: [{ type: "text", text: "Go." }] }] },
+  "ag-ui": { threadId: "c", runId: "r", messages: [{ id: "m", role: "user", content: "Go." }] }
+}
+
+it.scopedLive.each(
+  Object.keys(posts).flatMap((route) => [
+    [
+      route,
+      "at once if its caller loses its rights",
+      Effect.succeed({ allows: () => false }),
+      1,
+      "lack the permission"
+    ],
+    [route, "ten checks after its token expires", new Unauthorized({ detail: "Sign in." }), 10, "Sign in."]
+  ])
+)("an answer over %s ends %s, and its turn goes on", ([route, , revoked, checksLeft, words]) =>
+  Effect.gen(function* () {
+    let [isRevoked, allowed, refused] = [false, 0, 0]
+    const authenticate = () => {
+      if (isRevoked) refused++
+      else allowed++
+      return isRevoked ? revoked : Effect.succeed({ allows: () => true })
+    }
+    const { url, sessions } = yield* embed(authenticate, { keepAlive: 5 }, () => Effect.never)
+    const body = JSON.stringify(posts[route])
+    const headers = { "content-type": "application/json" }
+    const text = fetch(`${url}/v1/agents/main/${route}`, { method: "POST", headers, body }).then((sent) => sent.text())
+    yield* until(
+      Effect.sync(() => allowed),
+      (count) => count > 12
+    )
+    isRevoked = true
+    expect(yield* Effect.promise(() => text)).toContain(words)
+    expect([refused, (yield* sessions.get("c")).state]).toEqual([checksLeft, "running"])
+  })
+)

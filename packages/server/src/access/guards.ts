@@ -20,6 +20,8 @@ import { Caller, type CallerService } from "./Caller.js"
 type WaitError = SessionError | InputNotFound | InvalidArgument
 
 const leastCheckMillis = 2000
+/** A page can't renew its credentials within an answer, and some last only a minute. */
+const checksOfGrace = 10
 
 export const open = (
   action: Action,
@@ -59,6 +61,17 @@ export const revocation = (
   guard: Effect.Effect<unknown, unknown, Caller>
 ): Effect.Effect<Effect.Effect<void>, never, Caller> =>
   Effect.map(Caller, (caller) => Effect.ignore(refusal(site, caller, guard)))
+
+/** For one answer's stream. It fails once the caller is refused the session, or has long had no valid credentials. */
+export const answerRefusal = (
+  site: Site,
+  caller: CallerService,
+  sessionId: string
+): Effect.Effect<never, SessionError | Forbidden | Unauthorized> =>
+  Effect.retry(refusal(site, caller, open("read", sessionId)), {
+    times: checksOfGrace - 1,
+    while: ({ _tag }) => _tag !== "Forbidden" && _tag !== "SessionNotFound"
+  })
 
 /** For a turn's result, which may take days. It waits for as long as the caller may read the session. */
 export const whileReadable = <A>(

@@ -10,7 +10,7 @@ import { needsUser } from "#shared/waitKinds"
 import { Caller } from "../access/Caller.js"
 import { namesNotAllowed, offerClientTools } from "../access/clientTools.js"
 import { createSession } from "../access/createSession.js"
-import { openIfExists } from "../access/guards.js"
+import { answerRefusal, openIfExists } from "../access/guards.js"
 import { type Reply, storeReplies } from "../access/replies.js"
 import type { BodyTooLarge } from "../api/errors.js"
 import { type Chat, catchUp, exchangeFor, loadChat } from "../chat/Chat.js"
@@ -81,10 +81,12 @@ const streamRun = (chat: Chat, translator: Translator, notices: ReadonlyArray<Ru
     return { text: events.map(dataLine).join(""), isLast: translator.finished }
   }
   const open = Effect.map(watch(chat, { deltas: true, isOver: () => false }), (next) => Effect.map(next, write))
-  return pulledStream(chat.site, open, (error) => {
+  const endWith = (error: Error & { readonly _tag: string }): string => {
     const failure = { type: "RUN_ERROR", code: error._tag, message: wordsOf({ ...error, message: error.message }) }
     return [...opening, failure].map(dataLine).join("")
-  })
+  }
+  const { site, session } = chat
+  return Effect.flatMap(Caller, (caller) => pulledStream(site, open, endWith, answerRefusal(site, caller, session.id)))
 }
 
 /** Stores what the run brings. `fresh` is its last message, if that has not been admitted before. */

@@ -52,5 +52,5 @@ export const awaitChat = Effect.fnUntraced(function* (
     yield* realSleep(Math.min(lookMillis, keepAliveMillis))
     return batchOf((yield* look) && { type: "again" })
   })
-  return yield* pulledStream(site, Effect.succeed(next), justEnd)
+  return yield* pulledStream(site, Effect.succeed(next), justEnd, yield* revocation(site, Effect.void))
 })

@@ -8,6 +8,8 @@ import type { LiveDelta, Session } from "rewake"
 import { wordsOf } from "#shared/chatProtocol"
 import type { Exchange } from "#shared/transcript/types"
 import { needsUser } from "#shared/waitKinds"
+import { Caller } from "../access/Caller.js"
+import { answerRefusal } from "../access/guards.js"
 import { type Batch, dataLine, pulledStream } from "../http/sse.js"
 import { type Chat, isPending, keyOf } from "./Chat.js"
 import { ChunkWriter, type UiChunk } from "./ChunkWriter.js"
@@ -21,6 +23,9 @@ import { type Sight, watch } from "./watch.js"
 const maxProgressChunks = 1000
 
 const done = "data: [DONE]\n\n"
+
+const endWith = (error: Error): string =>
+  dataLine({ type: "error", errorText: wordsOf({ ...error, message: error.message }) }) + done
 
 const noticeChunk = (text: string): UiChunk => ({ type: "data-notice", data: { text }, transient: true })
 
@@ -57,7 +62,7 @@ export const streamAnswer = (
   chat: Chat,
   exchange: Exchange,
   { shown, declared, deltas = true, notices = [] }: AnswerOptions
-): Effect.Effect<HttpServerResponse.HttpServerResponse, never, HttpServerRequest | Scope.Scope> => {
+): Effect.Effect<HttpServerResponse.HttpServerResponse, never, Caller | HttpServerRequest | Scope.Scope> => {
   const { site, transcript, folder } = chat
   const key = keyOf(chat.session)
   const writer = new ChunkWriter(exchange, shown, declared)
@@ -96,12 +101,8 @@ export const streamAnswer = (
     yield* Effect.addFinalizer(() => Effect.sync(() => isDone || site.deliveries.note(key, { isOwed: true })))
     return Effect.map(yield* watch(chat, { deltas, isOver, onProgress }), write)
   })
-  return Effect.map(
-    pulledStream(
-      site,
-      open,
-      (error) => dataLine({ type: "error", errorText: wordsOf({ ...error, message: error.message }) }) + done
-    ),
-    HttpServerResponse.setHeader("x-vercel-ai-ui-message-stream", "v1")
+  return Caller.pipe(
+    Effect.flatMap((caller) => pulledStream(site, open, endWith, answerRefusal(site, caller, chat.session.id))),
+    Effect.map(HttpServerResponse.setHeader("x-vercel-ai-ui-message-stream", "v1"))
   )
 }

@@ -65,7 +65,6 @@ const headers = {
 /** Sends a comment whenever `send` has been silent for `keepAliveMillis`. */
 const respond = (
   { traffic, keepAliveMillis }: Site,
-  revoked: Effect.Effect<void> | undefined,
   send: (write: Body["write"]) => Effect.Effect<void, never, Scope.Scope>
 ): Responding => {
   const fill = Effect.fnUntraced(function* ({ write, offer }: Body) {
@@ -73,11 +72,10 @@ const respond = (
     offer(comment)
     const silence = setInterval(offer, keepAliveMillis, comment)
     yield* Effect.addFinalizer(() => Effect.sync(() => clearInterval(silence)))
-    const sending = send((bytes) => {
+    yield* send((bytes) => {
       silence.refresh()
       return write(bytes)
     })
-    yield* revoked === undefined ? sending : Effect.raceFirst(sending, revoked)
   }, Effect.tapDefect(logFailure))
   return Effect.zipRight(traffic.endless, pushedBody(headers, fill))
 }
@@ -89,12 +87,15 @@ export const eventStream = <A, E>(
   encode: { readonly item: (item: A) => Uint8Array; readonly failure: (error: E) => Uint8Array },
   revoked: Effect.Effect<void>
 ): Responding =>
-  respond(site, revoked, (write) =>
+  respond(site, (write) =>
     Stream.runForEachChunk(source, (items) => {
       if (items.length === 0) return Effect.void
       if (items.length === 1) return write(encode.item(Chunk.unsafeHead(items)))
       return write(Buffer.concat(Chunk.toReadonlyArray(items).map(encode.item)))
-    }).pipe(Effect.catchAll((error) => write(encode.failure(error))))
+    }).pipe(
+      Effect.raceFirst(revoked),
+      Effect.catchAll((error) => write(encode.failure(error)))
+    )
   )
 
 /** What a stream has to send now, which may be nothing. */
@@ -107,13 +108,13 @@ export interface Batch {
  * Server-sent events that are made only when the client can take them, so nothing is queued in between. `open` gives the
  * effect that makes each batch.
  */
-export const pulledStream = <E>(
+export const pulledStream = <E, Refusal>(
   site: Site,
   open: Effect.Effect<Effect.Effect<Batch, E>, never, Scope.Scope>,
-  failure: (error: E) => string,
-  revoked?: Effect.Effect<void>
+  failure: (error: E | Refusal) => string,
+  revoked: Effect.Effect<void, Refusal>
 ): Responding =>
-  respond(site, revoked, (write) =>
+  respond(site, (write) =>
     Effect.gen(function* () {
       const next = yield* open
       for (let hasEnded = false; !hasEnded; ) {
@@ -121,5 +122,8 @@ export const pulledStream = <E>(
         if (text !== "") yield* write(Buffer.from(text))
         hasEnded = isLast
       }
-    }).pipe(Effect.catchAll((error) => write(Buffer.from(failure(error)))))
+    }).pipe(
+      Effect.raceFirst(revoked),
+      Effect.catchAll((error) => write(Buffer.from(failure(error))))
+    )
   )
