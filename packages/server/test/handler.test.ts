@@ -49,3 +49,16 @@ it.scopedLive("a fork or an import makes no session of an agent that the server 
     expect((yield* sessions.list()).sessions).toEqual([])
   })
 )
+
+it.scopedLive("a stream ends when its request is aborted, even if nobody cancels its body", () =>
+  Effect.gen(function* () {
+    const services = yield* runtime()
+    const handle = yield* Effect.provide(Server.handler({ authorize }), services)
+    yield* Context.get(services, Sessions).create({ id: "s", labels: { tenant: "acme" } })
+    const client = new AbortController()
+    const init = { headers: { cookie: "acme" }, signal: client.signal }
+    const response = yield* Effect.promise(() => handle(new Request("http://app.test/v1/sessions/s/events", init)))
+    client.abort()
+    expect(yield* Effect.promise(() => response.text())).toContain(": keep-alive")
+  })
+)

@@ -74,12 +74,14 @@ export const pushedBody = Effect.fnUntraced(function* (
   const room = Effect.unsafeMakeLatch(true)
   let isFull = false
   const isNode = source instanceof IncomingMessage
+  const signal = source instanceof Request ? source.signal : undefined
+  const hasLeft = (): void => filling.unsafeInterruptAsFork(FiberId.none)
   const outlet = (isNode ? nodeOutlet : webOutlet)({
     hasRoom: () => {
       if (isFull) room.unsafeOpen()
       isFull = false
     },
-    hasLeft: () => filling.unsafeInterruptAsFork(FiberId.none)
+    hasLeft
   })
   const push = (bytes: Uint8Array): void => {
     isFull = !outlet.push(bytes)
@@ -96,11 +98,13 @@ export const pushedBody = Effect.fnUntraced(function* (
   // Node's server sends the body within the request's scope. A web handler has returned before its body is read.
   if (!isNode) HttpApp.ejectDefaultScopeClose(scope)
   const finish = (exit: Exit.Exit<void>): Effect.Effect<void> => {
-    if (Exit.isSuccess(exit)) outlet.end()
+    if (Exit.isSuccess(exit) || signal?.aborted) outlet.end()
     else outlet.fail(new Error("The stream broke off."))
     return isNode ? Effect.void : Scope.close(scope as Scope.CloseableScope, Exit.void)
   }
   const filled = Effect.onExit(Effect.interruptible(Effect.scoped(fill(body))), finish)
   const filling = yield* Effect.uninterruptible(Effect.forkIn(filled, scope))
+  // A host may drop the response without cancelling its body.
+  signal?.addEventListener("abort", hasLeft)
   return HttpServerResponse.raw(outlet.stream, { headers, contentType: headers["content-type"] })
 })
