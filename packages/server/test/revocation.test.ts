@@ -62,23 +62,34 @@ it.scopedLive.each(
       1,
       "lack the permission"
     ],
+    [
+      route,
+      "at once if its caller changes tenant",
+      Effect.succeed({ allows: () => true, labels: { tenant: "b" } }),
+      1,
+      "does not exist"
+    ],
+    [route, "ten checks after its check begins to throw", Effect.die("Expired."), 10, "could not be renewed"],
     [route, "ten checks after its token expires", new Unauthorized({ detail: "Sign in." }), 10, "Sign in."]
   ])
 )("an answer over %s ends %s, and its turn goes on", ([route, , revoked, checksLeft, words]) =>
   Effect.gen(function* () {
-    let [isRevoked, allowed, refused] = [false, 0, 0]
+    let [isRevoked, checks, refused] = [false, 0, 0]
     const authenticate = () => {
       if (isRevoked) refused++
-      else allowed++
-      return isRevoked ? revoked : Effect.succeed({ allows: () => true })
+      else checks++
+      // Lapses that don't follow each other never add up.
+      const hasLapsed = checks < 24 && checks % 2 === 0
+      if (isRevoked) return revoked
+      return hasLapsed ? new Unauthorized({ detail: "Try again." }) : Effect.succeed({ allows: () => true })
     }
     const { url, sessions } = yield* embed(authenticate, { keepAlive: 5 }, () => Effect.never)
     const body = JSON.stringify(posts[route])
     const headers = { "content-type": "application/json" }
     const text = fetch(`${url}/v1/agents/main/${route}`, { method: "POST", headers, body }).then((sent) => sent.text())
     yield* until(
-      Effect.sync(() => allowed),
-      (count) => count > 12
+      Effect.sync(() => checks),
+      (count) => count > 24
     )
     isRevoked = true
     expect(yield* Effect.promise(() => text)).toContain(words)

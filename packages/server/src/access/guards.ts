@@ -41,18 +41,33 @@ export const openIfExists = (
 export const granted = (power: Power): Effect.Effect<CallerService, Forbidden, Caller> =>
   Effect.tap(Caller, (caller) => caller.need(power))
 
-/** Fails once the same request would no longer pass `guard`, or the check gives no answer. */
-const refusal = <E>(
+const lapsed = (): Unauthorized => new Unauthorized({ detail: "This request's access could not be renewed." })
+
+/** Waits, and then fails if the same request would no longer pass `guard`, or the check gives no answer. */
+const nextCheck = <E>(
   { keepAliveMillis }: Site,
-  { anew, labels }: CallerService,
+  { anew }: CallerService,
+  guard: Effect.Effect<unknown, E, Caller>
+): Effect.Effect<unknown, E | Unauthorized> =>
+  realSleep(4 * keepAliveMillis).pipe(
+    Effect.zipRight(
+      Effect.raceFirst(
+        Effect.flatMap(anew, (caller) => Effect.provideService(guard, Caller, caller)),
+        Effect.flatMap(realSleep(Math.max(keepAliveMillis, leastCheckMillis)), lapsed)
+      )
+    ),
+    // Many libraries throw for a token that has expired.
+    Effect.catchAllDefect((defect) => Effect.zipRight(Effect.logError("A check of access failed.", defect), lapsed()))
+  )
+
+/** Fails with the first check that does, or that finds the caller under other labels. */
+const refusal = <E>(
+  site: Site,
+  caller: CallerService,
   guard: Effect.Effect<unknown, E, Caller>
 ): Effect.Effect<never, E | Unauthorized> => {
-  const lapsed = (): Unauthorized => new Unauthorized({ detail: "This request's access could not be renewed." })
-  const check = Effect.filterOrFail(anew, (caller) => areSame(caller.labels, labels), lapsed).pipe(
-    Effect.flatMap((caller) => Effect.provideService(guard, Caller, caller)),
-    Effect.raceFirst(Effect.flatMap(realSleep(Math.max(keepAliveMillis, leastCheckMillis)), lapsed))
-  )
-  return Effect.forever(Effect.zipRight(realSleep(4 * keepAliveMillis), check))
+  const sameLabels = Effect.filterOrFail(Caller, ({ labels }) => areSame(labels, caller.labels), lapsed)
+  return Effect.forever(nextCheck(site, caller, Effect.zipRight(sameLabels, guard)))
 }
 
 /** For a stream that has no end of its own. What it gives ends with the caller's access. */
@@ -68,10 +83,10 @@ export const answerRefusal = (
   caller: CallerService,
   sessionId: string
 ): Effect.Effect<never, SessionError | Forbidden | Unauthorized> =>
-  Effect.retry(refusal(site, caller, open("read", sessionId)), {
-    times: checksOfGrace - 1,
-    while: ({ _tag }) => _tag !== "Forbidden" && _tag !== "SessionNotFound"
-  })
+  nextCheck(site, caller, open("read", sessionId)).pipe(
+    Effect.retry({ times: checksOfGrace - 1, while: ({ _tag }) => _tag !== "Forbidden" && _tag !== "SessionNotFound" }),
+    Effect.forever
+  )
 
 /** For a turn's result, which may take days. It waits for as long as the caller may read the session. */
 export const whileReadable = <A>(
