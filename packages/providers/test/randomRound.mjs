@@ -19,7 +19,6 @@ const text = (text) => ({ type: "text", text })
 const media = [
   { type: "image", mediaType: "image/png", data: "iVBORw0KGgo=" },
   { type: "image", mediaType: "image/tiff", data: "AAAA" },
-  { type: "image", mediaType: "image/png", data: "not base64!" },
   { type: "file", mediaType: "application/pdf", data: "JVBERi0x" },
   { type: "file", mediaType: "text/plain", data: "aGk=", name: "\ud800" }
 ]
@@ -27,6 +26,7 @@ const oddTexts = ["", " ", "\ud83d", "\0", "long ".repeat(600)]
 const outcomes = [
   ...oddTexts.map(Effect.succeed),
   ...media.map((part) => Effect.succeed(Tool.content(part))),
+  Effect.succeed(Tool.content({ type: "image", mediaType: "image/png", data: "not base64!" })),
   Effect.succeed(Tool.content()),
   Effect.succeed({ nested: [null] }),
   Effect.void,
