@@ -41,7 +41,7 @@ it.scopedLive("a task that is left open takes nothing from the budgets of later 
     const helping = ({ messages }) => (messages.length === 1 && t.requests.length < 4 ? held.pass : Effect.void)
     const script = byAgent({ main: obeys, helper: (request) => Effect.as(helping(request), answers()) })
     const t = yield* start({ tools, info, script, agent: { tokenBudget: { turn: 350 } } })
-    yield* t.ask("behind")
+    yield* Effect.zip(t.ask("behind"), held.reached)
     for (let turn = 0; turn < 4; turn++) expect((yield* t.ask("helper")).finishReason).toBe("completed")
     const results = (yield* t.sessions.messages("s")).filter(({ role }) => role === "tool").slice(1)
     expect(results.map(({ content }) => textOf(content[0]))).toEqual(Array(4).fill("Done."))
